@@ -1,0 +1,106 @@
+//! The tables that a search fills as it goes.
+
+use std::sync::Arc;
+
+use super::Options;
+use super::exchanges::Exchanges;
+use super::intern::{ClockId, Interner, MemoryId, WatchId};
+use super::judge::Judge;
+use super::nodes::Nodes;
+use crate::clock::Clock;
+use crate::{Plan, Precision, Protocol, Store};
+
+/// How a search trades detail for speed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mode {
+    pub(super) precision: Precision,
+    /// Whether to merge histories, forget versions, and sort copies.
+    pub(super) reduce: bool,
+    pub(super) fusing: Fusing,
+    /// Whether states remember what operations returned.
+    pub(super) keep_results: bool,
+}
+
+/// Which reads run together with their process's next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fusing {
+    None,
+    /// Those of items that nothing writes.
+    Constant,
+    /// Also those that may lag without limit. A run may then show a stale read where a fresh
+    /// one, earlier, would have done.
+    Lagging,
+}
+
+impl Mode {
+    /// Real numbers and no reductions.
+    pub(super) const EXACT: Mode = Mode {
+        precision: Precision::Exact,
+        reduce: false,
+        fusing: Fusing::None,
+        keep_results: false,
+    };
+
+    pub(super) fn checking(options: &Options) -> Mode {
+        let fusing = if options.reduce { Fusing::Lagging } else { Fusing::None };
+        Mode { precision: Precision::Levels, reduce: options.reduce, fusing, keep_results: false }
+    }
+}
+
+/// What the reductions assume about a scenario. It starts out as the most that could be hoped,
+/// and each contradiction weakens it and restarts the search; so a search that finishes has seen
+/// it hold in every state.
+pub(super) struct Assumptions<P: Protocol> {
+    usage: <P::Store as Store>::Usage,
+    time_passes: bool,
+}
+
+impl<P: Protocol> Default for Assumptions<P> {
+    fn default() -> Self {
+        Assumptions { usage: Default::default(), time_passes: false }
+    }
+}
+
+pub(super) struct Engine<P: Protocol> {
+    pub(super) plan: Arc<Plan<P>>,
+    pub(super) mode: Mode,
+    pub(super) nodes: Nodes<P>,
+    pub(super) exchanges: Exchanges<P>,
+    pub(super) judge: Judge<P>,
+    pub(super) clocks: Interner<ClockId, Clock>,
+    pub(super) no_memory: MemoryId,
+    pub(super) no_watch: WatchId,
+    /// If so, putting off a read could change the clock reading after it, and nothing is fused.
+    pub(super) time_passes: bool,
+}
+
+impl<P: Protocol> Engine<P> {
+    pub(super) fn new(plan: &Arc<Plan<P>>, mode: Mode, assumptions: Assumptions<P>) -> Self {
+        let (mut nodes, mut judge) = (Nodes::<P>::new(mode.reduce), Judge::<P>::default());
+        Engine {
+            plan: Arc::clone(plan),
+            mode,
+            no_memory: nodes.memories.intern(Default::default()),
+            no_watch: judge.watches.intern(Default::default()),
+            nodes,
+            exchanges: Exchanges::new(mode.reduce, assumptions.usage),
+            judge,
+            clocks: Interner::default(),
+            time_passes: assumptions.time_passes,
+        }
+    }
+
+    pub(super) fn note_time_passes(&mut self) {
+        self.exchanges.overturned |= !self.time_passes;
+        self.time_passes = true;
+    }
+
+    /// Whether the search so far rests on an assumption that has proved false.
+    pub(super) fn is_overturned(&self) -> bool {
+        self.mode.reduce && self.exchanges.overturned
+    }
+
+    pub(super) fn into_assumptions(self) -> Assumptions<P> {
+        Assumptions { usage: self.exchanges.usage, time_passes: self.time_passes }
+    }
+}

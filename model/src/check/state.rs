@@ -1,0 +1,159 @@
+//! A state of the whole system, and one step out of it.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::intern::{
+    ClockId, ExchangeId, MemoryId, MonitorId, NodeId, OutcomeId, ProcessId, ReplyId, RequestId,
+    SharedId, StoreId, ViolationId, WatchId,
+};
+use crate::Term;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct State {
+    pub(super) shared: SharedId,
+    /// How many pinned steps have been taken.
+    pub(super) pinned: u32,
+    /// Which of the situations that expectations name have been met.
+    pub(super) met: u64,
+    pub(super) processes: SmallVec<[ProcessId; 8]>,
+}
+
+/// All that processes have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shared {
+    pub(super) store: StoreId,
+    pub(super) monitor: MonitorId,
+    pub(super) clock: ClockId,
+    /// How often each of the plan's faults has struck; always 0 for an unlimited one.
+    pub(super) spent: SmallVec<[u16; 8]>,
+}
+
+/// One process. Nothing in it says which copy of its actor it is, so copies can be sorted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Process {
+    pub(super) actor: u16,
+    /// Its place in the script.
+    pub(super) line: u16,
+    pub(super) phase: Phase,
+    pub(super) watch: WatchId,
+    pub(super) late: Vec<LateWrite>,
+    /// Empty unless the mode keeps results.
+    pub(super) results: Vec<OutcomeId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Phase {
+    /// About to begin its line.
+    Idle(MemoryId),
+    /// In a `wait` line.
+    Waiting {
+        memory: MemoryId,
+        until: Duration,
+    },
+    /// In an operation that has sent requests.
+    Sending {
+        node: NodeId,
+        flights: SmallVec<[Flight; 2]>,
+    },
+    /// In an operation that sleeps.
+    Sleeping {
+        node: NodeId,
+        until: Duration,
+    },
+    /// In an operation that is about to take a timestamp.
+    Timing(NodeId),
+    Ended,
+}
+
+/// One of the requests that were sent together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Flight {
+    pub(super) request: RequestId,
+    pub(super) progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Progress {
+    /// This many attempts have gone unanswered. If a copy has had a final exchange, the next
+    /// attempt only fetches its reply.
+    Pending {
+        attempts: u8,
+        settled: Option<ReplyId>,
+    },
+    Answered(ReplyId),
+}
+
+/// Copies of one write that are still in the network.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct LateWrite {
+    pub(super) call: usize,
+    pub(super) request: RequestId,
+    pub(super) copies: u8,
+    /// The flight that they are copies of, while it is pending.
+    pub(super) flight: Option<usize>,
+    /// The watch as their operation left it, once it has ended.
+    pub(super) watch: Option<WatchId>,
+}
+
+/// A step of one process, and where it leads.
+#[derive(Clone, Debug)]
+pub(super) struct Move {
+    pub(super) shared: Shared,
+    pub(super) process: Process,
+    pub(super) deed: Deed,
+    pub(super) fault: Option<Term>,
+    /// The call that begins with it.
+    pub(super) begins: Option<usize>,
+    pub(super) returns: Option<OutcomeId>,
+    pub(super) met: u64,
+    pub(super) violations: SmallVec<[ViolationId; 2]>,
+    /// Whether it can be put off until the process's next step without losing any behaviour.
+    pub(super) fusable: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Deed {
+    /// A request is handled by the store.
+    Exchange(ExchangeId),
+    /// A request does not get there, or not yet.
+    Undelivered(RequestId),
+    /// A request gets the reply of an earlier copy.
+    Repeat(RequestId),
+    LateCopy(ExchangeId),
+    ReadClock(i64),
+    Wait(Duration),
+    Wake,
+    Crash,
+    /// The operation of this call sends nothing.
+    Local(usize),
+}
+
+impl Move {
+    pub(super) fn blank(shared: &Shared, process: &Process) -> Move {
+        Move {
+            shared: shared.clone(),
+            process: process.clone(),
+            deed: Deed::Wake,
+            fault: None,
+            begins: None,
+            returns: None,
+            met: 0,
+            violations: Default::default(),
+            fusable: false,
+        }
+    }
+
+    pub(super) fn doing(mut self, deed: Deed) -> Move {
+        self.deed = deed;
+        self
+    }
+
+    pub(super) fn flights(&mut self) -> (NodeId, &mut [Flight]) {
+        match &mut self.process.phase {
+            Phase::Sending { node, flights } => (*node, flights),
+            _ => unreachable!("only a sending process has flights"),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! From ids back to words.
+
+use reparent_scenarios::{Pin, same_name};
+
+use super::Ending;
+use super::engine::{Engine, Fusing};
+use super::explorer::Explorer;
+use super::shortest::{End, Goal, Path};
+use super::state::{Deed, Move, State};
+use crate::fault::{CRASH, LATE_WRITE, LOST_REPLY};
+use crate::operation::Defect;
+use crate::story::{Act, Narration, Step, Story};
+use crate::{Monitor, Protocol, Violation};
+
+impl<P: Protocol> Engine<P> {
+    fn describe(&self, actor: &str, step: &Move) -> Step {
+        let (protocol, calls) = (&self.plan.protocol, &self.plan.calls);
+        let (requests, exchanges) = (&self.nodes.requests, &self.exchanges.exchanges);
+        let (act, mut narration) = match step.deed {
+            Deed::Exchange(id) => {
+                (Act::Request(&exchanges[id].request), protocol.narrate(&exchanges[id]))
+            }
+            Deed::LateCopy(id) => {
+                (Act::LateCopy(&exchanges[id].request), protocol.narrate(&exchanges[id]))
+            }
+            Deed::Undelivered(id) => {
+                let effect = if step.fault == Some(LATE_WRITE) {
+                    "held up on its way"
+                } else {
+                    "never arrives"
+                };
+                (Act::Request(&requests[id]), Narration::new(effect))
+            }
+            Deed::Repeat(id) => (Act::Request(&requests[id]), Narration::new("already done")),
+            Deed::ReadClock(time) => (Act::ReadClock, Narration::new(format!("{time} ms"))),
+            Deed::Wait(duration) => (Act::Wait(duration), Narration::default()),
+            Deed::Wake => (Act::Wake, Narration::default()),
+            Deed::Crash => (Act::Crash, Narration::default()),
+            Deed::Local(call) => (Act::Local(&calls[call].op), Narration::default()),
+        };
+        if step.fault == Some(LOST_REPLY) {
+            narration.effect.push_str("; no reply");
+        }
+        Step {
+            actor: actor.to_owned(),
+            begins: step.begins.map(|call| calls[call].op.to_string()),
+            request: Act::<P>::name(&act, protocol),
+            narration,
+            fault: step.fault,
+            returns: step.returns.map(|outcome| self.nodes.outcomes[outcome].to_string()),
+            ..Step::default()
+        }
+    }
+
+    /// Whether `step` is one that `pin` describes. A step may do without the pinned fault if it
+    /// has the pinned effect anyway, as when a stale read differs only in a counter.
+    pub(super) fn fits(&self, pin: &Pin, step: &Move) -> bool {
+        let told = self.describe(&pin.actor, step);
+        let same_words = |a: &str, b: &str| a.split_whitespace().eq(b.split_whitespace());
+        let same_effect =
+            pin.effect.as_ref().map(|effect| same_words(effect, &told.narration.effect));
+        let same_fault = match (&pin.fault, told.fault) {
+            (Some(pinned), Some(fault)) => same_name(pinned, fault.name),
+            (Some(_), None) => same_effect.is_some(),
+            (None, fault) => fault.is_none() || fault == Some(CRASH),
+        };
+        same_words(&pin.step, &told.request) && same_fault && same_effect.unwrap_or(true)
+    }
+}
+
+impl<P: Protocol> Explorer<P> {
+    /// The steps of `path`, the state it ends in, and the violations of its last step.
+    fn walk(&mut self, path: &Path) -> Result<(Vec<Step>, State, Vec<Violation>), Defect> {
+        let (mut steps, mut state) = (Vec::new(), self.start.clone());
+        let mut violations = self.setup_violations.clone();
+        for &(mover, edge) in &path.edges {
+            let run = self.runs(&state, mover)?.into_iter().find(|(other, _)| *other == edge);
+            let (_, run) = run.ok_or_else(|| Defect("a run could not be retraced".into()))?;
+            steps.extend(run.iter().map(|step| self.engine.describe(&self.names[mover].1, step)));
+            let ids = run.iter().flat_map(|step| &step.violations);
+            violations = ids.map(|id| self.engine.judge.violations[*id].clone()).collect();
+            state = self.follow(&state, mover, edge).state;
+        }
+        Ok((steps, state, violations))
+    }
+
+    pub(super) fn tell(&mut self, path: &Path, goal: Goal) -> Result<Story, Defect> {
+        let (mut steps, state, violations) = self.walk(path)?;
+        let ending = self.ending(&state).store;
+        let Goal::Violation { property, .. } = goal else {
+            return Ok(Story::new(None, false, steps, ending));
+        };
+        if path.end != End::QuietState {
+            let violation = violations.into_iter().find(|found| found.property == property);
+            return Ok(Story::new(violation, true, steps, ending));
+        }
+        let found = self.quiet_report(state.shared)?.violations.into_iter();
+        let found = found
+            .filter(|(found, _)| found.property == property)
+            .min_by_key(|(_, probe)| probe.len());
+        let (violation, probe) = found.unzip();
+        let protocol = &self.engine.plan.protocol;
+        steps.extend(probe.iter().flatten().map(|exchange| Step {
+            actor: "(probe)".into(),
+            request: protocol.name_request(&exchange.request),
+            narration: protocol.narrate(exchange),
+            probe: true,
+            ..Step::default()
+        }));
+        Ok(Story::new(violation, false, steps, ending))
+    }
+
+    /// Every step that could follow `path`, whatever is pinned there.
+    pub(super) fn steps_after(&mut self, path: &Path) -> Result<Vec<Step>, Defect> {
+        debug_assert_eq!(self.engine.mode.fusing, Fusing::None);
+        let (_, state, _) = self.walk(path)?;
+        let mut steps = Vec::new();
+        for (process, (_, name)) in state.processes.iter().zip(&self.names) {
+            let mut moves = Vec::new();
+            self.engine.moves(
+                &self.shareds[state.shared],
+                &self.processes[*process],
+                &mut moves,
+            )?;
+            steps.extend(moves.iter().map(|step| self.engine.describe(name, step)));
+        }
+        steps.dedup_by_key(|step| step.pin());
+        Ok(steps)
+    }
+
+    pub(super) fn ending(&self, state: &State) -> Ending {
+        let (engine, shared) = (&self.engine, &self.shareds[state.shared]);
+        let results = state.processes.iter().map(|process| {
+            let process = &self.processes[*process];
+            let results =
+                process.results.iter().map(|outcome| engine.nodes.outcomes[*outcome].to_string());
+            (usize::from(process.actor), results.collect())
+        });
+        let mut results: Vec<_> = results.collect();
+        results.sort();
+        let store = &engine.exchanges.stores[shared.store];
+        Ending {
+            store: engine.judge.monitors[shared.monitor].describe(&engine.plan.protocol, store),
+            results,
+        }
+    }
+}

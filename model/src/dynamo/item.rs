@@ -1,0 +1,118 @@
+//! Keys, attributes and items.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A name or a string value. Cloning it is cheap.
+pub type Name = smol_str::SmolStr;
+
+/// An item's primary key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// The partition key.
+    pub partition: Name,
+    /// The sort key.
+    pub sort: Name,
+}
+
+impl Key {
+    /// The key of these two parts.
+    pub fn new(partition: impl Into<Name>, sort: impl Into<Name>) -> Self {
+        Key { partition: partition.into(), sort: sort.into() }
+    }
+}
+
+/// An attribute's value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Attribute {
+    /// A string.
+    Text(Name),
+    /// A whole number.
+    Number(i64),
+    /// A boolean.
+    Flag(bool),
+}
+
+impl From<Name> for Attribute {
+    fn from(text: Name) -> Self {
+        Attribute::Text(text)
+    }
+}
+
+impl From<&str> for Attribute {
+    fn from(text: &str) -> Self {
+        Attribute::Text(text.into())
+    }
+}
+
+impl From<i64> for Attribute {
+    fn from(number: i64) -> Self {
+        Attribute::Number(number)
+    }
+}
+
+impl From<bool> for Attribute {
+    fn from(flag: bool) -> Self {
+        Attribute::Flag(flag)
+    }
+}
+
+/// An item's attributes, apart from its key. Cloning it is cheap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Item(Arc<BTreeMap<Name, Attribute>>);
+
+impl Item {
+    /// The item with this attribute set.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Into<Attribute>) -> Self {
+        Arc::make_mut(&mut self.0).insert(name.into(), value.into());
+        self
+    }
+
+    /// The item with this attribute set if there is a value, and removed if not.
+    #[must_use]
+    pub fn with_optional(mut self, name: &str, value: Option<impl Into<Attribute>>) -> Self {
+        match value {
+            Some(value) => return self.with(name, value),
+            None => Arc::make_mut(&mut self.0).remove(name),
+        };
+        self
+    }
+
+    /// An attribute of any type.
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
+        self.0.get(name)
+    }
+
+    /// A string attribute.
+    pub fn text(&self, name: &str) -> Option<&Name> {
+        match self.get(name) {
+            Some(Attribute::Text(text)) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A number attribute.
+    pub fn number(&self, name: &str) -> Option<i64> {
+        match self.get(name) {
+            Some(Attribute::Number(number)) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// A boolean attribute.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        match self.get(name) {
+            Some(Attribute::Flag(flag)) => Some(*flag),
+            _ => None,
+        }
+    }
+
+    /// The item cut down to these attributes, or whole if there is no list.
+    pub(super) fn project(&self, names: Option<&[Name]>) -> Item {
+        let Some(names) = names else { return self.clone() };
+        let kept = self.0.iter().filter(|(name, _)| names.contains(name));
+        Item(Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect()))
+    }
+}

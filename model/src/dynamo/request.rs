@@ -1,0 +1,191 @@
+//! What is sent to a table, and what comes back.
+
+use super::{Condition, Edit, Item, Key, Name};
+
+/// Whether a read may lag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Consistency {
+    /// It sees every write that has landed.
+    Strong,
+    /// It may see any earlier version.
+    Eventual,
+}
+
+/// A request to the table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Request {
+    /// `GetItem`, or one key of `BatchGetItem`.
+    Get {
+        /// The item.
+        key: Key,
+        /// Whether the read may lag.
+        consistency: Consistency,
+        /// The attributes wanted, if not all. The fewer, the fewer old versions the checker keeps.
+        projection: Option<Vec<Name>>,
+    },
+    /// One page of a `Query` of the table. A page may end after any item.
+    Query {
+        /// The partition.
+        partition: Name,
+        /// Whether the read may lag.
+        consistency: Consistency,
+        /// Where the previous page ended.
+        after: Option<Name>,
+    },
+    /// A `Query` of a keys-only global index.
+    QueryIndex {
+        /// The index.
+        index: Name,
+        /// The partition of the index.
+        partition: Name,
+        /// What the index's sort key must begin with.
+        prefix: Name,
+    },
+    /// `PutItem`, `UpdateItem` or `DeleteItem`.
+    Write(Write),
+    /// `TransactWriteItems`, with an idempotency token.
+    Transact(Vec<Write>),
+    /// The stream's records for one item, oldest first. Reading them does not consume them.
+    ReadStream(Key),
+}
+
+impl Request {
+    /// Reads a whole item.
+    pub fn get(key: Key, consistency: Consistency) -> Self {
+        Request::Get { key, consistency, projection: None }
+    }
+
+    /// The writes that the request carries.
+    pub fn writes(&self) -> &[Write] {
+        match self {
+            Request::Write(write) => std::slice::from_ref(write),
+            Request::Transact(writes) => writes,
+            _ => &[],
+        }
+    }
+}
+
+/// A conditional write to one item.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Write {
+    /// The item.
+    pub key: Key,
+    /// What is done to it.
+    pub action: Action,
+    /// What must hold of it beforehand.
+    pub condition: Condition,
+}
+
+/// What a write does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// Replaces the item.
+    Put(Item),
+    /// Edits the item, creating it if it is absent.
+    Update(Vec<Edit>),
+    /// Removes the item.
+    Delete,
+    /// Nothing: a `ConditionCheck`, which only a transaction can carry.
+    Check,
+}
+
+impl Write {
+    /// Replaces an item.
+    pub fn put(key: Key, item: Item) -> Self {
+        Write { key, action: Action::Put(item), condition: Condition::NONE }
+    }
+
+    /// Edits an item.
+    pub fn update(key: Key, edits: Vec<Edit>) -> Self {
+        Write { key, action: Action::Update(edits), condition: Condition::NONE }
+    }
+
+    /// Removes an item.
+    pub fn delete(key: Key) -> Self {
+        Write { key, action: Action::Delete, condition: Condition::NONE }
+    }
+
+    /// Makes a transaction depend on an item that it does not change.
+    pub fn check(key: Key, condition: Condition) -> Self {
+        Write { key, action: Action::Check, condition }
+    }
+
+    /// The write, with this as its condition.
+    #[must_use]
+    pub fn only_if(self, condition: Condition) -> Self {
+        Write { condition, ..self }
+    }
+}
+
+/// The table's reply.
+pub type Reply = Result<Response, Failure>;
+
+/// The reply to a request that succeeded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Response {
+    /// To [`Request::Get`].
+    Item(Option<Item>),
+    /// To [`Request::Query`].
+    Page {
+        /// The items, by sort key.
+        items: Vec<(Key, Item)>,
+        /// Where the next page starts, unless this is the last.
+        next: Option<Name>,
+    },
+    /// To [`Request::QueryIndex`].
+    Keys(Vec<Key>),
+    /// To [`Request::Write`]: the item as it now is.
+    Written(Option<Item>),
+    /// To [`Request::Transact`].
+    Committed,
+    /// To [`Request::ReadStream`].
+    Records(Vec<Change>),
+}
+
+/// Why a request did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Failure {
+    /// A condition failed, and nothing was written. There is one reason per write, in order.
+    Refused(Vec<Reason>),
+    /// The write met a running transaction, and nothing was written.
+    Conflict,
+    /// No reply came. A write may have landed, or may land yet.
+    TimedOut,
+    /// DynamoDB does not accept such a request.
+    Invalid(&'static str),
+}
+
+/// One write's part in a refusal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// Its condition held.
+    Held,
+    /// Its condition failed on this item.
+    Failed(Option<Item>),
+}
+
+/// An item before and after a write that changed it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Change {
+    /// The item.
+    pub key: Key,
+    /// What it was.
+    pub before: Option<Item>,
+    /// What it is.
+    pub after: Option<Item>,
+}
+
+impl Reason {
+    /// The item on which the condition failed, if it did and there was one.
+    pub fn into_item(self) -> Option<Item> {
+        match self {
+            Reason::Held => None,
+            Reason::Failed(item) => item,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! How a table is set up.
+
+use super::{Item, Key, Name};
+
+/// A table's indexes, stream and limits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Schema {
+    pub(super) indexes: Vec<Index>,
+    pub(super) streamed: Vec<Name>,
+    pub(super) transaction_items: usize,
+    pub(super) levels: Vec<Level>,
+    pub(super) lock: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Index {
+    name: Name,
+    partition: Name,
+    sort: Name,
+}
+
+/// Where an item stands in an index.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Listing {
+    pub(super) index: Name,
+    pub(super) at: Key,
+    pub(super) item: Key,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Level {
+    pub(super) attribute: Name,
+    pub(super) from: i64,
+    pub(super) stored_as: i64,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        Schema {
+            indexes: Vec::new(),
+            streamed: Vec::new(),
+            transaction_items: 100,
+            levels: Vec::new(),
+            lock: None,
+        }
+    }
+}
+
+impl Schema {
+    /// Adds a global index of the items that have both of these string attributes.
+    #[must_use]
+    pub fn index(mut self, name: &str, partition: &str, sort: &str) -> Self {
+        self.indexes.push(Index {
+            name: name.into(),
+            partition: partition.into(),
+            sort: sort.into(),
+        });
+        self
+    }
+
+    /// Streams the updates that change this attribute, as an event filter would.
+    #[must_use]
+    pub fn stream(mut self, attribute: &str) -> Self {
+        self.streamed.push(attribute.into());
+        self
+    }
+
+    /// Changes the number of items that a transaction may have, which is 100 in DynamoDB.
+    #[must_use]
+    pub fn transaction_items(self, transaction_items: usize) -> Self {
+        Schema { transaction_items, ..self }
+    }
+
+    /// For [`crate::Precision::Levels`]: stores any value of `attribute` from `from` up as
+    /// `stored_as`. Sound if no run can bring such a value down to where a condition notices.
+    #[must_use]
+    pub fn level(mut self, attribute: &str, from: i64, stored_as: i64) -> Self {
+        self.levels.push(Level { attribute: attribute.into(), from, stored_as });
+        self
+    }
+
+    /// For [`crate::Precision::Levels`]: `attribute` is a time used as an optimistic lock. Each
+    /// write of it stores a value that it never had, as it would under a clock that moves.
+    #[must_use]
+    pub fn lock(self, attribute: &str) -> Self {
+        Schema { lock: Some(attribute.into()), ..self }
+    }
+
+    pub(super) fn listings(&self, key: &Key, item: Option<&Item>) -> Vec<Listing> {
+        let listing = |index: &Index| {
+            let at =
+                Key::new(item?.text(&index.partition)?.clone(), item?.text(&index.sort)?.clone());
+            Some(Listing { index: index.name.clone(), at, item: key.clone() })
+        };
+        self.indexes.iter().filter_map(listing).collect()
+    }
+}

@@ -1,0 +1,290 @@
+//! The table: what each request does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::schema::Listing;
+use super::usage::Usage;
+use super::versions::Versions;
+use super::{
+    Action, CONFLICT, Change, Consistency, Failure, INDEX_LAG, Item, Key, Name, Reason, Reply,
+    Request, Response, STALE_READ, Schema, Write,
+};
+use crate::{Access, Chance, Exchange, Store};
+
+/// One DynamoDB table with its replicas, indexes and stream.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table {
+    schema: Arc<Schema>,
+    cells: BTreeMap<Key, Arc<Cell>>,
+    listings: BTreeMap<Listing, Versions<bool>>,
+}
+
+/// All that is kept under one key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Cell {
+    item: Versions<Option<Item>>,
+    records: Vec<Change>,
+    /// The values that the schema's lock has had.
+    lock_values: BTreeSet<i64>,
+}
+
+impl Table {
+    /// A table that holds these items.
+    pub fn new(schema: Schema, items: impl IntoIterator<Item = (Key, Item)>) -> Self {
+        let mut table =
+            Table { schema: Arc::new(schema), cells: BTreeMap::new(), listings: BTreeMap::new() };
+        for (key, item) in items {
+            table.store(&Write::put(key, item.clone()), Some(item), &crate::alone::Calm);
+        }
+        table
+    }
+
+    /// An item as it now is.
+    pub fn item(&self, key: &Key) -> Option<&Item> {
+        self.cells.get(key)?.item.current.as_ref()
+    }
+
+    /// The items whose partition key begins with `prefix`, as they now are, in key order.
+    pub fn items<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a Key, &'a Item)> {
+        (self.cells.range(Key::new(prefix, "")..))
+            .take_while(move |(key, _)| key.partition.starts_with(prefix))
+            .filter_map(|(key, cell)| Some((key, cell.item.current.as_ref()?)))
+    }
+
+    /// What a query of an index would list if it did not lag.
+    pub fn listed(&self, index: &Name, partition: &Name, prefix: &Name) -> Vec<Key> {
+        self.query_index(index, partition, prefix, &mut crate::alone::Calm)
+    }
+
+    fn read(&self, key: &Key, consistency: Consistency, chance: &mut dyn Chance) -> Option<&Item> {
+        let versions = &self.cells.get(key)?.item;
+        match consistency {
+            Consistency::Strong => versions.current.as_ref(),
+            Consistency::Eventual => versions.read(STALE_READ, chance).as_ref(),
+        }
+    }
+
+    /// A query is not a snapshot. Ending a page after any item lets writes in between.
+    fn query(
+        &self,
+        partition: &Name,
+        consistency: Consistency,
+        after: Option<&Name>,
+        chance: &mut dyn Chance,
+    ) -> Response {
+        let mut items = Vec::new();
+        let keys = (self.cells.range(Key::new(partition.clone(), "")..).map(|(key, _)| key))
+            .take_while(|key| key.partition == *partition)
+            .filter(|key| after.is_none_or(|after| key.sort > *after));
+        for key in keys {
+            let Some(item) = self.read(key, consistency, chance) else { continue };
+            items.push((key.clone(), item.clone()));
+            if chance.pick(2) == 1 {
+                return Response::Page { items, next: Some(key.sort.clone()) };
+            }
+        }
+        Response::Page { items, next: None }
+    }
+
+    fn query_index(
+        &self,
+        index: &Name,
+        partition: &Name,
+        prefix: &Name,
+        chance: &mut dyn Chance,
+    ) -> Vec<Key> {
+        let at = Key::new(partition.clone(), prefix.clone());
+        let first = Listing { index: index.clone(), at, item: Key::new("", "") };
+        (self.listings.range(first..))
+            .take_while(|(listing, _)| {
+                listing.index == *index
+                    && listing.at.partition == *partition
+                    && listing.at.sort.starts_with(prefix.as_str())
+            })
+            .filter(|(_, listed)| *listed.read(INDEX_LAG, chance))
+            .map(|(listing, _)| listing.item.clone())
+            .collect()
+    }
+
+    /// Applies all of `writes` or none.
+    fn write(&mut self, writes: &[Write], chance: &mut dyn Chance) -> Result<Vec<Change>, Failure> {
+        if writes.is_empty() || writes.len() > self.schema.transaction_items {
+            return Err(Failure::Invalid("a transaction has too many items, or none"));
+        }
+        if writes.iter().map(|write| &write.key).collect::<BTreeSet<_>>().len() < writes.len() {
+            return Err(Failure::Invalid("a transaction names one item twice"));
+        }
+        let after = writes.iter().map(|write| self.written(write));
+        let after = after.collect::<Result<Vec<_>, _>>().map_err(Failure::Invalid);
+        if chance.strikes(CONFLICT) {
+            return Err(Failure::Conflict);
+        }
+        let reason = |write: &Write| match self.item(&write.key) {
+            item if write.condition.holds(item) => Reason::Held,
+            item => Reason::Failed(item.cloned()),
+        };
+        let reasons: Vec<_> = writes.iter().map(reason).collect();
+        if reasons.iter().any(|reason| *reason != Reason::Held) {
+            return Err(Failure::Refused(reasons));
+        }
+        let writes = writes.iter().zip(after?).filter(|(write, _)| write.action != Action::Check);
+        Ok(writes.filter_map(|(write, after)| self.store(write, after, chance)).collect())
+    }
+
+    /// The item as `write` would leave it.
+    fn written(&self, write: &Write) -> Result<Option<Item>, &'static str> {
+        let before = self.item(&write.key).cloned();
+        Ok(match &write.action {
+            Action::Put(item) => Some(item.clone()),
+            Action::Update(edits) => {
+                let edited: BTreeSet<_> = edits.iter().map(|edit| edit.attribute()).collect();
+                if edited.len() < edits.len() {
+                    return Err("an update names one attribute twice");
+                }
+                Some(
+                    edits
+                        .iter()
+                        .try_fold(before.unwrap_or_default(), |item, edit| edit.apply(item))?,
+                )
+            }
+            Action::Delete => None,
+            Action::Check => before,
+        })
+    }
+
+    fn store(&mut self, write: &Write, after: Option<Item>, chance: &dyn Chance) -> Option<Change> {
+        let key = &write.key;
+        if after.is_none() && self.item(key).is_none() {
+            return None;
+        }
+        let cell = Arc::make_mut(self.cells.entry(key.clone()).or_default());
+        let after = after.map(|item| cell.coarsen(&self.schema, &write.action, item));
+        let change = Change { key: key.clone(), before: cell.item.current.clone(), after };
+        if change.before == change.after {
+            return None;
+        }
+        cell.item.write(change.after.clone(), STALE_READ, chance);
+        if let (Some(before), Some(after)) = (&change.before, &change.after)
+            && self.schema.streamed.iter().any(|name| before.get(name) != after.get(name))
+        {
+            cell.records.push(change.clone());
+        }
+        let was = self.schema.listings(key, change.before.as_ref());
+        let is = self.schema.listings(key, change.after.as_ref());
+        for listing in was.iter().chain(&is) {
+            let listed = self.listings.entry(listing.clone()).or_default();
+            listed.write(is.contains(listing), INDEX_LAG, chance);
+        }
+        Some(change)
+    }
+}
+
+impl Cell {
+    /// Applies the schema's levels and lock, of which an exact table has none.
+    fn coarsen(&mut self, schema: &Schema, action: &Action, mut item: Item) -> Item {
+        for level in &schema.levels {
+            if item.number(&level.attribute).is_some_and(|value| value >= level.from) {
+                item = item.with(&level.attribute, level.stored_as);
+            }
+        }
+        let is_written = |lock: &&Name| match action {
+            Action::Update(edits) => edits.iter().any(|edit| edit.attribute() == *lock),
+            _ => true,
+        };
+        if let Some(lock) = schema.lock.as_ref().filter(is_written)
+            && let Some(mut time) = item.number(lock)
+        {
+            // Downwards, so that the time since the write is never less than was waited.
+            while !self.lock_values.insert(time) {
+                time -= 1;
+            }
+            item = item.with(lock, time);
+        }
+        item
+    }
+}
+
+impl Store for Table {
+    type Request = Request;
+    type Reply = Reply;
+    type Change = Change;
+    type Usage = Usage;
+
+    /// The default of the AWS SDK for Python in its standard retry mode, for DynamoDB.
+    const ATTEMPTS: u8 = 4;
+
+    fn apply(&mut self, request: &Request, chance: &mut dyn Chance) -> Exchange<Self> {
+        let mut changes = Vec::new();
+        let reply = match request {
+            Request::Get { key, consistency, projection } => Ok(Response::Item(
+                self.read(key, *consistency, chance)
+                    .map(|item| item.project(projection.as_deref())),
+            )),
+            Request::Query { partition, consistency, after } => {
+                Ok(self.query(partition, *consistency, after.as_ref(), chance))
+            }
+            Request::QueryIndex { index, partition, prefix } => {
+                Ok(Response::Keys(self.query_index(index, partition, prefix, chance)))
+            }
+            Request::ReadStream(key) => Ok(Response::Records(
+                self.cells.get(key).map(|cell| cell.records.clone()).unwrap_or_default(),
+            )),
+            Request::Write(Write { action: Action::Check, .. }) => {
+                Err(Failure::Invalid("only a transaction can carry a condition check"))
+            }
+            Request::Write(_) | Request::Transact(_) => {
+                self.write(request.writes(), chance).map(|made| {
+                    changes = made;
+                    match request {
+                        Request::Write(write) => Response::Written(self.item(&write.key).cloned()),
+                        _ => Response::Committed,
+                    }
+                })
+            }
+        };
+        Exchange::new(request.clone(), reply, changes)
+    }
+
+    fn catch_up(&mut self) {
+        for cell in self.cells.values_mut().filter(|cell| cell.item.has_past()) {
+            Arc::make_mut(cell).item.catch_up();
+        }
+        self.listings.values_mut().for_each(Versions::catch_up);
+    }
+
+    fn timed_out() -> Reply {
+        Err(Failure::TimedOut)
+    }
+
+    fn is_write(request: &Request) -> bool {
+        !request.writes().is_empty()
+    }
+
+    fn is_final(exchange: &Exchange<Self>) -> bool {
+        exchange.reply == Ok(Response::Committed)
+    }
+
+    fn note(usage: &mut Usage, request: &Request) -> bool {
+        usage.note(request)
+    }
+
+    fn access(usage: &Usage, request: &Request) -> Access {
+        usage.access(request)
+    }
+
+    fn forget(&mut self, usage: &Usage) {
+        for (key, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.has_past()) {
+            let versions = &mut Arc::make_mut(cell).item;
+            match usage.lagging(key) {
+                Some(names) => {
+                    versions.keep_only(|item| item.as_ref().map(|item| item.project(names)))
+                }
+                None => versions.catch_up(),
+            }
+        }
+        for listed in self.listings.values_mut() {
+            listed.keep_only(|listed| *listed);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A value, and the earlier ones that a lagging read may still see.
+
+use std::time::Duration;
+
+use crate::{Chance, Term};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Versions<T> {
+    pub(super) current: T,
+    past: Vec<T>,
+    replaced_at: Vec<Duration>,
+}
+
+impl<T: Ord + Clone> Versions<T> {
+    /// Replaces the value. The old one is kept only if `fault` could bring it back.
+    pub(super) fn write(&mut self, value: T, fault: Term, chance: &dyn Chance) {
+        let old = std::mem::replace(&mut self.current, value);
+        if chance.allows(fault) && old != self.current {
+            self.past.push(old);
+            self.replaced_at.push(chance.now());
+        }
+    }
+
+    /// The value as a read that `fault` may strike sees it.
+    pub(super) fn read(&self, fault: Term, chance: &mut dyn Chance) -> &T {
+        if self.past.is_empty() {
+            return &self.current;
+        }
+        chance.lag(fault, &self.replaced_at).map_or(&self.current, |index| &self.past[index])
+    }
+
+    pub(super) fn has_past(&self) -> bool {
+        !self.past.is_empty()
+    }
+
+    pub(super) fn catch_up(&mut self) {
+        self.past.clear();
+        self.replaced_at.clear();
+    }
+
+    /// Reduces the past to the set of its `view`s that differ from that of the current value.
+    pub(super) fn keep_only(&mut self, view: impl Fn(&T) -> T) {
+        let current = view(&self.current);
+        self.past = self.past.iter().map(view).filter(|old| *old != current).collect();
+        self.past.sort();
+        self.past.dedup();
+        self.replaced_at = vec![Duration::ZERO; self.past.len()];
+    }
+}

@@ -1,0 +1,38 @@
+//! The core of `reparent`: the handle through which protocol code reaches the world, the store
+//! models, and the model checker.
+//!
+//! A [`Protocol`] is ordinary `async` code that takes everything that could vary from a [`Cx`], so
+//! an operation is a pure function of the answers it has had. A [`Monitor`] watches the [`Store`]
+//! and reports violations. A [`Plan`] is a scenario resolved against a protocol, and
+//! [`check::check`] explores every run of it.
+
+mod alone;
+pub mod check;
+mod clock;
+mod cx;
+pub mod dynamo;
+mod monitor;
+mod operation;
+mod plan;
+mod protocol;
+mod store;
+pub mod story;
+mod term;
+pub mod verdict;
+
+pub use cx::Cx;
+pub use monitor::{Monitor, Report, Scene, Violation};
+pub use plan::{Overrides, Plan};
+pub use protocol::{Call, Outcome, Protocol, Value};
+pub use store::{Access, Chance, Exchange, Precision, Store};
+pub use term::{Catalog, Term, fault};
+
+/// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and
+/// free to change with them.
+#[doc(hidden)]
+pub mod runner {
+    pub use crate::alone::{QuietReport, World};
+    pub use crate::clock::Clock;
+    pub use crate::operation::{Answer, Defect, Effect, Operation, Turn};
+    pub use crate::plan::{Actor, Line};
+}

@@ -1,0 +1,219 @@
+//! A scenario resolved against its protocol.
+
+mod script;
+mod switches;
+
+use reparent_scenarios::{Budget, Copies, Error, Expectation, Located, Pin, Scenario, same_name};
+
+pub use script::Line;
+pub use switches::Overrides;
+pub(crate) use switches::Switches;
+
+use crate::alone::{SetupFailure, World};
+use crate::operation::Defect;
+use crate::term::RESULTS;
+use crate::verdict::Expected;
+use crate::{Call, Outcome, Precision, Protocol, Report, Term, Violation};
+
+/// A scenario whose every name is known and whose setup succeeds, ready for any runner.
+pub struct Plan<P: Protocol> {
+    #[doc(hidden)]
+    pub protocol: P,
+    /// The scenario with any overrides written into it.
+    pub(crate) scenario: Scenario,
+    pub(crate) switches: Switches,
+    #[doc(hidden)]
+    pub calls: Vec<Call<P::Op>>,
+    pub(crate) setup: Vec<Line>,
+    #[doc(hidden)]
+    pub actors: Vec<Actor>,
+    #[doc(hidden)]
+    pub faults: Vec<(Term, Budget)>,
+    /// Every property, ignored ones too.
+    pub(crate) properties: Vec<Term>,
+    /// What is expected of each; `None` if it is ignored.
+    pub(crate) expected: Vec<Option<Expected>>,
+    pub(crate) reach: Vec<Term>,
+    /// The property that the pinned steps are recorded to violate.
+    pub(crate) recorded: Option<Term>,
+}
+
+/// A script and how many processes run it.
+#[derive(Clone, Debug)]
+pub struct Actor {
+    /// Its name.
+    pub name: String,
+    /// The number of processes.
+    pub copies: usize,
+    /// What each does.
+    pub script: Vec<Line>,
+}
+
+/// The term of this `kind` that `name` names.
+fn resolve(kind: &str, name: &Located<String>, terms: &[Term]) -> Result<Term, Error> {
+    let found = terms.iter().find(|term| same_name(term.name, &name.value)).copied();
+    found.ok_or_else(|| {
+        Error::unknown(kind, &name.value, terms.iter().map(|term| term.name)).at(name.line)
+    })
+}
+
+fn resolve_all(kind: &str, names: &[Located<String>], terms: &[Term]) -> Result<Vec<Term>, Error> {
+    names.iter().map(|name| resolve(kind, name, terms)).collect()
+}
+
+impl<P: Protocol> Plan<P> {
+    /// Resolves `scenario`, and tries its setup.
+    pub fn new(scenario: &Scenario, overrides: &Overrides) -> Result<Self, Error> {
+        const {
+            assert!(P::PROPERTIES.len() <= 60 && P::SITUATIONS.len() <= 64);
+            assert!(P::RULES.len() + P::REPAIRS.len() + P::ALTERNATIVES.len() <= 64);
+        }
+        Self::resolve(scenario.clone(), overrides).map_err(|error| error.within(&scenario.name))
+    }
+
+    fn resolve(mut scenario: Scenario, overrides: &Overrides) -> Result<Self, Error> {
+        if !same_name(&scenario.protocol.value, P::NAME) {
+            let Located { value, line } = &scenario.protocol;
+            return Err(Error::unknown("protocol", value, [P::NAME]).at(*line));
+        }
+        let mut calls = Vec::new();
+        let setup = script::read::<P>(&scenario.setup, None, &mut calls)?;
+        let actors = (scenario.actors.iter())
+            .map(|actor| {
+                let Copies::Exactly(copies) = actor.copies.value else {
+                    let message = "the checker needs a number of copies, and cannot take \"any\"";
+                    return Err(Error::new(message).at(actor.copies.line));
+                };
+                let script = script::read::<P>(&actor.script, Some(&scenario.actors), &mut calls)?;
+                Ok(Actor { name: actor.name.value.clone(), copies, script })
+            })
+            .collect::<Result<Vec<_>, Error>>()?;
+        script::refuse_circular_waits(&scenario.actors, &actors)?;
+
+        let mut properties = P::PROPERTIES.to_vec();
+        if calls.iter().any(|call| !call.in_setup && call.asserts.is_some()) {
+            properties.push(RESULTS);
+        }
+        // Both tables are checked, whichever applies.
+        expectations::<P>(&scenario.expect, &properties)?;
+        expectations::<P>(&scenario.expect_hardened, &properties)?;
+        resolve_all("situation", &scenario.reach, P::SITUATIONS)?;
+        let switches = overrides.apply::<P>(&mut scenario)?;
+
+        let mut faults = Vec::new();
+        for (name, budget) in &scenario.faults {
+            faults.push((resolve("fault", name, P::FAULTS)?, *budget));
+        }
+        faults.retain(|(_, budget)| *budget != Budget::AtMost(0));
+        let settings = (scenario.settings.iter())
+            .map(|setting| Ok((resolve("setting", &setting.name, P::SETTINGS)?, setting)))
+            .collect::<Result<Vec<_>, Error>>()?;
+        let recorded = scenario.trace.as_ref().and_then(|trace| trace.violates.as_ref());
+        let plan = Plan {
+            protocol: P::new(&settings, &calls)?,
+            expected: expectations::<P>(&scenario.expect, &properties)?,
+            reach: resolve_all("situation", &scenario.reach, P::SITUATIONS)?,
+            recorded: recorded.map(|name| resolve("property", name, &properties)).transpose()?,
+            scenario,
+            switches,
+            calls,
+            setup,
+            actors,
+            faults,
+            properties,
+        };
+        plan.refuse_unknown_pins()?;
+        // A defect is not bad input: the runner will meet it too, and report it as a verdict.
+        if let Ok(Err(SetupFailure::Refused(error))) =
+            Defect::catch("setup", || World::set_up(&plan, Precision::Exact))
+        {
+            return Err(error);
+        }
+        Ok(plan)
+    }
+
+    fn refuse_unknown_pins(&self) -> Result<(), Error> {
+        let processes = self.processes();
+        for Located { value: pin, line } in self.pins() {
+            let names = processes.iter().map(|(_, name)| name.as_str());
+            if !names.clone().any(|name| same_name(name, &pin.actor)) {
+                return Err(Error::unknown("actor", &pin.actor, names).at(*line));
+            }
+            if let Some(fault) = &pin.fault {
+                resolve("fault", &Located { value: fault.clone(), line: *line }, P::FAULTS)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each process, as its actor's index and its name in traces: `app`, or `app#2` for a copy.
+    #[doc(hidden)]
+    pub fn processes(&self) -> Vec<(usize, String)> {
+        let mut processes = Vec::new();
+        for (index, Actor { name, copies, .. }) in self.actors.iter().enumerate() {
+            let name = |copy| if *copies == 1 { name.clone() } else { format!("{name}#{copy}") };
+            processes.extend((1..=*copies).map(|copy| (index, name(copy))));
+        }
+        processes
+    }
+
+    /// The world after setup, with whatever the setup itself violates.
+    #[doc(hidden)]
+    pub fn set_up(&self, precision: Precision) -> Result<(World<P>, Vec<Violation>), Defect> {
+        Defect::catch("setup", || World::set_up(self, precision))?.map_err(
+            |failure| match failure {
+                SetupFailure::Defect(defect) => defect,
+                SetupFailure::Refused(error) => Defect(format!("setup is not repeatable: {error}")),
+            },
+        )
+    }
+
+    /// Reports it if `call` has not had the result that the scenario asserts.
+    #[doc(hidden)]
+    pub fn judge_result(&self, call: usize, outcome: &P::Outcome, report: &mut Report) {
+        let Call { op, asserts, .. } = &self.calls[call];
+        if let Some(asserted) = asserts.filter(|asserted| *asserted != outcome.result()) {
+            report.violate(
+                RESULTS,
+                format!("`{op}` should end as {}, but: {outcome}", asserted.name),
+            );
+        }
+    }
+
+    /// Whether the scenario puts this violation down to a situation among those `met`.
+    #[doc(hidden)]
+    pub fn explains(&self, property: Term, met: &[Term]) -> bool {
+        matches!(self.expectation(property), Some(Expected::Violated(causes))
+            if causes.iter().any(|cause| met.contains(cause)))
+    }
+
+    /// What is expected of `property`; `None` if it is ignored.
+    pub(crate) fn expectation(&self, property: Term) -> Option<&Expected> {
+        self.expected[crate::term::bit(&self.properties, property).trailing_zeros() as usize]
+            .as_ref()
+    }
+
+    /// The steps that every checked run begins with.
+    pub(crate) fn pins(&self) -> &[Located<Pin>] {
+        self.scenario.trace.as_ref().map_or(&[], |trace| &trace.steps)
+    }
+}
+
+fn expectations<P: Protocol>(
+    table: &[(Located<String>, Expectation)],
+    properties: &[Term],
+) -> Result<Vec<Option<Expected>>, Error> {
+    let mut expected = vec![Some(Expected::Holds); properties.len()];
+    for (name, expectation) in table {
+        let property = resolve("property", name, properties)?;
+        let index = crate::term::bit(properties, property).trailing_zeros() as usize;
+        expected[index] = match expectation {
+            Expectation::Holds => Some(Expected::Holds),
+            Expectation::Violated(causes) => {
+                Some(Expected::Violated(resolve_all("situation", causes, P::SITUATIONS)?))
+            }
+            Expectation::Ignored => None,
+        };
+    }
+    Ok(expected)
+}

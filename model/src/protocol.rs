@@ -1,0 +1,104 @@
+//! What a protocol supplies.
+
+use std::fmt::{Debug, Display};
+use std::hash::Hash;
+
+use reparent_scenarios::{Error, Setting};
+
+use crate::story::Narration;
+use crate::{Cx, Exchange, Monitor, Precision, Store, Term};
+
+/// Plain data that the checker can copy, compare and intern.
+pub trait Value: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
+
+impl<T: Clone + Eq + Hash + Debug + Send + Sync + 'static> Value for T {}
+
+/// What an operation returns.
+pub trait Outcome: Value + Display {
+    /// Which of [`Protocol::RESULTS`] this is.
+    fn result(&self) -> Term;
+
+    /// Whether the operation did what it was asked. A setup step that does not is an error.
+    fn succeeded(&self) -> bool;
+
+    /// Whether the process ends here, skipping the rest of its script.
+    fn ends_process(&self) -> bool {
+        false
+    }
+}
+
+/// An operation in its place in a scenario.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call<Op> {
+    /// The operation.
+    pub op: Op,
+    /// The result that the scenario asserts for it.
+    pub asserts: Option<Term>,
+    /// Whether it is part of the setup.
+    pub in_setup: bool,
+    /// Its line in the file.
+    pub line: usize,
+}
+
+/// A design, written once and run by every runner.
+///
+/// A value of the type is the protocol as one scenario configures it. It does not know which
+/// rules are broken: operations ask their [`Cx`], and the [`Monitor`] cannot ask at all.
+pub trait Protocol: Sized + Send + Sync + 'static {
+    /// The name that scenarios use.
+    const NAME: &'static str;
+    /// The title of the design.
+    const TITLE: &'static str;
+    /// The forms of its operations, such as `move E under P`. Words in capitals are arguments,
+    /// and a last one that ends in `…` takes one or more.
+    const OPERATIONS: &'static [Term];
+    /// What operations can return.
+    const RESULTS: &'static [Term];
+    /// Its properties, at most 60. The first is the one that the design exists for.
+    const PROPERTIES: &'static [Term];
+    /// The rules of the design, each of which can be broken.
+    const RULES: &'static [Term];
+    /// Rules and repairs that no property needs, each with the reason.
+    const SURVIVORS: &'static [(Term, &'static str)] = &[];
+    /// The rules that the hardened variant adds.
+    const REPAIRS: &'static [Term] = &[];
+    /// Other designs that a scenario can try.
+    const ALTERNATIVES: &'static [Term] = &[];
+    /// The faults that can strike it.
+    const FAULTS: &'static [Term];
+    /// The situations that its code and its monitor mark, at most 64.
+    const SITUATIONS: &'static [Term] = &[];
+    /// Its settings.
+    const SETTINGS: &'static [Term] = &[];
+
+    /// The store it talks to.
+    type Store: Store;
+    /// An operation with its arguments.
+    type Op: Value + Display;
+    /// What an operation returns.
+    type Outcome: Outcome;
+    /// What a process remembers from one operation to the next.
+    type Memory: Value + Default;
+    /// The judge of its properties.
+    type Monitor: Monitor<Self>;
+
+    /// The operation of this form with these arguments.
+    fn operation(form: Term, arguments: &[&str]) -> Result<Self::Op, Error>;
+
+    /// Configures the protocol for a scenario, given every call that the scenario makes.
+    fn new(settings: &[(Term, &Setting)], calls: &[Call<Self::Op>]) -> Result<Self, Error>;
+
+    /// The store before setup.
+    fn store(&self, precision: Precision) -> Self::Store;
+
+    /// Runs one operation. Whatever could differ between two runs must come from `cx`.
+    fn run(&self, cx: &Cx<Self>, op: &Self::Op) -> impl Future<Output = Self::Outcome>;
+
+    /// A request in a few words, as a trace names the step. Saved traces are matched by these
+    /// words, so they should not depend on numbers that [`Precision`] changes.
+    fn name_request(&self, request: &<Self::Store as Store>::Request) -> String;
+
+    /// What came of a request, under the same constraint.
+    fn narrate(&self, exchange: &Exchange<Self::Store>) -> Narration;
+}

@@ -1,0 +1,106 @@
+//! What a store model supplies, and what it may leave to chance.
+
+use std::time::Duration;
+
+use crate::{Term, Value};
+
+/// A general model of a database. It knows nothing of any protocol.
+pub trait Store: Value {
+    /// What a client sends.
+    type Request: Value;
+    /// What it gets back.
+    type Reply: Value;
+    /// One difference that a request made, for monitors and traces.
+    type Change: Value;
+    /// What the checker has learnt about which requests a scenario sends.
+    type Usage: Default + Send;
+
+    /// How often a client sends one request before it gives up.
+    const ATTEMPTS: u8;
+
+    /// Carries out a request. Wherever the real thing could go several ways, `chance` decides:
+    /// the checker calls this once for each way, and the simulator draws one.
+    fn apply(&mut self, request: &Self::Request, chance: &mut dyn Chance) -> Exchange<Self>;
+
+    /// Lets every replica and index catch up.
+    fn catch_up(&mut self);
+
+    /// The reply that a client makes up when it hears nothing.
+    fn timed_out() -> Self::Reply;
+
+    /// Whether the request can change the store.
+    fn is_write(request: &Self::Request) -> bool;
+
+    /// Whether, after this exchange, other copies of its request get the same reply and change
+    /// nothing, as under an idempotency token.
+    fn is_final(exchange: &Exchange<Self>) -> bool;
+
+    /// Records that the scenario sends `request`. Returns whether that overturns something that
+    /// [`Store::access`] or [`Store::forget`] relied on, in which case the search starts again.
+    fn note(usage: &mut Self::Usage, request: &Self::Request) -> bool;
+
+    /// How `request` relates to the other requests in `usage`.
+    fn access(usage: &Self::Usage, request: &Self::Request) -> Access;
+
+    /// Drops whatever no request in `usage` could tell was there.
+    fn forget(&mut self, usage: &Self::Usage);
+}
+
+/// A request, its reply, and what it changed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Exchange<S: Store> {
+    /// The request.
+    pub request: S::Request,
+    /// The store's reply, whether or not it reached the client.
+    pub reply: S::Reply,
+    /// The differences it made.
+    pub changes: Vec<S::Change>,
+}
+
+impl<S: Store> Exchange<S> {
+    /// Puts the three together.
+    pub fn new(request: S::Request, reply: S::Reply, changes: Vec<S::Change>) -> Self {
+        Exchange { request, reply, changes }
+    }
+}
+
+/// How a request relates to those of other processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// It reads only what nothing writes.
+    Constant,
+    /// It only reads, and under this fault it can get any reply that it could have got earlier.
+    Lagging(Term),
+    /// Its order matters.
+    Shared,
+}
+
+/// How a store keeps counters and timestamps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// Real numbers.
+    Exact,
+    /// Only as much as decides a condition, so that the checker sees fewer states.
+    Levels,
+}
+
+/// The source of every choice that a store makes.
+pub trait Chance {
+    /// The present, for dating old versions.
+    fn now(&self) -> Duration;
+
+    /// Whether the scenario has this fault on at all.
+    fn allows(&self, fault: Term) -> bool;
+
+    /// Whether this fault strikes the request.
+    fn strikes(&mut self, fault: Term) -> bool;
+
+    /// Which old version a lagging read sees, given when each was replaced; `None` for the
+    /// current one.
+    fn lag(&mut self, fault: Term, replaced_at: &[Duration]) -> Option<usize>;
+
+    /// One of `options` ways to go, none of them a fault. The first is the usual one.
+    fn pick(&mut self, options: usize) -> usize;
+}

@@ -1,0 +1,138 @@
+//! The names that a protocol offers to scenarios.
+
+use crate::Protocol;
+
+/// A rule, property, fault, situation, setting or form of operation, with what it means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Term {
+    /// The name used in scenarios and reports.
+    pub name: &'static str,
+    /// What it means, in a sentence.
+    pub about: &'static str,
+}
+
+/// Declares a constant for each [`Term`], and `ALL` as the list of them.
+///
+/// ```
+/// mod rule {
+///     reparent_model::terms! {
+///         PIN = "pin": "A write must not replace a newer stamp.";
+///     }
+/// }
+/// assert_eq!(rule::ALL, [rule::PIN]);
+/// ```
+#[macro_export]
+macro_rules! terms {
+    ($($constant:ident = $name:literal: $about:literal;)*) => {
+        $(pub(crate) const $constant: $crate::Term = $crate::Term { name: $name, about: $about };)*
+        pub(crate) const ALL: &[$crate::Term] = &[$($constant),*];
+    };
+}
+
+/// The faults that runners inject, whatever the store. A protocol lists those that apply to it.
+pub mod fault {
+    use super::Term;
+
+    /// A process dies.
+    pub const CRASH: Term =
+        Term { name: "crash", about: "A process dies between two requests and does nothing more." };
+    /// A request never arrives.
+    pub const LOST_REQUEST: Term = Term {
+        name: "lost-request",
+        about: "A request is lost on every attempt, and the caller gets an error.",
+    };
+    /// A write's reply never arrives.
+    pub const LOST_REPLY: Term = Term {
+        name: "lost-reply",
+        about: "A write lands but its reply is lost, and the SDK sends it again.",
+    };
+    /// A write is held up.
+    pub const LATE_WRITE: Term = Term {
+        name: "late-write",
+        about: "A write times out and is sent again; the first copy lands later, even after a crash.",
+    };
+    /// A clock is behind.
+    pub const CLOCK_SKEW: Term = Term {
+        name: "clock-skew",
+        about: "A process takes a timestamp no later than one that was taken before it.",
+    };
+}
+
+/// The property that is judged when a scenario asserts results with `=>`.
+pub(crate) const RESULTS: Term =
+    Term { name: "results", about: "Each operation has the result that the scenario asserts." };
+
+/// Everything that a protocol names, without its types.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Catalog {
+    /// See [`Protocol::NAME`].
+    pub name: &'static str,
+    /// See [`Protocol::TITLE`].
+    pub title: &'static str,
+    /// See [`Protocol::OPERATIONS`].
+    pub operations: &'static [Term],
+    /// See [`Protocol::RESULTS`].
+    pub results: &'static [Term],
+    /// See [`Protocol::PROPERTIES`].
+    pub properties: &'static [Term],
+    /// See [`Protocol::RULES`].
+    pub rules: &'static [Term],
+    /// See [`Protocol::SURVIVORS`].
+    pub survivors: &'static [(Term, &'static str)],
+    /// See [`Protocol::REPAIRS`].
+    pub repairs: &'static [Term],
+    /// See [`Protocol::ALTERNATIVES`].
+    pub alternatives: &'static [Term],
+    /// See [`Protocol::FAULTS`].
+    pub faults: &'static [Term],
+    /// See [`Protocol::SITUATIONS`].
+    pub situations: &'static [Term],
+    /// See [`Protocol::SETTINGS`].
+    pub settings: &'static [Term],
+}
+
+impl Catalog {
+    /// The catalog of `P`.
+    pub fn of<P: Protocol>() -> Catalog {
+        Catalog {
+            name: P::NAME,
+            title: P::TITLE,
+            operations: P::OPERATIONS,
+            results: P::RESULTS,
+            properties: P::PROPERTIES,
+            rules: P::RULES,
+            survivors: P::SURVIVORS,
+            repairs: P::REPAIRS,
+            alternatives: P::ALTERNATIVES,
+            faults: P::FAULTS,
+            situations: P::SITUATIONS,
+            settings: P::SETTINGS,
+        }
+    }
+
+    /// What `without` may name.
+    pub fn breakable(&self) -> Vec<Term> {
+        [self.rules, self.repairs].concat()
+    }
+
+    /// What `with` may name.
+    pub fn optional(&self) -> Vec<Term> {
+        [self.repairs, self.alternatives].concat()
+    }
+}
+
+/// The bit that stands for `term` in a set drawn from `declared`.
+///
+/// # Panics
+///
+/// If the protocol uses a term that it did not declare, which runners report as its defect.
+pub(crate) fn bit(declared: &[Term], term: Term) -> u64 {
+    let index = declared.iter().position(|other| other.name == term.name);
+    1 << index.unwrap_or_else(|| panic!("`{}` is used but not declared", term.name))
+}
+
+/// The set of `terms`, drawn from `declared`.
+pub(crate) fn bits(declared: &[Term], terms: impl IntoIterator<Item = Term>) -> u64 {
+    terms.into_iter().fold(0, |set, term| set | bit(declared, term))
+}

@@ -1,0 +1,259 @@
+//! What a check or a simulation concludes.
+
+use reparent_scenarios::{Budget, Scenario};
+
+use crate::plan::Line;
+use crate::story::Story;
+use crate::{Catalog, Plan, Protocol, Term};
+
+/// What is known of a property in a scenario.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// No run violates it.
+    Holds,
+    /// No run that was tried violates it.
+    Unrefuted,
+    /// A run violates it, with real numbers.
+    Violated,
+    /// Neither could be shown.
+    Inconclusive,
+}
+
+impl Verdict {
+    /// The word used in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Verdict::Holds => "holds",
+            Verdict::Unrefuted => "unrefuted",
+            Verdict::Violated => "violated",
+            Verdict::Inconclusive => "inconclusive",
+        }
+    }
+}
+
+/// What a scenario expects of a property that it does not ignore.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Expected {
+    /// No run violates it.
+    Holds,
+    /// Some run does; if causes are named, only a run that has met one of them.
+    Violated(Vec<Term>),
+}
+
+impl Expected {
+    /// Whether a violation is expected.
+    pub fn is_violation(&self) -> bool {
+        *self != Expected::Holds
+    }
+}
+
+/// How a result compares with what was expected. A worse one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// It agrees.
+    AsExpected,
+    /// It is not known whether it agrees.
+    Undecided,
+    /// It does not agree.
+    Unexpected,
+}
+
+/// How much of a scenario was explored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// By what means.
+    pub effort: Effort,
+    /// Why the work ended before it was done, if it did.
+    pub cut_short: Option<String>,
+}
+
+impl Coverage {
+    #[doc(hidden)]
+    pub fn new(effort: Effort, cut_short: Option<String>) -> Self {
+        Coverage { effort, cut_short }
+    }
+}
+
+/// The work behind a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effort {
+    /// The checker visited this many states.
+    States(u64),
+    /// The simulator ran consecutive seeds.
+    Seeds {
+        /// The first seed.
+        first: u64,
+        /// How many.
+        count: u64,
+    },
+}
+
+/// The result for one property.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PropertyResult {
+    /// The property.
+    pub property: Term,
+    /// What is known of it.
+    pub verdict: Verdict,
+    /// What was expected.
+    pub expected: Expected,
+    /// How the two compare.
+    pub standing: Standing,
+    /// Whatever the three above do not say.
+    pub note: Option<String>,
+    /// The violating run.
+    pub story: Option<Story>,
+    /// The seed that gave that run.
+    pub seed: Option<u64>,
+}
+
+/// The size of a scenario, beyond which a pass says nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The number of processes.
+    pub processes: usize,
+    /// The number of operations that they run in all.
+    pub operations: usize,
+    /// The faults that are on.
+    pub faults: Vec<(Term, Budget)>,
+    /// The number of steps that every run begins with.
+    pub pinned: usize,
+}
+
+/// The result for one scenario.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScenarioResult {
+    /// The scenario, with any overrides written into it.
+    pub scenario: Scenario,
+    /// Its protocol.
+    pub catalog: Catalog,
+    /// Its size.
+    pub bounds: Bounds,
+    /// How much of it was explored.
+    pub coverage: Coverage,
+    /// The properties judged.
+    pub properties: Vec<PropertyResult>,
+    /// The properties left out.
+    pub ignored: Vec<Term>,
+    /// The situations of `reach`, and whether a run met each.
+    pub reach: Vec<(Term, bool)>,
+}
+
+/// A violation that a runner came upon.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub property: Term,
+    /// Whether the run had met one of the causes that the scenario names.
+    pub explained: bool,
+    /// The run with real numbers, if it could be repeated with them.
+    pub story: Option<Story>,
+    pub seed: Option<u64>,
+}
+
+impl ScenarioResult {
+    /// Compares what a runner found with what `plan` expects.
+    #[doc(hidden)]
+    pub fn new<P: Protocol>(
+        plan: &Plan<P>,
+        coverage: Coverage,
+        sightings: &[Sighting],
+        met: &[Term],
+    ) -> Self {
+        let (mut properties, mut ignored) = (Vec::new(), Vec::new());
+        for (&property, expected) in plan.properties.iter().zip(&plan.expected) {
+            match expected {
+                Some(expected) => {
+                    properties.push(conclude(property, expected, &coverage, sightings))
+                }
+                None => ignored.push(property),
+            }
+        }
+        let runs =
+            |script: &[Line]| script.iter().filter(|line| matches!(line, Line::Run(_))).count();
+        let follows_pins = matches!(coverage.effort, Effort::States(_));
+        let bounds = Bounds {
+            processes: plan.actors.iter().map(|actor| actor.copies).sum(),
+            operations: plan.actors.iter().map(|actor| actor.copies * runs(&actor.script)).sum(),
+            faults: plan.faults.clone(),
+            pinned: if follows_pins { plan.pins().len() } else { 0 },
+        };
+        let reach =
+            plan.reach.iter().map(|situation| (*situation, met.contains(situation))).collect();
+        let (scenario, catalog) = (plan.scenario.clone(), Catalog::of::<P>());
+        ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach }
+    }
+
+    /// The situations of `reach` that no run met.
+    pub fn unreached(&self) -> impl Iterator<Item = Term> {
+        self.reach.iter().filter(|(_, met)| !met).map(|(situation, _)| *situation)
+    }
+
+    /// The result for the property of this name, unless it is ignored.
+    pub fn property(&self, name: &str) -> Option<&PropertyResult> {
+        self.properties.iter().find(|result| result.property.name == name)
+    }
+
+    /// The worst standing of anything in the scenario.
+    pub fn standing(&self) -> Standing {
+        let whole = match (&self.coverage.cut_short, self.coverage.effort) {
+            (Some(_), _) => Standing::Undecided,
+            (None, Effort::States(_)) if self.unreached().next().is_some() => Standing::Unexpected,
+            (None, _) => Standing::AsExpected,
+        };
+        self.properties.iter().map(|result| result.standing).fold(whole, Standing::max)
+    }
+}
+
+fn conclude(
+    property: Term,
+    expected: &Expected,
+    coverage: &Coverage,
+    sightings: &[Sighting],
+) -> PropertyResult {
+    use Standing::{AsExpected, Undecided, Unexpected};
+    let sighted = || sightings.iter().filter(|sighting| sighting.property == property);
+    let confirmed =
+        sighted().filter(|sighting| sighting.story.is_some()).min_by_key(|s| s.explained);
+    let unconfirmed = sighted().any(|sighting| sighting.story.is_none());
+    let cut_short = coverage.cut_short.is_some();
+    let sampled = matches!(coverage.effort, Effort::Seeds { .. });
+    let note = |text: &str| Some(text.to_owned());
+
+    let (verdict, standing, note) = match (confirmed, expected) {
+        (Some(_), Expected::Holds) => (Verdict::Violated, Unexpected, None),
+        (Some(_), Expected::Violated(causes)) if causes.is_empty() => {
+            (Verdict::Violated, AsExpected, None)
+        }
+        (Some(sighting), Expected::Violated(causes)) => {
+            let causes = causes.iter().map(|cause| cause.name).collect::<Vec<_>>().join(" or ");
+            let (standing, note) = if !sighting.explained {
+                (Unexpected, format!("a new flaw: this run does not meet {causes}"))
+            } else if cut_short || unconfirmed {
+                (Undecided, format!("after {causes}; other causes are not ruled out"))
+            } else {
+                (AsExpected, format!("only after {causes}"))
+            };
+            (Verdict::Violated, standing, Some(note))
+        }
+        (None, _) if unconfirmed => (
+            Verdict::Inconclusive,
+            Undecided,
+            note("a violation was found, but could not be repeated with real numbers"),
+        ),
+        (None, _) if cut_short => (Verdict::Inconclusive, Undecided, None),
+        (None, Expected::Holds) if sampled => (Verdict::Unrefuted, AsExpected, None),
+        (None, Expected::Holds) => (Verdict::Holds, AsExpected, None),
+        (None, _) if sampled => {
+            (Verdict::Unrefuted, AsExpected, note("a known flaw, not reached by these seeds"))
+        }
+        (None, _) => (Verdict::Holds, Unexpected, note("the known flaw is no longer found")),
+    };
+    let (story, seed) = confirmed.map_or((None, None), |found| (found.story.clone(), found.seed));
+    PropertyResult { property, verdict, expected: expected.clone(), standing, note, story, seed }
+}

@@ -1,0 +1,126 @@
+//! Restamping buckets after a move or a policy change.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
+
+use reparent_model::dynamo::{Condition, Consistency, Failure, Request, Write};
+
+use super::catalog::{alternative, rule, situation};
+use super::client::Client;
+use super::items::{
+    BY_ENTITY, BY_RESOURCE, BucketId, BucketStamp, Entity, Meta, PolicyId, Resource,
+};
+use super::op::Refusal;
+use super::pins::strong_pin;
+
+/// How long `delayed-last-pass` waits for replicas.
+const REPLICATION_WINDOW: Duration = Duration::from_secs(1);
+
+/// How far a fan-out has got.
+#[derive(Default, Hash)]
+struct Progress {
+    passes_begun: u32,
+    to_stamp: VecDeque<BucketId>,
+    listed: BTreeSet<BucketId>,
+    /// META is read once, so the fan-out stamps what it found then: perhaps a later move's parent.
+    metas: BTreeMap<Entity, Option<Meta>>,
+    policies: BTreeMap<(Entity, Resource), Option<bool>>,
+}
+
+impl Client<'_> {
+    /// Restamps the buckets in `scope`. Nothing resumes a fan-out that fails.
+    pub(super) async fn fan_out(&self, scope: &PolicyId) -> Result<(), Refusal> {
+        let passes =
+            if self.cx.on(rule::SECOND_PASS) { self.stamp.settings.fan_out_passes } else { 1 };
+        let step = async |mut progress: Progress| {
+            let stepped = if !progress.to_stamp.is_empty() {
+                self.stamp_next(&mut progress).await
+            } else if progress.passes_begun < passes {
+                self.begin_pass(scope, &mut progress, passes).await
+            } else {
+                return Break(Ok(()));
+            };
+            stepped.map_or_else(|refusal| Break(Err(refusal)), |()| Continue(progress))
+        };
+        self.cx.iterate(Progress::default(), step).await
+    }
+
+    /// Lists the buckets from the lagging index, and queues those not yet tried.
+    async fn begin_pass(
+        &self,
+        scope: &PolicyId,
+        progress: &mut Progress,
+        passes: u32,
+    ) -> Result<(), Refusal> {
+        progress.passes_begun += 1;
+        if progress.passes_begun == passes && self.cx.on(alternative::DELAYED_LAST_PASS) {
+            self.cx.sleep(REPLICATION_WINDOW).await;
+            progress.listed.clear();
+        }
+        let buckets = match scope {
+            PolicyId::Entity(entity) => self.list_buckets(BY_ENTITY, &entity.0, "".into()).await,
+            PolicyId::Pair(entity, resource) => {
+                self.list_buckets(BY_ENTITY, &entity.0, resource.index_prefix()).await
+            }
+            PolicyId::Resource(resource) => {
+                self.list_buckets(BY_RESOURCE, &resource.0, "".into()).await
+            }
+        }?;
+        progress.to_stamp =
+            buckets.into_iter().filter(|bucket| progress.listed.insert(bucket.clone())).collect();
+        Ok(())
+    }
+
+    async fn stamp_next(&self, progress: &mut Progress) -> Result<(), Refusal> {
+        let mut writes = Vec::new();
+        while writes.len() < self.stamp.settings.fan_out_concurrency
+            && let Some(bucket) = progress.to_stamp.pop_front()
+        {
+            if let Some(stamp) = self.stamp_for(&bucket, progress).await? {
+                writes.push(Request::Write(self.restamp(&bucket, &stamp)));
+            }
+        }
+        for reply in self.cx.send_all(writes).await {
+            match reply {
+                Ok(_) => {}
+                Err(Failure::Refused(_)) => self.cx.meet(situation::STAMP_REFUSED),
+                Err(_) => return Err(Refusal::FanOutIncomplete),
+            }
+        }
+        Ok(())
+    }
+
+    /// The stamp that `bucket` should get; none if its entity is gone.
+    async fn stamp_for(
+        &self,
+        bucket: &BucketId,
+        progress: &mut Progress,
+    ) -> Result<Option<BucketStamp>, Failure> {
+        let strong = self.cx.on(rule::STRONG_FAN_OUT_READ);
+        let consistency = if strong { Consistency::Strong } else { Consistency::Eventual };
+        if !progress.metas.contains_key(&bucket.entity) {
+            progress
+                .metas
+                .insert(bucket.entity.clone(), self.read_meta(&bucket.entity, consistency).await?);
+        }
+        let pair = (bucket.entity.clone(), bucket.resource.clone());
+        if !progress.policies.contains_key(&pair) {
+            progress.policies.insert(pair.clone(), self.read_policy(bucket, consistency).await?);
+        }
+        let stamp = progress.metas[&bucket.entity]
+            .as_ref()
+            .map(|meta| meta.stamp(progress.policies[&pair]));
+        if let Some(stamp) = stamp.as_ref().filter(|stamp| stamp.link.parent.is_some()) {
+            self.cx.remember(|memory| memory.learn_cascade(bucket, stamp.cascade));
+        }
+        Ok(stamp)
+    }
+
+    /// Writes a stamp from a strong read. It leaves the slow pass's lock alone.
+    pub(super) fn restamp(&self, bucket: &BucketId, stamp: &BucketStamp) -> Write {
+        let pin =
+            if self.cx.on(rule::PIN_FAN_OUT) { strong_pin(&stamp.link) } else { Condition::NONE };
+        Write::update(bucket.key(), stamp.edits()).only_if(Condition::Exists.and(pin))
+    }
+}

@@ -1,0 +1,361 @@
+//! What is in the table: META, buckets, policies, the version record and the audit log.
+
+use std::fmt;
+
+use reparent_model::Precision;
+use reparent_model::dynamo::{Edit, Item, Key, Name, Schema, Table};
+use smol_str::format_smolstr;
+
+use super::settings::{PLENTY, Settings};
+
+pub(super) const PARENT: &str = "parent_id";
+pub(super) const CASCADE: &str = "cascade";
+pub(super) const GENERATION: &str = "pgen";
+pub(super) const INCARNATION: &str = "pinc";
+/// On META from a 0.16 client, where it stands in for the incarnation.
+pub(super) const CREATED_AT: &str = "created_at";
+pub(super) const TOKENS: &str = "tk";
+pub(super) const CONSUMED: &str = "tc";
+/// The time of the last refill, which is also the slow pass's lock.
+pub(super) const REFILLED: &str = "rf";
+pub(super) const SHARDS: &str = "shard_count";
+pub(super) const MIN_CLIENT: &str = "client_min_version";
+
+/// The bucket indexes. Each is named after the attribute that is its partition key.
+pub(super) const BY_ENTITY: &str = "entity_id";
+pub(super) const BY_RESOURCE: &str = "resource";
+const INDEX_ORDER: &str = "index_order";
+
+/// Balances are kept in thousandths of a token.
+pub(super) const TOKEN: i64 = 1000;
+pub(super) const MAX_SHARDS: u32 = 32;
+/// Client versions, by their minor number.
+pub(super) const OLD_CLIENT: i64 = 16;
+pub(super) const CURRENT_CLIENT: i64 = 17;
+
+pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
+    let mut schema = Schema::default()
+        .index(BY_ENTITY, BY_ENTITY, INDEX_ORDER)
+        .index(BY_RESOURCE, BY_RESOURCE, INDEX_ORDER)
+        .stream(SHARDS)
+        .transaction_items(settings.transaction_items);
+    if precision == Precision::Levels {
+        let (full, well_stocked) = (PLENTY * TOKEN, PLENTY * TOKEN / 100);
+        schema =
+            schema.level(TOKENS, well_stocked, full).level(CONSUMED, i64::MIN, 0).lock(REFILLED);
+    }
+    Table::new(schema, [(version_key(), Item::default().with(MIN_CLIENT, OLD_CLIENT))])
+}
+
+pub(super) fn version_key() -> Key {
+    Key::new("SYSTEM", "VERSION")
+}
+
+pub(super) fn audit_key(id: u64) -> Key {
+    Key::new("AUDIT", format_smolstr!("{id}"))
+}
+
+/// What a key is the key of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Record {
+    Meta(Entity),
+    Policy(PolicyId),
+    Bucket(BucketId),
+    Version,
+    Audit,
+}
+
+impl Record {
+    pub(super) fn at(key: &Key) -> Record {
+        let mut parts = key.partition.split('#');
+        let (kind, name) = (parts.next(), Name::from(parts.next().unwrap_or_default()));
+        match (kind, key.sort.split_once('#')) {
+            (Some("BUCKET"), _) => Record::Bucket(BucketId {
+                entity: Entity(name),
+                resource: Resource(parts.next().unwrap_or_default().into()),
+                shard: parts.next().and_then(|shard| shard.parse().ok()).unwrap_or_default(),
+            }),
+            (Some("ENTITY"), None) => Record::Meta(Entity(name)),
+            (Some("ENTITY"), Some((_, "*"))) => Record::Policy(PolicyId::Entity(Entity(name))),
+            (Some("ENTITY"), Some((_, resource))) => {
+                Record::Policy(PolicyId::Pair(Entity(name), Resource(resource.into())))
+            }
+            (Some("RESOURCE"), _) => Record::Policy(PolicyId::Resource(Resource(name))),
+            (Some("SYSTEM"), _) => Record::Version,
+            _ => Record::Audit,
+        }
+    }
+
+    pub(super) fn bucket(key: &Key) -> Option<BucketId> {
+        match Record::at(key) {
+            Record::Bucket(bucket) => Some(bucket),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Record::Meta(entity) => write!(f, "META {entity}"),
+            Record::Policy(policy) => write!(f, "policy {}", policy.words().join("/")),
+            Record::Bucket(bucket) => write!(f, "bucket {bucket}"),
+            Record::Version => f.write_str("version record"),
+            Record::Audit => f.write_str("audit record"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Entity(pub(super) Name);
+
+impl Entity {
+    /// The partition that holds its META and its policies.
+    pub(super) fn partition(&self) -> Name {
+        format_smolstr!("ENTITY#{self}")
+    }
+
+    pub(super) fn meta_key(&self) -> Key {
+        Key::new(self.partition(), "META")
+    }
+
+    /// What the partition keys of its buckets begin with.
+    pub(super) fn bucket_prefix(&self) -> String {
+        format!("BUCKET#{self}#")
+    }
+}
+
+impl fmt::Display for Entity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resource(pub(super) Name);
+
+impl Resource {
+    /// What its buckets' sort keys in the indexes begin with.
+    pub(super) fn index_prefix(&self) -> Name {
+        format_smolstr!("{}#", self.0)
+    }
+}
+
+/// Where a cascade policy is set.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PolicyId {
+    Pair(Entity, Resource),
+    Entity(Entity),
+    Resource(Resource),
+}
+
+impl PolicyId {
+    /// The policies that bear on a bucket. The first that is set decides.
+    pub(super) fn levels(entity: &Entity, resource: &Resource) -> [PolicyId; 3] {
+        let (entity, resource) = (entity.clone(), resource.clone());
+        [
+            PolicyId::Pair(entity.clone(), resource.clone()),
+            PolicyId::Entity(entity),
+            PolicyId::Resource(resource),
+        ]
+    }
+
+    pub(super) fn entity(&self) -> Option<&Entity> {
+        match self {
+            PolicyId::Pair(entity, _) | PolicyId::Entity(entity) => Some(entity),
+            PolicyId::Resource(_) => None,
+        }
+    }
+
+    /// Its entity and resource, with `*` for all.
+    pub(super) fn words(&self) -> [&str; 2] {
+        match self {
+            PolicyId::Pair(entity, resource) => [&entity.0, &resource.0],
+            PolicyId::Entity(entity) => [&entity.0, "*"],
+            PolicyId::Resource(resource) => ["*", &resource.0],
+        }
+    }
+
+    pub(super) fn key(&self) -> Key {
+        let [_, resource] = self.words();
+        match self.entity() {
+            Some(entity) => Key::new(entity.partition(), format_smolstr!("POLICY#{resource}")),
+            None => Key::new(format_smolstr!("RESOURCE#{resource}"), "POLICY"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BucketId {
+    pub(super) entity: Entity,
+    pub(super) resource: Resource,
+    pub(super) shard: u32,
+}
+
+impl BucketId {
+    pub(super) fn new(entity: &Entity, resource: &Resource, shard: u32) -> Self {
+        BucketId { entity: entity.clone(), resource: resource.clone(), shard }
+    }
+
+    pub(super) fn sibling(&self, shard: u32) -> Self {
+        BucketId { shard, ..self.clone() }
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Key::new(
+            format_smolstr!("BUCKET#{}#{}#{}", self.entity, self.resource.0, self.shard),
+            "STATE",
+        )
+    }
+
+    /// A whole item for this bucket.
+    pub(super) fn item(&self, image: &Image, consumed: i64) -> Item {
+        let Image { stamp: BucketStamp { cascade, link }, balance } = image;
+        link.onto(Item::default())
+            .with(CASCADE, *cascade)
+            .with(BY_ENTITY, self.entity.0.clone())
+            .with(BY_RESOURCE, self.resource.0.clone())
+            .with(INDEX_ORDER, format_smolstr!("{}{:02}", self.resource.index_prefix(), self.shard))
+            .with(TOKENS, balance.tokens)
+            .with(CONSUMED, consumed)
+            .with(REFILLED, balance.refilled_ms)
+            .with(SHARDS, i64::from(balance.shards))
+    }
+}
+
+impl fmt::Display for BucketId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.entity, self.resource.0)?;
+        if self.shard == 0 { Ok(()) } else { write!(f, "/{}", self.shard) }
+    }
+}
+
+/// Tells one life of an entity from the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Incarnation(pub(super) Name);
+
+/// A parent, and the state of META that it was read from. A 0.16 client knows only the parent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Link {
+    pub(super) parent: Option<Entity>,
+    pub(super) generation: Option<i64>,
+    pub(super) incarnation: Option<Incarnation>,
+}
+
+impl Link {
+    pub(super) fn of(item: &Item) -> Link {
+        Link {
+            parent: item.text(PARENT).cloned().map(Entity),
+            generation: item.number(GENERATION),
+            incarnation: item.text(INCARNATION).cloned().map(Incarnation),
+        }
+    }
+
+    pub(super) fn onto(&self, item: Item) -> Item {
+        item.with_optional(PARENT, self.parent.clone().map(|parent| parent.0))
+            .with_optional(GENERATION, self.generation)
+            .with_optional(INCARNATION, self.incarnation.clone().map(|incarnation| incarnation.0))
+    }
+
+    pub(super) fn parent_only(&self) -> Link {
+        Link { parent: self.parent.clone(), ..Link::default() }
+    }
+
+    /// Whether `other` is a later generation of the same incarnation.
+    pub(super) fn is_behind(&self, other: &Link) -> bool {
+        self.incarnation == other.incarnation
+            && self.generation.zip(other.generation).is_some_and(|(own, other)| own < other)
+    }
+}
+
+/// An entity's META record.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Meta {
+    pub(super) cascade: bool,
+    pub(super) link: Link,
+}
+
+impl Meta {
+    /// An entity from before 0.17 reads as generation 0, with its creation time as incarnation.
+    pub(super) fn of(item: &Item) -> Meta {
+        let mut link = Link::of(item);
+        link.generation.get_or_insert(0);
+        link.incarnation =
+            link.incarnation.or_else(|| item.text(CREATED_AT).cloned().map(Incarnation));
+        Meta { cascade: item.flag(CASCADE).unwrap_or(false), link }
+    }
+
+    /// The stamp that the entity's buckets should have under `policy`.
+    pub(super) fn stamp(&self, policy: Option<bool>) -> BucketStamp {
+        let cascade = self.link.parent.is_some() && policy.unwrap_or(self.cascade);
+        BucketStamp { cascade, link: self.link.clone() }
+    }
+}
+
+/// A bucket's copy of its owner's parent and effective cascade.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct BucketStamp {
+    pub(super) cascade: bool,
+    pub(super) link: Link,
+}
+
+impl BucketStamp {
+    pub(super) fn of(item: &Item) -> BucketStamp {
+        BucketStamp { cascade: item.flag(CASCADE).unwrap_or(false), link: Link::of(item) }
+    }
+
+    /// The parent to debit.
+    pub(super) fn charges(&self) -> Option<&Entity> {
+        self.link.parent.as_ref().filter(|_| self.cascade)
+    }
+
+    /// Whether it says anything: a bucket written without META has no generation and no parent.
+    pub(super) fn is_present(&self) -> bool {
+        self.link.generation.is_some() || self.link.parent.is_some()
+    }
+
+    /// The edits that write it. A 0.16 client's leave the generation and incarnation as they are.
+    pub(super) fn edits(&self) -> Vec<Edit> {
+        let Link { parent, generation, incarnation } = self.link.clone();
+        let mut edits = vec![
+            Edit::set(CASCADE, self.cascade),
+            Edit::set_or_remove(PARENT, parent.map(|p| p.0)),
+        ];
+        edits.extend(generation.map(|generation| Edit::set(GENERATION, generation)));
+        edits.extend(incarnation.map(|incarnation| Edit::set(INCARNATION, incarnation.0)));
+        edits
+    }
+}
+
+/// A bucket's tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Balance {
+    pub(super) tokens: i64,
+    pub(super) refilled_ms: i64,
+    pub(super) shards: u32,
+}
+
+impl Balance {
+    pub(super) const ATTRIBUTES: [&str; 3] = [TOKENS, REFILLED, SHARDS];
+
+    pub(super) fn of(item: &Item) -> Balance {
+        Balance {
+            tokens: item.number(TOKENS).unwrap_or(0),
+            refilled_ms: item.number(REFILLED).unwrap_or(0),
+            shards: item.number(SHARDS).unwrap_or(1) as u32,
+        }
+    }
+}
+
+/// A bucket as a write returned it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Image {
+    pub(super) stamp: BucketStamp,
+    pub(super) balance: Balance,
+}
+
+impl Image {
+    pub(super) fn of(item: &Item) -> Image {
+        Image { stamp: BucketStamp::of(item), balance: Balance::of(item) }
+    }
+}

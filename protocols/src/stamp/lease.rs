@@ -1,0 +1,58 @@
+//! Leases: an acquire that is settled later, on the buckets first debited, with no reads or pins.
+
+use reparent_model::dynamo::{Failure, Request};
+
+use super::client::Client;
+use super::fast_path::consume;
+use super::items::{BucketId, TOKEN};
+use super::op::{Admission, Refusal, Target};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Lease {
+    buckets: Vec<BucketId>,
+    tokens: i64,
+}
+
+impl Client<'_> {
+    pub(super) async fn open_lease(&self, target: &Target) -> Result<Admission, Refusal> {
+        self.cx.remember(|memory| memory.lease = None);
+        let admission = self.acquire(target).await?;
+        let buckets = std::iter::once(&admission.child).chain(&admission.parent).cloned().collect();
+        let lease = Lease { buckets, tokens: 1 };
+        self.cx.remember(|memory| memory.lease = Some(lease.clone()));
+        Ok(admission)
+    }
+
+    pub(super) async fn adjust(&self, tokens: i64) -> Result<(), Refusal> {
+        let mut lease = self.lease()?;
+        lease.tokens += tokens;
+        self.cx.remember(|memory| memory.lease = Some(lease.clone()));
+        self.settle(&lease, tokens).await
+    }
+
+    /// Errors are swallowed, as they are for a refund.
+    pub(super) async fn rollback(&self) -> Result<(), Refusal> {
+        let lease = self.lease()?;
+        self.cx.remember(|memory| memory.lease = None);
+        self.settle(&lease, -lease.tokens).await.or(Ok(()))
+    }
+
+    fn lease(&self) -> Result<Lease, Refusal> {
+        self.cx.recall(|memory| memory.lease.clone()).ok_or(Refusal::NoLease)
+    }
+
+    async fn settle(&self, lease: &Lease, tokens: i64) -> Result<(), Refusal> {
+        let writes =
+            lease.buckets.iter().map(|bucket| Request::Write(consume(bucket, tokens * TOKEN)));
+        let mut settled = Ok(());
+        for (bucket, reply) in lease.buckets.iter().zip(self.send_patiently(writes.collect()).await)
+        {
+            match reply {
+                Ok(_) => self.forget_image(bucket),
+                Err(Failure::Refused(_)) => {}
+                Err(failure) => settled = Err(failure.into()),
+            }
+        }
+        settled
+    }
+}

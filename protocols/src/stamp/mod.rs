@@ -1,0 +1,130 @@
+//! `stamp`: zae-limiter's ADR-150, "Move an entity to a new parent", as version 0.17.0 runs it.
+//!
+//! An entity's parent is on its META record, and a copy, the *stamp*, is on each of its buckets so
+//! that an acquire needs no read. A move updates META and then restamps the buckets. Every stamp
+//! carries the generation and incarnation that its writer read, and every write of one is pinned,
+//! so that a stale writer loses.
+
+mod admin;
+mod catalog;
+mod client;
+mod commit;
+mod fan_out;
+mod fast_path;
+mod items;
+mod lease;
+mod memory;
+mod monitor;
+mod narrate;
+mod op;
+mod pins;
+mod rejection_cache;
+mod settings;
+mod shards;
+mod slow_pass;
+
+use std::collections::BTreeSet;
+
+use reparent_model::dynamo::{self, Request, Table};
+use reparent_model::story::Narration;
+use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
+use reparent_scenarios::{Error, Setting};
+
+use catalog::{alternative, operation, property, result, rule, setting, situation};
+use client::Client;
+use items::{Entity, PolicyId, Resource};
+use op::{Op, Outcome};
+use settings::Settings;
+
+/// Generation-stamped fan-out on DynamoDB.
+#[derive(Debug)]
+pub struct Stamp {
+    settings: Settings,
+    entities: BTreeSet<Entity>,
+    resources: BTreeSet<Resource>,
+    /// The entities whose META an actor may write.
+    changing: BTreeSet<Entity>,
+    /// The policies that some operation sets.
+    policies: BTreeSet<PolicyId>,
+}
+
+impl Protocol for Stamp {
+    const NAME: &'static str = "stamp";
+    const TITLE: &'static str = "zae-limiter ADR-150, \"Move an entity to a new parent\"";
+    const OPERATIONS: &'static [Term] = operation::ALL;
+    const RESULTS: &'static [Term] = result::ALL;
+    const PROPERTIES: &'static [Term] = property::ALL;
+    const RULES: &'static [Term] = rule::ALL;
+    const ALTERNATIVES: &'static [Term] = alternative::ALL;
+    const SITUATIONS: &'static [Term] = situation::ALL;
+    const SETTINGS: &'static [Term] = setting::ALL;
+    const FAULTS: &'static [Term] = &[
+        dynamo::STALE_READ,
+        dynamo::INDEX_LAG,
+        fault::CRASH,
+        fault::LOST_REQUEST,
+        fault::LOST_REPLY,
+        fault::LATE_WRITE,
+        dynamo::CONFLICT,
+        fault::CLOCK_SKEW,
+    ];
+
+    type Store = Table;
+    type Op = Op;
+    type Outcome = Outcome;
+    type Memory = memory::Memory;
+    type Monitor = monitor::Referee;
+
+    fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
+        Op::parse(form, arguments)
+    }
+
+    fn new(settings: &[(Term, &Setting)], calls: &[Call<Op>]) -> Result<Self, Error> {
+        op::refuse_uncreated(calls)?;
+        let ops = || calls.iter().map(|call| &call.op);
+        let by_actors = calls.iter().filter(|call| !call.in_setup);
+        Ok(Stamp {
+            settings: Settings::read(settings)?,
+            entities: ops().flat_map(Op::entities).cloned().collect(),
+            resources: ops().filter_map(|op| Some(op.target()?.resource.clone())).collect(),
+            changing: by_actors.filter_map(|call| call.op.writes_meta_of().cloned()).collect(),
+            policies: ops().filter_map(|op| op.policy().cloned()).collect(),
+        })
+    }
+
+    fn store(&self, precision: Precision) -> Table {
+        items::empty_table(&self.settings, precision)
+    }
+
+    async fn run(&self, cx: &Cx<Self>, op: &Op) -> Outcome {
+        let client = Client { cx, stamp: self };
+        let done = |result: Result<(), op::Refusal>| result.map(|()| Outcome::Done);
+        let outcome = match op {
+            Op::Create { entity, parent } => {
+                done(client.create_entity(entity, parent.as_ref()).await)
+            }
+            Op::Delete(entity) => done(client.delete_entity(entity).await),
+            Op::Move { entity, parent } => done(client.set_parent(entity, parent.as_ref()).await),
+            Op::SetCascade(policy, cascade) => done(client.set_cascade(policy, *cascade).await),
+            Op::OpenOld => done(client.open_old_client().await),
+            Op::Acquire(target) => client.acquire(target).await.map(Outcome::Admitted),
+            Op::SlowAcquire(target) => client.slow_acquire(target).await.map(Outcome::Admitted),
+            Op::Lease(target) => client.open_lease(target).await.map(Outcome::Admitted),
+            Op::Adjust(tokens) => done(client.adjust(*tokens).await),
+            Op::Rollback => done(client.rollback().await),
+            Op::Exhaust(target) => done(client.exhaust(target).await),
+            Op::TopUp(bucket) => done(client.top_up(bucket).await),
+            Op::Split(target) => done(client.split(target).await),
+            Op::Clone(target) => done(client.clone_shards(target).await),
+        };
+        outcome.unwrap_or_else(Outcome::Refused)
+    }
+
+    fn name_request(&self, request: &Request) -> String {
+        narrate::name(request)
+    }
+
+    fn narrate(&self, exchange: &Exchange<Table>) -> Narration {
+        narrate::narrate(exchange)
+    }
+}

@@ -1,0 +1,193 @@
+//! Admin operations: `moved-once`, `acyclic` and `parent-exists`, and the history of META that the
+//! other properties are judged against.
+
+use reparent_model::dynamo::{self, Action, Request, Response, Table};
+use reparent_model::{Exchange, Outcome as _, Report, Scene};
+
+use super::{Held, Referee, meta, true_stamp};
+use crate::Stamp;
+use crate::stamp::catalog::{property, situation};
+use crate::stamp::items::{Entity, GENERATION, Meta, Record};
+use crate::stamp::op::{Op, Outcome};
+
+/// What an admin operation has done so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Change {
+    /// For each entity that it has written to, the numbers of its first and last writes.
+    wrote: Vec<(Entity, u32, u32)>,
+    /// The ancestors that a move has read, and how many writes each had had.
+    walked: Vec<(Entity, u32)>,
+    /// The place in the entity's history of a move's write.
+    moved: Option<usize>,
+    /// Whether it succeeded, once it has ended.
+    succeeded: Option<bool>,
+}
+
+/// The entities that `op` changes, if it is an admin operation.
+fn changed_by<'a>(stamp: &'a Stamp, op: &'a Op) -> Vec<&'a Entity> {
+    match op.policy() {
+        Some(policy) => {
+            policy.entity().map_or_else(|| stamp.entities.iter().collect(), |entity| vec![entity])
+        }
+        None => op.writes_meta_of().into_iter().collect(),
+    }
+}
+
+impl Referee {
+    pub(super) fn watch_change(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        change: &mut Change,
+        exchange: &Exchange<Table>,
+        report: &mut Report,
+    ) {
+        match (&exchange.request, &exchange.reply) {
+            (Request::Get { key, .. }, _)
+                if matches!(scene.op, Op::Move { .. }) && change.wrote.is_empty() =>
+            {
+                if let Record::Meta(ancestor) = Record::at(key) {
+                    let writes = self.lineage(&ancestor).writes;
+                    change.walked.push((ancestor, writes));
+                }
+            }
+            (Request::QueryIndex { index, partition, prefix }, Ok(Response::Keys(listed))) => {
+                let listed: std::collections::BTreeSet<_> = listed.iter().collect();
+                if scene
+                    .store
+                    .listed(index, partition, prefix)
+                    .iter()
+                    .any(|key| !listed.contains(key))
+                {
+                    report.meet(situation::INDEX_MISSED_BUCKET);
+                }
+            }
+            (Request::Write(write), Ok(_)) => {
+                let record = Record::at(&write.key);
+                if let (Record::Meta(entity), Some(made)) = (&record, exchange.changes.first()) {
+                    self.meta_changed(scene, change, entity, made, report);
+                }
+                if matches!(record, Record::Meta(_) | Record::Policy(_))
+                    || write.action == Action::Delete
+                {
+                    for entity in changed_by(scene.protocol, scene.op) {
+                        self.count_write(scene, change, entity);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn count_write(&mut self, scene: &Scene<'_, Stamp>, change: &mut Change, entity: &Entity) {
+        let lineage = self.lineage_mut(entity);
+        lineage.writes += 1;
+        match (change.succeeded, change.wrote.iter_mut().find(|(written, ..)| written == entity)) {
+            (None, Some((_, _, last))) => *last = lineage.writes,
+            (None, None) => {
+                lineage.open += 1;
+                change.wrote.push((entity.clone(), lineage.writes, lineage.writes));
+            }
+            // A late write. If its caller was told that all went well, acquires are still owed that.
+            (Some(true), _) => {}
+            (Some(false), _) => lineage.abandoned = Some(lineage.writes),
+        }
+        change.walked.clear();
+        for resource in &scene.protocol.resources {
+            let is_on =
+                true_stamp(scene.store, entity, resource).is_some_and(|stamp| stamp.cascade);
+            let cascade = lineage.cascades.entry(resource.clone()).or_default();
+            cascade.lapses += u32::from(cascade.is_on && !is_on);
+            cascade.is_on = is_on;
+        }
+    }
+
+    fn meta_changed(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        change: &mut Change,
+        entity: &Entity,
+        made: &dynamo::Change,
+        report: &mut Report,
+    ) {
+        let Some(item) = &made.after else {
+            if scene.store.items(&entity.bucket_prefix()).next().is_some() {
+                report.meet(situation::BUCKET_OUTLIVED_ENTITY);
+            }
+            return;
+        };
+        let link = Meta::of(item).link;
+        let held = &mut self.lineage_mut(entity).held;
+        held.push(Held { link: link.clone(), is_legacy: item.get(GENERATION).is_none() });
+        let place = held.len() - 1;
+
+        if matches!(scene.op, Op::Move { .. }) {
+            if change
+                .walked
+                .iter()
+                .any(|(ancestor, writes)| self.lineage(ancestor).writes != *writes)
+            {
+                report.meet(situation::WALK_OUTDATED);
+            }
+            if change.moved.replace(place).is_some() {
+                report
+                    .violate(
+                        property::MOVED_ONCE,
+                        format!("`{}` changed META a second time", scene.op),
+                    )
+                    .about(entity);
+            }
+            if let Some(parent) =
+                link.parent.as_ref().filter(|parent| meta(scene.store, parent).is_none())
+            {
+                let message = format!("{entity} was moved under {parent}, which does not exist");
+                report.violate(property::PARENT_EXISTS, message).about(entity).about(parent);
+            }
+        }
+        if let Some(cycle) = cycle_through(scene.store, entity) {
+            let names: Vec<_> = cycle.iter().chain([entity]).map(Entity::to_string).collect();
+            let violation = report.violate(
+                property::ACYCLIC,
+                format!("{entity} is its own ancestor: {}", names.join(" → ")),
+            );
+            cycle.iter().fold(violation, |violation, member| violation.about(member));
+        }
+    }
+
+    pub(super) fn change_ended(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        change: &mut Change,
+        outcome: Option<&Outcome>,
+        report: &mut Report,
+    ) {
+        if changed_by(scene.protocol, scene.op).is_empty() {
+            return;
+        }
+        let succeeded = outcome.is_some_and(Outcome::succeeded);
+        change.succeeded = Some(succeeded);
+        change.walked.clear();
+        for (entity, first, last) in std::mem::take(&mut change.wrote) {
+            let lineage = self.lineage_mut(&entity);
+            lineage.open -= 1;
+            if succeeded {
+                lineage.abandoned.take_if(|abandoned| *abandoned < first);
+                lineage.moved = lineage.moved.max(change.moved);
+            } else {
+                lineage.abandoned = lineage.abandoned.max(Some(last));
+                report.meet(situation::CHANGE_ABANDONED);
+            }
+        }
+    }
+}
+
+/// The entity and its ancestors, if they lead back to it.
+fn cycle_through(table: &Table, entity: &Entity) -> Option<Vec<Entity>> {
+    let mut path = vec![entity.clone()];
+    loop {
+        let parent = meta(table, &path[path.len() - 1])?.link.parent?;
+        if path.contains(&parent) {
+            return (parent == *entity).then_some(path);
+        }
+        path.push(parent);
+    }
+}

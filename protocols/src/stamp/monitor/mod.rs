@@ -1,0 +1,179 @@
+//! The properties of `stamp`. They are judged from the table, the requests and the results of
+//! operations, and never from what the code meant to do.
+
+mod acquires;
+mod changes;
+mod quiet;
+mod stamps;
+
+use std::collections::BTreeMap;
+
+use reparent_model::dynamo::{Consistency, Request, Table, Write};
+use reparent_model::{Exchange, Monitor, Report, Scene};
+
+use super::Stamp;
+use super::catalog::situation;
+use super::items::{
+    BucketId, BucketStamp, CASCADE, Entity, Link, Meta, PolicyId, Record, Resource,
+};
+use super::op::{Op, Outcome};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Referee {
+    lineages: BTreeMap<Entity, Lineage>,
+}
+
+/// What has happened to one entity, over all its incarnations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Lineage {
+    /// Each link that META has held, in order.
+    held: Vec<Held>,
+    /// How often an admin operation has written to the entity.
+    writes: u32,
+    /// How many admin operations have written and not yet ended.
+    open: u32,
+    /// The last write of an admin operation that failed, unless one that began later has succeeded.
+    abandoned: Option<u32>,
+    /// The place in `held` of the latest move that has succeeded.
+    moved: Option<usize>,
+    cascades: BTreeMap<Resource, Cascade>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Held {
+    link: Link,
+    /// Whether META had no generation then, so that a stamp with none is a true copy of it.
+    is_legacy: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Cascade {
+    is_on: bool,
+    /// How often it has been turned off.
+    lapses: u32,
+}
+
+/// What the referee remembers of one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch {
+    acquire: acquires::Acquire,
+    change: changes::Change,
+    /// The buckets that its open lease debited.
+    lease: Vec<BucketId>,
+    /// The writes of this operation that have landed and are not safe to repeat.
+    landed: Vec<Write>,
+}
+
+impl Referee {
+    fn lineage(&self, entity: &Entity) -> &Lineage {
+        static NONE: Lineage = Lineage {
+            held: Vec::new(),
+            writes: 0,
+            open: 0,
+            abandoned: None,
+            moved: None,
+            cascades: BTreeMap::new(),
+        };
+        self.lineages.get(entity).unwrap_or(&NONE)
+    }
+
+    fn lineage_mut(&mut self, entity: &Entity) -> &mut Lineage {
+        self.lineages.entry(entity.clone()).or_default()
+    }
+}
+
+fn meta(table: &Table, entity: &Entity) -> Option<Meta> {
+    table.item(&entity.meta_key()).map(Meta::of)
+}
+
+/// The stamp that the entity's buckets for this resource should have, if it exists.
+fn true_stamp(table: &Table, entity: &Entity, resource: &Resource) -> Option<BucketStamp> {
+    let policy = PolicyId::levels(entity, resource)
+        .iter()
+        .find_map(|policy| table.item(&policy.key())?.flag(CASCADE));
+    Some(meta(table, entity)?.stamp(policy))
+}
+
+impl Monitor<Stamp> for Referee {
+    type Watch = Watch;
+
+    /// An acquire is owed more, not less, the later it starts.
+    const LATER_STARTS_ARE_STRICTER: bool = true;
+
+    fn observes(stamp: &Stamp, request: &Request) -> bool {
+        match request {
+            // For the ancestor walk. Such a read could not be fused in any case.
+            Request::Get { key, consistency: Consistency::Strong, .. } => {
+                matches!(Record::at(key), Record::Meta(entity) if stamp.changing.contains(&entity))
+            }
+            Request::Get { .. } => false,
+            _ => true,
+        }
+    }
+
+    fn started(&self, scene: &Scene<'_, Stamp>, watch: &mut Watch) {
+        let lease = if matches!(scene.op, Op::Lease(_)) {
+            Vec::new()
+        } else {
+            std::mem::take(&mut watch.lease)
+        };
+        *watch = Watch { lease, ..Watch::default() };
+        if let Some(target) = scene.op.acquires() {
+            watch.acquire = self.acquire_started(target);
+        }
+    }
+
+    fn applied(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        watch: &mut Watch,
+        exchange: &Exchange<Table>,
+        report: &mut Report,
+    ) {
+        note_repeats(watch, exchange, report);
+        self.watch_change(scene, &mut watch.change, exchange, report);
+        self.judge_stamps(scene, exchange, report);
+        acquires::count_tokens(scene, watch, exchange, report);
+    }
+
+    fn ended(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        watch: &mut Watch,
+        outcome: Option<&Outcome>,
+        report: &mut Report,
+    ) {
+        self.change_ended(scene, &mut watch.change, outcome, report);
+        if let (Some(target), Some(outcome)) = (scene.op.acquires(), outcome) {
+            self.acquire_returned(scene, target, watch, outcome, report);
+        }
+    }
+
+    fn quiet(&self, _: &Stamp, table: &Table, report: &mut Report) {
+        self.judge_settled(table, report);
+    }
+
+    fn probes(&self, _: &Stamp, table: &Table) -> Vec<Vec<Op>> {
+        self.healing_probes(table)
+    }
+
+    fn probed(&self, scene: &Scene<'_, Stamp>, report: &mut Report) {
+        quiet::judge_healed(scene, report);
+    }
+
+    fn describe(&self, _: &Stamp, table: &Table) -> Vec<String> {
+        self.describe_table(table)
+    }
+}
+
+/// Marks a write without an idempotency token that lands again: a move's, a debit or a refund.
+fn note_repeats(watch: &mut Watch, exchange: &Exchange<Table>, report: &mut Report) {
+    let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return };
+    let counts = matches!(Record::at(&write.key), Record::Meta(_))
+        || super::narrate::consumption(write) != 0;
+    if counts && watch.landed.contains(write) {
+        report.meet(situation::WRITE_REPEATED);
+    } else if counts {
+        watch.landed.push(write.clone());
+    }
+}

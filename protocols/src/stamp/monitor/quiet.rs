@@ -1,0 +1,130 @@
+//! Once all is quiet: `settled` and `heals`.
+
+use reparent_model::dynamo::Table;
+use reparent_model::{Report, Scene};
+
+use super::{Referee, meta, true_stamp};
+use crate::Stamp;
+use crate::stamp::catalog::property;
+use crate::stamp::items::{
+    Balance, BucketId, BucketStamp, CASCADE, Entity, Image, Meta, Record, TOKEN,
+};
+use crate::stamp::narrate::parent;
+use crate::stamp::op::{Op, Target};
+
+fn buckets<'a>(table: &'a Table, prefix: &'a str) -> impl Iterator<Item = (BucketId, Image)> {
+    table.items(prefix).filter_map(|(key, item)| Some((Record::bucket(key)?, Image::of(item))))
+}
+
+/// What is wrong with the stamp of each of a live entity's buckets.
+fn unsettled(table: &Table, entity: &Entity) -> Vec<(BucketId, String)> {
+    let complaint = |(bucket, image): (BucketId, Image)| {
+        let (has, truth) = (image.stamp, true_stamp(table, entity, &bucket.resource)?);
+        let complaint = if has.link.parent != truth.link.parent {
+            format!("{bucket} names {}, but META names {}", parent(&has.link), parent(&truth.link))
+        } else if has.cascade != truth.cascade {
+            format!(
+                "{bucket} {}",
+                if has.cascade {
+                    "cascades, but should not"
+                } else {
+                    "does not cascade, but should"
+                }
+            )
+        } else {
+            return None;
+        };
+        Some((bucket, complaint))
+    };
+    buckets(table, &entity.bucket_prefix()).filter_map(complaint).collect()
+}
+
+pub(super) fn judge_healed(scene: &Scene<'_, Stamp>, report: &mut Report) {
+    let (entity, only) = match scene.op {
+        Op::Move { entity, .. } => (entity, None),
+        Op::SlowAcquire(target) => (&target.entity, target.shard.map(|shard| target.bucket(shard))),
+        _ => unreachable!("a probe ends in a move or a slow pass"),
+    };
+    for (bucket, complaint) in unsettled(scene.store, entity) {
+        if only.as_ref().is_none_or(|only| *only == bucket) {
+            report
+                .violate(property::HEALS, format!("even after `{}`, {complaint}", scene.op))
+                .about(entity);
+        }
+    }
+}
+
+impl Referee {
+    pub(super) fn judge_settled(&self, table: &Table, report: &mut Report) {
+        for entity in self.lineages.keys() {
+            for (_, complaint) in unsettled(table, entity) {
+                report
+                    .violate(property::SETTLED, format!("all is quiet, and {complaint}"))
+                    .about(entity);
+            }
+        }
+    }
+
+    /// For each live entity that has ever had a parent: its move again, and a slow pass on each
+    /// of its buckets, with tokens to spare.
+    pub(super) fn healing_probes(&self, table: &Table) -> Vec<Vec<Op>> {
+        let empty = buckets(table, "BUCKET#").filter(|(_, image)| image.balance.tokens < TOKEN);
+        let top_ups: Vec<_> = empty.map(|(bucket, _)| Op::TopUp(bucket)).collect();
+        let mut probes = Vec::new();
+        for (entity, lineage) in &self.lineages {
+            let had_parent = lineage.held.iter().any(|held| held.link.parent.is_some());
+            let Some(meta) = meta(table, entity).filter(|_| had_parent) else { continue };
+            probes.push(vec![Op::Move { entity: entity.clone(), parent: meta.link.parent }]);
+            for (BucketId { entity, resource, shard }, _) in buckets(table, &entity.bucket_prefix())
+            {
+                let pass = Op::SlowAcquire(Target { entity, resource, shard: Some(shard) });
+                probes.push(top_ups.iter().cloned().chain([pass]).collect());
+            }
+        }
+        probes
+    }
+
+    /// META, policies and buckets, a line each. A stamp's age is given in changes of META.
+    pub(super) fn describe_table(&self, table: &Table) -> Vec<String> {
+        let stamp = |stamp: &BucketStamp| match (&stamp.link.parent, stamp.cascade) {
+            (Some(parent), true) => format!("cascades to {parent}"),
+            (Some(parent), false) => format!("under {parent}, no cascade"),
+            (None, _) => "no parent".into(),
+        };
+        let items =
+            ["ENTITY#", "RESOURCE#", "BUCKET#"].into_iter().flat_map(|prefix| table.items(prefix));
+        let describe = |(key, item)| {
+            let record = Record::at(key);
+            let state = match &record {
+                Record::Meta(_) => stamp(&Meta::of(item).stamp(None)),
+                Record::Bucket(bucket) => {
+                    let (own, Balance { tokens, shards, .. }) =
+                        (BucketStamp::of(item), Balance::of(item));
+                    let changes = self.lineage(&bucket.entity).held.len();
+                    let age =
+                        match self.place_of(bucket, &own.link).map(|place| changes - 1 - place) {
+                            Some(0) => String::new(),
+                            Some(age) => format!(", {age} behind META"),
+                            None => ", as META never was".into(),
+                        };
+                    let shards = if shards > 1 {
+                        format!(", one of {shards} shards")
+                    } else {
+                        String::new()
+                    };
+                    format!(
+                        "{}{age}{shards}{}",
+                        stamp(&own),
+                        if tokens < TOKEN { ", empty" } else { "" }
+                    )
+                }
+                _ => format!(
+                    "cascade {}",
+                    if item.flag(CASCADE) == Some(true) { "on" } else { "off" }
+                ),
+            };
+            format!("{record}: {state}")
+        };
+        items.map(describe).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Writes of stamps: `never-undone` and `born-current`.
+
+use reparent_model::dynamo::{Item, Table};
+use reparent_model::{Exchange, Report, Scene};
+
+use super::{Held, Referee, true_stamp};
+use crate::Stamp;
+use crate::stamp::catalog::{property, situation};
+use crate::stamp::items::{BucketId, BucketStamp, CASCADE, Link, Record};
+use crate::stamp::narrate::{consumption, edits, link};
+
+impl Held {
+    fn is_copied_by(&self, stamp: &Link) -> bool {
+        *stamp == self.link || self.is_legacy && *stamp == self.link.parent_only()
+    }
+}
+
+impl Referee {
+    /// The latest place in the history of `bucket`'s entity at which META held `stamp`.
+    pub(super) fn place_of(&self, bucket: &BucketId, stamp: &Link) -> Option<usize> {
+        self.lineage(&bucket.entity).held.iter().rposition(|held| held.is_copied_by(stamp))
+    }
+
+    pub(super) fn judge_stamps(
+        &self,
+        scene: &Scene<'_, Stamp>,
+        exchange: &Exchange<Table>,
+        report: &mut Report,
+    ) {
+        for change in &exchange.changes {
+            let (Some(bucket), Some(after)) = (Record::bucket(&change.key), &change.after) else {
+                continue;
+            };
+            match &change.before {
+                None => self.judge_birth(scene.store, &bucket, after, report),
+                Some(before) => {
+                    self.judge_restamp(&bucket, &Link::of(before), &Link::of(after), report)
+                }
+            }
+        }
+        if exchange.reply.is_ok() {
+            for write in exchange.request.writes().iter().filter(|write| edits(write, CASCADE)) {
+                let Some(bucket) = Record::bucket(&write.key) else { continue };
+                mark_stale_stamp(scene.store, &bucket, consumption(write) > 0, report);
+            }
+        }
+    }
+
+    fn judge_birth(&self, table: &Table, bucket: &BucketId, item: &Item, report: &mut Report) {
+        let born = Link::of(item);
+        let exists = table.item(&bucket.entity.meta_key()).is_some();
+        let current = self.lineage(&bucket.entity).held.last().filter(|_| exists);
+        if !current.map_or(born == Link::default(), |held| held.is_copied_by(&born)) {
+            let truth = current.map_or("there was no META".into(), |held| {
+                format!("META had {}", link(&held.link))
+            });
+            let message = format!("{bucket} was created with {} when {truth}", link(&born));
+            report.violate(property::BORN_CURRENT, message).about(&bucket.entity);
+        }
+    }
+
+    fn judge_restamp(&self, bucket: &BucketId, old: &Link, new: &Link, report: &mut Report) {
+        let message = match (self.place_of(bucket, old), self.place_of(bucket, new)) {
+            _ if old == new => return,
+            (_, None) => {
+                format!("{bucket} went from {} to {}, which META never had", link(old), link(new))
+            }
+            (Some(from), Some(to)) if to < from => {
+                format!("{bucket} went back from {} to {}", link(old), link(new))
+            }
+            _ => return,
+        };
+        report.violate(property::NEVER_UNDONE, message).undoes(bucket).about(&bucket.entity);
+    }
+}
+
+/// Marks a stamp that has just been written from a predecessor's META or from an old policy.
+fn mark_stale_stamp(table: &Table, bucket: &BucketId, by_slow_pass: bool, report: &mut Report) {
+    let written = table.item(&bucket.key()).map(BucketStamp::of);
+    let Some((written, truth)) = written.zip(true_stamp(table, &bucket.entity, &bucket.resource))
+    else {
+        return;
+    };
+    if written.link.incarnation.is_some() && written.link.incarnation != truth.link.incarnation {
+        report.meet(if by_slow_pass {
+            situation::PREDECESSOR_COMMITTED
+        } else {
+            situation::FAN_OUT_CROSSED_RECREATE
+        });
+    } else if written.link == truth.link && written.cascade != truth.cascade {
+        report.meet(if by_slow_pass {
+            situation::SLOW_PASS_STAMPED_OLD_POLICY
+        } else {
+            situation::FAN_OUT_STAMPED_OLD_POLICY
+        });
+    }
+}

@@ -1,0 +1,74 @@
+//! `[settings]`, and the token arithmetic that follows from them.
+
+use std::time::Duration;
+
+use reparent_model::Term;
+use reparent_scenarios::{Error, Setting};
+
+use super::catalog::setting;
+use super::items::{Balance, TOKEN};
+
+/// The default capacity in tokens. The limits on scripts keep any run from using a tenth of a
+/// shard's share of it.
+pub(super) const PLENTY: i64 = 1_000_000_000_000_000;
+
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub(super) fan_out_concurrency: usize,
+    pub(super) fan_out_passes: u32,
+    pub(super) capacity: i64,
+    refill_every: Duration,
+    pub(super) rejection_cache_ttl: Duration,
+    pub(super) transaction_items: usize,
+}
+
+impl Settings {
+    pub(super) fn read(given: &[(Term, &Setting)]) -> Result<Self, Error> {
+        let mut settings = Settings {
+            fan_out_concurrency: 1,
+            fan_out_passes: 2,
+            capacity: PLENTY,
+            refill_every: Duration::from_secs(60),
+            rejection_cache_ttl: Duration::from_secs(1),
+            transaction_items: 100,
+        };
+        for (term, value) in given {
+            match *term {
+                setting::FAN_OUT_CONCURRENCY => {
+                    settings.fan_out_concurrency = value.number(1..=10_000)? as usize
+                }
+                setting::FAN_OUT_PASSES => settings.fan_out_passes = value.number(1..=10)? as u32,
+                setting::CAPACITY => settings.capacity = value.number(1..=1_000_000_000)? as i64,
+                setting::REJECTION_CACHE_TTL => settings.rejection_cache_ttl = value.duration()?,
+                setting::TRANSACTION_ITEMS => {
+                    settings.transaction_items = value.number(1..=100)? as usize
+                }
+                setting::REFILL_EVERY => {
+                    settings.refill_every = value.duration()?;
+                    if settings.refill_every < Duration::from_millis(1) {
+                        return Err(value.must_be("at least \"1ms\""));
+                    }
+                }
+                _ => unreachable!("every setting in the catalog is read"),
+            }
+        }
+        Ok(settings)
+    }
+
+    /// What a full shard holds, in thousandths of a token.
+    pub(super) fn share(&self, shards: u32) -> i64 {
+        (self.capacity * TOKEN / i64::from(shards)).max(TOKEN)
+    }
+
+    /// What a shard has earned since its last refill, in thousandths of a token.
+    pub(super) fn refill(&self, balance: &Balance, now: Duration) -> i64 {
+        let elapsed_ms = (now.as_millis() as i64 - balance.refilled_ms).max(0);
+        let period_ms = self.refill_every.as_millis() as i64 * i64::from(balance.shards);
+        (elapsed_ms * TOKEN / period_ms).min(self.share(balance.shards) - balance.tokens).max(0)
+    }
+
+    /// Whether a shard would lack a token even after a refill.
+    pub(super) fn is_short(&self, balance: &Balance, now: Duration) -> bool {
+        balance.tokens + self.refill(balance, now) < TOKEN
+    }
+}

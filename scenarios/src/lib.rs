@@ -1,0 +1,19 @@
+//! The scenario file format, and the scenarios bundled with `reparent`.
+//!
+//! This crate knows the shape of a file but no protocol. Names of operations, rules, faults and
+//! properties stay text here, each with its line, so that whoever resolves them can point at it.
+
+mod bundled;
+mod error;
+mod read;
+mod scenario;
+mod setting;
+mod write;
+
+pub use bundled::bundled;
+pub use error::{Error, nearest, same_name};
+pub use read::{FORMAT, MAX_FILE_BYTES};
+pub use scenario::{
+    Actor, Budget, Copies, Expectation, Located, Pin, Purpose, Scenario, Trace, Variant,
+};
+pub use setting::Setting;

@@ -1,0 +1,156 @@
+//! A scenario as its file states it.
+
+use crate::Setting;
+
+/// A value and the line it stands on. Line 0 means that it came from no file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Located<T> {
+    /// The value.
+    pub value: T,
+    /// Its line, counted from 1.
+    pub line: usize,
+}
+
+impl<T> Located<T> {
+    /// A value that came from no file.
+    pub fn nowhere(value: T) -> Self {
+        Located { value, line: 0 }
+    }
+}
+
+/// One scenario file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// The bundled name, or the path it was read from.
+    pub name: String,
+    /// What the race is, in a sentence.
+    pub title: Option<String>,
+    /// The protocol it runs.
+    pub protocol: Located<String>,
+    /// Which version of the protocol.
+    pub variant: Located<Variant>,
+    /// Rules to break.
+    pub without: Vec<Located<String>>,
+    /// Repairs or alternatives to turn on.
+    pub with: Vec<Located<String>>,
+    /// Situations that some run must meet.
+    pub reach: Vec<Located<String>>,
+    /// Operations that run first, alone and without faults.
+    pub setup: Vec<Located<String>>,
+    /// The processes.
+    pub actors: Vec<Actor>,
+    /// The faults that are on.
+    pub faults: Vec<(Located<String>, Budget)>,
+    /// The protocol's own settings.
+    pub settings: Vec<Setting>,
+    /// What is expected of the file's own variant.
+    pub expect: Vec<(Located<String>, Expectation)>,
+    /// What is expected when the hardened variant is asked for from outside.
+    pub expect_hardened: Vec<(Located<String>, Expectation)>,
+    /// Whether a bundled scenario is left out unless asked for.
+    pub slow: bool,
+    /// How the scenario counts in a summary.
+    pub purpose: Option<Purpose>,
+    /// Steps that every run begins with.
+    pub trace: Option<Trace>,
+}
+
+/// A version of a protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// As its design document has it.
+    AsWritten,
+    /// With every repair on.
+    Hardened,
+}
+
+impl Variant {
+    /// Both variants.
+    pub const ALL: [Variant; 2] = [Variant::AsWritten, Variant::Hardened];
+
+    /// The name used in files and flags.
+    pub fn name(self) -> &'static str {
+        match self {
+            Variant::AsWritten => "as-written",
+            Variant::Hardened => "hardened",
+        }
+    }
+}
+
+/// A process, or several alike, and the operations it runs in order.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Actor {
+    /// Its name.
+    pub name: Located<String>,
+    /// How many processes run the script.
+    pub copies: Located<Copies>,
+    /// Its operations.
+    pub script: Vec<Located<String>>,
+}
+
+/// How many processes run one script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copies {
+    /// This many.
+    Exactly(usize),
+    /// Any number.
+    Any,
+}
+
+/// How often a fault may strike in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Budget {
+    /// At most this often.
+    AtMost(u16),
+    /// Without limit.
+    Unlimited,
+}
+
+/// What a scenario expects of a property.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Expectation {
+    /// No run violates it.
+    Holds,
+    /// Some run violates it. If situations are named, only runs that have met one of them do.
+    Violated(Vec<Located<String>>),
+    /// It is not judged.
+    Ignored,
+}
+
+/// How a scenario counts in the summary of a check, and the words that stand for it there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// It shows the protocol withstanding this.
+    Against(String),
+    /// It reproduces a weakness that the design document admits.
+    Residual(String),
+    /// It reproduces a weakness that the design document does not list.
+    Flaw(String),
+}
+
+/// The pinned steps of a counterexample.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The property that the steps end up violating.
+    pub violates: Option<Located<String>>,
+    /// The steps, in order.
+    pub steps: Vec<Located<Pin>>,
+}
+
+/// One pinned step.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pin {
+    /// The process that takes it.
+    pub actor: String,
+    /// What it does, in the words of a trace.
+    pub step: String,
+    /// The fault that strikes it.
+    pub fault: Option<String>,
+    /// What comes of it, where the fault leaves a choice.
+    pub effect: Option<String>,
+}

@@ -1,0 +1,50 @@
+//! One entry of `[settings]`, which only its protocol can interpret.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use toml_edit::Item;
+
+use crate::{Error, Located};
+
+/// The longest duration that a scenario may name: a year.
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// A named value. Each accessor's error names the setting, its line and what it should be.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// The setting's name.
+    pub name: Located<String>,
+    pub(crate) item: Item,
+}
+
+impl Setting {
+    /// The error for a value that is not `wanted`.
+    pub fn must_be(&self, wanted: &str) -> Error {
+        Error::new(format!("`{}` must be {wanted}", self.name.value)).at(self.name.line)
+    }
+
+    /// The value as a whole number within `range`.
+    pub fn number(&self, range: RangeInclusive<u64>) -> Result<u64, Error> {
+        let number = self.item.as_integer().and_then(|n| u64::try_from(n).ok());
+        number.filter(|n| range.contains(n)).ok_or_else(|| {
+            self.must_be(&format!("a whole number from {} to {}", range.start(), range.end()))
+        })
+    }
+
+    /// The value as `true` or `false`.
+    pub fn flag(&self) -> Result<bool, Error> {
+        self.item.as_bool().ok_or_else(|| self.must_be("true or false"))
+    }
+
+    /// The value as a duration such as `"500ms"`.
+    pub fn duration(&self) -> Result<Duration, Error> {
+        let duration = self.item.as_str().and_then(Setting::parse_duration);
+        duration.ok_or_else(|| self.must_be("a duration such as \"500ms\" or \"2s\", up to a year"))
+    }
+
+    /// Reads a duration such as `2s`, of at most a year.
+    pub fn parse_duration(text: &str) -> Option<Duration> {
+        humantime::parse_duration(text.trim()).ok().filter(|duration| *duration <= MAX_DURATION)
+    }
+}
