@@ -1,1 +1,7 @@
-fn main() {}
+//! The `reparent` command.
+
+use reparent_protocols::Stamp;
+
+fn main() -> std::process::ExitCode {
+    reparent::Cli::new().protocol::<Stamp>().run()
+}

@@ -89,6 +89,11 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// Configures the protocol for a scenario, given every call that the scenario makes.
     fn new(settings: &[(Term, &Setting)], calls: &[Call<Self::Op>]) -> Result<Self, Error>;
 
+    /// What a reader of this scenario's verdicts must be told, such as a departure from the design.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The store before setup.
     fn store(&self, precision: Precision) -> Self::Store;
 

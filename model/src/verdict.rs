@@ -73,11 +73,24 @@ impl Coverage {
     pub fn new(effort: Effort, cut_short: Option<String>) -> Self {
         Coverage { effort, cut_short }
     }
+
+    /// Whether every run was covered.
+    pub fn is_exhaustive(&self) -> bool {
+        matches!(self.effort, Effort::States(_)) && self.cut_short.is_none()
+    }
+
+    /// An upper bound on the chance that two states had one 64-bit fingerprint, so that one of
+    /// them was not visited.
+    pub fn collision_chance(&self) -> f64 {
+        match self.effort {
+            Effort::States(states) => (states as f64).powi(2) / 2f64.powi(65),
+            Effort::Seeds { .. } => 0.0,
+        }
+    }
 }
 
 /// The work behind a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Effort {
     /// The checker visited this many states.
     States(u64),
@@ -142,6 +155,8 @@ pub struct ScenarioResult {
     pub ignored: Vec<Term>,
     /// The situations of `reach`, and whether a run met each.
     pub reach: Vec<(Term, bool)>,
+    /// See [`Protocol::notes`].
+    pub notes: Vec<String>,
 }
 
 /// A violation that a runner came upon.
@@ -186,7 +201,8 @@ impl ScenarioResult {
         let reach =
             plan.reach.iter().map(|situation| (*situation, met.contains(situation))).collect();
         let (scenario, catalog) = (plan.scenario.clone(), Catalog::of::<P>());
-        ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach }
+        let notes = plan.protocol.notes();
+ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach, notes }
     }
 
     /// The situations of `reach` that no run met.

@@ -1,1 +1,10 @@
-//! x
+//! Results in; text and JSON out.
+//!
+//! Nothing here knows a protocol: every name and sentence comes with the results. The crate is
+//! internal to `reparent`, whose output formats are the stable part.
+
+pub mod json;
+mod results;
+pub mod text;
+
+pub use results::{Catch, Entry, Mutant, Run, Skip};

@@ -131,6 +131,14 @@ pub enum Purpose {
     Flaw(String),
 }
 
+impl Purpose {
+    /// The words that stand for the scenario.
+    pub fn text(&self) -> &str {
+        let (Purpose::Against(text) | Purpose::Residual(text) | Purpose::Flaw(text)) = self;
+        text
+    }
+}
+
 /// The pinned steps of a counterexample.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

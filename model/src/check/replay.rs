@@ -28,7 +28,6 @@ pub struct Replay {
 
 /// What a replay amounts to.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Replayed {
     /// The pinned steps end in the recorded violation.
     AsRecorded,

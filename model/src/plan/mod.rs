@@ -146,6 +146,12 @@ impl<P: Protocol> Plan<P> {
         Ok(())
     }
 
+    /// The property of this name.
+    #[doc(hidden)]
+    pub fn property(&self, name: &str) -> Result<Term, Error> {
+        resolve("property", &Located::nowhere(name.into()), &self.properties)
+    }
+
     /// Each process, as its actor's index and its name in traces: `app`, or `app#2` for a copy.
     #[doc(hidden)]
     pub fn processes(&self) -> Vec<(usize, String)> {

@@ -1,0 +1,207 @@
+//! Results as JSON. Fields may be added; those that are here stay.
+
+use reparent_model::check::{Replay, Replayed};
+use reparent_model::story::{Step, Story};
+use reparent_model::verdict::{Effort, Expected, PropertyResult, Standing};
+use reparent_model::{Catalog, Term};
+use reparent_scenarios::{Budget, Located, Scenario};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{Entry, Mutant, Run};
+
+const VERSION: u32 = 1;
+
+fn document(body: impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Document<T> {
+        version: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    let document = Document { version: VERSION, body };
+    serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+}
+
+fn status(standing: Standing) -> &'static str {
+    match standing {
+        Standing::AsExpected => "as-expected",
+        Standing::Undecided => "undecided",
+        Standing::Unexpected => "unexpected",
+    }
+}
+
+fn names(terms: &[Term]) -> Vec<&'static str> {
+    terms.iter().map(|term| term.name).collect()
+}
+
+fn values(names: &[Located<String>]) -> Vec<&str> {
+    names.iter().map(|name| name.value.as_str()).collect()
+}
+
+fn line(step: &Step) -> String {
+    let fault = step.fault.map(|fault| format!(" [{}]", fault.name)).unwrap_or_default();
+    let effect = &step.narration.effect;
+    let colon = if effect.is_empty() { "" } else { ": " };
+    format!("{}: {}{colon}{effect}{fault}", step.actor, step.request)
+}
+
+fn trace(story: Option<&Story>) -> Vec<String> {
+    story.iter().flat_map(|story| &story.steps).map(line).collect()
+}
+
+fn message(story: Option<&Story>) -> Option<&str> {
+    Some(&story?.violation.as_ref()?.message)
+}
+
+/// The results of `check` or `simulate`.
+pub fn run(run: &Run) -> String {
+    let skipped = run.skipped.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why}));
+    document(json!({
+        "status": status(run.standing()),
+        "results": run.entries.iter().map(entry).collect::<Vec<_>>(),
+        "skipped": skipped.collect::<Vec<_>>(),
+    }))
+}
+
+fn entry(entry: &Entry) -> Value {
+    let result = &entry.result;
+    let faults = result.bounds.faults.iter().map(|(fault, budget)| match budget {
+        Budget::AtMost(count) => (fault.name.into(), json!(count)),
+        Budget::Unlimited => (fault.name.into(), json!(true)),
+    });
+    let reach = result.reach.iter().map(|(situation, met)| (situation.name.into(), json!(met)));
+    let properties = result.properties.iter().map(|result| property(entry, result));
+    let mut object = json!({
+        "scenario": result.scenario.name,
+        "protocol": result.catalog.name,
+        "title": result.scenario.title,
+        "variant": result.scenario.variant.value.name(),
+        "without": values(&result.scenario.without),
+        "with": values(&result.scenario.with),
+        "status": status(result.standing()),
+        "states": 0,
+        "cut_short": result.coverage.cut_short,
+        "bounds": {
+            "processes": result.bounds.processes,
+            "operations": result.bounds.operations,
+            "faults": faults.collect::<Map<_, _>>(),
+            "pinned_steps": result.bounds.pinned,
+        },
+        "reach": reach.collect::<Map<_, _>>(),
+        "ignored": names(&result.ignored),
+        "notes": result.notes,
+        "properties": properties.collect::<Vec<_>>(),
+    });
+    match result.coverage.effort {
+        Effort::States(states) => {
+            object["states"] = json!(states);
+            object["collision_chance"] = json!(result.coverage.collision_chance());
+        }
+        Effort::Seeds { first, count } => {
+            object["first_seed"] = json!(first);
+            object["seeds"] = json!(count);
+        }
+    }
+    object
+}
+
+fn property(entry: &Entry, result: &PropertyResult) -> Value {
+    let (expected, causes) = match &result.expected {
+        Expected::Holds => ("holds", Vec::new()),
+        Expected::Violated(causes) => ("violated", names(causes)),
+    };
+    json!({
+        "name": result.property.name,
+        "verdict": result.verdict.name(),
+        "expected": expected,
+        "expected_causes": causes,
+        "status": status(result.standing),
+        "note": result.note,
+        "message": message(result.story.as_ref()),
+        "seed": result.seed,
+        "trace": trace(result.story.as_ref()),
+        "trace_file": entry.saved.get(result.property.name),
+    })
+}
+
+/// The results of `mutate`.
+pub fn mutants(mutants: &[Mutant]) -> String {
+    let rule = |mutant: &Mutant| {
+        let best = mutant.catches.first();
+        json!({
+            "protocol": mutant.catalog.name,
+            "rule": mutant.rule.name,
+            "status": status(mutant.standing()),
+            "caught_by": mutant.catches.iter().map(|catch| catch.property.name).collect::<Vec<_>>(),
+            "steps": best.map(|catch| catch.story.steps.len()),
+            "scenario": best.map(|catch| &catch.scenario.name),
+            "message": message(best.map(|catch| &catch.story)),
+            "trace": trace(best.map(|catch| &catch.story)),
+            "trace_file": best.and_then(|catch| catch.saved.as_ref()),
+            "survives_because": mutant.declared_reason(),
+            "undecided": mutant.undecided.as_ref().filter(|_| best.is_none()),
+        })
+    };
+    document(json!({"rules": mutants.iter().map(rule).collect::<Vec<_>>()}))
+}
+
+fn step(step: &Step) -> Value {
+    json!({
+        "actor": step.actor,
+        "begins": step.begins,
+        "request": step.request,
+        "effect": step.narration.effect,
+        "fault": step.fault.map(|fault| fault.name),
+        "returns": step.returns,
+        "probe": step.probe,
+    })
+}
+
+/// The result of `replay`.
+pub fn replay(replay: &Replay) -> String {
+    let story = replay.story.as_ref();
+    let violation = story.and_then(|story| story.violation.as_ref());
+    let mut object = json!({
+        "scenario": replay.scenario.name,
+        "protocol": replay.scenario.protocol.value,
+        "status": status(replay.standing()),
+        "violates": violation.map(|violation| violation.property.name),
+        "message": message(story),
+        "steps": story.iter().flat_map(|story| &story.steps).map(step).collect::<Vec<_>>(),
+        "ending": story.map(|story| &story.ending),
+    });
+    match &replay.outcome {
+        Replayed::Misfit { pin, possible } => {
+            object["misfit"] = json!({
+                "line": pin.line,
+                "actor": pin.value.actor,
+                "request": pin.value.step,
+                "possible": possible.iter().map(step).collect::<Vec<_>>(),
+            });
+        }
+        Replayed::Inconclusive(why) => object["cut_short"] = json!(why),
+        _ => {}
+    }
+    document(object)
+}
+
+/// The result of `list`.
+pub fn list(catalogs: &[Catalog], scenarios: &[Scenario]) -> String {
+    let protocol = |catalog: &Catalog| {
+        let mut object = json!({"name": catalog.name, "title": catalog.title});
+        for (kind, terms) in catalog.sections() {
+            let terms = terms.iter().map(|term| json!({"name": term.name, "about": term.about}));
+            object[kind] = terms.collect();
+        }
+        object
+    };
+    let scenario = |scenario: &Scenario| {
+        let Scenario { name, protocol, title, slow, .. } = scenario;
+        json!({"name": name, "protocol": protocol.value, "title": title, "slow": slow})
+    };
+    document(json!({
+        "protocols": catalogs.iter().map(protocol).collect::<Vec<_>>(),
+        "scenarios": scenarios.iter().map(scenario).collect::<Vec<_>>(),
+    }))
+}

@@ -1,0 +1,138 @@
+//! What the commands hand over to be reported.
+
+use std::collections::BTreeMap;
+
+use reparent_model::story::Story;
+use reparent_model::verdict::{PropertyResult, ScenarioResult, Standing};
+use reparent_model::{Catalog, Term};
+use reparent_scenarios::Scenario;
+
+/// The results of `check` or `simulate`.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// One for each scenario that ran.
+    pub entries: Vec<Entry>,
+    /// The scenarios that did not.
+    pub skipped: Vec<Skip>,
+}
+
+/// The result of one scenario.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The result.
+    pub result: ScenarioResult,
+    /// For each property whose violation was saved, the file.
+    pub saved: BTreeMap<&'static str, String>,
+    /// The flags that changed the scenario, which a command must repeat to get the same result.
+    pub flags: Vec<String>,
+}
+
+/// A scenario that was left out.
+#[derive(Clone, Debug)]
+pub struct Skip {
+    /// Its name.
+    pub scenario: String,
+    /// The reason.
+    pub why: String,
+}
+
+impl Run {
+    /// The worst standing of any scenario.
+    pub fn standing(&self) -> Standing {
+        let standings = self.entries.iter().map(|entry| entry.result.standing());
+        standings.max().unwrap_or(Standing::AsExpected)
+    }
+}
+
+impl Entry {
+    /// The violated properties, each with the run that shows it.
+    pub fn violations(&self) -> impl Iterator<Item = (&PropertyResult, &Story)> {
+        self.result.properties.iter().filter_map(|result| Some((result, result.story.as_ref()?)))
+    }
+
+    /// The command that tells the whole of a violation.
+    pub(crate) fn replay_command(&self, violated: &PropertyResult) -> String {
+        let name = violated.property.name;
+        if let Some(file) = self.saved.get(name) {
+            return command(["replay", file]);
+        }
+        let (scenario, flags) = (&self.result.scenario.name, self.flags.iter().map(String::as_str));
+        let seed = violated.seed.map(|seed| seed.to_string());
+        match &seed {
+            Some(seed) => {
+                let again = ["simulate", scenario, "--seed", seed, "--seeds", "1", "--all-steps"];
+                command(again.into_iter().chain(flags))
+            }
+            None => command(["replay", scenario, "--property", name].into_iter().chain(flags)),
+        }
+    }
+}
+
+/// A command line that can be pasted into a shell.
+pub(crate) fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    format!("reparent {}", shell_words::join(arguments))
+}
+
+/// What came of breaking one rule.
+#[derive(Clone, Debug)]
+pub struct Mutant {
+    /// The rule's protocol.
+    pub catalog: Catalog,
+    /// The rule.
+    pub rule: Term,
+    /// The shortest violation of each property that caught it, shortest first.
+    pub catches: Vec<Catch>,
+    /// How many scenarios it was broken in.
+    pub tried: usize,
+    /// Why a scenario gave no verdict, if one did not.
+    pub undecided: Option<String>,
+}
+
+/// A property that holds in a scenario, and is violated there once a rule is broken.
+#[derive(Clone, Debug)]
+pub struct Catch {
+    /// The property.
+    pub property: Term,
+    /// The scenario, with the rule broken.
+    pub scenario: Scenario,
+    /// The shortest violation.
+    pub story: Story,
+    /// The verdicts on all the properties, with the rule broken.
+    pub verdicts: Vec<PropertyResult>,
+    /// The file that it was saved in, if it was.
+    pub saved: Option<String>,
+}
+
+impl Mutant {
+    /// Why no property needs the rule, if its protocol says so.
+    pub fn declared_reason(&self) -> Option<&'static str> {
+        let declared = self.catalog.survivors.iter().find(|(rule, _)| *rule == self.rule);
+        declared.map(|(_, reason)| *reason)
+    }
+
+    /// A rule should be caught, unless it is declared to survive: then it should not be.
+    pub fn standing(&self) -> Standing {
+        match (self.catches.is_empty(), self.declared_reason()) {
+            (false, None) => Standing::AsExpected,
+            (false, Some(_)) => Standing::Unexpected,
+            (true, _) if self.undecided.is_some() => Standing::Undecided,
+            (true, Some(_)) => Standing::AsExpected,
+            (true, None) => Standing::Unexpected,
+        }
+    }
+}
+
+impl Catch {
+    pub(crate) fn replay_command(&self, rule: Term) -> String {
+        let Some(file) = &self.saved else {
+            let Scenario { name, variant, .. } = &self.scenario;
+            let mut words = vec!["replay", name, "--without", rule.name];
+            words.extend(["--property", self.property.name]);
+            if variant.value != reparent_scenarios::Variant::AsWritten {
+                words.extend(["--variant", variant.value.name()]);
+            }
+            return command(words);
+        };
+        command(["replay", file])
+    }
+}

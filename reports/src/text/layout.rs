@@ -1,0 +1,89 @@
+//! Tables, paragraphs and lists.
+
+use reparent_model::verdict::Standing;
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
+use thousands::Separable;
+
+const WIDTH: usize = 100;
+
+/// Blocks of text with a blank line between them.
+#[derive(Default)]
+pub(super) struct Page(Vec<String>);
+
+impl Page {
+    pub(super) fn add(&mut self, block: impl Into<String>) {
+        let block = block.into();
+        if !block.is_empty() {
+            self.0.push(block);
+        }
+    }
+
+    /// The page, with any control character that a scenario brought in spelt out, so that a
+    /// terminal does not obey it.
+    pub(super) fn finish(self) -> String {
+        let mut text = String::new();
+        for c in (self.0.join("\n\n") + "\n").chars() {
+            if c.is_control() && c != '\n' { text.extend(c.escape_default()) } else { text.push(c) }
+        }
+        text
+    }
+}
+
+/// An indented table with no rules. The columns at `numeric` are aligned to the right.
+pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>, numeric: &[usize]) -> String {
+    let mut table = Builder::from_iter(rows).build();
+    table.with(Style::empty()).with(Padding::new(2, 0, 0, 0));
+    for column in numeric {
+        table.modify(Columns::one(*column), Alignment::right());
+    }
+    table.to_string().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn headings<const N: usize>(headings: [&str; N]) -> Vec<String> {
+    headings.map(String::from).to_vec()
+}
+
+fn wrapping(width: usize) -> textwrap::Options<'static> {
+    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false)
+}
+
+/// `text` wrapped, with `first` before its first line and as many spaces before the others.
+pub(super) fn paragraph(first: &str, text: &str) -> String {
+    let rest = " ".repeat(first.chars().count());
+    textwrap::fill(text, wrapping(WIDTH).initial_indent(first).subsequent_indent(&rest))
+}
+
+/// `text` wrapped for a table's cell.
+pub(super) fn cell(text: &str, width: usize) -> String {
+    textwrap::fill(text, wrapping(width))
+}
+
+/// `a, b and c`
+pub(super) fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// `1 process`, `2,000 processes`
+pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    let ending = match (count, noun.ends_with('s')) {
+        (1, _) => "",
+        (_, true) => "es",
+        (_, false) => "s",
+    };
+    format!("{} {noun}{ending}", count.separate_with_commas())
+}
+
+pub(super) fn mark(standing: Standing) -> &'static str {
+    match standing {
+        Standing::AsExpected => "✓",
+        Standing::Undecided => "?",
+        Standing::Unexpected => "✗",
+    }
+}

@@ -1,0 +1,81 @@
+//! A run as a table of steps.
+
+use reparent_model::story::{Step, Story};
+use reparent_scenarios::{Located, Scenario};
+
+use super::layout::{Page, cell, headings, listed, paragraph, table};
+
+const EFFECT_WIDTH: usize = 60;
+
+/// How much of a trace to show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// The steps that explain the violation.
+    KeySteps,
+    /// Every step, and where each operation begins and returns.
+    AllSteps,
+}
+
+/// The violation, the steps that lead to it, and the `command` that tells the rest.
+pub(super) fn violation(scenario: &Scenario, story: &Story, detail: Detail, command: &str) -> String {
+    let mut page = Page::default();
+    page.add(headline(scenario, story));
+    page.add(steps(story, detail));
+    let (shown, all) = (story.steps.iter().filter(|step| step.key).count(), story.steps.len());
+    page.add(match detail {
+        Detail::KeySteps if shown < all => {
+            format!("  {shown} of {all} steps shown. All of them: {command}")
+        }
+        _ => format!("  Again, step by step: {command}"),
+    });
+    page.finish().trim_end().to_owned()
+}
+
+/// What is violated, and what the scenario has changed in the design.
+pub(super) fn headline(scenario: &Scenario, story: &Story) -> String {
+    let mut lines = Vec::new();
+    if let Some(violation) = &story.violation {
+        lines.push(paragraph("✗ ", &format!("{}: {}", violation.property.name, violation.message)));
+    }
+    let named = |names: &[Located<String>]| listed(names.iter().map(|name| &name.value));
+    match scenario.without.len() {
+        0 => {}
+        1 => lines.push(format!("  rule broken: {}", named(&scenario.without))),
+        _ => lines.push(format!("  rules broken: {}", named(&scenario.without))),
+    }
+    if !scenario.with.is_empty() {
+        lines.push(format!("  with: {}", named(&scenario.with)));
+    }
+    lines.join("\n")
+}
+
+pub(super) fn effect(step: &Step) -> String {
+    let fault = step.fault.filter(|fault| fault.name != step.request);
+    let fault = fault.map(|fault| format!(" [{}]", fault.name)).unwrap_or_default();
+    cell(format!("{}{fault}", step.narration.effect).trim_start(), EFFECT_WIDTH)
+}
+
+pub(super) fn steps(story: &Story, detail: Detail) -> String {
+    if story.steps.is_empty() {
+        return "  The setup alone does this.".into();
+    }
+    let all = detail == Detail::AllSteps;
+    let shown: Vec<_> = story.steps.iter().enumerate().filter(|(_, step)| all || step.key).collect();
+    let number = |index: usize| shown.iter().position(|(at, _)| *at == index).map(|n| n + 1);
+    let mut rows = vec![headings(["#", "actor", "request", "effect", ""])];
+    for (position, (_, step)) in shown.iter().enumerate() {
+        let aside = |text| vec![String::new(), step.actor.clone(), text, String::new(), String::new()];
+        rows.extend(step.begins.iter().filter(|_| all).map(|op| aside(format!("▸ {op}"))));
+        let undoes = step.undoes.and_then(number).map(|undone| format!("← undoes step {undone}"));
+        rows.push(vec![
+            (position + 1).to_string(),
+            step.actor.clone(),
+            step.request.clone(),
+            effect(step),
+            undoes.unwrap_or_default(),
+        ]);
+        let returns = step.returns.iter().filter(|_| all);
+        rows.extend(returns.map(|outcome| aside(cell(&format!("◂ {outcome}"), 44))));
+    }
+    table(rows, &[0])
+}

@@ -1,0 +1,194 @@
+//! Commands and flags.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand, ValueEnum};
+use reparent_model::{Overrides, check};
+use reparent_reports::text::Detail;
+use reparent_scenarios::Variant;
+
+const EXIT_CODES: &str = "Exit codes: 0 every verdict is as expected; 1 one is not; \
+                          2 bad usage or input; 3 inconclusive.";
+
+/// Model-checks and simulates protocols that move a node to a new parent.
+#[derive(Debug, Parser)]
+#[command(name = "reparent", version, after_help = EXIT_CODES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// How to print the results
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
+    pub(crate) format: Format,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N", display_order = 100)]
+    pub(crate) threads: Option<NonZeroU16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Lists protocols with their operations, rules, properties and faults, and bundled scenarios
+    List {
+        /// The protocols to list [default: all]
+        #[arg(value_name = "PROTOCOL")]
+        protocols: Vec<String>,
+    },
+    /// Explores every run of each scenario
+    Check {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        limits: Limits,
+        #[command(flatten)]
+        traces: Traces,
+    },
+    /// Breaks each rule in turn, and shows which property catches it
+    Mutate {
+        #[command(flatten)]
+        selection: Selection,
+        /// Breaks only this rule
+        #[arg(long = "rule", value_name = "RULE", value_delimiter = ',')]
+        rules: Vec<String>,
+        #[command(flatten)]
+        limits: Limits,
+        #[command(flatten)]
+        traces: Traces,
+    },
+    /// Runs each scenario under a simulated clock and network, once for each seed
+    Simulate {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        seeds: Seeds,
+        #[command(flatten)]
+        traces: Traces,
+    },
+    /// Tells a trace step by step; or a scenario's shortest violation, or a run that meets its `reach`
+    Replay {
+        /// A trace or scenario file, or a bundled name
+        what: String,
+        /// Tells a violation of this property
+        #[arg(long, value_name = "NAME")]
+        property: Option<String>,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        limits: Limits,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Selection {
+    /// Files, folders, bundled names or protocols [default: all bundled scenarios]
+    pub(crate) what: Vec<String>,
+    /// Also runs the bundled scenarios that are marked slow
+    #[arg(long)]
+    pub(crate) slow: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Changes {
+    /// Breaks a rule, keeping the expectations
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    without: Vec<String>,
+    /// Turns on a repair or an alternative, keeping the expectations
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    with: Vec<String>,
+    /// Runs this variant in place of each scenario's own
+    #[arg(long, value_parser = variants())]
+    variant: Option<Variant>,
+}
+
+fn variants() -> impl TypedValueParser<Value = Variant> {
+    PossibleValuesParser::new(Variant::ALL.map(Variant::name))
+        .try_map(|name| Variant::ALL.into_iter().find(|v| v.name() == name).ok_or("no such variant"))
+}
+
+impl Changes {
+    pub(crate) fn overrides(&self) -> Overrides {
+        let mut overrides = Overrides::default();
+        overrides.variant = self.variant;
+        overrides.without.clone_from(&self.without);
+        overrides.with.clone_from(&self.with);
+        overrides
+    }
+
+    /// The flags as they would be typed again.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let variant = self.variant.map(|variant| ["--variant", variant.name()]);
+        let without = self.without.iter().map(|rule| ["--without", rule]);
+        let with = self.with.iter().map(|name| ["--with", name]);
+        variant.into_iter().chain(without).chain(with).flatten().map(String::from).collect()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Limits {
+    /// Stops each scenario's search as inconclusive after this long, such as 90s or 5m
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Stops each scenario's search as inconclusive after this many states
+    #[arg(long, value_name = "N", default_value_t = check::Options::default().max_states)]
+    max_states: u64,
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+    humantime::parse_duration(&format!("{text}{unit}"))
+}
+
+impl Limits {
+    pub(crate) fn options(&self) -> check::Options {
+        let mut options = check::Options::default();
+        (options.timeout, options.max_states) = (self.timeout, self.max_states);
+        options
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Seeds {
+    /// The first seed
+    #[arg(long, value_name = "S", default_value_t = reparent_sim::Options::default().seed)]
+    seed: u64,
+    /// How many consecutive seeds to run
+    #[arg(long, value_name = "N", default_value_t = reparent_sim::Options::default().seeds)]
+    seeds: u64,
+}
+
+impl Seeds {
+    pub(crate) fn options(&self) -> reparent_sim::Options {
+        let mut options = reparent_sim::Options::default();
+        (options.seed, options.seeds) = (self.seed, self.seeds);
+        options
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Traces {
+    /// Saves every violation in this folder [default: only unexpected ones, in `traces`]
+    #[arg(long = "traces", value_name = "DIR")]
+    pub(crate) folder: Option<PathBuf>,
+    /// Prints every step of a violation, not only those that explain it
+    #[arg(long)]
+    all_steps: bool,
+}
+
+impl Traces {
+    pub(crate) fn detail(&self) -> Detail {
+        if self.all_steps { Detail::AllSteps } else { Detail::KeySteps }
+    }
+}

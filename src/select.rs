@@ -1,0 +1,153 @@
+//! From the words on a command line to scenarios that are ready to run.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use reparent_model::{Catalog, Overrides, Term};
+use reparent_reports::Skip;
+use reparent_scenarios::{Error, Scenario, nearest, same_name};
+use walkdir::WalkDir;
+
+use crate::Errors;
+use crate::args::Selection;
+use crate::registry::{Job, Registry};
+
+/// The scenarios that were asked for.
+#[derive(Default)]
+pub(crate) struct Selected {
+    pub(crate) scenarios: Vec<Scenario>,
+    pub(crate) skipped: Vec<Skip>,
+    errors: Vec<Error>,
+}
+
+impl Selected {
+    pub(crate) fn new(registry: &Registry, Selection { what, slow }: &Selection) -> Result<Self, Error> {
+        let (bundled, mut selected) = (registry.bundled()?, Selected::default());
+        if what.is_empty() {
+            selected.add_bundled(bundled.iter(), *slow);
+        }
+        for word in what {
+            let path = Path::new(word);
+            // A folder may well be named after a protocol. `./stamp` means the folder.
+            if let Ok(protocol) = registry.named(word) {
+                let own = bundled.iter().filter(|s| s.protocol.value == protocol.catalog.name);
+                selected.add_bundled(own, *slow);
+            } else if path.is_dir() {
+                selected.add_folder(path);
+            } else if path.exists() {
+                selected.add(Scenario::read(path));
+            } else {
+                selected.add(find_bundled(registry, &bundled, word));
+            }
+        }
+        let mut seen = HashSet::new();
+        selected.scenarios.retain(|scenario| seen.insert(scenario.name.clone()));
+        selected.skipped.retain(|skip| seen.insert(skip.scenario.clone()));
+        Ok(selected)
+    }
+
+    fn add(&mut self, scenario: Result<Scenario, Error>) {
+        match scenario {
+            Ok(scenario) => self.scenarios.push(scenario),
+            Err(error) => self.errors.push(error),
+        }
+    }
+
+    fn skip(&mut self, scenario: &Scenario, why: String) {
+        self.skipped.push(Skip { scenario: scenario.name.clone(), why });
+    }
+
+    fn add_bundled<'a>(&mut self, scenarios: impl Iterator<Item = &'a Scenario>, slow: bool) {
+        for scenario in scenarios {
+            if scenario.slow && !slow {
+                self.skip(scenario, "slow; add --slow".into());
+            } else {
+                self.scenarios.push(scenario.clone());
+            }
+        }
+    }
+
+    /// Adds every `.toml` file below `folder`, hidden ones aside.
+    fn add_folder(&mut self, folder: &Path) {
+        let before = self.scenarios.len() + self.errors.len();
+        let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name())) {
+            match entry {
+                Ok(entry) => {
+                    let is_toml = entry.path().extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"));
+                    if is_toml && entry.file_type().is_file() {
+                        self.add(Scenario::read(entry.path()));
+                    }
+                }
+                Err(error) => self.errors.push(Error::new(error.to_string())),
+            }
+        }
+        if self.scenarios.len() + self.errors.len() == before {
+            self.errors.push(Error::new("no .toml file is in this folder").within(&folder.to_string_lossy()));
+        }
+    }
+
+    /// Resolves each scenario that `overrides` apply to, and leaves only those in `scenarios`.
+    /// Nothing runs unless all the input is good.
+    pub(crate) fn plan(&mut self, registry: &Registry, overrides: &Overrides) -> Result<Vec<Box<dyn Job>>, Errors> {
+        let catalogs: Vec<_> = registry.catalogs().collect();
+        refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
+        refuse_unknown("repair or alternative", &overrides.with, &catalogs, Catalog::optional)?;
+        let mut jobs = Vec::new();
+        for scenario in std::mem::take(&mut self.scenarios) {
+            let planned = registry.of(&scenario).and_then(|protocol| {
+                match overrides.skips(&scenario, &protocol.catalog) {
+                    Some(why) => (protocol.plan)(&scenario, &Overrides::default()).map(|_| Err(why)),
+                    None => (protocol.plan)(&scenario, overrides).map(Ok),
+                }
+            });
+            match planned {
+                Ok(Ok(job)) => {
+                    jobs.push(job);
+                    self.scenarios.push(scenario);
+                }
+                Ok(Err(why)) => self.skip(&scenario, why),
+                Err(error) => self.errors.push(error),
+            }
+        }
+        if self.errors.is_empty() && jobs.is_empty() {
+            let why = self.skipped.last().map(|skip| format!(": {} is skipped ({})", skip.scenario, skip.why));
+            self.errors.push(Error::new(format!("there is nothing to run{}", why.unwrap_or_default())));
+        }
+        if self.errors.is_empty() { Ok(jobs) } else { Err(Errors(std::mem::take(&mut self.errors))) }
+    }
+}
+
+/// Refuses a name that none of `catalogs` has among its `terms`.
+pub(crate) fn refuse_unknown(
+    kind: &str,
+    names: &[String],
+    catalogs: &[&Catalog],
+    terms: fn(&Catalog) -> Vec<Term>,
+) -> Result<(), Error> {
+    let valid: Vec<_> = catalogs.iter().flat_map(|catalog| terms(catalog)).map(|term| term.name).collect();
+    let unknown = names.iter().find(|name| !valid.iter().any(|valid| same_name(valid, name)));
+    unknown.map_or(Ok(()), |name| Err(Error::unknown(kind, name, valid)))
+}
+
+/// The bundled scenario of this name. The protocol may be left out if only one has the name.
+fn find_bundled(registry: &Registry, bundled: &[Scenario], name: &str) -> Result<Scenario, Error> {
+    let is_meant = |scenario: &&Scenario| {
+        let stem = scenario.name.split_once('/').map_or("", |(_, stem)| stem);
+        same_name(&scenario.name, name) || same_name(stem, name)
+    };
+    let names = bundled.iter().map(|scenario| scenario.name.as_str());
+    match bundled.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+        [scenario] => Ok(scenario.clone()),
+        [first, second, ..] => {
+            Err(Error::new(format!("`{name}` could be `{}` or `{}`", first.name, second.name)))
+        }
+        [] if name.to_lowercase().ends_with(".toml") => Err(Error::new("no such file").within(name)),
+        [] => {
+            let near = nearest(name, names.chain(registry.catalogs().map(|catalog| catalog.name)));
+            let near = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
+            Err(Error::new(format!("`{name}` is no file, folder, bundled scenario or protocol{near}")))
+        }
+    }
+}

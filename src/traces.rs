@@ -1,0 +1,58 @@
+//! Saving violations as scenario files.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use reparent_model::story::Story;
+use reparent_model::verdict::{PropertyResult, Standing};
+use reparent_scenarios::{Error, Scenario};
+
+use crate::args;
+use crate::output::write_file;
+
+const DEFAULT_FOLDER: &str = "traces";
+
+/// A folder of traces. It never replaces a file with different contents: a trace that is there
+/// may be the only record of a failure, or a test that someone has edited.
+pub(crate) struct Archive {
+    folder: PathBuf,
+    keeps_expected: bool,
+    taken: HashSet<PathBuf>,
+}
+
+impl Archive {
+    pub(crate) fn new(traces: &args::Traces) -> Self {
+        let folder = traces.folder.clone().unwrap_or(DEFAULT_FOLDER.into());
+        Archive { folder, keeps_expected: traces.folder.is_some(), taken: HashSet::new() }
+    }
+
+    pub(crate) fn keeps(&self, standing: Standing) -> bool {
+        self.keeps_expected || standing == Standing::Unexpected
+    }
+
+    /// Saves `story`, and returns the file's path. The file is named after the scenario if that
+    /// name is free, then after the property too, and then numbered.
+    pub(crate) fn save(&mut self, scenario: &Scenario, story: &Story, verdicts: &[PropertyResult]) -> Result<String, Error> {
+        let violation = story.violation.as_ref().expect("only violations are saved");
+        let text = format!(
+            "# {}: {}\n# `reparent replay` tells these steps; `reparent check` explores on from them.\n{}",
+            violation.property.name,
+            violation.message.replace(char::is_control, " "),
+            story.pinned(scenario, verdicts).to_toml(),
+        );
+        let stem = Path::new(&scenario.name).file_stem().unwrap_or_default().to_string_lossy();
+        let longer = format!("{stem}.{}", violation.property.name);
+        let numbered = (2..).map(|number| format!("{longer}.{number}"));
+        let names = [stem.to_string(), longer.clone()].into_iter().chain(numbered);
+        let mut paths = names.map(|name| self.folder.join(name + ".toml"));
+        let is_free = |path: &PathBuf| {
+            let is_same = || std::fs::read(path).is_ok_and(|there| there == text.as_bytes());
+            !self.taken.contains(path) && (!path.exists() || is_same())
+        };
+        let path = paths.find(is_free).expect("the numbers do not run out");
+        write_file(&path, &text)?;
+        let shown = path.to_string_lossy().into_owned();
+        self.taken.insert(path);
+        Ok(shown)
+    }
+}
