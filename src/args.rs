@@ -113,8 +113,9 @@ pub(crate) struct Changes {
 }
 
 fn variants() -> impl TypedValueParser<Value = Variant> {
-    PossibleValuesParser::new(Variant::ALL.map(Variant::name))
-        .try_map(|name| Variant::ALL.into_iter().find(|v| v.name() == name).ok_or("no such variant"))
+    PossibleValuesParser::new(Variant::ALL.map(Variant::name)).try_map(|name| {
+        Variant::ALL.into_iter().find(|v| v.name() == name).ok_or("no such variant")
+    })
 }
 
 impl Changes {

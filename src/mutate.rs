@@ -24,7 +24,8 @@ pub(crate) fn mutate(
     only: &[String],
     options: &Options,
 ) -> Result<Vec<Mutant>, Error> {
-    let runs = |catalog: &Catalog, scenario: &Scenario| same_name(&scenario.protocol.value, catalog.name);
+    let runs =
+        |catalog: &Catalog, scenario: &Scenario| same_name(&scenario.protocol.value, catalog.name);
     let catalogs = registry.catalogs().filter(|catalog| scenarios.iter().any(|s| runs(catalog, s)));
     let catalogs: Vec<_> = catalogs.collect();
     refuse_unknown("rule", only, &catalogs, Catalog::breakable)?;
@@ -36,9 +37,13 @@ pub(crate) fn mutate(
             continue;
         }
         let lab = Lab { protocol: registry.named(catalog.name)?, options };
-        let baselines = lab.baselines(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
+        let baselines =
+            lab.baselines(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
         let bar = progress(rules.len(), "rules");
-        let broken = rules.par_iter().with_max_len(1).map(|rule| lab.break_rule(*rule, &baselines).inspect(|_| bar.inc(1)));
+        let broken = rules
+            .par_iter()
+            .with_max_len(1)
+            .map(|rule| lab.break_rule(*rule, &baselines).inspect(|_| bar.inc(1)));
         mutants.extend(broken.collect::<Result<Vec<_>, _>>()?);
     }
     if mutants.is_empty() { Err(Error::new("there is no rule to break")) } else { Ok(mutants) }
@@ -59,9 +64,14 @@ impl Lab<'_> {
     }
 
     /// Each variant of each scenario that leaves the design as it is, smallest first.
-    fn baselines<'a>(&self, scenarios: impl Iterator<Item = &'a Scenario>) -> Result<Vec<ScenarioResult>, Error> {
+    fn baselines<'a>(
+        &self,
+        scenarios: impl Iterator<Item = &'a Scenario>,
+    ) -> Result<Vec<ScenarioResult>, Error> {
         let mut trials = Vec::new();
-        for scenario in scenarios.filter(|s| s.without.is_empty() && s.with.is_empty() && s.trace.is_none()) {
+        for scenario in
+            scenarios.filter(|s| s.without.is_empty() && s.with.is_empty() && s.trace.is_none())
+        {
             for variant in [scenario.variant.value, Variant::Hardened] {
                 let mut overrides = Overrides::default();
                 overrides.variant = Some(variant);
@@ -78,8 +88,11 @@ impl Lab<'_> {
             )));
         }
         let bar = progress(trials.len(), "scenarios");
-        let check = |(scenario, overrides): &(&Scenario, _)| self.check(scenario, overrides).inspect(|_| bar.inc(1));
-        let mut baselines = trials.par_iter().with_max_len(1).map(check).collect::<Result<Vec<_>, _>>()?;
+        let check = |(scenario, overrides): &(&Scenario, _)| {
+            self.check(scenario, overrides).inspect(|_| bar.inc(1))
+        };
+        let mut baselines =
+            trials.par_iter().with_max_len(1).map(check).collect::<Result<Vec<_>, _>>()?;
         baselines.sort_by_key(states);
         Ok(baselines)
     }
@@ -93,7 +106,9 @@ impl Lab<'_> {
             if states(baseline) > SMALL && !mutant.catches.is_empty() {
                 break;
             }
-            if catalog.repairs.contains(&rule) && baseline.scenario.variant.value != Variant::Hardened {
+            if catalog.repairs.contains(&rule)
+                && baseline.scenario.variant.value != Variant::Hardened
+            {
                 continue;
             }
             // The setup may need the rule. That shows a use for it, but no property's.
@@ -116,7 +131,10 @@ impl Lab<'_> {
 }
 
 /// A scenario's own assertions on results do not count: they would catch any change at all.
-fn catches<'a>(baseline: &'a ScenarioResult, broken: &'a ScenarioResult) -> impl Iterator<Item = Catch> {
+fn catches<'a>(
+    baseline: &'a ScenarioResult,
+    broken: &'a ScenarioResult,
+) -> impl Iterator<Item = Catch> {
     broken.catalog.properties.iter().filter_map(move |property| {
         baseline.property(property.name).filter(|before| before.verdict == Verdict::Holds)?;
         Some(Catch {

@@ -38,5 +38,7 @@ pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
         file.write_all(text.as_bytes())?;
         file.commit()
     };
-    write().map_err(|error| Error::new(format!("cannot write: {error}")).within(&path.to_string_lossy()))
+    write().map_err(|error| {
+        Error::new(format!("cannot write: {error}")).within(&path.to_string_lossy())
+    })
 }

@@ -43,7 +43,8 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub(crate) fn add<P: Protocol>(&mut self) {
-        let plan: Planner = |scenario, overrides| Ok(Box::new(Arc::new(Plan::<P>::new(scenario, overrides)?)));
+        let plan: Planner =
+            |scenario, overrides| Ok(Box::new(Arc::new(Plan::<P>::new(scenario, overrides)?)));
         self.protocols.push(Registered { catalog: Catalog::of::<P>(), plan });
     }
 
@@ -53,7 +54,9 @@ impl Registry {
 
     pub(crate) fn named(&self, name: &str) -> Result<&Registered, Error> {
         let found = self.protocols.iter().find(|protocol| same_name(protocol.catalog.name, name));
-        found.ok_or_else(|| Error::unknown("protocol", name, self.catalogs().map(|catalog| catalog.name)))
+        found.ok_or_else(|| {
+            Error::unknown("protocol", name, self.catalogs().map(|catalog| catalog.name))
+        })
     }
 
     pub(crate) fn of(&self, scenario: &Scenario) -> Result<&Registered, Error> {

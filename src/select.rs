@@ -21,7 +21,10 @@ pub(crate) struct Selected {
 }
 
 impl Selected {
-    pub(crate) fn new(registry: &Registry, Selection { what, slow }: &Selection) -> Result<Self, Error> {
+    pub(crate) fn new(
+        registry: &Registry,
+        Selection { what, slow }: &Selection,
+    ) -> Result<Self, Error> {
         let (bundled, mut selected) = (registry.bundled()?, Selected::default());
         if what.is_empty() {
             selected.add_bundled(bundled.iter(), *slow);
@@ -72,10 +75,12 @@ impl Selected {
         let before = self.scenarios.len() + self.errors.len();
         let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
         let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
-        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name())) {
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()))
+        {
             match entry {
                 Ok(entry) => {
-                    let is_toml = entry.path().extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"));
+                    let is_toml =
+                        entry.path().extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"));
                     if is_toml && entry.file_type().is_file() {
                         self.add(Scenario::read(entry.path()));
                     }
@@ -84,13 +89,19 @@ impl Selected {
             }
         }
         if self.scenarios.len() + self.errors.len() == before {
-            self.errors.push(Error::new("no .toml file is in this folder").within(&folder.to_string_lossy()));
+            self.errors.push(
+                Error::new("no .toml file is in this folder").within(&folder.to_string_lossy()),
+            );
         }
     }
 
     /// Resolves each scenario that `overrides` apply to, and leaves only those in `scenarios`.
     /// Nothing runs unless all the input is good.
-    pub(crate) fn plan(&mut self, registry: &Registry, overrides: &Overrides) -> Result<Vec<Box<dyn Job>>, Errors> {
+    pub(crate) fn plan(
+        &mut self,
+        registry: &Registry,
+        overrides: &Overrides,
+    ) -> Result<Vec<Box<dyn Job>>, Errors> {
         let catalogs: Vec<_> = registry.catalogs().collect();
         refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
         refuse_unknown("repair or alternative", &overrides.with, &catalogs, Catalog::optional)?;
@@ -98,7 +109,9 @@ impl Selected {
         for scenario in std::mem::take(&mut self.scenarios) {
             let planned = registry.of(&scenario).and_then(|protocol| {
                 match overrides.skips(&scenario, &protocol.catalog) {
-                    Some(why) => (protocol.plan)(&scenario, &Overrides::default()).map(|_| Err(why)),
+                    Some(why) => {
+                        (protocol.plan)(&scenario, &Overrides::default()).map(|_| Err(why))
+                    }
                     None => (protocol.plan)(&scenario, overrides).map(Ok),
                 }
             });
@@ -112,10 +125,18 @@ impl Selected {
             }
         }
         if self.errors.is_empty() && jobs.is_empty() {
-            let why = self.skipped.last().map(|skip| format!(": {} is skipped ({})", skip.scenario, skip.why));
-            self.errors.push(Error::new(format!("there is nothing to run{}", why.unwrap_or_default())));
+            let why = self
+                .skipped
+                .last()
+                .map(|skip| format!(": {} is skipped ({})", skip.scenario, skip.why));
+            self.errors
+                .push(Error::new(format!("there is nothing to run{}", why.unwrap_or_default())));
         }
-        if self.errors.is_empty() { Ok(jobs) } else { Err(Errors(std::mem::take(&mut self.errors))) }
+        if self.errors.is_empty() {
+            Ok(jobs)
+        } else {
+            Err(Errors(std::mem::take(&mut self.errors)))
+        }
     }
 }
 
@@ -126,7 +147,8 @@ pub(crate) fn refuse_unknown(
     catalogs: &[&Catalog],
     terms: fn(&Catalog) -> Vec<Term>,
 ) -> Result<(), Error> {
-    let valid: Vec<_> = catalogs.iter().flat_map(|catalog| terms(catalog)).map(|term| term.name).collect();
+    let valid: Vec<_> =
+        catalogs.iter().flat_map(|catalog| terms(catalog)).map(|term| term.name).collect();
     let unknown = names.iter().find(|name| !valid.iter().any(|valid| same_name(valid, name)));
     unknown.map_or(Ok(()), |name| Err(Error::unknown(kind, name, valid)))
 }
@@ -143,11 +165,15 @@ fn find_bundled(registry: &Registry, bundled: &[Scenario], name: &str) -> Result
         [first, second, ..] => {
             Err(Error::new(format!("`{name}` could be `{}` or `{}`", first.name, second.name)))
         }
-        [] if name.to_lowercase().ends_with(".toml") => Err(Error::new("no such file").within(name)),
+        [] if name.to_lowercase().ends_with(".toml") => {
+            Err(Error::new("no such file").within(name))
+        }
         [] => {
             let near = nearest(name, names.chain(registry.catalogs().map(|catalog| catalog.name)));
             let near = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
-            Err(Error::new(format!("`{name}` is no file, folder, bundled scenario or protocol{near}")))
+            Err(Error::new(format!(
+                "`{name}` is no file, folder, bundled scenario or protocol{near}"
+            )))
         }
     }
 }

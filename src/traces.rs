@@ -32,7 +32,12 @@ impl Archive {
 
     /// Saves `story`, and returns the file's path. The file is named after the scenario if that
     /// name is free, then after the property too, and then numbered.
-    pub(crate) fn save(&mut self, scenario: &Scenario, story: &Story, verdicts: &[PropertyResult]) -> Result<String, Error> {
+    pub(crate) fn save(
+        &mut self,
+        scenario: &Scenario,
+        story: &Story,
+        verdicts: &[PropertyResult],
+    ) -> Result<String, Error> {
         let violation = story.violation.as_ref().expect("only violations are saved");
         let text = format!(
             "# {}: {}\n# `reparent replay` tells these steps; `reparent check` explores on from them.\n{}",

@@ -113,7 +113,17 @@ impl Catalog {
 
     /// Each list of terms, under the name of its kind.
     pub fn sections(&self) -> [(&'static str, &'static [Term]); 9] {
-        [("operations", self.operations), ("results", self.results), ("properties", self.properties), ("rules", self.rules), ("repairs", self.repairs), ("alternatives", self.alternatives), ("faults", self.faults), ("situations", self.situations), ("settings", self.settings)]
+        [
+            ("operations", self.operations),
+            ("results", self.results),
+            ("properties", self.properties),
+            ("rules", self.rules),
+            ("repairs", self.repairs),
+            ("alternatives", self.alternatives),
+            ("faults", self.faults),
+            ("situations", self.situations),
+            ("settings", self.settings),
+        ]
     }
 
     /// What `without` may name.

@@ -202,7 +202,7 @@ impl ScenarioResult {
             plan.reach.iter().map(|situation| (*situation, met.contains(situation))).collect();
         let (scenario, catalog) = (plan.scenario.clone(), Catalog::of::<P>());
         let notes = plan.protocol.notes();
-ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach, notes }
+        ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach, notes }
     }
 
     /// The situations of `reach` that no run met.

@@ -56,7 +56,8 @@ fn message(story: Option<&Story>) -> Option<&str> {
 
 /// The results of `check` or `simulate`.
 pub fn run(run: &Run) -> String {
-    let skipped = run.skipped.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why}));
+    let skipped =
+        run.skipped.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why}));
     document(json!({
         "status": status(run.standing()),
         "results": run.entries.iter().map(entry).collect::<Vec<_>>(),

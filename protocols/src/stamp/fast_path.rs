@@ -187,7 +187,10 @@ impl Client<'_> {
                 match self.cx.summarise(async || self.parent_only_pass(&parent.bucket).await).await
                 {
                     Ok(true) => {
-                        return Ok(Fast::Admitted(Admission { child, parent: Some(parent.bucket) }));
+                        return Ok(Fast::Admitted(Admission {
+                            child,
+                            parent: Some(parent.bucket),
+                        }));
                     }
                     not_admitted => not_admitted.map(|_| None),
                 }

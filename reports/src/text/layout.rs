@@ -46,7 +46,9 @@ pub(super) fn headings<const N: usize>(headings: [&str; N]) -> Vec<String> {
 }
 
 fn wrapping(width: usize) -> textwrap::Options<'static> {
-    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false)
+    textwrap::Options::new(width)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false)
 }
 
 /// `text` wrapped, with `first` before its first line and as many spaces before the others.

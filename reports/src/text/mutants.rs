@@ -9,7 +9,9 @@ use crate::Mutant;
 /// The shortest trace of each caught rule, and then a table of all the rules.
 pub fn mutants(mutants: &[Mutant], detail: Detail) -> String {
     let mut page = Page::default();
-    for (mutant, catch) in mutants.iter().filter_map(|mutant| Some((mutant, mutant.catches.first()?))) {
+    for (mutant, catch) in
+        mutants.iter().filter_map(|mutant| Some((mutant, mutant.catches.first()?)))
+    {
         let command = catch.replay_command(mutant.rule);
         page.add(story::violation(&catch.scenario, &catch.story, detail, &command));
     }

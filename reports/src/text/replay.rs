@@ -51,12 +51,16 @@ fn conclusion(replay: &Replay) -> String {
             let which = match story.map(|story| (story.violation.is_some(), story.shortest)) {
                 Some((true, true)) => "This is a shortest violation.",
                 Some((true, false)) => "There may be a shorter violation than this.",
-                _ => "With no violation to tell, this is a shortest run that meets the scenario's `reach`.",
+                _ => {
+                    "With no violation to tell, this is a shortest run that meets the scenario's `reach`."
+                }
             };
             let verdicts = match standing {
                 Standing::AsExpected => "Every verdict of the scenario is as expected.",
                 Standing::Undecided => "The check of the scenario is inconclusive.",
-                Standing::Unexpected => "A verdict of the scenario is not as expected; see `check`.",
+                Standing::Unexpected => {
+                    "A verdict of the scenario is not as expected; see `check`."
+                }
             };
             format!("{which} {verdicts}")
         }

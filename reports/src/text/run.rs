@@ -65,7 +65,11 @@ fn verdicts(result: &ScenarioResult) -> String {
     let parts = [
         named("violated", &|p| p.verdict == Verdict::Violated),
         named("known flaw not reached", &missed),
-        result.properties.iter().any(|p| p.verdict == Verdict::Inconclusive).then(|| "inconclusive".into()),
+        result
+            .properties
+            .iter()
+            .any(|p| p.verdict == Verdict::Inconclusive)
+            .then(|| "inconclusive".into()),
         (!ignored.is_empty()).then(|| format!("ignored: {}", ignored.join(", "))),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
@@ -97,10 +101,16 @@ fn in_full(page: &mut Page, entry: &Entry, detail: Detail) {
         .map(|property| vec![format!("  {}", property.name), "ignored".into(), String::new()]);
     page.add(table(judged.chain(ignored), &[]));
     page.add(reach(result));
-    let surprises_only = entry.violations().any(|(found, _)| found.standing == Standing::Unexpected);
+    let surprises_only =
+        entry.violations().any(|(found, _)| found.standing == Standing::Unexpected);
     for (found, story) in entry.violations() {
         if !surprises_only || found.standing == Standing::Unexpected {
-            page.add(story::violation(&result.scenario, story, detail, &entry.replay_command(found)));
+            page.add(story::violation(
+                &result.scenario,
+                story,
+                detail,
+                &entry.replay_command(found),
+            ));
         }
     }
 }
@@ -121,7 +131,9 @@ fn coverage(result: &ScenarioResult) -> String {
         pinned.unwrap_or_default(),
     );
     let work = match (result.coverage.effort, &result.coverage.cut_short) {
-        (Effort::States(states), None) => format!("Every run checked, in {}.", counted(states, "state")),
+        (Effort::States(states), None) => {
+            format!("Every run checked, in {}.", counted(states, "state"))
+        }
         (Effort::States(states), Some(why)) => {
             format!("Inconclusive after {}: {why}.", counted(states, "state"))
         }
@@ -134,7 +146,8 @@ fn coverage(result: &ScenarioResult) -> String {
 }
 
 fn reach(result: &ScenarioResult) -> String {
-    let met = listed(result.reach.iter().filter(|(_, met)| *met).map(|(situation, _)| situation.name));
+    let met =
+        listed(result.reach.iter().filter(|(_, met)| *met).map(|(situation, _)| situation.name));
     let unmet = listed(result.unreached().map(|situation| situation.name));
     let mut lines = Vec::new();
     if !met.is_empty() {
@@ -160,7 +173,8 @@ fn sample(page: &mut Page, run: &Run, detail: Detail) {
     };
     let first = run.entries.first().map(|entry| entry.result.catalog.name);
     let candidates = run.entries.iter().filter(|entry| Some(entry.result.catalog.name) == first);
-    let candidates = candidates.filter_map(|entry| Some((rank(entry)?, entry, entry.violations().next()?)));
+    let candidates =
+        candidates.filter_map(|entry| Some((rank(entry)?, entry, entry.violations().next()?)));
     if let Some((_, entry, (found, story))) = candidates.min_by_key(|(rank, ..)| *rank) {
         let scenario = &entry.result.scenario;
         page.add(format!("For example, as expected of {}:", scenario.name));

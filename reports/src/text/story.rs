@@ -17,7 +17,12 @@ pub enum Detail {
 }
 
 /// The violation, the steps that lead to it, and the `command` that tells the rest.
-pub(super) fn violation(scenario: &Scenario, story: &Story, detail: Detail, command: &str) -> String {
+pub(super) fn violation(
+    scenario: &Scenario,
+    story: &Story,
+    detail: Detail,
+    command: &str,
+) -> String {
     let mut page = Page::default();
     page.add(headline(scenario, story));
     page.add(steps(story, detail));
@@ -60,11 +65,13 @@ pub(super) fn steps(story: &Story, detail: Detail) -> String {
         return "  The setup alone does this.".into();
     }
     let all = detail == Detail::AllSteps;
-    let shown: Vec<_> = story.steps.iter().enumerate().filter(|(_, step)| all || step.key).collect();
+    let shown: Vec<_> =
+        story.steps.iter().enumerate().filter(|(_, step)| all || step.key).collect();
     let number = |index: usize| shown.iter().position(|(at, _)| *at == index).map(|n| n + 1);
     let mut rows = vec![headings(["#", "actor", "request", "effect", ""])];
     for (position, (_, step)) in shown.iter().enumerate() {
-        let aside = |text| vec![String::new(), step.actor.clone(), text, String::new(), String::new()];
+        let aside =
+            |text| vec![String::new(), step.actor.clone(), text, String::new(), String::new()];
         rows.extend(step.begins.iter().filter(|_| all).map(|op| aside(format!("▸ {op}"))));
         let undoes = step.undoes.and_then(number).map(|undone| format!("← undoes step {undone}"));
         rows.push(vec![

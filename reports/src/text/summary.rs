@@ -16,6 +16,7 @@ pub(super) fn add(page: &mut Page, run: &Run) {
     page.add(skipped(run));
     if results.len() > 1 {
         let protocols: IndexSet<_> = results.iter().map(|result| result.catalog.name).collect();
+        // The first protocol comes last, where a terminal leaves it in view.
         for protocol in protocols.into_iter().rev() {
             let own = results.iter().copied().filter(|result| result.catalog.name == protocol);
             let own: Vec<_> = own.filter(|result| result.coverage.is_exhaustive()).collect();
@@ -52,8 +53,10 @@ fn findings(results: &[&ScenarioResult]) -> String {
     };
     let (broken, intact): (Vec<&ScenarioResult>, Vec<_>) =
         results.iter().partition(|result| !result.scenario.without.is_empty());
-    let holding: Vec<_> = intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Holds)).collect();
-    let failing: Vec<_> = intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Violated)).collect();
+    let holding: Vec<_> =
+        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Holds)).collect();
+    let failing: Vec<_> =
+        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Violated)).collect();
 
     let mut sentences = Vec::new();
     if !holding.is_empty() {
@@ -64,14 +67,17 @@ fn findings(results: &[&ScenarioResult]) -> String {
         sentences.push(format!("{headline} holds{against} {}.", bounds(&holding)));
     }
     let caught = broken.iter().filter(|r| verdict(r) == Some(Verdict::Violated));
-    let rules: IndexSet<_> = caught.flat_map(|r| &r.scenario.without).map(|rule| &rule.value).collect();
+    let rules: IndexSet<_> =
+        caught.flat_map(|r| &r.scenario.without).map(|rule| &rule.value).collect();
     if !rules.is_empty() {
         sentences.push(format!("{headline} is violated once a rule is broken: {}.", listed(rules)));
     }
     let flawed: Vec<_> = intact.iter().copied().filter(|result| is_violated(result)).collect();
     let residuals = purposes(&flawed, |purpose| matches!(purpose, Purpose::Residual(_)));
     let flaws = purposes(&flawed, |purpose| matches!(purpose, Purpose::Flaw(_)));
-    for (found, noun, which) in [(residuals, "residual", "admits"), (flaws, "flaw", "does not list")] {
+    for (found, noun, which) in
+        [(residuals, "residual", "admits"), (flaws, "flaw", "does not list")]
+    {
         if !found.is_empty() {
             let verb = if found.len() == 1 { "reproduces" } else { "reproduce" };
             let (count, found) = (counted(found.len(), noun), Vec::from_iter(found).join("; "));
@@ -86,7 +92,10 @@ fn findings(results: &[&ScenarioResult]) -> String {
         ));
     }
     let heading = format!("{}: {}", catalog.name, catalog.title);
-    lines(std::iter::once(heading).chain(sentences.iter().map(|sentence| paragraph("  - ", sentence))))
+    lines(
+        std::iter::once(heading)
+            .chain(sentences.iter().map(|sentence| paragraph("  - ", sentence))),
+    )
 }
 
 fn purpose(result: &ScenarioResult) -> &str {
@@ -99,7 +108,8 @@ fn purposes<'a>(results: &[&'a ScenarioResult], wanted: fn(&Purpose) -> bool) ->
 }
 
 fn bounds(results: &[&ScenarioResult]) -> String {
-    let most = |size: fn(&ScenarioResult) -> usize| results.iter().map(|r| size(r)).max().unwrap_or(0);
+    let most =
+        |size: fn(&ScenarioResult) -> usize| results.iter().map(|r| size(r)).max().unwrap_or(0);
     let faults = results.iter().flat_map(|result| &result.bounds.faults);
     let faults = listed(faults.map(|(fault, _)| fault.name).collect::<IndexSet<_>>());
     format!(

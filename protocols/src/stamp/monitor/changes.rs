@@ -70,7 +70,7 @@ impl Referee {
                     || write.action == Action::Delete
                 {
                     for entity in changed_by(scene.protocol, scene.op) {
-                        self.count_write(scene, change, entity);
+                        self.count_write(scene, change, entity, report);
                     }
                 }
             }
@@ -78,7 +78,13 @@ impl Referee {
         }
     }
 
-    fn count_write(&mut self, scene: &Scene<'_, Stamp>, change: &mut Change, entity: &Entity) {
+    fn count_write(
+        &mut self,
+        scene: &Scene<'_, Stamp>,
+        change: &mut Change,
+        entity: &Entity,
+        report: &mut Report,
+    ) {
         let lineage = self.lineage_mut(entity);
         lineage.writes += 1;
         match (change.succeeded, change.wrote.iter_mut().find(|(written, ..)| written == entity)) {
@@ -89,7 +95,10 @@ impl Referee {
             }
             // A late write. If its caller was told that all went well, acquires are still owed that.
             (Some(true), _) => {}
-            (Some(false), _) => lineage.abandoned = Some(lineage.writes),
+            (Some(false), _) => {
+                lineage.abandoned = Some(lineage.writes);
+                report.meet(situation::CHANGE_ABANDONED);
+            }
         }
         change.walked.clear();
         for resource in &scene.protocol.resources {

@@ -1,0 +1,38 @@
+//! Reading and writing scenario files.
+
+use reparent_scenarios::{MAX_FILE_BYTES, Scenario, bundled};
+
+#[test]
+fn every_bundled_scenario_survives_being_written_and_read() {
+    for scenario in bundled().unwrap() {
+        let text = scenario.to_toml();
+        let again = Scenario::parse(&scenario.name, &text).unwrap();
+        assert_eq!(again.to_toml(), text);
+        assert_eq!(again.actors.len(), scenario.actors.len());
+        assert_eq!(again.expect.len(), scenario.expect.len());
+        assert_eq!(again.purpose, scenario.purpose);
+    }
+}
+
+#[test]
+fn every_bundled_scenario_opens_with_a_comment_and_has_a_title() {
+    for scenario in bundled().unwrap() {
+        let path = format!("{}/bundled/{}.toml", env!("CARGO_MANIFEST_DIR"), scenario.name);
+        assert!(std::fs::read_to_string(&path).unwrap().starts_with("# "), "{path}");
+        assert!(scenario.title.is_some(), "{path}");
+        assert!(scenario.name.starts_with(&format!("{}/", scenario.protocol.value)), "{path}");
+    }
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let refusal = |text: String| Scenario::parse("big", &text).unwrap_err().to_string();
+    let script = vec!["rollback"; 1001];
+    assert!(refusal(format!("protocol = 'p'\nactors.a = {script:?}")).contains("at most 1000"));
+    let crowd = "protocol = 'p'\nactors = { a = 'x', b = 'x' }\ncopies.a = 256";
+    assert!(refusal(crowd.into()).contains("at most 256 processes"));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+    assert!(Scenario::read(file.path()).unwrap_err().to_string().contains("at most 4 MiB"));
+}

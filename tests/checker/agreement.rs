@@ -1,0 +1,130 @@
+//! Different ways of running one scenario must agree.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use reparent_model::Protocol;
+use reparent_model::check::{self, Options, Replayed};
+use reparent_model::verdict::{Standing, Verdict};
+use reparent_protocols::Stamp;
+
+use crate::enumerate::enumerate;
+use crate::generate::{STAMP, Size, Vocabulary, for_all, scenarios};
+use crate::plan;
+
+const TINY: Size = Size { actors: 2, operations: 1, copies: 1, faults: 1 };
+const SMALL: Size = Size { actors: 3, operations: 2, copies: 2, faults: 2 };
+
+fn options(reduce: bool) -> Options {
+    let mut options = Options::default();
+    (options.reduce, options.max_states) = (reduce, 15_000);
+    options
+}
+
+/// The survey of a scenario, which is set aside if it is too large and only then.
+fn survey<P: Protocol>(text: &str, reduce: bool) -> Result<check::Survey, TestCaseError> {
+    check::survey(&plan::<P>(text), &options(reduce)).map_err(|why| {
+        if why.contains("limit of") { TestCaseError::reject(why) } else { TestCaseError::fail(why) }
+    })
+}
+
+fn agrees_with_enumeration<P: Protocol>(words: &'static Vocabulary) {
+    for_all(100, scenarios::<P>(words, TINY), |text| {
+        prop_assume!(!text.contains("late-write"));
+        let plain = enumerate(&plan::<P>(text), 6_000)
+            .ok_or(TestCaseError::reject("too many schedules"))?;
+        let survey = survey::<P>(text, true)?;
+        prop_assert_eq!(&survey.endings, &plain.endings);
+        let violated: BTreeSet<_> =
+            survey.violations.iter().map(|(property, _)| *property).collect();
+        prop_assert_eq!(violated, plain.violated);
+        Ok(())
+    });
+}
+
+fn reductions_change_nothing<P: Protocol>(words: &'static Vocabulary) {
+    for_all(100, scenarios::<P>(words, SMALL), |text| {
+        prop_assert_eq!(survey::<P>(text, false)?, survey::<P>(text, true)?);
+        Ok(())
+    });
+}
+
+fn simulated_runs_are_checked_runs<P: Protocol>(words: &'static Vocabulary) {
+    for_all(60, scenarios::<P>(words, SMALL), |text| {
+        let (survey, plan) = (survey::<P>(text, true)?, plan::<P>(text));
+        for seed in 0..30 {
+            let ending = reparent_sim::ending(&plan, seed).map_err(TestCaseError::fail)?;
+            prop_assert!(survey.endings.contains(&ending), "seed {seed} ends in {ending:#?}");
+        }
+        Ok(())
+    });
+}
+
+fn violations_replay_from_their_files<P: Protocol>(words: &'static Vocabulary) {
+    for_all(60, scenarios::<P>(words, SMALL), |text| {
+        let checked = check::check(&plan::<P>(text), &options(true));
+        prop_assume!(checked.coverage.is_exhaustive());
+        let mut seeds = reparent_sim::Options::default();
+        seeds.seeds = 30;
+        let simulated = reparent_sim::simulate(&plan::<P>(text), &seeds)?;
+        for result in [&checked, &simulated] {
+            for found in &result.properties {
+                prop_assert_ne!(found.verdict, Verdict::Inconclusive, "{}", found.property.name);
+                let Some(story) = &found.story else { continue };
+                prop_assert_eq!(
+                    checked.property(found.property.name).unwrap().verdict,
+                    Verdict::Violated
+                );
+                let file = story.pinned(&result.scenario, &checked.properties).to_toml();
+                let replay = check::replay(&plan::<P>(&file), None, &options(true));
+                prop_assert!(
+                    matches!(replay.outcome, Replayed::AsRecorded),
+                    "{file}\n{:?}",
+                    replay.outcome
+                );
+                let again = check::check(&plan::<P>(&file), &options(true));
+                prop_assert_eq!(again.standing(), Standing::AsExpected, "{}", file);
+            }
+        }
+        Ok(())
+    });
+}
+
+macro_rules! agreement {
+    ($($module:ident: $protocol:ty, $words:expr;)*) => {$(
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn endings_and_verdicts_equal_those_of_a_plain_enumeration() {
+                agrees_with_enumeration::<$protocol>(&$words);
+            }
+
+            #[test]
+            fn reductions_change_no_ending_verdict_or_situation() {
+                reductions_change_nothing::<$protocol>(&$words);
+            }
+
+            #[test]
+            fn every_simulated_run_ends_where_a_checked_run_does() {
+                simulated_runs_are_checked_runs::<$protocol>(&$words);
+            }
+
+            #[test]
+            fn every_violation_is_confirmed_and_replays_from_its_file() {
+                violations_replay_from_their_files::<$protocol>(&$words);
+            }
+        }
+    )*};
+}
+
+agreement! {
+    stamp: Stamp, STAMP;
+}
+
+#[test]
+fn this_build_can_simulate() {
+    if let Err(remedy) = reparent_sim::available() {
+        panic!("a RUSTFLAGS variable has replaced the flags in .cargo/config.toml, so {remedy}");
+    }
+}

@@ -1,0 +1,112 @@
+//! Small random scenarios.
+
+use std::fmt::Write;
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use reparent_model::Protocol;
+
+/// What a protocol's scenarios are made from.
+pub(crate) struct Vocabulary {
+    pub(crate) setups: &'static [&'static [&'static str]],
+    pub(crate) operations: &'static [&'static str],
+    pub(crate) settings: &'static [&'static str],
+}
+
+pub(crate) const STAMP: Vocabulary = Vocabulary {
+    setups: &[
+        &["create a", "create b", "create u under a"],
+        &["create a", "create b", "create u under a", "acquire u r", "acquire b r"],
+        &["create a", "create b", "create u under a", "acquire u r", "split u r"],
+        &[
+            "create a",
+            "create b",
+            "create u under b",
+            "acquire u r",
+            "exhaust b r",
+            "move u under a",
+        ],
+    ],
+    operations: &[
+        "move u under b",
+        "move u to root",
+        "move a under u",
+        "acquire u r",
+        "slow-acquire u r",
+        "slow-acquire a r",
+        "acquire u r/1",
+        "clone u r",
+        "split u r",
+        "delete u",
+        "create u under b",
+        "set-cascade u r off",
+        "exhaust a r",
+        "lease u r",
+        "rollback",
+        "open 0.16",
+    ],
+    settings: &["", "", "capacity = 2", "fan-out-concurrency = 2"],
+};
+
+/// How large scenarios may be.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    pub(crate) actors: usize,
+    pub(crate) operations: usize,
+    pub(crate) copies: usize,
+    pub(crate) faults: usize,
+}
+
+/// Scenario files. Half of them break a rule.
+pub(crate) fn scenarios<P: Protocol>(
+    words: &'static Vocabulary,
+    size: Size,
+) -> impl Strategy<Value = String> {
+    let script = proptest::collection::vec(select(words.operations), 1..=size.operations);
+    let actors = proptest::collection::vec(script, 2..=size.actors);
+    let faults = subsequence(P::FAULTS, 0..=size.faults.min(P::FAULTS.len()));
+    let budgets = proptest::collection::vec(select(&["1", "true"]), size.faults);
+    let world = (select(words.setups), select(words.settings), subsequence(P::RULES, 0..=1));
+    (world, actors, 1..=size.copies, faults, budgets).prop_map(
+        |((setup, settings, without), actors, copies, faults, budgets)| {
+            let without: Vec<_> = without.iter().map(|rule| rule.name).collect();
+            let mut text = format!(
+                "protocol = {:?}\nwithout = {without:?}\nsetup = {setup:?}\n[actors]\n",
+                P::NAME
+            );
+            for (index, script) in actors.iter().enumerate() {
+                writeln!(text, "p{index} = {script:?}").unwrap();
+            }
+            writeln!(text, "[copies]\np0 = {copies}\n[settings]\n{settings}\n[faults]").unwrap();
+            for (fault, budget) in faults.iter().zip(budgets) {
+                // These two multiply states without end.
+                let budget =
+                    if ["late-write", "lost-reply"].contains(&fault.name) { "1" } else { budget };
+                writeln!(text, "{} = {budget}", fault.name).unwrap();
+            }
+            text
+        },
+    )
+}
+
+/// Runs `test` on the same `cases` scenarios every time, or on `PROPTEST_CASES` of them.
+pub(crate) fn for_all(
+    cases: u32,
+    scenarios: impl Strategy<Value = String>,
+    test: impl Fn(&str) -> Result<(), TestCaseError>,
+) {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
+    let config = Config {
+        cases,
+        failure_persistence: None,
+        max_global_rejects: 20 * cases,
+        max_shrink_iters: 50,
+        ..Config::default()
+    };
+    let mut runner =
+        TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    if let Err(failure) = runner.run(&scenarios, |text| test(&text)) {
+        panic!("{}", failure.to_string().replace("\\n", "\n").replace("\\\"", "\""));
+    }
+}

@@ -1,0 +1,17 @@
+//! Tests of the checker and the simulator themselves.
+
+mod agreement;
+mod enumerate;
+mod generate;
+mod misbehaviour;
+
+use std::sync::Arc;
+
+use reparent_model::{Overrides, Plan, Protocol};
+use reparent_scenarios::Scenario;
+
+fn plan<P: Protocol>(text: &str) -> Arc<Plan<P>> {
+    let scenario = Scenario::parse("test", text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    let plan = Plan::new(&scenario, &Overrides::default());
+    Arc::new(plan.unwrap_or_else(|error| panic!("{error}\n{text}")))
+}

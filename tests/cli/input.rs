@@ -1,0 +1,119 @@
+//! Scenario files as people write them, well and badly.
+
+use crate::{Desk, RACE};
+
+#[test]
+fn a_bad_scenario_is_refused_with_its_line_and_the_nearest_name() {
+    let cases = [
+        ("app = 2", "app = = 2", "14: not valid TOML"),
+        ("reach =", "raech =", "6: unknown key `raech`; the nearest is `reach`"),
+        ("\"stamp\"", "\"stmp\"", "2: unknown protocol `stmp`; the nearest is `stamp`"),
+        (
+            "\"move user",
+            "\"mvoe user",
+            "10: unknown operation `mvoe user under org-b`; the nearest is `move E under P`",
+        ),
+        (
+            "without = []",
+            "without = [\"pin-slowpass\"]",
+            "4: unknown rule `pin-slowpass`; the nearest is `pin-slow-pass`",
+        ),
+        (
+            "stale-read =",
+            "stale-reads =",
+            "17: unknown fault `stale-reads`; the nearest is `stale-read`",
+        ),
+        (
+            "never-undone",
+            "never-undo",
+            "22: unknown property `never-undo`; the nearest is `never-undone`",
+        ),
+        ("\"holds\"", "\"hold\"", "22: unknown expectation `hold`; the nearest is `holds`"),
+        (
+            "[settings]",
+            "[settings]\ncapacty = 3",
+            "20: unknown setting `capacty`; the nearest is `capacity`",
+        ),
+        ("app = 2", "ap = 2", "14: unknown actor `ap`; the nearest is `app`"),
+        ("app = 2", "app = 0", "14: `app` must be 1 to 256"),
+        (
+            "move user under org-b",
+            "move usr under org-b",
+            "10: the entity `usr` is never created; the nearest that is created is `user`",
+        ),
+        (
+            "\"create org-b\"",
+            "\"create org-b\", \"create org-b\"",
+            "7: the setup step `create org-b` failed: entity-exists",
+        ),
+        ("\"move user under org-b\"", "\"after admin\"", "10: `after admin` would wait for ever"),
+    ];
+    for (good, bad, complaint) in cases {
+        let desk = Desk::with("race.toml", RACE.replace(good, bad));
+        for command in ["check", "simulate", "replay", "mutate"] {
+            let output = desk.run(&format!("{command} race.toml")).exits(2);
+            assert_eq!(output.says(&format!("race.toml:{complaint}")).stdout, "");
+        }
+    }
+    let desk = Desk::with("empty.toml", "protocol = \"stamp\"\n[actors]\n");
+    desk.run("check empty.toml").exits(2).says("empty.toml:2: there are no actors");
+}
+
+#[test]
+fn bad_usage_is_refused() {
+    let desk = Desk::with("empty/notes.txt", "");
+    for (arguments, complaint) in [
+        ("check stamp/stale-slow-pas", "the nearest is `stamp/stale-slow-pass`"),
+        ("check missing.toml", "missing.toml: no such file"),
+        ("check empty", "no .toml file"),
+        ("check --without pin-slow", "the nearest is `pin-slow-pass`"),
+        ("replay stamp", "takes one scenario"),
+        ("replay stamp/two-moves --property setled", "the nearest is `settled`"),
+        ("simulate stamp/two-moves --seeds 0", "there must be a seed"),
+        ("check --timeout soon", "--timeout"),
+    ] {
+        desk.run(arguments).exits(2).says(complaint);
+    }
+}
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_result() {
+    let check = |text: &str| {
+        Desk::with("race.toml", text).run("check race.toml --format json").exits(0).stdout
+    };
+    let clean = check(RACE);
+    for untidy in [
+        RACE.replace('\n', "\r\n"),
+        format!("\u{feff}{RACE}"),
+        RACE.replace("move user under", "  move   user\\tunder ").replace(" = ", "   =  "),
+        RACE.replace("move user under", "MOVE user Under").replace("\"create", "\"Create"),
+        RACE.replace("stale-read", "Stale_Read").replace("\"stamp\"", "\"Stamp\""),
+    ] {
+        assert_eq!(check(&untidy), clean, "{untidy}");
+    }
+}
+
+#[test]
+fn names_need_not_be_ascii() {
+    let text = RACE.replace("org-a", "société").replace("user", "用户").replace("admin", "'Zoë'");
+    let desk = Desk::with("my ræce.toml", text);
+    desk.run("check 'my ræce.toml' --without pin-slow-pass")
+        .exits(1)
+        .says("用户/chat went back from org-b (generation 1) to société")
+        .says("reparent replay 'traces/my ræce.toml'");
+    desk.run("replay 'traces/my ræce.toml'").exits(0);
+}
+
+#[test]
+fn a_title_cannot_drive_the_terminal() {
+    let desk = Desk::with("race.toml", RACE.replace("A slow pass", "\\u001b[2J"));
+    assert!(!desk.run("check race.toml").exits(0).stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn one_run_names_every_bad_file_of_a_folder() {
+    let desk = Desk::with("races/good.toml", RACE);
+    desk.write("races/deeper/one.toml", b"title = '\xff'");
+    desk.write("races/two.toml", "format = 99");
+    desk.run("check races").exits(2).says("one.toml:1: not UTF-8").says("needs a newer reparent");
+}

@@ -1,0 +1,92 @@
+//! Violations as they are told, saved and replayed.
+
+use crate::{Desk, RACE};
+
+const BREAK: &str = "check race.toml --without pin-slow-pass";
+
+fn with_trace() -> Desk {
+    let desk = Desk::with("race.toml", RACE);
+    desk.run(BREAK).exits(1);
+    desk
+}
+
+#[test]
+fn a_violation_reads_as_an_explanation() {
+    let told = "\
+✗ never-undone: user/chat went back from org-b (generation 1) to org-a (generation 0)
+  rule broken: pin-slow-pass
+
+  #  actor  request                     effect
+  1  app#1  read META user (eventual)   org-a, generation 0
+  2  admin  update META user            parent org-a → org-b, generation 0 → 1
+  3  admin  stamp user/chat             parent org-a → org-b
+  4  app#1  commit slow pass user/chat  parent org-b → org-a; debits org-a      ← undoes step 3
+
+  4 of 15 steps shown. All of them: reparent replay traces/race.toml
+";
+    let desk = Desk::with("race.toml", RACE);
+    let first = desk.run(BREAK).stdout;
+    assert!(first.contains(told), "{first}");
+    assert_eq!(first, desk.run(&format!("{BREAK} --threads 1")).stdout);
+}
+
+#[test]
+fn a_saved_trace_replays_and_is_a_regression_test() {
+    let desk = with_trace();
+    desk.run("replay traces/race.toml").exits(0).says("ends as recorded").says("← undoes step 11");
+    assert_eq!(
+        desk.run("replay traces/race.toml --format json").json()["violates"],
+        "never-undone"
+    );
+    desk.run("check traces").exits(0);
+}
+
+#[test]
+fn a_trace_of_a_mended_flaw_does_not_replay() {
+    let desk = with_trace();
+    desk.write("mended.toml", desk.read("traces/race.toml").replace("[\"pin-slow-pass\"]", "[]"));
+    desk.run("replay mended.toml").exits(1).says("no longer violates never-undone");
+}
+
+#[test]
+fn a_step_that_no_longer_fits_is_named() {
+    with_trace()
+        .run("replay traces/race.toml --without version-gate")
+        .exits(1)
+        .says("Step 1 (line")
+        .says("What could run there: admin read META org-b (strong)");
+}
+
+#[test]
+fn saving_replaces_no_file() {
+    let desk = Desk::with("race.toml", RACE);
+    desk.run(&format!("{BREAK} --traces .")).exits(1).says("replay ./race.never-undone.toml");
+    assert_eq!(desk.read("race.toml"), RACE);
+}
+
+#[test]
+fn expected_violations_are_saved_only_when_asked() {
+    let desk = Desk::new();
+    desk.run("check stamp/crossed-moves")
+        .exits(0)
+        .says("replay stamp/crossed-moves --property acyclic");
+    assert!(!desk.path("traces").exists());
+    desk.run("check stamp/crossed-moves --traces out").exits(0);
+    desk.run("replay out/crossed-moves.toml").exits(0).says("its own ancestor");
+}
+
+#[test]
+fn a_scenario_replays_as_its_violation_or_as_a_run_that_meets_its_reach() {
+    Desk::new().run("replay stamp/unpinned-slow-pass").exits(0).says("shortest violation");
+    Desk::new()
+        .run("replay stamp/stale-slow-pass")
+        .exits(0)
+        .says("refused: user/chat is now org-b");
+}
+
+#[test]
+fn results_are_printed_even_if_a_trace_cannot_be_saved() {
+    let desk = Desk::with("race.toml", RACE);
+    desk.write("traces", "a file where the folder should be");
+    desk.run(BREAK).exits(2).says("✗ never-undone").says("cannot write");
+}

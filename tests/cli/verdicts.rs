@@ -1,0 +1,130 @@
+//! Verdicts, summaries and exit codes.
+
+use crate::{Desk, RACE};
+
+#[test]
+fn a_bare_check_says_what_holds_and_where_that_ends() {
+    Desk::new()
+        .run("check")
+        .exits(0)
+        .says("bundled ones")
+        .says("never-undone holds against stale slow passes, stale caches, stale clones, stale creates and a second mover")
+        .says("never-undone is violated once a rule is broken")
+        .says("6 residuals that the design admits reproduce")
+        .says("never-undone is violated by a fan-out across a recreate and a 0.16 client");
+}
+
+#[test]
+fn a_pass_has_the_json_of_the_contract() {
+    let output = Desk::with("race.toml", RACE).run("check race.toml --format json").exits(0);
+    let (json, property) = (output.json(), output.property("never-undone"));
+    assert_eq!(json["version"], 1);
+    assert_eq!(json["results"][0]["scenario"], "race.toml");
+    assert_eq!(json["results"][0]["protocol"], "stamp");
+    assert!(json["results"][0]["states"].as_u64().unwrap() > 100);
+    assert_eq!([&property["verdict"], &property["expected"]], ["holds", "holds"]);
+    assert_eq!(property["trace"], serde_json::json!([]));
+}
+
+#[test]
+fn a_flaw_that_is_no_longer_found_fails_a_check_but_not_a_simulation() {
+    let desk = Desk::with("race.toml", RACE.replace("\"holds\"", "\"violated\""));
+    desk.run("check race.toml").exits(1).says("the known flaw is no longer found");
+    desk.run("simulate race.toml --seeds 20").exits(0).says("not reached by these seeds");
+}
+
+#[test]
+fn a_known_flaw_cannot_hide_a_new_one() {
+    let text = RACE.replace("stale-read = true", "crash = 1").replace(
+        "never-undone = \"holds\"",
+        "never-undone = \"ignored\"\nsettled = { violated = \"change-abandoned\" }",
+    );
+    let desk = Desk::with("race.toml", text.replace("reach = [\"stale-write-refused\"]", ""));
+    desk.run("check race.toml")
+        .exits(0)
+        .says("only after change-abandoned")
+        .says("never-undone ignored");
+    desk.run("check race.toml --without pin-slow-pass").exits(1).says("a new flaw");
+}
+
+#[test]
+fn a_situation_that_no_run_meets_fails_the_check() {
+    let desk = Desk::with("race.toml", RACE.replace("stale-write-refused", "clone-cancelled"));
+    desk.run("check race.toml").exits(1).says("no run meets clone-cancelled");
+}
+
+#[test]
+fn a_wrong_result_is_a_violation() {
+    let desk =
+        Desk::with("race.toml", RACE.replace("under org-b\"]", "under org-b => invalid-parent\"]"));
+    desk.run("check race.toml")
+        .exits(1)
+        .says("`move user under org-b` should end as invalid-parent, but: ok");
+}
+
+#[test]
+fn bad_input_outranks_a_violation_which_outranks_a_cut() {
+    let desk = Desk::with("race.toml", RACE);
+    desk.write("wrong.toml", "protocol = 'stamp'\nactors.a = ['create x => entity-exists']");
+    desk.write("bad.toml", "protocol = 'stamp'");
+    desk.run("check race.toml --max-states 20").exits(3).says("Inconclusive after 20 states");
+    desk.run("check race.toml --timeout 0s").exits(3).says("ran out of time");
+    desk.run("check race.toml wrong.toml --max-states 20").exits(1);
+    desk.run("check race.toml wrong.toml bad.toml --max-states 20").exits(2);
+}
+
+#[test]
+fn every_rule_is_caught_or_declared_to_survive() {
+    let json = Desk::new().run("mutate --format json").exits(0).json();
+    let rules = json["rules"].as_array().unwrap();
+    assert_eq!(rules.iter().filter(|rule| rule["protocol"] == "stamp").count(), 15);
+    for rule in rules.iter().filter(|rule| rule["survives_because"].is_null()) {
+        assert!(!rule["caught_by"].as_array().unwrap().is_empty(), "{rule}");
+        assert_eq!(rule["steps"], rule["trace"].as_array().unwrap().len());
+    }
+    assert_eq!(rules[0]["rule"], "pin-slow-pass");
+    assert_eq!(rules[0]["caught_by"][0], "never-undone");
+}
+
+#[test]
+fn a_rule_that_nothing_catches_is_a_survivor() {
+    let desk = Desk::with("race.toml", RACE);
+    desk.run("mutate race.toml --rule check-clone")
+        .exits(1)
+        .says("check-clone survives 1 scenario");
+    desk.run("mutate race.toml --rule pin-slow-pass --max-states 20").exits(3);
+}
+
+#[test]
+fn a_simulation_finds_the_unpinned_slow_pass_alike_on_any_threads() {
+    let simulate = |threads| {
+        let arguments =
+            format!("simulate race.toml --without pin-slow-pass --seed 7 --threads {threads}");
+        Desk::with("race.toml", RACE).run(&arguments).exits(1).says("✗ never-undone").stdout
+    };
+    assert_eq!(simulate(1), simulate(1));
+    assert_eq!(simulate(1), simulate(4));
+}
+
+#[test]
+fn a_simulation_proves_nothing() {
+    let output = Desk::with("race.toml", RACE).run("simulate race.toml --seeds 50 --format json");
+    assert_eq!(output.exits(0).property("never-undone")["verdict"], "unrefuted");
+}
+
+#[test]
+fn every_bundled_scenario_simulates_as_expected() {
+    Desk::new().run("simulate --seeds 100").exits(0);
+}
+
+#[test]
+fn list_names_what_scenarios_can_use() {
+    Desk::new()
+        .run("list")
+        .exits(0)
+        .says("move E under P")
+        .says("pin-slow-pass")
+        .says("stamp/stale-clone");
+    let json = Desk::new().run("list stamp --format json").exits(0).json();
+    assert_eq!(json["protocols"][0]["properties"][0]["name"], "never-undone");
+}
