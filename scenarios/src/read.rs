@@ -308,8 +308,11 @@ fn fault(entry: &Entry<'_>) -> Result<(Located<String>, Budget), Error> {
 }
 
 fn purpose(fields: &Fields<'_>) -> Result<Option<Purpose>, Error> {
-    let kinds: [(_, fn(String) -> Purpose); 3] =
-        [("against", Purpose::Against), ("residual", Purpose::Residual), ("flaw", Purpose::Flaw)];
+    let kinds = [
+        ("against", Purpose::Against as fn(_) -> _),
+        ("residual", Purpose::Residual),
+        ("flaw", Purpose::Flaw),
+    ];
     let mut purpose = None;
     for (key, kind) in kinds {
         if let Some(text) = fields.text(key)?
