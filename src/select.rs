@@ -125,10 +125,9 @@ impl Selected {
             }
         }
         if self.errors.is_empty() && jobs.is_empty() {
-            let why = self
-                .skipped
-                .last()
-                .map(|skip| format!(": {} is skipped ({})", skip.scenario, skip.why));
+            let why = self.skipped.last().map(|skip| {
+                format!(": every scenario is skipped, such as {} ({})", skip.scenario, skip.why)
+            });
             self.errors
                 .push(Error::new(format!("there is nothing to run{}", why.unwrap_or_default())));
         }

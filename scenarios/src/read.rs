@@ -195,11 +195,17 @@ impl Reader {
         let table_line = table.map_or(1, |table| table.key.line);
         let mut actors = Vec::new();
         for entry in self.table(table)? {
+            let name = &entry.key.value;
+            if let Some(key) =
+                ["setup", "with", "without", "reach"].iter().find(|key| same_name(key, name))
+            {
+                let message = format!("`{key}` is not an actor; it belongs above `[actors]`");
+                return Err(Error::new(message).at(entry.key.line));
+            }
             let script = self.list(Some(&entry))?;
             if script.is_empty() {
                 return Err(entry.must_be("a list of at least one operation"));
             }
-            let name = &entry.key.value;
             if name.is_empty() || name.contains(|c: char| c == '#' || c.is_control()) {
                 return Err(entry.must_be("a name without `#` or control characters"));
             }

@@ -46,6 +46,13 @@ fn a_bad_scenario_is_refused_with_its_line_and_the_nearest_name() {
             "\"create org-b\", \"create org-b\"",
             "7: the setup step `create org-b` failed: entity-exists",
         ),
+        ("[actors]", "[actors]\nwithout = ['replan']", "10: `without` is not an actor"),
+        (
+            "move user under org-b",
+            "set-cascade user caht off",
+            "10: the resource `caht` is never used; the nearest that is used is `chat`",
+        ),
+        ("[settings]", "[settings]\nrefill-every = '10ms'", "20: `refill-every` must be at least"),
         ("\"move user under org-b\"", "\"after admin\"", "10: `after admin` would wait for ever"),
     ];
     for (good, bad, complaint) in cases {

@@ -44,7 +44,7 @@ pub(super) mod property {
         BORN_CURRENT = "born-current": "A bucket is created only with the incarnation, generation and parent that META has at that moment.";
         SETTLED = "settled": "Once all is quiet, every bucket of a live entity has META's parent and the effective cascade.";
         EFFECTIVE_AT_ONCE = "effective-at-once": "An acquire admitted after its entity's last change succeeded, and overlapped by none, debits the current parent if it cascades, and no other.";
-        CONSERVED = "conserved": "An admitted acquire nets one debit on the child and on at most one parent, a rejected one none; a move shifts no tokens, and a lease settles where it opened.";
+        CONSERVED = "conserved": "An admitted acquire nets one debit on the child and on at most one parent, a rejected one none; a move shifts no tokens, and a lease settles once, where it opened.";
         PARENT_CHARGED = "parent-charged": "An admitted acquire whose entity cascaded throughout the call debits a parent.";
         FAIR_REJECTION = "fair-rejection": "An acquire begun after a move succeeded is not rejected for an old parent's lack of tokens.";
         HEALS = "heals": "From any quiet state, repeating the move settles every bucket, and one slow pass settles its own.";
@@ -88,7 +88,7 @@ pub(super) mod setting {
         FAN_OUT_CONCURRENCY = "fan-out-concurrency": "How many stamps a fan-out sends together. Default 1.";
         FAN_OUT_PASSES = "fan-out-passes": "How often a fan-out lists the buckets. Default 2.";
         CAPACITY = "capacity": "Tokens in a full bucket. By default, more than a scenario can use.";
-        REFILL_EVERY = "refill-every": "The time in which a bucket gains one token. Default \"1m\".";
+        REFILL_EVERY = "refill-every": "The time in which a bucket gains one token. Default \"1m\", and at least \"10s\".";
         REJECTION_CACHE_TTL = "rejection-cache-ttl": "How long a process trusts a bucket's image. Default \"1s\"; \"0s\" turns the cache off.";
         TRANSACTION_ITEMS = "transaction-items": "The most items in a transaction. Default 100.";
     }
@@ -113,6 +113,8 @@ pub(super) mod situation {
         SHARD_CLONED = "shard-cloned": "The aggregator creates a shard.";
         CLONE_CANCELLED = "clone-cancelled": "A clone is refused by its META check.";
         OLD_CLIENT_OPEN = "old-client-open": "An actor opens as a 0.16 client.";
+        OLD_CLIENT_COMMITS = "old-client-commits": "A 0.16 client goes to commit a slow pass.";
+        OLD_CLIENT_KEPT_DEBIT = "old-client-kept-debit": "A 0.16 client keeps its debit of a parent that the stamp does not name.";
         OLD_CLIENT_REFUSED = "old-client-refused": "The version gate refuses a 0.16 client.";
         INDEX_MISSED_BUCKET = "index-missed-bucket": "The index omits a bucket that exists.";
         BUCKET_OUTLIVED_ENTITY = "bucket-outlived-entity": "A bucket is still there when its entity's META is deleted.";
@@ -122,6 +124,7 @@ pub(super) mod situation {
         SLOW_PASS_STAMPED_OLD_POLICY = "slow-pass-stamped-old-policy": "A slow pass writes a cascade that the policy no longer gives.";
         CHANGE_ABANDONED = "change-abandoned": "An admin operation that has written something crashes or fails.";
         WRITE_REPEATED = "write-repeated": "The same write of one operation lands twice.";
+        LATER_MOVE_REPLACED = "later-move-replaced": "A move's write lands again, over another change of META.";
         WALK_OUTDATED = "walk-outdated": "A move changes META after an ancestor that it read has changed.";
         LEASE_SPANNED_MOVE = "lease-spanned-move": "A lease settles on a parent that is no longer its entity's.";
     }

@@ -47,6 +47,9 @@ impl Part {
 
 impl Client<'_> {
     pub(super) async fn commit(&self, plan: &[Part]) -> Result<(), Loss> {
+        if self.is_old() {
+            self.cx.meet(situation::OLD_CLIENT_COMMITS);
+        }
         let now_ms = self.cx.now().await.as_millis() as i64;
         let Some(failed) =
             self.cx.summarise(async || self.commit_stamped(plan, now_ms).await).await?

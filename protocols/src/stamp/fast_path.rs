@@ -125,6 +125,9 @@ impl Client<'_> {
     fn overrules(&self, stamp: &BucketStamp, debited: &Entity) -> bool {
         let contradicts =
             if self.is_old() { !stamp.cascade } else { stamp.charges() != Some(debited) };
+        if !contradicts && stamp.charges() != Some(debited) {
+            self.cx.meet(situation::OLD_CLIENT_KEPT_DEBIT);
+        }
         contradicts && self.cx.on(rule::ITEM_OVERRULES_CACHE)
     }
 

@@ -46,6 +46,8 @@ pub struct Stamp {
     changing: BTreeSet<Entity>,
     /// The policies that some operation sets.
     policies: BTreeSet<PolicyId>,
+    /// Whether a bucket can run out of tokens.
+    can_run_dry: bool,
 }
 
 impl Protocol for Stamp {
@@ -81,15 +83,24 @@ impl Protocol for Stamp {
 
     fn new(settings: &[(Term, &Setting)], calls: &[Call<Op>]) -> Result<Self, Error> {
         op::refuse_uncreated(calls)?;
+        op::refuse_unused_resources(calls)?;
         let ops = || calls.iter().map(|call| &call.op);
         let by_actors = calls.iter().filter(|call| !call.in_setup);
+        let settings = Settings::read(settings)?;
         Ok(Stamp {
-            settings: Settings::read(settings)?,
+            can_run_dry: settings.capacity < settings::PLENTY
+                || ops().any(|op| matches!(op, Op::Exhaust(_))),
+            settings,
             entities: ops().flat_map(Op::entities).cloned().collect(),
             resources: ops().filter_map(|op| Some(op.target()?.resource.clone())).collect(),
             changing: by_actors.filter_map(|call| call.op.writes_meta_of().cloned()).collect(),
             policies: ops().filter_map(|op| op.policy().cloned()).collect(),
         })
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let note = "An empty bucket earns a token only where a script waits: operations are taken to be quicker than a refill.";
+        Vec::from_iter(self.can_run_dry.then(|| note.into()))
     }
 
     fn store(&self, precision: Precision) -> Table {

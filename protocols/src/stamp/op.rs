@@ -203,6 +203,25 @@ pub(super) fn refuse_uncreated(calls: &[Call<Op>]) -> Result<(), Error> {
     Ok(())
 }
 
+/// Refuses a policy for a resource that nothing else names, where something does name others.
+pub(super) fn refuse_unused_resources(calls: &[Call<Op>]) -> Result<(), Error> {
+    let used: BTreeSet<_> =
+        calls.iter().filter_map(|call| Some(&call.op.target()?.resource)).collect();
+    for call in calls {
+        if let Some(PolicyId::Pair(_, resource) | PolicyId::Resource(resource)) = call.op.policy()
+            && !used.contains(resource)
+            && let Some(near) = nearest(&resource.0, used.iter().map(|other| other.0.as_str()))
+        {
+            let message = format!(
+                "the resource `{}` is never used; the nearest that is used is `{near}`",
+                resource.0
+            );
+            return Err(Error::new(message).at(call.line));
+        }
+    }
+    Ok(())
+}
+
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

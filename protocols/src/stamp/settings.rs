@@ -12,6 +12,9 @@ use super::items::{Balance, TOKEN};
 /// shard's share of it.
 pub(super) const PLENTY: i64 = 1_000_000_000_000_000;
 
+/// The checker takes it that operations are over too soon to earn a token.
+const FASTEST_REFILL: Duration = Duration::from_secs(10);
+
 #[derive(Debug)]
 pub(super) struct Settings {
     pub(super) fan_out_concurrency: usize,
@@ -45,8 +48,10 @@ impl Settings {
                 }
                 setting::REFILL_EVERY => {
                     settings.refill_every = value.duration()?;
-                    if settings.refill_every < Duration::from_millis(1) {
-                        return Err(value.must_be("at least \"1ms\""));
+                    if settings.refill_every < FASTEST_REFILL {
+                        return Err(
+                            value.must_be("at least \"10s\"; to earn a token, a script can `wait`")
+                        );
                     }
                 }
                 _ => unreachable!("every setting in the catalog is read"),

@@ -101,6 +101,23 @@ pub(super) fn count_tokens(
     }
 }
 
+/// A write has landed again. An acquire may yet refund it, but nothing undoes a settlement.
+pub(super) fn judge_repeat(
+    scene: &Scene<'_, Stamp>,
+    exchange: &Exchange<Table>,
+    report: &mut Report,
+) {
+    if matches!(scene.op, Op::Adjust(_) | Op::Rollback) {
+        for bucket in
+            exchange.request.writes().iter().filter_map(|write| Record::bucket(&write.key))
+        {
+            report
+                .violate(property::CONSERVED, format!("`{}` settled twice on {bucket}", scene.op))
+                .about(&bucket.entity);
+        }
+    }
+}
+
 fn judge_settlement(
     scene: &Scene<'_, Stamp>,
     lease: &[BucketId],

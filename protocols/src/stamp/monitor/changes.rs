@@ -137,7 +137,10 @@ impl Referee {
             {
                 report.meet(situation::WALK_OUTDATED);
             }
-            if change.moved.replace(place).is_some() {
+            if let Some(first) = change.moved.replace(place) {
+                if first + 1 < place {
+                    report.meet(situation::LATER_MOVE_REPLACED);
+                }
                 report
                     .violate(
                         property::MOVED_ONCE,

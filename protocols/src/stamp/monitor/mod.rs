@@ -130,7 +130,10 @@ impl Monitor<Stamp> for Referee {
         exchange: &Exchange<Table>,
         report: &mut Report,
     ) {
-        note_repeats(watch, exchange, report);
+        if is_repeat(watch, exchange) {
+            report.meet(situation::WRITE_REPEATED);
+            acquires::judge_repeat(scene, exchange, report);
+        }
         self.watch_change(scene, &mut watch.change, exchange, report);
         self.judge_stamps(scene, exchange, report);
         acquires::count_tokens(scene, watch, exchange, report);
@@ -166,14 +169,14 @@ impl Monitor<Stamp> for Referee {
     }
 }
 
-/// Marks a write without an idempotency token that lands again: a move's, a debit or a refund.
-fn note_repeats(watch: &mut Watch, exchange: &Exchange<Table>, report: &mut Report) {
-    let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return };
+/// Whether a write without an idempotency token has landed again: a move's, a debit or a refund.
+fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
+    let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return false };
     let counts = matches!(Record::at(&write.key), Record::Meta(_))
         || super::narrate::consumption(write) != 0;
-    if counts && watch.landed.contains(write) {
-        report.meet(situation::WRITE_REPEATED);
-    } else if counts {
+    let is_repeat = watch.landed.contains(write);
+    if counts && !is_repeat {
         watch.landed.push(write.clone());
     }
+    is_repeat
 }
