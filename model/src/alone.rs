@@ -8,12 +8,15 @@ use crate::clock::Clock;
 use crate::operation::{Answer, Defect, Effect, Operation, Turn};
 use crate::plan::Line;
 use crate::{
-    Chance, Exchange, Monitor, Outcome, Plan, Precision, Protocol, Report, Scene, Store, Term,
-    Violation,
+    Chance, Exchange, Handled, Monitor, Outcome, Plan, Precision, Protocol, Report, Scene, Store,
+    Term, Violation,
 };
 
 /// More turns than any operation that ends would take.
 const MAX_TURNS: usize = 1_000_000;
+
+/// More rounds than the daemons would need after one step of a setup.
+const MAX_ROUNDS: usize = 1000;
 
 /// No fault strikes, and every choice goes the usual way.
 pub(crate) struct Calm;
@@ -110,15 +113,21 @@ impl<P: Protocol> World<P> {
             match *line {
                 Line::Run(call) => {
                     let call = &plan.calls[call];
+                    let refuse = |how| {
+                        SetupFailure::Refused(
+                            Error::new(format!("the setup step `{}` {how}", call.op)).at(call.line),
+                        )
+                    };
                     let outcome =
                         world.run(plan, &mut loner, &call.op).map_err(SetupFailure::Defect)?;
+                    let outcome = outcome.ok_or_else(|| refuse("waits for ever".into()))?;
                     if !call
                         .asserts
                         .map_or(outcome.succeeded(), |result| result == outcome.result())
                     {
-                        let message = format!("the setup step `{}` failed: {outcome}", call.op);
-                        return Err(SetupFailure::Refused(Error::new(message).at(call.line)));
+                        return Err(refuse(format!("failed: {outcome}")));
                     }
+                    world.drain(plan, &mut loner.report).map_err(SetupFailure::Defect)?;
                 }
                 Line::Restart => loner.memory = Default::default(),
                 Line::Wait(duration) => world.clock.now += duration,
@@ -136,24 +145,53 @@ impl<P: Protocol> World<P> {
         let mut violations: Vec<_> =
             report.violations.into_iter().map(|v| (v, Vec::new())).collect();
         for script in self.monitor.probes(&plan.protocol, &self.store) {
-            let Some(last) = script.last() else { continue };
             let (mut world, mut loner) = (self.clone(), Loner::new());
-            for op in &script {
-                world.run(plan, &mut loner, op)?;
-            }
             let mut probed = Report::default();
-            self.monitor.probed(&Scene::new(&plan.protocol, &world.store, last), &mut probed);
+            for (index, op) in script.iter().enumerate() {
+                let outcome =
+                    world.run(plan, &mut loner, op)?.ok_or_else(|| Defect::endless(op))?;
+                if index + 1 == script.len() {
+                    self.monitor.probed(
+                        &Scene::new(&plan.protocol, &world.store, op),
+                        &outcome,
+                        &mut probed,
+                    );
+                }
+            }
             violations.extend(probed.violations.into_iter().map(|v| (v, loner.exchanges.clone())));
         }
         Ok(QuietReport { met: report.met, violations })
     }
 
+    /// Lets the daemons work until none has any left.
+    fn drain(&mut self, plan: &Plan<P>, report: &mut Report) -> Result<(), Defect> {
+        let daemons =
+            plan.actors.iter().filter(|actor| actor.is_daemon).flat_map(|actor| &actor.script);
+        let ops: Vec<_> = daemons.filter_map(|line| Some(&plan.calls[line.call()?].op)).collect();
+        for round in 0.. {
+            let mut worked = None;
+            for op in &ops {
+                let mut loner = Loner::new();
+                worked = self.run(plan, &mut loner, op)?.map(|_| op).or(worked);
+                report.violations.append(&mut loner.report.violations);
+            }
+            match worked {
+                Some(op) if round == MAX_ROUNDS => return Err(Defect::endless(op)),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an operation to its outcome, or until it has to wait.
     fn run(
         &mut self,
         plan: &Plan<P>,
         loner: &mut Loner<P>,
         op: &P::Op,
-    ) -> Result<P::Outcome, Defect> {
+    ) -> Result<Option<P::Outcome>, Defect> {
+        let mut session = P::Store::connect(0);
         let protocol = &plan.protocol;
         self.monitor.started(&Scene::new(protocol, &self.store, op), &mut loner.watch);
         let mut operation = Operation::new(plan, op, std::mem::take(&mut loner.memory));
@@ -162,19 +200,24 @@ impl<P: Protocol> World<P> {
             let effect = match operation.resume(answer.take())? {
                 Turn::Asks(effect) => effect,
                 Turn::Returns(outcome) => {
+                    self.store.disconnect(session);
                     let scene = Scene::new(protocol, &self.store, op);
                     self.monitor.ended(&scene, &mut loner.watch, Some(&outcome), &mut loner.report);
                     loner.memory = operation.into_memory();
-                    return Ok(outcome);
+                    return Ok(Some(outcome));
                 }
             };
             answer = Some(match effect {
-                Effect::Send(requests) => Answer::Replies(
-                    requests
+                Effect::Send(requests) => {
+                    let replies = requests
                         .iter()
-                        .map(|request| self.apply(protocol, loner, op, request))
-                        .collect(),
-                ),
+                        .map(|request| self.apply(protocol, loner, &mut session, op, request));
+                    let Some(replies) = replies.collect() else {
+                        self.store.disconnect(session);
+                        return Ok(None);
+                    };
+                    Answer::Replies(replies)
+                }
                 Effect::Timestamp(series) => Answer::Number(self.clock.timestamp(&series).0),
                 Effect::Sleep(duration) => {
                     self.clock.now += duration;
@@ -193,16 +236,19 @@ impl<P: Protocol> World<P> {
         &mut self,
         protocol: &P,
         loner: &mut Loner<P>,
+        session: &mut <P::Store as Store>::Session,
         op: &P::Op,
         request: &<P::Store as Store>::Request,
-    ) -> <P::Store as Store>::Reply {
-        let exchange = self.store.apply(request, &mut Calm);
+    ) -> Option<<P::Store as Store>::Reply> {
+        let Handled::Answered(exchange) = self.store.handle(session, request, &mut Calm) else {
+            return None;
+        };
         if P::Monitor::observes(protocol, request) {
             let scene = Scene::new(protocol, &self.store, op);
             self.monitor.applied(&scene, &mut loner.watch, &exchange, &mut loner.report);
         }
         let reply = exchange.reply.clone();
         loner.exchanges.push(exchange);
-        reply
+        Some(reply)
     }
 }

@@ -14,6 +14,7 @@ pub mod dynamo;
 mod monitor;
 mod operation;
 mod plan;
+pub mod postgres;
 mod protocol;
 mod store;
 pub mod story;
@@ -23,8 +24,8 @@ pub mod verdict;
 pub use cx::Cx;
 pub use monitor::{Monitor, Report, Scene, Violation};
 pub use plan::{Overrides, Plan};
-pub use protocol::{Call, Outcome, Protocol, Value};
-pub use store::{Access, Chance, Exchange, Precision, Store};
+pub use protocol::{Call, Daemon, Outcome, Protocol, Value};
+pub use store::{Access, Chance, Exchange, Handled, Precision, Store};
 pub use term::{Catalog, Term, fault};
 
 /// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and

@@ -50,8 +50,8 @@ pub trait Monitor<P: Protocol>: Value + Default {
         Vec::new()
     }
 
-    /// A probe has run. The scene has its last operation and the store it left.
-    fn probed(&self, _scene: &Scene<'_, P>, _report: &mut Report) {}
+    /// A probe has run. The scene and the outcome are those of its last operation.
+    fn probed(&self, _scene: &Scene<'_, P>, _outcome: &P::Outcome, _report: &mut Report) {}
 
     /// The state of the store for a reader, in words that no clock reading or fresh id affects.
     fn describe(&self, protocol: &P, store: &P::Store) -> Vec<String>;

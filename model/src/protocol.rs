@@ -41,6 +41,41 @@ pub struct Call<Op> {
     pub line: usize,
 }
 
+/// A process that runs by itself, such as a relay: one operation, again and again.
+///
+/// The operation must begin with a request that waits until there is work. After a crash the
+/// process starts again, with no memory.
+#[derive(Clone, Debug)]
+pub struct Daemon<Op> {
+    pub(crate) name: String,
+    pub(crate) op: Op,
+    pub(crate) copies: usize,
+    pub(crate) part: Option<usize>,
+}
+
+impl<Op> Daemon<Op> {
+    /// One process of this name.
+    pub fn new(name: impl Into<String>, op: Op) -> Self {
+        Daemon { name: name.into(), op, copies: 1, part: None }
+    }
+
+    /// This many processes.
+    #[must_use]
+    pub fn copies(self, copies: usize) -> Self {
+        Daemon { copies, ..self }
+    }
+
+    /// Makes it one of the daemons of an independent part of the system.
+    ///
+    /// This is a promise: no process outside the part needs the part's daemons in order to go on,
+    /// or gets a result that depends on them, and no violation involves two parts. The checker
+    /// then interleaves one part at a time with the rest, and lets the other parts work last.
+    #[must_use]
+    pub fn part(self, part: Option<usize>) -> Self {
+        Daemon { part, ..self }
+    }
+}
+
 /// A design, written once and run by every runner.
 ///
 /// A value of the type is the protocol as one scenario configures it. It does not know which
@@ -91,6 +126,12 @@ pub trait Protocol: Sized + Send + Sync + 'static {
 
     /// What a reader of this scenario's verdicts must be told, such as a departure from the design.
     fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The processes that run by themselves, given which rules and repairs are `on`. In setup,
+    /// they finish their work after each step.
+    fn daemons(&self, _on: &dyn Fn(Term) -> bool) -> Vec<Daemon<Self::Op>> {
         Vec::new()
     }
 

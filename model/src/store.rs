@@ -12,18 +12,34 @@ pub trait Store: Value {
     type Reply: Value;
     /// One difference that a request made, for monitors and traces.
     type Change: Value;
+    /// What it knows of one operation's connections, such as their open transactions.
+    type Session: Value;
     /// What the checker has learnt about which requests a scenario sends.
     type Usage: Default + Send;
 
     /// How often a client sends one request before it gives up.
     const ATTEMPTS: u8;
+    /// Whether a request can be left waiting.
+    const CAN_WAIT: bool = false;
+
+    /// The session that an operation starts with. All copies of an actor have one `actor` number.
+    fn connect(actor: usize) -> Self::Session;
+
+    /// Ends a session, when its operation returns or its process crashes.
+    fn disconnect(&mut self, _session: Self::Session) {}
 
     /// Carries out a request. Wherever the real thing could go several ways, `chance` decides:
     /// the checker calls this once for each way, and the simulator draws one.
-    fn apply(&mut self, request: &Self::Request, chance: &mut dyn Chance) -> Exchange<Self>;
+    /// A request that gets no answer is handed in again until it does.
+    fn handle(
+        &mut self,
+        session: &mut Self::Session,
+        request: &Self::Request,
+        chance: &mut dyn Chance,
+    ) -> Handled<Self>;
 
     /// Lets every replica and index catch up.
-    fn catch_up(&mut self);
+    fn catch_up(&mut self) {}
 
     /// The reply that a client makes up when it hears nothing.
     fn timed_out() -> Self::Reply;
@@ -33,17 +49,32 @@ pub trait Store: Value {
 
     /// Whether, after this exchange, other copies of its request get the same reply and change
     /// nothing, as under an idempotency token.
-    fn is_final(exchange: &Exchange<Self>) -> bool;
+    fn is_final(_exchange: &Exchange<Self>) -> bool {
+        false
+    }
 
     /// Records that the scenario sends `request`. Returns whether that overturns something that
     /// [`Store::access`] or [`Store::forget`] relied on, in which case the search starts again.
-    fn note(usage: &mut Self::Usage, request: &Self::Request) -> bool;
+    fn note(_usage: &mut Self::Usage, _request: &Self::Request) -> bool {
+        false
+    }
 
     /// How `request` relates to the other requests in `usage`.
-    fn access(usage: &Self::Usage, request: &Self::Request) -> Access;
+    fn access(usage: &Self::Usage, session: &Self::Session, request: &Self::Request) -> Access;
 
     /// Drops whatever no request in `usage` could tell was there.
-    fn forget(&mut self, usage: &Self::Usage);
+    fn forget(&mut self, usage: &mut Self::Usage);
+}
+
+/// How far a store has got with a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Handled<S: Store> {
+    /// To its end.
+    Answered(Exchange<S>),
+    /// Part of the way, and now it waits for another process.
+    Waits,
+    /// Nowhere: nothing has changed, and nothing will until another process moves.
+    Idle,
 }
 
 /// A request, its reply, and what it changed.
@@ -69,7 +100,7 @@ impl<S: Store> Exchange<S> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Access {
-    /// It reads only what nothing writes.
+    /// It reads only what nothing writes, and changes nothing but its own session.
     Constant,
     /// It only reads, and under this fault it can get any reply that it could have got earlier.
     Lagging(Term),

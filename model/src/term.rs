@@ -62,6 +62,9 @@ pub mod fault {
 pub(crate) const RESULTS: Term =
     Term { name: "results", about: "Each operation has the result that the scenario asserts." };
 
+/// The property that is judged on a store whose requests can be left waiting.
+pub(crate) const FINISHES: Term = Term { name: "finishes", about: "No operation waits for ever." };
+
 /// Everything that a protocol names, without its types.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

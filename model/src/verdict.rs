@@ -131,6 +131,8 @@ pub struct Bounds {
     pub processes: usize,
     /// The number of operations that they run in all.
     pub operations: usize,
+    /// The number of further processes that run by themselves.
+    pub daemons: usize,
     /// The faults that are on.
     pub faults: Vec<(Term, Budget)>,
     /// The number of steps that every run begins with.
@@ -192,9 +194,12 @@ impl ScenarioResult {
         let runs =
             |script: &[Line]| script.iter().filter(|line| matches!(line, Line::Run(_))).count();
         let follows_pins = matches!(coverage.effort, Effort::States(_));
+        let (daemons, actors): (Vec<_>, Vec<_>) =
+            plan.actors.iter().partition(|actor| actor.is_daemon);
         let bounds = Bounds {
-            processes: plan.actors.iter().map(|actor| actor.copies).sum(),
-            operations: plan.actors.iter().map(|actor| actor.copies * runs(&actor.script)).sum(),
+            daemons: daemons.iter().map(|daemon| daemon.copies).sum(),
+            processes: actors.iter().map(|actor| actor.copies).sum(),
+            operations: actors.iter().map(|actor| actor.copies * runs(&actor.script)).sum(),
             faults: plan.faults.clone(),
             pinned: if follows_pins { plan.pins().len() } else { 0 },
         };

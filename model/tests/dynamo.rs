@@ -2,12 +2,12 @@
 
 mod script;
 
+use reparent_model::Term;
 use reparent_model::dynamo::Consistency::{Eventual, Strong};
 use reparent_model::dynamo::{
     CONFLICT, Condition, Edit, Failure, INDEX_LAG, Item, Key, Reason, Reply, Request, Response,
     STALE_READ, Schema, Table, Write,
 };
-use reparent_model::{Store, Term};
 use script::Script;
 
 fn key(name: &str) -> Key {

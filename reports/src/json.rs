@@ -86,6 +86,7 @@ fn entry(entry: &Entry) -> Value {
         "bounds": {
             "processes": result.bounds.processes,
             "operations": result.bounds.operations,
+            "daemons": result.bounds.daemons,
             "faults": faults.collect::<Map<_, _>>(),
             "pinned_steps": result.bounds.pinned,
         },

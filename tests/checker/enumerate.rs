@@ -10,7 +10,7 @@ use reparent_model::check::Ending;
 use reparent_model::fault::{CLOCK_SKEW, CRASH, LOST_REPLY, LOST_REQUEST};
 use reparent_model::runner::{Answer, Effect, Line, Operation, Turn, World};
 use reparent_model::{
-    Chance, Monitor, Outcome, Plan, Precision, Protocol, Report, Scene, Store, Term,
+    Chance, Handled, Monitor, Outcome, Plan, Precision, Protocol, Report, Scene, Store, Term,
 };
 use reparent_scenarios::Budget;
 
@@ -93,6 +93,8 @@ impl Chance for Dice {
 struct Process<'a, P: Protocol> {
     actor: usize,
     script: &'a [Line],
+    is_daemon: bool,
+    session: <P::Store as Store>::Session,
     memory: P::Memory,
     watch: <P::Monitor as Monitor<P>>::Watch,
     running: Option<Running<'a, P>>,
@@ -127,6 +129,8 @@ impl<'a, P: Protocol> Run<'a, P> {
         let start = |(actor, _): (usize, _)| Process::<P> {
             actor,
             script: &self.plan.actors[actor].script,
+            is_daemon: self.plan.actors[actor].is_daemon,
+            session: P::Store::connect(actor + 1),
             memory: Default::default(),
             watch: Default::default(),
             running: None,
@@ -134,29 +138,81 @@ impl<'a, P: Protocol> Run<'a, P> {
         };
         let mut processes: Vec<_> = self.plan.processes().into_iter().map(start).collect();
         loop {
-            let mut live: Vec<_> = processes.iter_mut().filter(|p| !p.script.is_empty()).collect();
+            let can_move: Vec<_> = processes.iter().map(|process| self.can_move(process)).collect();
+            if !can_move.contains(&true) {
+                self.note_quiet(&processes, found);
+            }
+            let mut live: Vec<_> = processes
+                .iter_mut()
+                .zip(can_move)
+                .filter(|(p, can_move)| *can_move || self.is_exposed(p))
+                .collect();
             if live.is_empty() {
                 break;
             }
             let next = self.dice.pick(live.len());
             self.dice.struck = None;
-            self.step(live[next]);
+            if !self.step(live[next].0) {
+                break;
+            }
         }
-        let quiet = self.world.judge_quiet(self.plan).unwrap().violations;
-        let violations = self.report.violations.iter().chain(quiet.iter().map(|(found, _)| found));
-        found.violated.extend(violations.map(|violation| violation.property.name));
-        let mut results: Vec<_> = processes.into_iter().map(|p| (p.actor, p.results)).collect();
-        results.sort();
-        let store = self.world.monitor.describe(&self.plan.protocol, &self.world.store);
-        found.endings.insert(Ending { store, results });
+        found
+            .violated
+            .extend(self.report.violations.iter().map(|violation| violation.property.name));
         self.dice.choices
     }
 
-    fn step(&mut self, process: &mut Process<'a, P>) {
-        if self.dice.strikes(CRASH) {
+    fn note_quiet(&self, processes: &[Process<'a, P>], found: &mut Enumeration) {
+        let quiet = self.world.judge_quiet(self.plan).unwrap().violations;
+        found.violated.extend(quiet.iter().map(|(violation, _)| violation.property.name));
+        if processes.iter().any(|p| p.running.is_some() || !p.is_daemon && !p.script.is_empty()) {
+            found.violated.insert("finishes");
+        }
+        let mut results: Vec<_> = processes.iter().map(|p| (p.actor, p.results.clone())).collect();
+        results.sort();
+        let store = self.world.monitor.describe(&self.plan.protocol, &self.world.store);
+        found.endings.insert(Ending { store, results });
+    }
+
+    /// Whether a fault could give the process a step.
+    fn is_exposed(&self, process: &Process<'a, P>) -> bool {
+        !process.script.is_empty()
+            && self.dice.faults.iter().any(|(_, left)| *left != Budget::AtMost(0))
+    }
+
+    /// Whether the process has a step that needs no fault, tried on a copy of the store.
+    fn can_move(&self, process: &Process<'a, P>) -> bool {
+        let Some(call) = process.script.first().and_then(|line| line.call()) else { return false };
+        let requests = match &process.running {
+            _ if !P::Store::CAN_WAIT => return true,
+            Some(running) => running.flights.iter().map(|flight| flight.request.clone()).collect(),
+            None => {
+                match Operation::new(self.plan, &self.plan.calls[call].op, process.memory.clone())
+                    .resume(None)
+                    .unwrap()
+                {
+                    Turn::Asks(Effect::Send(requests)) => requests,
+                    _ => return true,
+                }
+            }
+        };
+        let mut calm = Dice { choices: Vec::new(), thrown: 0, faults: Vec::new(), struck: None };
+        let (mut store, mut session) = (self.world.store.clone(), process.session.clone());
+        requests
+            .iter()
+            .any(|request| store.handle(&mut session, request, &mut calm) != Handled::Idle)
+    }
+
+    /// Returns false if the choices made give the process no step, so that the run is void.
+    fn step(&mut self, process: &mut Process<'a, P>) -> bool {
+        if (process.running.is_some() || !process.is_daemon) && self.dice.strikes(CRASH) {
             self.end(process, None);
-            process.script = &[];
-            return;
+            if process.is_daemon {
+                process.memory = Default::default();
+            } else {
+                process.script = &[];
+            }
+            return true;
         }
         if process.running.is_none() {
             let Line::Run(call) = process.script[0] else {
@@ -169,43 +225,52 @@ impl<'a, P: Protocol> Run<'a, P> {
             process.running = Some(Running { op, operation, flights: Vec::new(), series: None });
             self.resume(process, None);
         }
-        let Some(running) = &mut process.running else { return };
+        let Some(running) = &mut process.running else { return true };
         if let Some(series) = running.series.take() {
             let (time, skewed) = self.world.clock.timestamp(&series);
             let time = self.dice.strike(CLOCK_SKEW, skewed.len()).map_or(time, |way| skewed[way]);
-            return self.resume(process, Some(Answer::Number(time)));
+            self.resume(process, Some(Answer::Number(time)));
+            return true;
         }
         let mut open: Vec<_> = running.flights.iter_mut().filter(|f| f.reply.is_none()).collect();
         let next = self.dice.pick(open.len());
-        self.attempt(running.op, &mut process.watch, open[next]);
+        let moved = self.attempt(running.op, &mut process.session, &mut process.watch, open[next]);
         if let Some(replies) = running.flights.iter().map(|flight| flight.reply.clone()).collect() {
             self.resume(process, Some(Answer::Replies(replies)));
         }
+        moved
     }
 
     fn attempt(
         &mut self,
         op: &P::Op,
+        session: &mut <P::Store as Store>::Session,
         watch: &mut <P::Monitor as Monitor<P>>::Watch,
         flight: &mut Flight<P>,
-    ) {
+    ) -> bool {
         if self.dice.strikes(LOST_REQUEST) {
             flight.reply = Some(P::Store::timed_out());
-            return;
+            return true;
         }
-        flight.reply = flight.settled.clone().or_else(|| {
-            let exchange = self.world.store.apply(&flight.request, &mut self.dice);
+        flight.reply = flight.settled.clone();
+        if flight.reply.is_none() {
+            let exchange = match self.world.store.handle(session, &flight.request, &mut self.dice) {
+                Handled::Answered(exchange) => exchange,
+                Handled::Waits => return true,
+                Handled::Idle => return false,
+            };
             if P::Monitor::observes(&self.plan.protocol, &flight.request) {
                 let scene = Scene::new(&self.plan.protocol, &self.world.store, op);
                 self.world.monitor.applied(&scene, watch, &exchange, &mut self.report);
             }
             flight.settled = P::Store::is_final(&exchange).then(|| exchange.reply.clone());
-            Some(exchange.reply)
-        });
+            flight.reply = Some(exchange.reply);
+        }
         if P::Store::is_write(&flight.request) && self.dice.strikes(LOST_REPLY) {
             flight.attempts += 1;
             flight.reply = (flight.attempts == P::Store::ATTEMPTS).then(P::Store::timed_out);
         }
+        true
     }
 
     /// Runs the operation until it needs another step.
@@ -241,9 +306,16 @@ impl<'a, P: Protocol> Run<'a, P> {
 
     fn end(&mut self, process: &mut Process<'a, P>, outcome: Option<P::Outcome>) {
         let Some(Running { op, operation, .. }) = process.running.take() else { return };
+        self.world.store.disconnect(std::mem::replace(
+            &mut process.session,
+            P::Store::connect(process.actor + 1),
+        ));
         let scene = Scene::new(&self.plan.protocol, &self.world.store, op);
         self.world.monitor.ended(&scene, &mut process.watch, outcome.as_ref(), &mut self.report);
         process.memory = operation.into_memory();
+        if process.is_daemon {
+            return;
+        }
         process.results.extend(outcome.iter().map(ToString::to_string));
         let goes_on = outcome.is_some_and(|outcome| !outcome.ends_process());
         process.script = if goes_on { &process.script[1..] } else { &[] };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Options;
 use super::exchanges::Exchanges;
-use super::intern::{ClockId, Interner, MemoryId, WatchId};
+use super::intern::{ClockId, Interner, MemoryId, SessionId, WatchId};
 use super::judge::Judge;
 use super::nodes::Nodes;
 use crate::clock::Clock;
@@ -53,11 +53,12 @@ impl Mode {
 pub(super) struct Assumptions<P: Protocol> {
     usage: <P::Store as Store>::Usage,
     time_passes: bool,
+    loops: bool,
 }
 
 impl<P: Protocol> Default for Assumptions<P> {
     fn default() -> Self {
-        Assumptions { usage: Default::default(), time_passes: false }
+        Assumptions { usage: Default::default(), time_passes: false, loops: false }
     }
 }
 
@@ -70,23 +71,31 @@ pub(super) struct Engine<P: Protocol> {
     pub(super) clocks: Interner<ClockId, Clock>,
     pub(super) no_memory: MemoryId,
     pub(super) no_watch: WatchId,
+    /// For each actor, the session that its operations start with.
+    pub(super) new_sessions: Vec<SessionId>,
     /// If so, putting off a read could change the clock reading after it, and nothing is fused.
     pub(super) time_passes: bool,
+    /// Whether a process may come back to where it has been, so that a run might never end.
+    pub(super) loops: bool,
 }
 
 impl<P: Protocol> Engine<P> {
     pub(super) fn new(plan: &Arc<Plan<P>>, mode: Mode, assumptions: Assumptions<P>) -> Self {
         let (mut nodes, mut judge) = (Nodes::<P>::new(mode.reduce), Judge::<P>::default());
+        let mut exchanges = Exchanges::<P>::new(mode.reduce, assumptions.usage);
+        let connect = |actor| exchanges.sessions.intern(P::Store::connect(actor));
         Engine {
+            new_sessions: (1..=plan.actors.len()).map(connect).collect(),
             plan: Arc::clone(plan),
             mode,
             no_memory: nodes.memories.intern(Default::default()),
             no_watch: judge.watches.intern(Default::default()),
             nodes,
-            exchanges: Exchanges::new(mode.reduce, assumptions.usage),
+            exchanges,
             judge,
             clocks: Interner::default(),
             time_passes: assumptions.time_passes,
+            loops: assumptions.loops || plan.actors.iter().any(|actor| actor.is_daemon),
         }
     }
 
@@ -101,6 +110,7 @@ impl<P: Protocol> Engine<P> {
     }
 
     pub(super) fn into_assumptions(self) -> Assumptions<P> {
-        Assumptions { usage: self.exchanges.usage, time_passes: self.time_passes }
+        let loops = self.loops || self.nodes.has_cycle();
+        Assumptions { usage: self.exchanges.usage, time_passes: self.time_passes, loops }
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::intern::{ExchangeId, Interner, ReplyId, RequestId, StoreId};
+use super::intern::{ExchangeId, Interner, ReplyId, RequestId, SessionId, StoreId};
 use super::nodes::Nodes;
 use crate::operation::Defect;
-use crate::{Access, Chance, Exchange, Plan, Protocol, Store, Term};
+use crate::{Access, Chance, Exchange, Handled, Plan, Protocol, Store, Term};
 
 /// More replies to one request than a search could follow up.
 const MAX_WAYS: usize = 1 << 16;
@@ -17,8 +17,9 @@ const MAX_WAYS: usize = 1 << 16;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Way {
     pub(super) store: StoreId,
-    pub(super) exchange: ExchangeId,
-    pub(super) reply: ReplyId,
+    pub(super) session: SessionId,
+    /// `None` if the request is left waiting.
+    pub(super) answer: Option<(ExchangeId, ReplyId)>,
     pub(super) fault: Option<Term>,
 }
 
@@ -26,7 +27,8 @@ pub(super) struct Exchanges<P: Protocol> {
     forget: bool,
     pub(super) stores: Interner<StoreId, P::Store>,
     pub(super) exchanges: Interner<ExchangeId, Exchange<P::Store>>,
-    known: FxHashMap<(StoreId, RequestId), Range<u32>>,
+    pub(super) sessions: Interner<SessionId, <P::Store as Store>::Session>,
+    known: FxHashMap<(StoreId, SessionId, RequestId), Range<u32>>,
     ways: Vec<Way>,
     noted: FxHashSet<RequestId>,
     pub(super) usage: <P::Store as Store>::Usage,
@@ -40,6 +42,7 @@ impl<P: Protocol> Exchanges<P> {
             forget,
             stores: Interner::default(),
             exchanges: Interner::default(),
+            sessions: Interner::default(),
             known: FxHashMap::default(),
             ways: Vec::new(),
             noted: FxHashSet::default(),
@@ -54,9 +57,28 @@ impl<P: Protocol> Exchanges<P> {
         }
     }
 
-    pub(super) fn access(&mut self, nodes: &Nodes<P>, request: RequestId) -> Access {
+    pub(super) fn access(
+        &mut self,
+        nodes: &Nodes<P>,
+        session: SessionId,
+        request: RequestId,
+    ) -> Access {
         self.note(nodes, request);
-        P::Store::access(&self.usage, &nodes.requests[request])
+        P::Store::access(&self.usage, &self.sessions[session], &nodes.requests[request])
+    }
+
+    /// The store once `session` has ended.
+    pub(super) fn disconnect(&mut self, store: StoreId, session: SessionId) -> StoreId {
+        let mut after = self.stores[store].clone();
+        after.disconnect(self.sessions[session].clone());
+        self.keep(store, after)
+    }
+
+    fn keep(&mut self, before: StoreId, mut after: P::Store) -> StoreId {
+        if self.forget {
+            after.forget(&mut self.usage);
+        }
+        if after == self.stores[before] { before } else { self.stores.intern(after) }
     }
 
     pub(super) fn way(&self, index: u32) -> Way {
@@ -69,26 +91,30 @@ impl<P: Protocol> Exchanges<P> {
         plan: &Plan<P>,
         nodes: &mut Nodes<P>,
         store: StoreId,
+        session: SessionId,
         request: RequestId,
     ) -> Result<Range<u32>, Defect> {
-        if let Some(known) = self.known.get(&(store, request)) {
+        if let Some(known) = self.known.get(&(store, session, request)) {
             return Ok(known.clone());
         }
         self.note(nodes, request);
         let first = self.ways.len();
         let mut odometer = Odometer::new(plan.faults.iter().map(|(fault, _)| *fault).collect());
         loop {
-            let mut after = self.stores[store].clone();
-            let exchange = after.apply(&nodes.requests[request], &mut odometer);
-            if self.forget {
-                after.forget(&self.usage);
+            let (mut after, mut left) =
+                (self.stores[store].clone(), self.sessions[session].clone());
+            let answer = match after.handle(&mut left, &nodes.requests[request], &mut odometer) {
+                Handled::Answered(exchange) => {
+                    let reply = nodes.replies.intern(exchange.reply.clone());
+                    Some(Some((self.exchanges.intern(exchange), reply)))
+                }
+                Handled::Waits => Some(None),
+                Handled::Idle => None,
+            };
+            if let Some(answer) = answer {
+                let (store, session) = (self.keep(store, after), self.sessions.intern(left));
+                self.ways.push(Way { store, session, answer, fault: odometer.struck });
             }
-            self.ways.push(Way {
-                store: if after == self.stores[store] { store } else { self.stores.intern(after) },
-                reply: nodes.replies.intern(exchange.reply.clone()),
-                exchange: self.exchanges.intern(exchange),
-                fault: odometer.struck,
-            });
             if self.ways.len() - first > MAX_WAYS {
                 let name = plan.protocol.name_request(&nodes.requests[request]);
                 return Err(Defect(format!("`{name}` can go more than {MAX_WAYS} ways")));
@@ -98,7 +124,7 @@ impl<P: Protocol> Exchanges<P> {
             }
         }
         let range = first as u32..self.ways.len() as u32;
-        self.known.insert((store, request), range.clone());
+        self.known.insert((store, session, request), range.clone());
         Ok(range)
     }
 }

@@ -7,6 +7,7 @@ use reparent_scenarios::Pin;
 use rustc_hash::FxHashMap;
 
 use super::engine::{Assumptions, Engine, Fusing, Mode};
+use super::focus::{Focus, parts};
 use super::intern::{EventsId, Interner, ProcessId, SharedId};
 use super::moves::Done;
 use super::state::{Move, Phase, Process, Shared, State};
@@ -15,7 +16,7 @@ use crate::operation::Defect;
 use crate::plan::Line;
 use crate::term::{bit, bits};
 use crate::verdict::Expected;
-use crate::{Plan, Protocol, Violation};
+use crate::{Plan, Protocol, Report, Violation};
 
 /// The most reads that are fused into one edge, so that no cycle consists of fused steps alone.
 const MAX_FUSED: usize = 32;
@@ -65,6 +66,8 @@ pub(super) struct Explorer<P: Protocol> {
     /// For each property, the situations that explain its violation.
     causes: Vec<u64>,
     has_afters: bool,
+    /// For each process, the independent part that it belongs to, if the search makes use of that.
+    pub(super) parts: Vec<Option<u16>>,
     pub(super) shareds: Interner<SharedId, Shared>,
     pub(super) processes: Interner<ProcessId, Process>,
     events: Interner<EventsId, Events>,
@@ -91,11 +94,13 @@ impl<P: Protocol> Explorer<P> {
         });
         let names = plan.processes();
         let started = names.iter().map(|&(actor, _)| {
-            let (actor, watch) = (actor as u16, engine.no_watch);
+            let (session, actor, watch) =
+                (engine.new_sessions[actor], actor as u16, engine.no_watch);
             let mut process = Process {
                 actor,
                 line: 0,
                 phase: Phase::Ended,
+                session,
                 watch,
                 late: Vec::new(),
                 results: Vec::new(),
@@ -103,7 +108,8 @@ impl<P: Protocol> Explorer<P> {
             engine.go_to(&mut process, 0, engine.no_memory);
             processes.intern(process)
         });
-        let mut start = State { shared, pinned: 0, met: 0, processes: started.collect() };
+        let mut start =
+            State { shared, pinned: 0, met: 0, processes: started.collect(), focus: Focus::Open };
         let causes = plan.expected.iter().map(|expected| match expected {
             Some(Expected::Violated(causes)) => bits(P::SITUATIONS, causes.iter().copied()),
             _ => 0,
@@ -111,6 +117,7 @@ impl<P: Protocol> Explorer<P> {
         let causes: Vec<_> = causes.collect();
         let mut lines = plan.actors.iter().flat_map(|actor| &actor.script);
         let mut explorer = Explorer {
+            parts: parts(plan, mode, &pins),
             engine,
             pins,
             names,
@@ -188,19 +195,54 @@ impl<P: Protocol> Explorer<P> {
         }
         // A state in which only a fault could happen is quiet too.
         let mut quiet = true;
-        for (mover, &process) in state.processes.iter().enumerate() {
-            if self.engine.mode.reduce && state.processes[..mover].contains(&process) {
-                continue;
-            }
-            for index in self.edges_of(state.shared, process)? {
-                let edge = self.edges[index as usize];
-                quiet &= edge.faults > 0;
-                if !self.pins.whole_run {
-                    out.push(self.follow(state, mover, edge));
-                }
+        for mover in 0..state.processes.len() {
+            if self.is_in_focus(state, mover) {
+                quiet &= !self.add_steps(state, mover, out)?;
             }
         }
-        quiet.then(|| self.quiet_events(state.shared)).transpose()
+        if !quiet || self.finish_other_parts(state, out)? {
+            return Ok(None);
+        }
+        let mut events = self.quiet_events(state.shared)?;
+        events.violated |= self.violated(&self.stuck(state));
+        Ok(Some(events))
+    }
+
+    /// Adds the successors by one process. Returns whether it can move without a fault.
+    pub(super) fn add_steps(
+        &mut self,
+        state: &State,
+        mover: usize,
+        out: &mut Vec<Successor>,
+    ) -> Result<bool, Defect> {
+        let process = state.processes[mover];
+        if self.engine.mode.reduce && state.processes[..mover].contains(&process) {
+            return Ok(false);
+        }
+        let mut can_move = false;
+        for index in self.edges_of(state.shared, process)? {
+            let edge = self.edges[index as usize];
+            can_move |= edge.faults == 0;
+            if !self.pins.whole_run {
+                out.push(self.follow(state, mover, edge));
+            }
+        }
+        Ok(can_move)
+    }
+
+    /// A violation for each operation that a quiet state leaves waiting.
+    pub(super) fn stuck(&self, state: &State) -> Vec<Violation> {
+        let mut report = Report::default();
+        for process in state.processes.iter().map(|process| &self.processes[*process]) {
+            let is_resting =
+                self.engine.actor(process).is_daemon && matches!(process.phase, Phase::Idle(_));
+            if let Some(call) =
+                self.engine.line(process).and_then(Line::call).filter(|_| !is_resting)
+            {
+                self.engine.plan.report_stuck(call, &mut report);
+            }
+        }
+        report.violations
     }
 
     pub(super) fn follow(&mut self, from: &State, mover: usize, edge: Edge) -> Successor {
@@ -209,6 +251,7 @@ impl<P: Protocol> Explorer<P> {
         state.shared = edge.shared;
         state.processes[mover] = edge.process;
         state.met |= events.met & self.tracked;
+        state.focus = self.focus_after(from, mover);
         state.pinned += u32::from(self.pin(from).is_some());
         self.pass_afters(&mut state);
         Successor { state, mover, edge, events }

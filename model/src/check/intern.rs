@@ -37,6 +37,7 @@ ids!(
     ProcessId,
     ReplyId,
     RequestId,
+    SessionId,
     SharedId,
     StoreId,
     ViolationId,

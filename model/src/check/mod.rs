@@ -8,11 +8,13 @@
 mod engine;
 mod exchanges;
 mod explorer;
+mod focus;
 mod intern;
 mod judge;
 mod moves;
 mod network;
 mod nodes;
+mod progress;
 mod replay;
 mod search;
 mod shortest;

@@ -16,7 +16,7 @@ use super::state::{Deed, Flight, Move, Phase, Process, Progress, Shared};
 use crate::clock::Clock;
 use crate::fault::{CLOCK_SKEW, CRASH};
 use crate::operation::{Answer, Defect, Effect, Turn};
-use crate::plan::Line;
+use crate::plan::{Actor, Line};
 use crate::{Outcome, Protocol, Term};
 
 /// More questions than an operation would ask its handle between two requests.
@@ -37,13 +37,20 @@ impl<P: Protocol> Engine<P> {
         for index in 0..process.late.len() {
             self.land_late(&from, index, out)?;
         }
+        let is_daemon = self.actor(process).is_daemon;
+        let is_working = !matches!(process.phase, Phase::Idle(_) | Phase::Waiting { .. });
         if !matches!(self.line(process), None | Some(Line::After(_)))
+            && (is_working || !is_daemon)
             && let Some(mut step) = self.struck(&from, Some(CRASH))
         {
-            if !matches!(process.phase, Phase::Idle(_) | Phase::Waiting { .. }) {
+            if is_working {
                 self.end_operation(&mut step, None);
             }
-            self.end_process(&mut step.process);
+            if is_daemon {
+                self.go_to(&mut step.process, 0, self.no_memory);
+            } else {
+                self.end_process(&mut step.process);
+            }
             out.push(step.doing(Deed::Crash));
         }
         Ok(())
@@ -79,9 +86,13 @@ impl<P: Protocol> Engine<P> {
         Ok(())
     }
 
+    pub(super) fn actor(&self, process: &Process) -> &Actor {
+        &self.plan.actors[usize::from(process.actor)]
+    }
+
     /// The line that `process` is at, unless it has ended.
     pub(super) fn line(&self, process: &Process) -> Option<Line> {
-        self.plan.actors[usize::from(process.actor)].script.get(usize::from(process.line)).copied()
+        self.actor(process).script.get(usize::from(process.line)).copied()
     }
 
     pub(super) fn call(&self, process: &Process) -> usize {
@@ -237,18 +248,24 @@ impl<P: Protocol> Engine<P> {
     fn finish(&mut self, step: &mut Move, outcome: OutcomeId, memory: MemoryId) {
         self.end_operation(step, Some(outcome));
         step.returns = Some(outcome);
-        if self.mode.keep_results {
+        let is_daemon = self.actor(&step.process).is_daemon;
+        if self.mode.keep_results && !is_daemon {
             step.process.results.push(outcome);
         }
         if self.nodes.outcomes[outcome].ends_process() {
             self.end_process(&mut step.process);
         } else {
-            let next = step.process.line + 1;
+            let next = if is_daemon { 0 } else { step.process.line + 1 };
             self.go_to(&mut step.process, next, memory);
         }
     }
 
     fn end_operation(&mut self, step: &mut Move, outcome: Option<OutcomeId>) {
+        let new_session = self.new_sessions[usize::from(step.process.actor)];
+        let session = std::mem::replace(&mut step.process.session, new_session);
+        if session != new_session {
+            step.shared.store = self.exchanges.disconnect(step.shared.store, session);
+        }
         let (call, watch) = (self.call(&step.process), step.process.watch);
         step.process.watch = self.judge(step, call, watch, Event::Ended(outcome));
         for late in &mut step.process.late {

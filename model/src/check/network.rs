@@ -1,15 +1,17 @@
 //! What can become of a request between a process and the store.
 
+use std::ops::Range;
+
 use reparent_scenarios::Budget;
 
 use super::engine::{Engine, Fusing};
 use super::exchanges::Way;
-use super::intern::{ReplyId, RequestId, WatchId};
+use super::intern::{ExchangeId, ReplyId, RequestId, SessionId, WatchId};
 use super::judge::Event;
 use super::moves::Done;
 use super::state::{Deed, Flight, LateWrite, Move, Progress};
 use crate::fault::{LATE_WRITE, LOST_REPLY, LOST_REQUEST};
-use crate::operation::Answer;
+use crate::operation::{Answer, Defect};
 use crate::{Access, Monitor, Protocol, Store};
 
 impl<P: Protocol> Engine<P> {
@@ -28,7 +30,7 @@ impl<P: Protocol> Engine<P> {
             else {
                 continue;
             };
-            if may_fuse && self.is_fusable(request) {
+            if may_fuse && self.is_fusable(step.process.session, request) {
                 first_fusable.get_or_insert((index, request));
             } else {
                 any_other = true;
@@ -42,13 +44,13 @@ impl<P: Protocol> Engine<P> {
         Ok(())
     }
 
-    fn is_fusable(&mut self, request: RequestId) -> bool {
+    fn is_fusable(&mut self, session: SessionId, request: RequestId) -> bool {
         if self.mode.fusing == Fusing::None
             || P::Monitor::observes(&self.plan.protocol, &self.nodes.requests[request])
         {
             return false;
         }
-        match self.exchanges.access(&self.nodes, request) {
+        match self.exchanges.access(&self.nodes, session, request) {
             Access::Constant => true,
             // Under a budget, a fresh read that is put off would spend some of it.
             Access::Lagging(fault) => {
@@ -77,19 +79,23 @@ impl<P: Protocol> Engine<P> {
                 self.unanswered(step.doing(Deed::Repeat(request)), flight, attempts, settled, out)?;
             }
         } else {
-            for way in
-                self.exchanges.ways(&self.plan, &mut self.nodes, from.shared.store, request)?
-            {
+            for way in self.ways(from, request)? {
                 let way = self.exchanges.way(way);
                 let Some(mut step) = self.struck(from, way.fault) else { continue };
-                step.process.watch = self.land(&mut step, way, call, from.process.watch);
-                let is_final = P::Store::is_final(&self.exchanges.exchanges[way.exchange]);
+                step.process.session = way.session;
+                let Some((exchange, reply)) = way.answer else {
+                    step.shared.store = way.store;
+                    out.push(step.doing(Deed::Waits(request)));
+                    continue;
+                };
+                step.process.watch = self.land(&mut step, way, exchange, call, from.process.watch);
+                let is_final = P::Store::is_final(&self.exchanges.exchanges[exchange]);
                 step.process.late.retain(|late| !is_final || late.flight != Some(flight));
                 let lost =
                     (is_write && way.fault.is_none()).then(|| self.struck(&step, Some(LOST_REPLY)));
-                self.reply(step, flight, way.reply, out)?;
+                self.reply(step, flight, reply, out)?;
                 if let Some(step) = lost.flatten() {
-                    self.unanswered(step, flight, attempts, is_final.then_some(way.reply), out)?;
+                    self.unanswered(step, flight, attempts, is_final.then_some(reply), out)?;
                 }
             }
         }
@@ -121,11 +127,28 @@ impl<P: Protocol> Engine<P> {
         Ok(())
     }
 
+    fn ways(&mut self, from: &Move, request: RequestId) -> Result<Range<u32>, Defect> {
+        self.exchanges.ways(
+            &self.plan,
+            &mut self.nodes,
+            from.shared.store,
+            from.process.session,
+            request,
+        )
+    }
+
     /// The store handles a request in this `way`. Returns the watch after it.
-    fn land(&mut self, step: &mut Move, way: Way, call: usize, watch: WatchId) -> WatchId {
+    fn land(
+        &mut self,
+        step: &mut Move,
+        way: Way,
+        exchange: ExchangeId,
+        call: usize,
+        watch: WatchId,
+    ) -> WatchId {
         step.shared.store = way.store;
-        step.deed = Deed::Exchange(way.exchange);
-        self.judge(step, call, watch, Event::Applied(way.exchange))
+        step.deed = Deed::Exchange(exchange);
+        self.judge(step, call, watch, Event::Applied(exchange))
     }
 
     /// An attempt has timed out: the client sends again, or gives up.
@@ -173,28 +196,30 @@ impl<P: Protocol> Engine<P> {
     /// One copy of a late write arrives. No one hears its reply.
     pub(super) fn land_late(&mut self, from: &Move, index: usize, out: &mut Vec<Move>) -> Done {
         let LateWrite { call, request, copies, flight, watch } = from.process.late[index].clone();
-        for way in self.exchanges.ways(&self.plan, &mut self.nodes, from.shared.store, request)? {
+        for way in self.ways(from, request)? {
             let way = self.exchanges.way(way);
             let Some(mut step) = self.struck(from, way.fault) else { continue };
-            let after = self.land(&mut step, way, call, watch.unwrap_or(from.process.watch));
+            let Some((exchange, reply)) = way.answer else { continue };
+            let after =
+                self.land(&mut step, way, exchange, call, watch.unwrap_or(from.process.watch));
             match watch {
                 Some(_) => (step.process.late.iter_mut())
                     .filter(|late| late.call == call)
                     .for_each(|late| late.watch = Some(after)),
                 None => step.process.watch = after,
             }
-            let is_final = P::Store::is_final(&self.exchanges.exchanges[way.exchange]);
+            let is_final = P::Store::is_final(&self.exchanges.exchanges[exchange]);
             if let Some(flight) = flight.filter(|_| is_final)
                 && let Progress::Pending { settled, .. } = &mut step.flights().1[flight].progress
             {
-                *settled = Some(way.reply);
+                *settled = Some(reply);
             }
             if is_final || copies == 1 {
                 step.process.late.remove(index);
             } else {
                 step.process.late[index].copies -= 1;
             }
-            out.push(step.doing(Deed::LateCopy(way.exchange)));
+            out.push(step.doing(Deed::LateCopy(exchange)));
         }
         Ok(())
     }

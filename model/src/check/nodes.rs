@@ -79,6 +79,16 @@ impl<P: Protocol> Nodes<P> {
         &self.nodes[usize::from(node)].point
     }
 
+    /// Whether some operation can come back to a point that it has been at.
+    pub(super) fn has_cycle(&self) -> bool {
+        let edges = self.nodes.iter().enumerate().flat_map(|(from, node)| {
+            node.edges
+                .iter()
+                .map(move |(_, arrival)| (from as u32, usize::from(arrival.node) as u32))
+        });
+        petgraph::algo::toposort(&petgraph::Graph::<(), ()>::from_edges(edges), None).is_err()
+    }
+
     /// Where `call` stands when it has just begun in a process with this memory.
     pub(super) fn root(
         &mut self,

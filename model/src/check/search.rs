@@ -11,6 +11,7 @@ use stateright::{Checker, Model, Property};
 
 use super::engine::{Assumptions, Mode};
 use super::explorer::{Events, Explorer, Pins, Successor};
+use super::progress::Progress;
 use super::state::State;
 use super::{Ending, Limits};
 use crate::operation::Defect;
@@ -74,14 +75,16 @@ pub(super) fn exhaust<P: Protocol>(
         loop {
             let search =
                 Search::run(Explorer::new(plan, mode, pins.clone(), assumptions)?, limits)?;
-            if !search.explorer.engine.is_overturned() {
+            let engine = &search.explorer.engine;
+            let unforeseen_loop = !engine.loops && engine.nodes.has_cycle();
+            if !(engine.is_overturned() || unforeseen_loop) {
                 return Ok(search);
             }
             assumptions = search.explorer.engine.into_assumptions();
         }
     };
     match Defect::catch("the protocol", search).and_then(|result| result) {
-        Ok(Search { explorer, mut findings, .. }) => {
+        Ok(Search { explorer, mut findings, progress, .. }) => {
             if findings.cut_short.is_none() && !findings.went_quiet {
                 findings.cut_short = Some(match plan.pins().get(findings.pinned) {
                     Some(pin) => format!(
@@ -90,6 +93,9 @@ pub(super) fn exhaust<P: Protocol>(
                     ),
                     None => "no run ever goes quiet".into(),
                 });
+            }
+            if findings.cut_short.is_none() && progress.is_some_and(Progress::has_trap) {
+                findings.cut_short = Some("some runs can never go quiet".into());
             }
             (Some(explorer), findings)
         }
@@ -119,6 +125,8 @@ struct Search<P: Protocol> {
     findings: Findings,
     limits: Limits,
     defect: Option<Defect>,
+    /// Kept only if the states can form a cycle.
+    progress: Option<Progress>,
     successors: Vec<Successor>,
 }
 
@@ -127,7 +135,9 @@ impl<P: Protocol> Search<P> {
         let unexplained = explorer.violated(&explorer.setup_violations);
         let findings = Findings { unexplained, ..Findings::default() };
         let start = explorer.representative(explorer.start.clone());
-        let search = Search { explorer, findings, limits, defect: None, successors: Vec::new() };
+        let progress = explorer.engine.loops.then(Progress::default);
+        let search =
+            Search { explorer, findings, limits, progress, defect: None, successors: Vec::new() };
         let space =
             Space { start, search: Mutex::new(Some(search)), stopped: AtomicBool::new(false) };
         let checker = space.checker().spawn_dfs().join();
@@ -156,17 +166,29 @@ impl<P: Protocol> Search<P> {
         self.findings.states += 1;
         self.findings.pinned = self.findings.pinned.max(state.pinned as usize);
         let mut successors = std::mem::take(&mut self.successors);
-        if let Some(events) = self.explorer.expand(state, &mut successors)? {
+        let quiet = self.explorer.expand(state, &mut successors)?;
+        // Whatever the pinned steps leave open, only one of the ways need fit them all.
+        let mut progress = self.progress.take();
+        let mut free = progress
+            .as_mut()
+            .filter(|_| self.explorer.pin(state).is_none())
+            .map(|progress| (progress.visit(state, quiet.is_some()), progress));
+        if let Some(events) = quiet {
             self.record(events, state.met | events.met);
             self.findings.went_quiet = true;
             if self.explorer.engine.mode.keep_results {
                 self.findings.endings.insert(self.explorer.ending(state));
             }
         }
-        for Successor { state, events, .. } in successors.drain(..) {
+        for Successor { state, events, edge, .. } in successors.drain(..) {
             self.record(events, state.met);
-            next.push(self.explorer.representative(state));
+            let state = self.explorer.representative(state);
+            if let Some((from, progress)) = free.as_mut().filter(|_| edge.faults == 0) {
+                progress.step(*from, &state);
+            }
+            next.push(state);
         }
+        self.progress = progress;
         self.successors = successors;
         Ok(())
     }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::focus::Focus;
 use super::intern::{
     ClockId, ExchangeId, MemoryId, MonitorId, NodeId, OutcomeId, ProcessId, ReplyId, RequestId,
-    SharedId, StoreId, ViolationId, WatchId,
+    SessionId, SharedId, StoreId, ViolationId, WatchId,
 };
 use crate::Term;
 
@@ -18,6 +19,7 @@ pub(super) struct State {
     /// Which of the situations that expectations name have been met.
     pub(super) met: u64,
     pub(super) processes: SmallVec<[ProcessId; 8]>,
+    pub(super) focus: Focus,
 }
 
 /// All that processes have in common.
@@ -37,6 +39,7 @@ pub(super) struct Process {
     /// Its place in the script.
     pub(super) line: u16,
     pub(super) phase: Phase,
+    pub(super) session: SessionId,
     pub(super) watch: WatchId,
     pub(super) late: Vec<LateWrite>,
     /// Empty unless the mode keeps results.
@@ -117,6 +120,8 @@ pub(super) struct Move {
 pub(super) enum Deed {
     /// A request is handled by the store.
     Exchange(ExchangeId),
+    /// The store takes a request part of the way.
+    Waits(RequestId),
     /// A request does not get there, or not yet.
     Undelivered(RequestId),
     /// A request gets the reply of an earlier copy.

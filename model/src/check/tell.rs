@@ -31,6 +31,7 @@ impl<P: Protocol> Engine<P> {
                 };
                 (Act::Request(&requests[id]), Narration::new(effect))
             }
+            Deed::Waits(id) => (Act::Request(&requests[id]), Narration::new("waits for a lock")),
             Deed::Repeat(id) => (Act::Request(&requests[id]), Narration::new("already done")),
             Deed::ReadClock(time) => (Act::ReadClock, Narration::new(format!("{time} ms"))),
             Deed::Wait(duration) => (Act::Wait(duration), Narration::default()),
@@ -95,6 +96,7 @@ impl<P: Protocol> Explorer<P> {
             return Ok(Story::new(violation, true, steps, ending));
         }
         let found = self.quiet_report(state.shared)?.violations.into_iter();
+        let found = found.chain(self.stuck(&state).into_iter().map(|stuck| (stuck, Vec::new())));
         let found = found
             .filter(|(found, _)| found.property == property)
             .min_by_key(|(_, probe)| probe.len());

@@ -10,7 +10,7 @@ use super::{
     Action, CONFLICT, Change, Consistency, Failure, INDEX_LAG, Item, Key, Name, Reason, Reply,
     Request, Response, STALE_READ, Schema, Write,
 };
-use crate::{Access, Chance, Exchange, Store};
+use crate::{Access, Chance, Exchange, Handled, Store};
 
 /// One DynamoDB table with its replicas, indexes and stream.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +55,39 @@ impl Table {
     /// What a query of an index would list if it did not lag.
     pub fn listed(&self, index: &Name, partition: &Name, prefix: &Name) -> Vec<Key> {
         self.query_index(index, partition, prefix, &mut crate::alone::Calm)
+    }
+
+    /// Carries out a request. None has to wait.
+    pub fn apply(&mut self, request: &Request, chance: &mut dyn Chance) -> Exchange<Self> {
+        let mut changes = Vec::new();
+        let reply = match request {
+            Request::Get { key, consistency, projection } => Ok(Response::Item(
+                self.read(key, *consistency, chance)
+                    .map(|item| item.project(projection.as_deref())),
+            )),
+            Request::Query { partition, consistency, after } => {
+                Ok(self.query(partition, *consistency, after.as_ref(), chance))
+            }
+            Request::QueryIndex { index, partition, prefix } => {
+                Ok(Response::Keys(self.query_index(index, partition, prefix, chance)))
+            }
+            Request::ReadStream(key) => Ok(Response::Records(
+                self.cells.get(key).map(|cell| cell.records.clone()).unwrap_or_default(),
+            )),
+            Request::Write(Write { action: Action::Check, .. }) => {
+                Err(Failure::Invalid("only a transaction can carry a condition check"))
+            }
+            Request::Write(_) | Request::Transact(_) => {
+                self.write(request.writes(), chance).map(|made| {
+                    changes = made;
+                    match request {
+                        Request::Write(write) => Response::Written(self.item(&write.key).cloned()),
+                        _ => Response::Committed,
+                    }
+                })
+            }
+        };
+        Exchange::new(request.clone(), reply, changes)
     }
 
     fn read(&self, key: &Key, consistency: Consistency, chance: &mut dyn Chance) -> Option<&Item> {
@@ -209,41 +242,16 @@ impl Store for Table {
     type Request = Request;
     type Reply = Reply;
     type Change = Change;
+    type Session = ();
     type Usage = Usage;
 
     /// The default of the AWS SDK for Python in its standard retry mode, for DynamoDB.
     const ATTEMPTS: u8 = 4;
 
-    fn apply(&mut self, request: &Request, chance: &mut dyn Chance) -> Exchange<Self> {
-        let mut changes = Vec::new();
-        let reply = match request {
-            Request::Get { key, consistency, projection } => Ok(Response::Item(
-                self.read(key, *consistency, chance)
-                    .map(|item| item.project(projection.as_deref())),
-            )),
-            Request::Query { partition, consistency, after } => {
-                Ok(self.query(partition, *consistency, after.as_ref(), chance))
-            }
-            Request::QueryIndex { index, partition, prefix } => {
-                Ok(Response::Keys(self.query_index(index, partition, prefix, chance)))
-            }
-            Request::ReadStream(key) => Ok(Response::Records(
-                self.cells.get(key).map(|cell| cell.records.clone()).unwrap_or_default(),
-            )),
-            Request::Write(Write { action: Action::Check, .. }) => {
-                Err(Failure::Invalid("only a transaction can carry a condition check"))
-            }
-            Request::Write(_) | Request::Transact(_) => {
-                self.write(request.writes(), chance).map(|made| {
-                    changes = made;
-                    match request {
-                        Request::Write(write) => Response::Written(self.item(&write.key).cloned()),
-                        _ => Response::Committed,
-                    }
-                })
-            }
-        };
-        Exchange::new(request.clone(), reply, changes)
+    fn connect(_: usize) {}
+
+    fn handle(&mut self, (): &mut (), request: &Request, chance: &mut dyn Chance) -> Handled<Self> {
+        Handled::Answered(self.apply(request, chance))
     }
 
     fn catch_up(&mut self) {
@@ -269,11 +277,11 @@ impl Store for Table {
         usage.note(request)
     }
 
-    fn access(usage: &Usage, request: &Request) -> Access {
+    fn access(usage: &Usage, (): &(), request: &Request) -> Access {
         usage.access(request)
     }
 
-    fn forget(&mut self, usage: &Usage) {
+    fn forget(&mut self, usage: &mut Usage) {
         for (key, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.has_past()) {
             let versions = &mut Arc::make_mut(cell).item;
             match usage.lagging(key) {

@@ -11,9 +11,9 @@ pub(crate) use switches::Switches;
 
 use crate::alone::{SetupFailure, World};
 use crate::operation::Defect;
-use crate::term::RESULTS;
+use crate::term::{FINISHES, RESULTS};
 use crate::verdict::Expected;
-use crate::{Call, Outcome, Precision, Protocol, Report, Term, Violation};
+use crate::{Call, Daemon, Outcome, Precision, Protocol, Report, Store, Term, Violation};
 
 /// A scenario whose every name is known and whose setup succeeds, ready for any runner.
 pub struct Plan<P: Protocol> {
@@ -47,6 +47,9 @@ pub struct Actor {
     pub copies: usize,
     /// What each does.
     pub script: Vec<Line>,
+    /// Whether it is a [`Daemon`], whose script is one operation that repeats.
+    pub is_daemon: bool,
+    pub(crate) part: Option<usize>,
 }
 
 /// The term of this `kind` that `name` names.
@@ -85,12 +88,19 @@ impl<P: Protocol> Plan<P> {
                     return Err(Error::new(message).at(actor.copies.line));
                 };
                 let script = script::read::<P>(&actor.script, Some(&scenario.actors), &mut calls)?;
-                Ok(Actor { name: actor.name.value.clone(), copies, script })
+                Ok(Actor {
+                    name: actor.name.value.clone(),
+                    copies,
+                    script,
+                    is_daemon: false,
+                    part: None,
+                })
             })
             .collect::<Result<Vec<_>, Error>>()?;
         script::refuse_circular_waits(&scenario.actors, &actors)?;
 
         let mut properties = P::PROPERTIES.to_vec();
+        properties.extend(P::Store::CAN_WAIT.then_some(FINISHES));
         if calls.iter().any(|call| !call.in_setup && call.asserts.is_some()) {
             properties.push(RESULTS);
         }
@@ -109,7 +119,7 @@ impl<P: Protocol> Plan<P> {
             .map(|setting| Ok((resolve("setting", &setting.name, P::SETTINGS)?, setting)))
             .collect::<Result<Vec<_>, Error>>()?;
         let recorded = scenario.trace.as_ref().and_then(|trace| trace.violates.as_ref());
-        let plan = Plan {
+        let mut plan = Plan {
             protocol: P::new(&settings, &calls)?,
             expected: expectations::<P>(&scenario.expect, &properties)?,
             reach: resolve_all("situation", &scenario.reach, P::SITUATIONS)?,
@@ -122,6 +132,7 @@ impl<P: Protocol> Plan<P> {
             faults,
             properties,
         };
+        plan.add_daemons()?;
         plan.refuse_unknown_pins()?;
         // A defect is not bad input: the runner will meet it too, and report it as a verdict.
         if let Ok(Err(SetupFailure::Refused(error))) =
@@ -132,12 +143,38 @@ impl<P: Protocol> Plan<P> {
         Ok(plan)
     }
 
+    fn add_daemons(&mut self) -> Result<(), Error> {
+        for Daemon { name, op, copies, part } in
+            self.protocol.daemons(&|term| self.switches.is_on::<P>(term))
+        {
+            if let Some(actor) =
+                self.scenario.actors.iter().find(|actor| same_name(&actor.name.value, &name))
+            {
+                let message =
+                    format!("`{name}` runs by itself in {}; give this actor another name", P::NAME);
+                return Err(Error::new(message).at(actor.name.line));
+            }
+            let script = vec![Line::Run(self.calls.len())];
+            self.calls.push(Call { op, asserts: None, in_setup: false, line: 0 });
+            self.actors.push(Actor { name, copies, script, is_daemon: true, part });
+        }
+        Ok(())
+    }
+
+    /// A step of a daemon that these rules leave out is no error. It just does not fit.
     fn refuse_unknown_pins(&self) -> Result<(), Error> {
-        let processes = self.processes();
+        let mut known: Vec<_> = self.processes().into_iter().map(|(_, name)| name).collect();
+        known.extend(
+            self.protocol
+                .daemons(&|_| true)
+                .iter()
+                .flat_map(|daemon| copy_names(&daemon.name, daemon.copies)),
+        );
         for Located { value: pin, line } in self.pins() {
-            let names = processes.iter().map(|(_, name)| name.as_str());
-            if !names.clone().any(|name| same_name(name, &pin.actor)) {
-                return Err(Error::unknown("actor", &pin.actor, names).at(*line));
+            if !known.iter().any(|name| same_name(name, &pin.actor)) {
+                return Err(
+                    Error::unknown("actor", &pin.actor, known.iter().map(String::as_str)).at(*line)
+                );
             }
             if let Some(fault) = &pin.fault {
                 resolve("fault", &Located { value: fault.clone(), line: *line }, P::FAULTS)?;
@@ -157,8 +194,7 @@ impl<P: Protocol> Plan<P> {
     pub fn processes(&self) -> Vec<(usize, String)> {
         let mut processes = Vec::new();
         for (index, Actor { name, copies, .. }) in self.actors.iter().enumerate() {
-            let name = |copy| if *copies == 1 { name.clone() } else { format!("{name}#{copy}") };
-            processes.extend((1..=*copies).map(|copy| (index, name(copy))));
+            processes.extend(copy_names(name, *copies).map(|name| (index, name)));
         }
         processes
     }
@@ -186,6 +222,15 @@ impl<P: Protocol> Plan<P> {
         }
     }
 
+    /// Reports that all is quiet while a process has not finished `call`.
+    #[doc(hidden)]
+    pub fn report_stuck(&self, call: usize, report: &mut Report) {
+        report.violate(
+            FINISHES,
+            format!("all is quiet, and `{}` waits for ever", self.calls[call].op),
+        );
+    }
+
     /// Whether the scenario puts this violation down to a situation among those `met`.
     #[doc(hidden)]
     pub fn explains(&self, property: Term, met: &[Term]) -> bool {
@@ -203,6 +248,10 @@ impl<P: Protocol> Plan<P> {
     pub(crate) fn pins(&self) -> &[Located<Pin>] {
         self.scenario.trace.as_ref().map_or(&[], |trace| &trace.steps)
     }
+}
+
+fn copy_names(name: &str, copies: usize) -> impl Iterator<Item = String> {
+    (1..=copies).map(move |copy| if copies == 1 { name.into() } else { format!("{name}#{copy}") })
 }
 
 fn expectations<P: Protocol>(

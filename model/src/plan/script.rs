@@ -20,6 +20,13 @@ pub enum Line {
     Wait(Duration),
 }
 
+impl Line {
+    /// The index of its call, if it runs one.
+    pub fn call(self) -> Option<usize> {
+        if let Line::Run(call) = self { Some(call) } else { None }
+    }
+}
+
 const SHARED_FORMS: [&str; 3] = ["after ACTOR", "restart", "wait DURATION"];
 
 /// Reads a script, adding its operations to `calls`. Setup has no `actors` to wait for.

@@ -116,17 +116,20 @@ fn in_full(page: &mut Page, entry: &Entry, detail: Detail) {
 }
 
 fn coverage(result: &ScenarioResult) -> String {
-    let Bounds { processes, operations, faults, pinned, .. } = &result.bounds;
+    let Bounds { processes, operations, daemons, faults, pinned, .. } = &result.bounds;
     let faults = faults.iter().map(|(fault, budget)| match budget {
         Budget::AtMost(count) => format!("{} (at most {count})", fault.name),
         Budget::Unlimited => format!("{} (unlimited)", fault.name),
     });
     let faults = Some(listed(faults)).filter(|faults| !faults.is_empty());
     let pinned = (*pinned > 0).then(|| format!(", after {}", counted(*pinned, "pinned step")));
+    let daemons =
+        (*daemons > 0).then(|| format!("{} in the background, ", counted(*daemons, "process")));
     let bounds = format!(
-        "Bounds: {}, {}, {}{}.",
+        "Bounds: {}, {}, {}{}{}.",
         counted(*processes, "process"),
         counted(*operations, "operation"),
+        daemons.unwrap_or_default(),
         faults.unwrap_or("no faults".into()),
         pinned.unwrap_or_default(),
     );

@@ -12,7 +12,7 @@ use reparent_model::runner::{Answer, Defect, Effect, Line, Operation, Turn};
 use reparent_model::story::Act;
 use reparent_model::{Outcome, Protocol, Store, Term};
 
-use super::server::{Delivery, Envelope, TO_STORE};
+use super::server::{Delivery, Envelope, Message, Notice, TO_STORE};
 use super::stage::{Caller, Stage};
 use super::weather::TIMEOUT;
 use super::{PORT, STORE, address, time};
@@ -28,6 +28,13 @@ struct Process<P: Protocol> {
     index: usize,
     endpoint: Endpoint,
     serial: Cell<u64>,
+}
+
+/// What an operation leaves of its process.
+enum Left<Memory> {
+    Memory(Memory),
+    Ended,
+    Crashed,
 }
 
 pub(super) async fn live<P: Protocol>(stage: Arc<Stage<P>>, index: usize) {
@@ -58,20 +65,31 @@ impl<P: Protocol> Process<P> {
         let delay = self.stage.books().weather.start_delay();
         time::sleep(delay).await;
         let mut memory = P::Memory::default();
-        for line in &self.stage.plan.actors[self.actor()].script {
+        let actor = &self.stage.plan.actors[self.actor()];
+        let lines = actor.script.iter().cycle().take(if actor.is_daemon {
+            usize::MAX
+        } else {
+            actor.script.len()
+        });
+        for (count, line) in lines.enumerate() {
             match *line {
                 Line::After(actor) => {
-                    self.stage.until(|activity| activity.running[actor] == 0).await
+                    self.stage.activity.send_modify(|activity| activity.awaiting[actor] += 1);
+                    self.stage.until(|activity| activity.running[actor] == 0).await;
                 }
                 Line::Restart => memory = Default::default(),
                 Line::Wait(duration) => {
                     self.log(Act::Wait(duration), None);
                     self.sleep(duration).await;
                 }
+                Line::Run(call) if count == MAX_TURNS => {
+                    return Err(Defect::endless(&self.stage.plan.calls[call].op));
+                }
                 Line::Run(call) => {
                     match self.run(Caller { process: self.index, call }, memory).await? {
-                        Some(left) => memory = left,
-                        None => break,
+                        Left::Memory(left) => memory = left,
+                        Left::Crashed if actor.is_daemon => memory = Default::default(),
+                        Left::Crashed | Left::Ended => break,
                     }
                 }
             }
@@ -79,8 +97,7 @@ impl<P: Protocol> Process<P> {
         Ok(())
     }
 
-    /// Runs an operation. Returns the memory that it leaves, unless the process ends with it.
-    async fn run(&self, caller: Caller, memory: P::Memory) -> Result<Option<P::Memory>, Defect> {
+    async fn run(&self, caller: Caller, memory: P::Memory) -> Result<Left<P::Memory>, Defect> {
         let op = &self.stage.plan.calls[caller.call].op;
         self.stage.started(caller);
         let mut operation = Operation::new(&self.stage.plan, op, memory);
@@ -94,21 +111,53 @@ impl<P: Protocol> Process<P> {
                     if !took_a_step {
                         self.log(Act::Local(op), None);
                     }
-                    self.stage.ended(caller, Some(&outcome));
-                    return Ok((!outcome.ends_process()).then(|| operation.into_memory()));
+                    self.hang_up(caller, Some(outcome.clone())).await;
+                    return Ok(if outcome.ends_process() {
+                        Left::Ended
+                    } else {
+                        Left::Memory(operation.into_memory())
+                    });
                 }
             };
             if matches!(effect, Effect::Send(_) | Effect::Timestamp(_) | Effect::Sleep(_)) {
-                took_a_step = true;
-                if self.strikes(CRASH) {
-                    self.log(Act::Crash, Some(CRASH));
-                    self.stage.ended(caller, None);
-                    return Ok(None);
+                let is_exposed =
+                    std::mem::replace(&mut took_a_step, true) || !self.stage.is_daemon(self.index);
+                if is_exposed && self.strikes(CRASH) {
+                    self.hang_up(caller, None).await;
+                    return Ok(Left::Crashed);
                 }
             }
             answer = Some(self.answer(caller, effect).await);
         }
         Err(Defect::endless(op))
+    }
+
+    /// Ends an operation, with its outcome or by a crash. If it leaves something open at the
+    /// store, it ends when the store notices.
+    async fn hang_up(&self, caller: Caller, outcome: Option<P::Outcome>) {
+        if self.stage.books().accounts[self.index].session == self.stage.new_session(self.index) {
+            return self.stage.ended(caller, outcome.as_ref());
+        }
+        let serial = self.next_serial();
+        self.post(Message::HangUp { caller, serial, outcome }).await;
+        self.notice(serial).await;
+    }
+
+    fn next_serial(&self) -> u64 {
+        self.serial.set(self.serial.get() + 1);
+        self.serial.get()
+    }
+
+    async fn post(&self, message: Message<P>) {
+        self.endpoint
+            .send_to_raw(STORE, TO_STORE, Box::new(message))
+            .await
+            .expect("the store has an address");
+    }
+
+    async fn notice(&self, serial: u64) -> Notice<P::Store> {
+        let (notice, _) = self.endpoint.recv_from_raw(serial).await.expect("the endpoint is open");
+        *notice.downcast().expect("the store sends only notices")
     }
 
     async fn answer(&self, caller: Caller, effect: Effect<Request<P>>) -> Answer<Reply<P>> {
@@ -148,8 +197,7 @@ impl<P: Protocol> Process<P> {
 
     /// Sends a request as an SDK would: again after each timeout, up to the store's limit.
     async fn send(&self, caller: Caller, request: Request<P>) -> Reply<P> {
-        let serial = self.serial.get() + 1;
-        self.serial.set(serial);
+        let serial = self.next_serial();
         for attempt in 0..P::Store::ATTEMPTS {
             self.travel().await;
             if self.strikes(LOST_REQUEST) {
@@ -163,17 +211,20 @@ impl<P: Protocol> Process<P> {
                 self.stage.expect_late_write(self.index);
                 delivery = Delivery::HeldUp(self.stage.books().weather.hold_up());
             }
-            let envelope =
-                Envelope::<P::Store> { caller, serial, request: request.clone(), delivery };
-            self.endpoint
-                .send_to_raw(STORE, TO_STORE, Box::new(envelope))
-                .await
-                .expect("the store has an address");
-            if let Some(Ok((reply, _))) =
-                time::timeout(TIMEOUT, self.endpoint.recv_from_raw(serial)).await
-            {
+            self.post(Message::Request(Envelope {
+                caller,
+                serial,
+                request: request.clone(),
+                delivery,
+            }))
+            .await;
+            let mut notice = time::timeout(TIMEOUT, self.notice(serial)).await;
+            while let Some(Notice::Noted) = notice {
+                notice = Some(self.notice(serial).await);
+            }
+            if let Some(Notice::Reply(reply)) = notice {
                 self.travel().await;
-                return *reply.downcast().expect("the store sends only replies");
+                return reply;
             }
         }
         P::Store::timed_out()

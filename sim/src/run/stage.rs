@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use reparent_model::check::Ending;
+use reparent_model::fault::CRASH;
 use reparent_model::runner::{Defect, World};
 use reparent_model::story::Act;
-use reparent_model::{Exchange, Monitor, Plan, Protocol, Report, Scene, Term, Violation};
+use reparent_model::{Exchange, Monitor, Plan, Protocol, Report, Scene, Store, Term, Violation};
 use reparent_scenarios::Pin;
 use tokio::sync::watch;
 
@@ -33,20 +34,37 @@ pub(super) struct Stage<P: Protocol> {
 pub(super) struct Activity {
     /// For each actor, its processes that have not ended.
     pub(super) running: Vec<usize>,
+    /// For each actor, how many processes have waited for it to end.
+    pub(super) awaiting: Vec<usize>,
+    /// How many processes have a request that the store has left waiting.
+    pub(super) parked: usize,
     pub(super) late_writes: usize,
     pub(super) defect: Option<Defect>,
+}
+
+impl Activity {
+    /// Whether each process has ended, or waits for another that cannot move either.
+    fn is_quiet(&self) -> bool {
+        let actors = self.running.iter().zip(&self.awaiting).filter(|(running, _)| **running > 0);
+        let busy: isize =
+            actors.map(|(running, awaiting)| *running as isize - *awaiting as isize).sum();
+        self.late_writes == 0 && busy == self.parked as isize
+    }
 }
 
 pub(super) struct Books<P: Protocol> {
     pub(super) world: World<P>,
     pub(super) weather: Weather,
-    accounts: Vec<Account<P>>,
+    pub(super) accounts: Vec<Account<P>>,
     steps: Option<Vec<Pin>>,
     run: Run,
 }
 
 /// What is kept about one process.
-struct Account<P: Protocol> {
+pub(super) struct Account<P: Protocol> {
+    pub(super) session: <P::Store as Store>::Session,
+    /// The call that it is in, unless it is a daemon that has found no work yet.
+    pub(super) working_on: Option<usize>,
     watch: WatchOf<P>,
     /// The watch as each finished call left it, if it has late writes.
     left_by: BTreeMap<usize, WatchOf<P>>,
@@ -70,7 +88,9 @@ impl<P: Protocol> Stage<P> {
         record: bool,
     ) -> Arc<Self> {
         let processes = plan.processes();
-        let account = |_| Account {
+        let account = |(actor, _): &(usize, _)| Account {
+            session: P::Store::connect(actor + 1),
+            working_on: None,
             watch: Default::default(),
             left_by: BTreeMap::new(),
             has_late_writes: false,
@@ -81,7 +101,13 @@ impl<P: Protocol> Stage<P> {
         Arc::new(Stage {
             plan: Arc::clone(plan),
             epoch: world.clock.now,
-            activity: watch::Sender::new(Activity { running, late_writes: 0, defect: None }),
+            activity: watch::Sender::new(Activity {
+                running,
+                awaiting: vec![0; plan.actors.len()],
+                parked: 0,
+                late_writes: 0,
+                defect: None,
+            }),
             books: Mutex::new(Books {
                 world,
                 weather: Weather::new(seed, &plan.faults),
@@ -97,6 +123,24 @@ impl<P: Protocol> Stage<P> {
         self.books.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn is_daemon(&self, process: usize) -> bool {
+        self.plan.actors[self.processes[process].0].is_daemon
+    }
+
+    /// Whether any process that is not a daemon has yet to end.
+    pub(super) fn has_actors(&self) -> bool {
+        self.plan
+            .actors
+            .iter()
+            .zip(&self.activity.borrow().running)
+            .any(|(actor, running)| !actor.is_daemon && *running > 0)
+    }
+
+    /// The session that each operation of this process starts with.
+    pub(super) fn new_session(&self, process: usize) -> <P::Store as Store>::Session {
+        P::Store::connect(self.processes[process].0 + 1)
+    }
+
     pub(super) fn now(&self) -> Duration {
         self.epoch + time::elapsed()
     }
@@ -106,11 +150,7 @@ impl<P: Protocol> Stage<P> {
     }
 
     pub(super) async fn until_quiet(&self) {
-        self.until(|now| {
-            now.defect.is_some()
-                || now.late_writes == 0 && now.running.iter().all(|count| *count == 0)
-        })
-        .await;
+        self.until(|now| now.defect.is_some() || now.is_quiet()).await;
     }
 
     /// Logs a step in the words that the checker would use, so that it can retell the run.
@@ -139,6 +179,7 @@ impl<P: Protocol> Stage<P> {
         let Books { world, accounts, .. } = &mut *self.books();
         let scene = Scene::new(&self.plan.protocol, &world.store, &self.plan.calls[call].op);
         world.monitor.started(&scene, &mut accounts[process].watch);
+        accounts[process].working_on = Some(call).filter(|_| !self.is_daemon(process));
     }
 
     pub(super) fn applied(&self, Caller { process, call }: Caller, exchange: &Exchange<P::Store>) {
@@ -154,16 +195,21 @@ impl<P: Protocol> Stage<P> {
     }
 
     pub(super) fn ended(&self, Caller { process, call }: Caller, outcome: Option<&P::Outcome>) {
+        if outcome.is_none() {
+            self.log(process, &Act::Crash, Some(CRASH));
+        }
         let (books, mut report) = (&mut *self.books(), Report::default());
         let account = &mut books.accounts[process];
         let scene = Scene::new(&self.plan.protocol, &books.world.store, &self.plan.calls[call].op);
         books.world.monitor.ended(&scene, &mut account.watch, outcome, &mut report);
+        account.working_on = None;
         if std::mem::take(&mut account.has_late_writes) {
             account.left_by.insert(call, account.watch.clone());
         }
         if let Some(outcome) = outcome {
             self.plan.judge_result(call, outcome, &mut report);
-            account.results.extend(books.steps.is_some().then(|| outcome.to_string()));
+            let is_kept = books.steps.is_some() && !self.is_daemon(process);
+            account.results.extend(is_kept.then(|| outcome.to_string()));
         }
         books.take(&self.plan, report);
     }
@@ -179,6 +225,9 @@ impl<P: Protocol> Stage<P> {
         let mut report = Report::default();
         report.met = quiet.met;
         report.violations = quiet.violations.into_iter().map(|(violation, _)| violation).collect();
+        for call in books.accounts.iter().filter_map(|account| account.working_on) {
+            self.plan.report_stuck(call, &mut report);
+        }
         books.take(&self.plan, report);
         books.run.record = books.steps.take().map(|steps| {
             let results = self.processes.iter().zip(&books.accounts);

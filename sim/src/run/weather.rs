@@ -64,8 +64,9 @@ impl Weather {
     }
 
     /// The choices of the store for one request.
-    pub(super) fn for_request(&mut self, now: Duration) -> Draw<'_> {
-        Draw { weather: self, now, lag: None, struck: None }
+    /// Unless it is `exposed`, no fault strikes it.
+    pub(super) fn for_request(&mut self, now: Duration, exposed: bool) -> Draw<'_> {
+        Draw { weather: self, now, exposed, lag: None, struck: None }
     }
 
     fn up_to(&mut self, longest: Duration) -> Duration {
@@ -92,6 +93,7 @@ impl Weather {
 pub(super) struct Draw<'a> {
     weather: &'a mut Weather,
     now: Duration,
+    exposed: bool,
     lag: Option<Duration>,
     pub(super) struck: Option<Term>,
 }
@@ -106,7 +108,7 @@ impl Chance for Draw<'_> {
     }
 
     fn strikes(&mut self, fault: Term) -> bool {
-        let strikes = self.struck.is_none() && self.weather.strikes(fault);
+        let strikes = self.exposed && self.struck.is_none() && self.weather.strikes(fault);
         self.struck = self.struck.or(strikes.then_some(fault));
         strikes
     }

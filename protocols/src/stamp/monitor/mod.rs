@@ -160,7 +160,7 @@ impl Monitor<Stamp> for Referee {
         self.healing_probes(table)
     }
 
-    fn probed(&self, scene: &Scene<'_, Stamp>, report: &mut Report) {
+    fn probed(&self, scene: &Scene<'_, Stamp>, _: &Outcome, report: &mut Report) {
         quiet::judge_healed(scene, report);
     }
 

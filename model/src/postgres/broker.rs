@@ -1,0 +1,99 @@
+//! A queue that delivers at least once.
+
+use std::collections::VecDeque;
+
+use super::{DUPLICATE, REORDER, Row};
+use crate::{Chance, Precision};
+
+/// With [`Precision::Levels`], this many copies of a message in a row stand for any more. A
+/// publisher that may crash without limit would otherwise fill the queue without limit.
+const MANY: u32 = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Queue {
+    /// Messages in order, each with how many copies of it stand in a row.
+    ready: VecDeque<(Row, u32)>,
+    /// Messages that a consumer holds, each with whether the database has changed since. Sorted.
+    held: Vec<(Row, bool)>,
+    deferred: Vec<Row>,
+    /// What could be delivered again. Sorted.
+    delivered: Vec<Row>,
+}
+
+impl Queue {
+    pub(super) fn publish(&mut self, message: &Row, precision: Precision) {
+        match self.ready.back_mut().filter(|(last, _)| last == message) {
+            Some((_, copies)) => add_copy(copies, precision),
+            None => self.ready.push_back((message.clone(), 1)),
+        }
+    }
+
+    pub(super) fn receive(&mut self, precision: Precision, chance: &mut dyn Chance) -> Option<Row> {
+        let message = if !self.delivered.is_empty() && chance.strikes(DUPLICATE) {
+            self.delivered[chance.pick(self.delivered.len())].clone()
+        } else {
+            let later = self.ready.len().checked_sub(1)?;
+            let index =
+                if later > 0 && chance.strikes(REORDER) { 1 + chance.pick(later) } else { 0 };
+            let (message, copies) = &mut self.ready[index];
+            let stays_many =
+                precision == Precision::Levels && *copies == MANY && chance.pick(2) == 1;
+            *copies -= u32::from(!stays_many);
+            let message = message.clone();
+            if *copies == 0 {
+                self.ready.remove(index);
+            }
+            message
+        };
+        if let (true, Err(index)) =
+            (chance.allows(DUPLICATE), self.delivered.binary_search(&message))
+        {
+            self.delivered.insert(index, message.clone());
+        }
+        self.held.push((message.clone(), false));
+        self.held.sort();
+        Some(message)
+    }
+
+    /// Lets go of a message, and says whether the database has changed since it was received. Of
+    /// two holders of one message, the first to let go takes the older receipt, and leaves the
+    /// other that news too.
+    pub(super) fn release(&mut self, message: &Row) -> bool {
+        let index = self.held.iter().position(|(held, _)| held == message);
+        let changed = self.held.iter().any(|(held, changed)| held == message && *changed);
+        index.map(|index| self.held.remove(index));
+        changed
+    }
+
+    pub(super) fn defer(&mut self, message: Row, precision: Precision) {
+        if self.release(&message) {
+            self.put_back(message, precision);
+        } else if !self.deferred.contains(&message) {
+            self.deferred.push(message);
+        }
+    }
+
+    pub(super) fn put_back(&mut self, message: Row, precision: Precision) {
+        match self.ready.front_mut().filter(|(first, _)| *first == message) {
+            Some((_, copies)) => add_copy(copies, precision),
+            None => self.ready.push_front((message, 1)),
+        }
+    }
+
+    /// Whether [`Queue::wake`] would change anything.
+    pub(super) fn awaits_change(&self) -> bool {
+        !self.deferred.is_empty() || self.held.iter().any(|(_, changed)| !changed)
+    }
+
+    /// The queue's database has changed.
+    pub(super) fn wake(&mut self, precision: Precision) {
+        self.held.iter_mut().for_each(|(_, changed)| *changed = true);
+        while let Some(message) = self.deferred.pop() {
+            self.put_back(message, precision);
+        }
+    }
+}
+
+fn add_copy(copies: &mut u32, precision: Precision) {
+    *copies += u32::from(precision == Precision::Exact || *copies < MANY);
+}

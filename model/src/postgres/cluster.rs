@@ -1,0 +1,368 @@
+//! The databases and the broker as one store, and an operation's connections to them.
+
+use std::collections::HashSet;
+use std::ops::DerefMut;
+
+use rustc_hash::FxBuildHasher;
+
+use super::broker::Queue;
+use super::database::{Database, Transaction, TransactionId};
+use super::execute::Executor;
+use super::hashed::Hashed;
+use super::read::Reader;
+use super::schema::invalid;
+use super::{
+    Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
+    Value,
+};
+use crate::{Access, Chance, Exchange, Handled, Precision, Store};
+
+/// PostgreSQL databases, and a broker with a queue for each that subscribes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cluster {
+    schemas: Hashed<Vec<Schema>>,
+    precision: Precision,
+    sites: Vec<Site>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Site {
+    database: Hashed<Database>,
+    queue: Hashed<Queue>,
+}
+
+/// One operation's connections.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Session {
+    actor: usize,
+    connections: Vec<Connection>,
+    /// The message that it holds, with the site that it came from.
+    message: Option<(usize, Row)>,
+}
+
+/// A connection that is in a transaction, or in a statement that waits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Connection {
+    site: usize,
+    /// `None` without `BEGIN`.
+    isolation: Option<Isolation>,
+    settings: Vec<(&'static str, Value)>,
+    /// `None` while the database has nothing to keep for it.
+    id: Option<TransactionId>,
+    failed: bool,
+}
+
+/// The parts of stores that the checker has met, so that equal parts share their memory.
+#[derive(Debug, Default)]
+pub struct Parts {
+    databases: HashSet<Hashed<Database>, FxBuildHasher>,
+    queues: HashSet<Hashed<Queue>, FxBuildHasher>,
+}
+
+/// What comes of a request, unless it has to wait.
+enum Progress {
+    Done(Response, Vec<Change>),
+    Waits,
+    Idle,
+}
+
+impl From<Response> for Progress {
+    fn from(response: Response) -> Self {
+        Progress::Done(response, Vec::new())
+    }
+}
+
+impl Cluster {
+    /// Databases of these definitions.
+    pub fn new(schemas: Vec<Schema>, precision: Precision) -> Cluster {
+        let site =
+            |schema| Site { database: Database::new(schema).into(), queue: Hashed::default() };
+        Cluster { sites: schemas.iter().map(site).collect(), schemas: schemas.into(), precision }
+    }
+
+    /// The definitions of the databases.
+    pub fn schemas(&self) -> &[Schema] {
+        &self.schemas
+    }
+
+    /// A table's committed rows by key, whatever its policy.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such table, as do the next two.
+    pub fn rows(&self, database: &str, table: &str) -> impl Iterator<Item = &Row> + use<'_> {
+        let (site, table) = self.find(database, table);
+        self.sites[site].database.tables[table].values()
+    }
+
+    /// The committed row of this key, whatever the policy.
+    pub fn row(&self, database: &str, table: &str, key: impl Into<Value>) -> Option<&Row> {
+        let (site, table) = self.find(database, table);
+        self.sites[site].database.tables[table].get(&key.into())
+    }
+
+    /// Whether a transaction that began now, with these settings, could read `row`.
+    pub fn shows(
+        &self,
+        database: &str,
+        table: &str,
+        row: &Row,
+        settings: &[(&'static str, Value)],
+    ) -> bool {
+        let (site, table) = self.find(database, table);
+        let (schema, database) = (&self.schemas[site], &self.sites[site].database);
+        let mut reader = Reader { schema, database, own: &mut Transaction::default(), settings };
+        reader.secured(table, &Expr::TRUE).and_then(|policy| policy.holds(row)).unwrap_or(false)
+    }
+
+    fn site(&self, database: &str) -> Result<usize, Failure> {
+        let found = self.schemas.iter().position(|schema| schema.name == database);
+        found.ok_or_else(|| invalid(format!("there is no database `{database}`")))
+    }
+
+    fn find(&self, database: &str, table: &str) -> (usize, usize) {
+        let found = self.site(database).and_then(|at| Ok((at, self.schemas[at].position(table)?)));
+        found.unwrap_or_else(|failure| panic!("{failure}"))
+    }
+
+    fn carry_out(
+        &mut self,
+        session: &mut Session,
+        request: &Request,
+        chance: &mut dyn Chance,
+    ) -> Result<Progress, Failure> {
+        let precision = self.precision;
+        match request {
+            Request::Sql { database, statement, .. } => {
+                let site = self.site(database)?;
+                let found = session.connections.extract_if(.., |other| other.site == site).next();
+                let mut connection = found.unwrap_or(Connection { site, ..Connection::default() });
+                let progress = self.run(session.actor, &mut connection, statement, chance);
+                if progress.is_err() {
+                    self.take_transaction(&mut connection);
+                    connection.failed = true;
+                }
+                if connection.isolation.is_some() || connection.id.is_some() {
+                    session.connections.push(connection);
+                    session.connections.sort_by_key(|connection| connection.site);
+                }
+                return progress;
+            }
+            Request::Publish(message) => {
+                let sites = self.sites.iter_mut().zip(self.schemas.iter());
+                for (site, _) in sites.filter(|(_, schema)| schema.subscribed) {
+                    site.queue.publish(message, precision);
+                }
+            }
+            Request::Receive(_) if session.message.is_some() => {
+                return Err(invalid("the last message has not been settled"));
+            }
+            Request::Receive(queue) => {
+                let site = self.site(queue)?;
+                let Some(message) = self.sites[site].queue.receive(precision, chance) else {
+                    return Ok(Progress::Idle);
+                };
+                session.message = Some((site, message.clone()));
+                return Ok(Response::from(vec![message]).into());
+            }
+            Request::Acknowledge | Request::Defer => {
+                let held = session.message.take();
+                let (site, message) = held.ok_or_else(|| invalid("no message is held"))?;
+                match request {
+                    Request::Defer => self.sites[site].queue.defer(message, precision),
+                    _ => _ = self.sites[site].queue.release(&message),
+                }
+            }
+        }
+        Ok(Response::default().into())
+    }
+
+    fn run(
+        &mut self,
+        actor: usize,
+        connection: &mut Connection,
+        statement: &Statement,
+        chance: &mut dyn Chance,
+    ) -> Result<Progress, Failure> {
+        match statement {
+            Statement::Commit | Statement::Rollback => {
+                let own = self.take_transaction(connection);
+                connection.isolation = None;
+                if *statement == Statement::Commit {
+                    let changes = self.commit(connection.site, own)?;
+                    return Ok(Progress::Done(Response::default(), changes));
+                }
+            }
+            _ if connection.failed => return Err(Failure::Aborted),
+            Statement::Begin(isolation) => _ = connection.isolation.get_or_insert(*isolation),
+            Statement::Set(name, value) => {
+                connection.settings.retain(|(other, _)| other != name);
+                connection.settings.push((name, value.clone()));
+            }
+            Statement::Poll(_) if connection.isolation.is_some() => {
+                return Err(invalid("a poll cannot be part of a transaction"));
+            }
+            Statement::Poll(query) => {
+                let rows = self.select(connection, &mut Transaction::default(), query)?;
+                return Ok(if rows.is_empty() {
+                    Progress::Idle
+                } else {
+                    Response::from(rows).into()
+                });
+            }
+            _ => return self.execute(actor, connection, statement, chance),
+        }
+        Ok(Response::default().into())
+    }
+
+    fn select(
+        &self,
+        connection: &Connection,
+        own: &mut Transaction,
+        query: &Query,
+    ) -> Result<Vec<Row>, Failure> {
+        let (schema, database) =
+            (&self.schemas[connection.site], &self.sites[connection.site].database);
+        Reader { schema, database, own, settings: &connection.settings }.select(query)
+    }
+
+    /// Runs a statement that needs a snapshot, or goes on with it after a wait.
+    fn execute(
+        &mut self,
+        actor: usize,
+        connection: &mut Connection,
+        statement: &Statement,
+        chance: &mut dyn Chance,
+    ) -> Result<Progress, Failure> {
+        let (site, id) = (connection.site, connection.id);
+        let database = &self.sites[site].database;
+        if let Some(id) = id.filter(|id| database.is_held_up(*id)) {
+            return if database.is_deadlocked(id) {
+                Err(Failure::Deadlock)
+            } else {
+                Ok(Progress::Idle)
+            };
+        }
+        let isolation = connection.isolation.unwrap_or_default();
+        let mut own = self.take_transaction(connection);
+        own.snapshot.get_or_insert_default();
+        if isolation == Isolation::Serializable {
+            own.dependencies.get_or_insert_default();
+        }
+        let done = if let Statement::Select(query) = statement {
+            Some((self.select(connection, &mut own, query)?.into(), Vec::new()))
+        } else {
+            let (schema, database) = (&self.schemas[site], self.sites[site].database.deref_mut());
+            let settings = &connection.settings;
+            Executor { schema, database, own: &mut own, isolation, settings, statement }
+                .run(chance)?
+        };
+        if done.is_some() && isolation == Isolation::ReadCommitted {
+            own.snapshot = None;
+        }
+        if let (Some((response, _)), None) = (&done, connection.isolation) {
+            return Ok(Progress::Done(response.clone(), self.commit(site, own)?));
+        }
+        if own != Transaction::default() {
+            let open = &mut self.sites[site].database.open;
+            let mut ids = id.into_iter().chain((0..).map(|slot| TransactionId { actor, slot }));
+            connection.id = ids.find(|id| !open.contains_key(id));
+            open.extend(connection.id.map(|id| (id, own.into())));
+        }
+        Ok(done.map_or(Progress::Waits, |(response, changes)| Progress::Done(response, changes)))
+    }
+
+    /// Takes the connection's transaction out of the database. Dropping it rolls it back.
+    fn take_transaction(&mut self, connection: &mut Connection) -> Transaction {
+        let database = &mut self.sites[connection.site].database;
+        let open = connection.id.take().and_then(|id| database.open.remove(&id));
+        open.map(Hashed::into_inner).unwrap_or_default()
+    }
+
+    fn commit(&mut self, site: usize, own: Transaction) -> Result<Vec<Change>, Failure> {
+        if own.writes.is_empty() && own.dependencies.is_none() {
+            return Ok(Vec::new());
+        }
+        let Site { database, queue } = &mut self.sites[site];
+        let changes = database.commit(&self.schemas[site], own)?;
+        if changes.iter().any(|change| change.before != change.after) && queue.awaits_change() {
+            queue.wake(self.precision);
+        }
+        Ok(changes)
+    }
+}
+
+impl Store for Cluster {
+    type Request = Request;
+    type Reply = Reply;
+    type Change = Change;
+    type Session = Session;
+    type Usage = Parts;
+
+    const ATTEMPTS: u8 = 1;
+    const CAN_WAIT: bool = true;
+
+    fn connect(actor: usize) -> Session {
+        Session { actor, connections: Vec::new(), message: None }
+    }
+
+    fn handle(
+        &mut self,
+        session: &mut Session,
+        request: &Request,
+        chance: &mut dyn Chance,
+    ) -> Handled<Self> {
+        let (reply, changes) = match self.carry_out(session, request, chance) {
+            Ok(Progress::Done(response, changes)) => (Ok(response), changes),
+            Ok(Progress::Waits) => return Handled::Waits,
+            Ok(Progress::Idle) => return Handled::Idle,
+            Err(failure) => (Err(failure), Vec::new()),
+        };
+        Handled::Answered(Exchange::new(request.clone(), reply, changes))
+    }
+
+    fn disconnect(&mut self, session: Session) {
+        for mut connection in session.connections {
+            self.take_transaction(&mut connection);
+        }
+        if let Some((site, message)) = session.message {
+            self.sites[site].queue.release(&message);
+            self.sites[site].queue.put_back(message, self.precision);
+        }
+    }
+
+    fn timed_out() -> Reply {
+        Err(Failure::TimedOut)
+    }
+
+    fn is_write(request: &Request) -> bool {
+        !matches!(request.statement(), Some(Statement::Select(_) | Statement::Poll(_)))
+    }
+
+    fn access(_: &Parts, session: &Session, request: &Request) -> Access {
+        let holds_nothing = || session.connections.iter().all(|connection| connection.id.is_none());
+        match request.statement() {
+            Some(Statement::Begin(_) | Statement::Set(..)) if holds_nothing() => Access::Constant,
+            Some(Statement::Set(..)) => Access::Constant,
+            Some(Statement::Commit | Statement::Rollback) if holds_nothing() => Access::Constant,
+            _ => Access::Shared,
+        }
+    }
+
+    fn forget(&mut self, parts: &mut Parts) {
+        for Site { database, queue } in &mut self.sites {
+            share(database, &mut parts.databases);
+            share(queue, &mut parts.queues);
+        }
+    }
+}
+
+fn share<T: Eq + std::hash::Hash>(
+    part: &mut Hashed<T>,
+    known: &mut HashSet<Hashed<T>, FxBuildHasher>,
+) {
+    match known.get(part) {
+        Some(equal) => *part = equal.clone(),
+        None => _ = known.insert(part.clone()),
+    }
+}

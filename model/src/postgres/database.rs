@@ -1,0 +1,123 @@
+//! One database: its committed rows, and its open transactions.
+
+use std::collections::BTreeMap;
+
+use super::execute::Running;
+use super::hashed::Hashed;
+use super::serializable::Dependencies;
+use super::{Change, Failure, Lock, Row, Schema, Value};
+
+pub(super) type Rows = BTreeMap<Value, Row>;
+
+/// Where a row is, or would be.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Place {
+    /// The table's position in the schema.
+    pub(super) table: usize,
+    pub(super) key: Value,
+}
+
+/// Copies of an actor take the lowest slot that is free, so an id does not betray the copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct TransactionId {
+    pub(super) actor: usize,
+    pub(super) slot: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Database {
+    pub(super) tables: Vec<Hashed<Rows>>,
+    /// The last value of each table's sequence.
+    pub(super) sequences: Vec<i64>,
+    pub(super) open: BTreeMap<TransactionId, Hashed<Transaction>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Transaction {
+    /// Its snapshot, while it has one, as the rows that others have changed since.
+    pub(super) snapshot: Option<BTreeMap<Place, Replaced>>,
+    pub(super) writes: BTreeMap<Place, Option<Row>>,
+    pub(super) locks: BTreeMap<Place, Lock>,
+    /// Its statement that waits for a lock.
+    pub(super) waiting: Option<Box<Running>>,
+    /// Kept only if it is serializable.
+    pub(super) dependencies: Option<Dependencies>,
+}
+
+/// A row as a snapshot has it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Replaced {
+    pub(super) row: Option<Row>,
+    /// If so, any row that has its key now is another row.
+    pub(super) deleted: bool,
+}
+
+impl Transaction {
+    /// What a commit since the snapshot has replaced, unless this transaction has written there.
+    pub(super) fn replaced(&self, place: &Place) -> Option<&Replaced> {
+        self.snapshot.as_ref()?.get(place).filter(|_| !self.writes.contains_key(place))
+    }
+}
+
+impl Database {
+    pub(super) fn new(schema: &Schema) -> Database {
+        let tables = schema.tables.iter().map(|table| {
+            let keyed = table.rows.iter().map(|row| (row.get(table.key()).clone(), row.clone()));
+            Rows::from_iter(keyed).into()
+        });
+        Database {
+            tables: tables.collect(),
+            sequences: vec![0; schema.tables.len()],
+            open: BTreeMap::new(),
+        }
+    }
+
+    /// A row in its newest version: the transaction's own, or the last committed.
+    pub(super) fn newest<'a>(&'a self, own: &'a Transaction, place: &Place) -> Option<&'a Row> {
+        own.writes
+            .get(place)
+            .map_or_else(|| self.tables[place.table].get(&place.key), Option::as_ref)
+    }
+
+    /// A row as the transaction's snapshot and its own writes have it.
+    pub(super) fn visible<'a>(&'a self, own: &'a Transaction, place: &Place) -> Option<&'a Row> {
+        own.replaced(place).map_or_else(|| self.newest(own, place), |old| old.row.as_ref())
+    }
+
+    /// Commits a transaction that is not among the open ones.
+    pub(super) fn commit(
+        &mut self,
+        schema: &Schema,
+        own: Transaction,
+    ) -> Result<Vec<Change>, Failure> {
+        let written = own.writes.into_iter().map(|(place, after)| {
+            (self.tables[place.table].get(&place.key).cloned(), after, place)
+        });
+        let written: Vec<_> =
+            written.filter(|(before, after, _)| before.is_some() || after.is_some()).collect();
+        if let Some(dependencies) = own.dependencies {
+            let images = written.iter().flat_map(|(before, after, place)| {
+                before.iter().chain(after).map(|row| (place.table, row.clone()))
+            });
+            let committed = Hashed::from(dependencies.commit(images.collect())?);
+            for other in self.open.values_mut() {
+                other.dependencies.iter_mut().for_each(|other| other.overlap(&committed));
+            }
+        }
+        let mut changes = Vec::new();
+        for (before, after, place) in written {
+            for other in self.open.values_mut().filter(|other| other.snapshot.is_some()) {
+                let old = other.snapshot.get_or_insert_default().entry(place.clone());
+                let old = old.or_insert(Replaced { row: before.clone(), deleted: false });
+                old.deleted |= after.is_none();
+            }
+            match &after {
+                Some(row) => self.tables[place.table].insert(place.key, row.clone()),
+                None => self.tables[place.table].remove(&place.key),
+            };
+            let (database, table) = (schema.name.clone(), schema.tables[place.table].name.clone());
+            changes.push(Change { database, table, before, after, committed: true });
+        }
+        Ok(changes)
+    }
+}

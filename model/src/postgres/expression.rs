@@ -1,0 +1,262 @@
+//! Expressions, with SQL's three-valued logic.
+
+use std::mem::discriminant;
+
+use super::{Column, Failure, Name, Path, Query, Row, Type, Value};
+
+/// An expression over one row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Expr {
+    /// A constant.
+    Literal(Value),
+    /// A column of the row.
+    Column(Column),
+    /// In `ON CONFLICT DO UPDATE`, a column of the row that was to be inserted.
+    Excluded(Column),
+    /// What [`super::Statement::Set`] has set in this transaction, or NULL.
+    Setting(&'static str, Type),
+    /// `nextval`. Only an inserted value may use it.
+    Next(Name),
+    /// `ARRAY(query)`, of the query's first column. It is evaluated once per statement.
+    Array(Box<Query>),
+    /// `NOT`
+    Not(Box<Expr>),
+    /// `IS NULL`
+    IsNull(Box<Expr>),
+    /// `nlevel` of a path.
+    Levels(Box<Expr>),
+    /// `cardinality` of an array.
+    Length(Box<Expr>),
+    /// An operator, with its left and right side.
+    Binary(Operator, Box<[Expr; 2]>),
+    /// `CASE WHEN … THEN … ELSE … END`
+    Case(Box<[Expr; 3]>),
+}
+
+/// What joins two expressions. Each is explained on the method of [`Expr`] that makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Operator {
+    And,
+    Or,
+    Equals,
+    Below,
+    AtMost,
+    Plus,
+    Among,
+    Element,
+    Within,
+    Mentions,
+    Join,
+    Subpath,
+}
+
+/// A column of the row.
+pub fn column(name: Column) -> Expr {
+    Expr::Column(name)
+}
+
+/// A constant.
+pub fn literal(value: impl Into<Value>) -> Expr {
+    Expr::Literal(value.into())
+}
+
+impl<T: Into<Value>> From<T> for Expr {
+    fn from(value: T) -> Self {
+        literal(value)
+    }
+}
+
+impl std::ops::Not for Expr {
+    type Output = Expr;
+
+    fn not(self) -> Expr {
+        Expr::Not(Box::new(self))
+    }
+}
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $method:ident => $operator:ident;)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $method(self, other: impl Into<Expr>) -> Expr {
+            Expr::Binary(Operator::$operator, Box::new([self, other.into()]))
+        }
+    )*};
+}
+
+impl Expr {
+    /// The condition that every row meets.
+    pub const TRUE: Expr = Expr::Literal(Value::Flag(true));
+
+    operators! {
+        /// `self AND other`
+        and => And;
+        /// `self OR other`
+        or => Or;
+        /// `self = other`
+        equals => Equals;
+        /// `self < other`
+        below => Below;
+        /// `self <= other`
+        at_most => AtMost;
+        /// `self + other`
+        plus => Plus;
+        /// `self = ANY(other)`
+        among => Among;
+        /// `self[other]`, counted from 1.
+        element => Element;
+        /// `self <@ other`, for a path or an array of paths.
+        within => Within;
+        /// Whether a label of this path is in `other`, an array of paths of one label.
+        mentions => Mentions;
+        /// `self || other`, for paths.
+        join => Join;
+        /// `subpath(self, other)`. It is an error if no label is left.
+        subpath => Subpath;
+    }
+
+    /// `self IS NULL`
+    #[must_use]
+    pub fn is_null(self) -> Expr {
+        Expr::IsNull(Box::new(self))
+    }
+
+    /// `nlevel(self)`
+    #[must_use]
+    pub fn levels(self) -> Expr {
+        Expr::Levels(Box::new(self))
+    }
+
+    /// `cardinality(self)`
+    #[must_use]
+    pub fn length(self) -> Expr {
+        Expr::Length(Box::new(self))
+    }
+
+    /// `CASE WHEN self THEN then ELSE otherwise END`
+    #[must_use]
+    pub fn choose(self, then: impl Into<Expr>, otherwise: impl Into<Expr>) -> Expr {
+        Expr::Case(Box::new([self, then.into(), otherwise.into()]))
+    }
+
+    pub(super) fn parts_mut(&mut self) -> &mut [Expr] {
+        match self {
+            Expr::Not(part) | Expr::IsNull(part) | Expr::Levels(part) | Expr::Length(part) => {
+                std::slice::from_mut(part)
+            }
+            Expr::Binary(_, parts) => &mut parts[..],
+            Expr::Case(parts) => &mut parts[..],
+            _ => &mut [],
+        }
+    }
+
+    /// The values that `column` must have for this condition to hold, if it plainly says so.
+    pub(super) fn pins(&self, column: Column) -> Option<&[Value]> {
+        let Expr::Binary(operator, parts) = self else { return None };
+        match (operator, &**parts) {
+            (Operator::And, [left, right]) => left.pins(column).or_else(|| right.pins(column)),
+            (_, [Expr::Column(name), Expr::Literal(value)]) if *name == column => {
+                match (operator, value) {
+                    (Operator::Equals, _) => Some(std::slice::from_ref(value)),
+                    (Operator::Among, Value::List(values)) => Some(values),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the condition is true of `row`, as against false or NULL.
+    pub(super) fn holds(&self, row: &Row) -> Result<bool, Failure> {
+        Ok(self.value(row)? == Value::Flag(true))
+    }
+
+    /// The value for `row`. All that depends on more than the row must have been resolved.
+    pub(super) fn value(&self, row: &Row) -> Result<Value, Failure> {
+        Ok(match self {
+            Expr::Literal(value) => value.clone(),
+            Expr::Column(column) => row.get(column).clone(),
+            Expr::IsNull(part) => (part.value(row)? == Value::Null).into(),
+            Expr::Not(part) | Expr::Levels(part) | Expr::Length(part) => {
+                match (self, part.value(row)?) {
+                    (_, Value::Null) => Value::Null,
+                    (Expr::Not(_), Value::Flag(flag)) => (!flag).into(),
+                    (Expr::Levels(_), Value::Path(path)) => (path.labels().len() as i64).into(),
+                    (Expr::Length(_), Value::List(items)) => (items.len() as i64).into(),
+                    _ => return Err(mismatch()),
+                }
+            }
+            Expr::Binary(operator, parts) => {
+                operator.apply(parts[0].value(row)?, parts[1].value(row)?)?
+            }
+            Expr::Case(parts) => parts[if parts[0].holds(row)? { 1 } else { 2 }].value(row)?,
+            Expr::Excluded(_) | Expr::Setting(..) | Expr::Next(_) | Expr::Array(_) => {
+                return Err(Failure::Invalid(
+                    "an expression is not allowed where it stands".into(),
+                ));
+            }
+        })
+    }
+}
+
+fn mismatch() -> Failure {
+    Failure::Invalid("an operator is given a value of the wrong type".into())
+}
+
+impl Operator {
+    fn apply(self, left: Value, right: Value) -> Result<Value, Failure> {
+        use Value::{Flag, List, Null, Number};
+        let alike = discriminant(&left) == discriminant(&right);
+        Ok(match (self, &left, &right) {
+            (Operator::And, Flag(false), _) | (Operator::And, _, Flag(false)) => Flag(false),
+            (Operator::Or, Flag(true), _) | (Operator::Or, _, Flag(true)) => Flag(true),
+            (Operator::Among, _, List(items)) if items.is_empty() => Flag(false),
+            (_, Null, _) | (_, _, Null) => Null,
+            (Operator::And | Operator::Or, Flag(_), Flag(_)) => left,
+            (Operator::Equals, ..) if alike => Flag(left == right),
+            (Operator::Below, ..) if alike => Flag(left < right),
+            (Operator::AtMost, ..) if alike => Flag(left <= right),
+            (Operator::Plus, Number(a), Number(b)) => {
+                Number(a.checked_add(*b).ok_or(Failure::Invalid("a number overflows".into()))?)
+            }
+            (Operator::Among, _, List(items)) if items.contains(&left) => Flag(true),
+            (Operator::Among, _, List(items)) if items.contains(&Null) => Null,
+            (Operator::Among, _, List(_)) => Flag(false),
+            (Operator::Element, List(items), Number(position)) => {
+                let index = usize::try_from(*position).ok().and_then(|n| n.checked_sub(1));
+                index.and_then(|index| items.get(index)).into()
+            }
+            (_, Value::Path(path), _) => self.on_path(path, &right)?,
+            _ => return Err(mismatch()),
+        })
+    }
+
+    fn on_path(self, path: &Path, right: &Value) -> Result<Value, Failure> {
+        let labels = path.labels();
+        let any = |items: &[Value], test: &dyn Fn(&Path) -> bool| {
+            items.iter().any(|item| matches!(item, Value::Path(other) if test(other)))
+        };
+        Ok(match (self, right) {
+            (Operator::Within, Value::Path(other)) => path.is_within(other).into(),
+            (Operator::Within, Value::List(items)) => {
+                any(items, &|other| path.is_within(other)).into()
+            }
+            (Operator::Mentions, Value::List(items)) => {
+                any(items, &|other| matches!(other.labels(), [one] if labels.contains(one))).into()
+            }
+            (Operator::Join, Value::Path(other)) => {
+                Path::from_iter(labels.iter().chain(other.labels()).cloned()).into()
+            }
+            (Operator::Subpath, Value::Number(offset)) => {
+                let start = if *offset < 0 { labels.len() as i64 + offset } else { *offset };
+                let rest = usize::try_from(start).ok().and_then(|start| labels.get(start..));
+                let rest = rest.filter(|rest| !rest.is_empty()).ok_or(Failure::InvalidPositions)?;
+                Path::from_iter(rest.iter().cloned()).into()
+            }
+            _ => return Err(mismatch()),
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! A model of PostgreSQL databases, and of a message broker between them.
+//!
+//! It has transactions at the three isolation levels, snapshots, row locks, the re-check after a
+//! wait, deadlocks, sequences, constraints, `ltree` and row-level security. A statement is one
+//! step, unless it has to wait for a lock. Statements are data, and [`sql`] renders them.
+
+mod broker;
+mod client;
+mod cluster;
+mod database;
+mod execute;
+mod expression;
+mod hashed;
+mod locks;
+mod read;
+mod request;
+mod schema;
+mod serializable;
+pub mod sql;
+mod statement;
+mod value;
+
+pub use client::{Abort, Connection};
+pub use cluster::Cluster;
+pub use expression::{Expr, Operator, column, literal};
+pub use locks::Lock;
+pub use request::{Change, Failure, Reply, Request, Response};
+pub use schema::{Schema, Table};
+pub use statement::{Assignments, Conflict, Isolation, Query, Statement};
+pub use value::{Column, Name, Path, Row, Type, Value};
+
+use crate::Term;
+
+/// The broker delivers a message once more.
+pub const DUPLICATE: Term =
+    Term { name: "duplicate", about: "A message is delivered again, at any later time." };
+
+/// The broker delivers a message early.
+pub const REORDER: Term =
+    Term { name: "reorder", about: "A message is delivered ahead of earlier ones." };
