@@ -1,7 +1,7 @@
 //! The `reparent` command.
 
-use reparent_protocols::Stamp;
+use reparent_protocols::{Outbox, Stamp, Tree};
 
 fn main() -> std::process::ExitCode {
-    reparent::Cli::new().protocol::<Stamp>().run()
+    reparent::Cli::new().protocol::<Stamp>().protocol::<Outbox>().protocol::<Tree>().run()
 }

@@ -13,7 +13,7 @@ use crate::{Protocol, Store, Term, Violation};
 pub struct Narration {
     /// The reply or the change, in a few words.
     pub effect: String,
-    /// The subjects that it changed. A short trace about one of them shows the step.
+    /// The subjects that it changed, or on which it bears as much. A short trace about one of them shows the step.
     pub changes: Vec<String>,
     /// The subjects that its process learnt about or acted on. A short trace about one of them
     /// shows the step if that process is the offender.

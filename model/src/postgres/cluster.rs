@@ -202,6 +202,9 @@ impl Cluster {
             Statement::Poll(_) if connection.isolation.is_some() => {
                 return Err(invalid("a poll cannot be part of a transaction"));
             }
+            Statement::Select(query) | Statement::Lock(query, _) if query.unlocked => {
+                return Err(invalid("only a poll can pass over locked rows"));
+            }
             Statement::Poll(query) => {
                 let rows = self.select(connection, &mut Transaction::default(), query)?;
                 return Ok(if rows.is_empty() {

@@ -18,6 +18,8 @@ pub enum Expr {
     Setting(&'static str, Type),
     /// `nextval`. Only an inserted value may use it.
     Next(Name),
+    /// What the table's sequence last gave any transaction, committed or not; or NULL.
+    Last(Name),
     /// `ARRAY(query)`, of the query's first column. It is evaluated once per statement.
     Array(Box<Query>),
     /// `NOT`
@@ -193,7 +195,11 @@ impl Expr {
                 operator.apply(parts[0].value(row)?, parts[1].value(row)?)?
             }
             Expr::Case(parts) => parts[if parts[0].holds(row)? { 1 } else { 2 }].value(row)?,
-            Expr::Excluded(_) | Expr::Setting(..) | Expr::Next(_) | Expr::Array(_) => {
+            Expr::Excluded(_)
+            | Expr::Setting(..)
+            | Expr::Next(_)
+            | Expr::Last(_)
+            | Expr::Array(_) => {
                 return Err(Failure::Invalid(
                     "an expression is not allowed where it stands".into(),
                 ));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::database::{Database, Place, Transaction};
+use super::locks::{Lock, Need};
 use super::statement::Walk;
 use super::{Expr, Failure, Query, Row, Schema, Value, column};
 
@@ -34,6 +35,10 @@ impl Reader<'_> {
             Expr::Setting(name, _) => {
                 let set = self.settings.iter().find(|(other, _)| other == name);
                 *expr = set.map(|(_, value)| value).into();
+            }
+            Expr::Last(sequence) => {
+                let last = self.database.sequences[self.schema.position(sequence)?];
+                *expr = (last > 0).then_some(last).into();
             }
             Expr::Array(query) => {
                 let first = query.columns.first().copied().unwrap_or_default();
@@ -102,6 +107,14 @@ impl Reader<'_> {
         } else {
             let filter = self.secured(table, &query.filter)?;
             rows = self.scan(table, &filter)?;
+        }
+        if query.unlocked {
+            let key = self.schema.tables[table].key();
+            let need = |row: &Row| Need {
+                place: Place { table, key: row.get(key).clone() },
+                lock: Some(Lock::Share),
+            };
+            rows.retain(|row| !self.database.denies(&need(row)));
         }
         let order = [&query.order[..], &[self.schema.tables[table].key()]].concat();
         rows.sort_by(|a, b| order.iter().map(|by| a.get(by)).cmp(order.iter().map(|by| b.get(by))));

@@ -76,6 +76,9 @@ pub fn statement(schema: &Schema, statement: &Statement) -> String {
         }
         Statement::Commit => "COMMIT".into(),
         Statement::Rollback => "ROLLBACK".into(),
+        Statement::Poll(query) if query.unlocked => {
+            format!("{} FOR SHARE SKIP LOCKED", sql.query(query))
+        }
         Statement::Select(query) | Statement::Poll(query) => sql.query(query),
         Statement::Lock(query, lock) => {
             let strength = match lock {
@@ -194,6 +197,9 @@ impl<'a> Sql<'a> {
                 format!("nullif(current_setting({}, true), '')::{}", quoted(name), type_name(*of))
             }
             Expr::Next(table) => format!("nextval({})", quoted(&sequence(table))),
+            Expr::Last(table) => {
+                format!("(SELECT last_value FROM {} WHERE is_called)", sequence(table))
+            }
             Expr::Array(query) => format!("ARRAY({})", self.query(query)),
             Expr::Not(part) => format!("NOT {}", self.operand(part)),
             Expr::IsNull(part) => format!("{} IS NULL", self.operand(part)),

@@ -23,6 +23,7 @@ pub struct Query {
     pub(super) filter: Expr,
     pub(super) order: Vec<Column>,
     pub(super) limit: Option<usize>,
+    pub(super) unlocked: bool,
 }
 
 /// The recursive part of a query.
@@ -47,6 +48,7 @@ impl Query {
             filter: Expr::TRUE,
             order: Vec::new(),
             limit: None,
+            unlocked: false,
         }
     }
 
@@ -74,6 +76,13 @@ impl Query {
     #[must_use]
     pub fn walk(self, start: Expr, from: Column, to: Column, guarded: bool) -> Query {
         Query { walk: Some(Walk { start, from, to, guarded }), ..self }
+    }
+
+    /// `FOR SHARE SKIP LOCKED`: passes over rows that an open transaction has updated. Only a
+    /// [`Statement::Poll`] may ask for it, since a poll keeps no lock.
+    #[must_use]
+    pub fn unlocked(self) -> Query {
+        Query { unlocked: true, ..self }
     }
 
     /// The query as [`Expr::Array`].

@@ -188,19 +188,13 @@ impl Op {
 /// Refuses an entity that nothing creates, which is most likely a slip, unless the scenario
 /// asserts that it is not found.
 pub(super) fn refuse_uncreated(calls: &[Call<Op>]) -> Result<(), Error> {
-    let creates = calls.iter().filter(|call| matches!(call.op, Op::Create { .. }));
-    let created: BTreeSet<_> = creates.filter_map(|call| call.op.writes_meta_of()).collect();
-    for call in calls.iter().filter(|call| call.asserts != Some(result::ENTITY_NOT_FOUND)) {
-        if let Some(entity) = call.op.entities().find(|entity| !created.contains(entity)) {
-            let advice = match nearest(&entity.0, created.iter().map(|entity| entity.0.as_str())) {
-                Some(near) => format!("the nearest that is created is `{near}`"),
-                None => format!("add `create {entity}` to `setup`"),
-            };
-            return Err(Error::new(format!("the entity `{entity}` is never created; {advice}"))
-                .at(call.line));
-        }
-    }
-    Ok(())
+    crate::common::refuse_unmade(
+        calls,
+        ("entity", "create", "created"),
+        result::ENTITY_NOT_FOUND,
+        |op| if let Op::Create { entity, .. } = op { Some(&entity.0) } else { None },
+        |op| op.entities().map(|entity| entity.0.as_str()).collect(),
+    )
 }
 
 /// Refuses a policy for a resource that nothing else names, where something does name others.

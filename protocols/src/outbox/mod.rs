@@ -1,0 +1,153 @@
+//! `outbox`: Stackra's ADR 0411, "Scope subtree move".
+//!
+//! One database holds the scope tree as `ltree` paths. Each service has a database of its own, in
+//! which every row carries a copy of its node's path, and row-level security goes by that copy. A
+//! move rewrites the tree and records an event in one transaction. A relay publishes the event,
+//! and each service's listener re-paths its own rows.
+
+mod catalog;
+mod fence;
+mod listener;
+mod monitor;
+mod narrate;
+mod nodes;
+mod op;
+mod relay;
+mod rows;
+mod schema;
+mod settings;
+
+use reparent_model::postgres::{self, Cluster, Connection, Name, Request};
+use reparent_model::story::Narration;
+use reparent_model::{Call, Cx, Daemon, Exchange, Precision, Protocol, Term, fault};
+use reparent_scenarios::{Error, Setting};
+
+use crate::common::{self, Refusal};
+use catalog::{alternative, operation, property, repair, result, rule, setting, situation};
+use op::{Op, Outcome};
+use settings::Settings;
+
+/// Subtree re-path through a transactional outbox, on PostgreSQL.
+#[derive(Debug)]
+pub struct Outbox {
+    settings: Settings,
+    /// Whether the scenario asserts the result of a read, which depends on all services at once.
+    asserts_read: bool,
+    /// Whether an actor inserts at a node that setup does not add, and so may wait for a mirror.
+    inserts_at_new_node: bool,
+}
+
+/// One operation's way to the databases and the broker.
+struct Client<'a> {
+    cx: &'a Cx<Outbox>,
+    settings: &'a Settings,
+    tree: Connection<'a, Outbox>,
+}
+
+type Done = Result<(), Refusal>;
+
+impl Protocol for Outbox {
+    const NAME: &'static str = "outbox";
+    const TITLE: &'static str = "Stackra ADR 0411, \"Scope subtree move\"";
+    const OPERATIONS: &'static [Term] = operation::ALL;
+    const RESULTS: &'static [Term] = result::ALL;
+    const PROPERTIES: &'static [Term] = property::ALL;
+    const RULES: &'static [Term] = rule::ALL;
+    const REPAIRS: &'static [Term] = repair::ALL;
+    const ALTERNATIVES: &'static [Term] = alternative::ALL;
+    const SITUATIONS: &'static [Term] = situation::ALL;
+    const SETTINGS: &'static [Term] = setting::ALL;
+    const FAULTS: &'static [Term] = &[postgres::DUPLICATE, postgres::REORDER, fault::CRASH];
+    const SURVIVORS: &'static [(Term, &'static str)] = &[(
+        repair::ASSERT_BOTH_PATHS,
+        "It acts only where a listener's scope is too narrow, which breaks another rule. There it turns a silent loss into an error.",
+    )];
+
+    type Store = Cluster;
+    type Op = Op;
+    type Outcome = Outcome;
+    type Memory = ();
+    type Monitor = monitor::Referee;
+
+    fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
+        Ok(Op::parse(form, arguments))
+    }
+
+    fn new(settings: &[(Term, &Setting)], calls: &[Call<Op>]) -> Result<Self, Error> {
+        let settings = Settings::read(settings)?;
+        common::refuse_unmade(
+            calls,
+            ("node", "add", "added"),
+            result::NOT_FOUND,
+            Op::adds,
+            Op::nodes,
+        )?;
+        for call in calls {
+            settings.admit(&call.op).map_err(|error| error.at(call.line))?;
+        }
+        let (setup, acted): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.in_setup);
+        let is_new = |node: &Name| {
+            setup.iter().all(|call| call.op.adds() != Some(node) || call.asserts.is_some())
+        };
+        Ok(Outbox {
+            settings,
+            asserts_read: acted
+                .iter()
+                .any(|call| matches!(call.op, Op::Read(_)) && call.asserts.is_some()),
+            inserts_at_new_node: acted
+                .iter()
+                .any(|call| matches!(&call.op, Op::Insert { node, .. } if is_new(node))),
+        })
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let note = "The ADR's re-path statement fails on a row of the moved node itself, which would hide every other flaw. So outbox runs it with a CASE for that row, unless `literal-statement = true`.";
+        Vec::from_iter((!self.settings.literal_statement).then(|| note.into()))
+    }
+
+    fn daemons(&self, on: &dyn Fn(Term) -> bool) -> Vec<Daemon<Op>> {
+        let mut daemons = vec![Daemon::new("relay", Op::Relay)];
+        if on(repair::FENCE) && on(repair::SWEEP_FENCES) {
+            daemons.push(Daemon::new("sweeper", Op::Sweep));
+        }
+        // A listener uses only its own service's queue and database, and each property is about one
+        // service at a time.
+        let coupled = self.asserts_read || self.inserts_at_new_node && catalog::mirrors(on);
+        let listening =
+            self.settings.services.len() - usize::from(!on(rule::EVERY_SERVICE_LISTENS));
+        for (index, service) in self.settings.services[..listening].iter().enumerate() {
+            let listener = Daemon::new(format!("{service}-listener"), Op::Listen(service.clone()));
+            daemons
+                .push(listener.copies(self.settings.listeners).part((!coupled).then_some(index)));
+        }
+        daemons
+    }
+
+    fn store(&self, precision: Precision) -> Cluster {
+        Cluster::new(schema::databases(&self.settings), precision)
+    }
+
+    async fn run(&self, cx: &Cx<Self>, op: &Op) -> Outcome {
+        let client = Client { cx, settings: &self.settings, tree: cx.database(schema::TREE) };
+        let done = match op {
+            Op::Add { node, parent } => client.add(node, parent.as_ref()).await,
+            Op::Move(order) => client.move_node(order).await,
+            Op::Insert { row, node, service } => client.insert(row, node, service.as_ref()).await,
+            Op::Read(grants) => {
+                return client.read(grants).await.map_or_else(Outcome::Refused, Outcome::Read);
+            }
+            Op::Relay => client.relay().await,
+            Op::Listen(service) => client.listen(service).await,
+            Op::Sweep => client.sweep().await,
+        };
+        done.map_or_else(Outcome::Refused, |()| Outcome::Done)
+    }
+
+    fn name_request(&self, request: &Request) -> String {
+        narrate::name(request)
+    }
+
+    fn narrate(&self, exchange: &Exchange<Cluster>) -> Narration {
+        common::narrate::narrate(exchange, narrate::row, narrate::change)
+    }
+}

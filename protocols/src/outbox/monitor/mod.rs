@@ -1,0 +1,130 @@
+//! The properties of `outbox`. They are judged from committed rows, and never from what the code
+//! meant to do.
+
+mod access;
+mod events;
+mod nodes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use reparent_model::postgres::{Cluster, Name, Path, Request, Statement};
+use reparent_model::{Exchange, Monitor, Report, Scene};
+
+use super::catalog::situation;
+use super::op::{Op, Outcome};
+use super::schema::{self, FENCES, NODES, TREE};
+use super::{Outbox, narrate};
+use crate::common::{Overlap, Reading};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Referee {
+    /// The paths that each node has had and lost.
+    former_paths: BTreeMap<Name, BTreeSet<Path>>,
+    /// Each service, with the id of each committed event that it has not applied.
+    pending: BTreeSet<(Name, i64)>,
+    overlap: Overlap,
+}
+
+/// What the referee remembers of one operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch {
+    reading: Reading,
+    /// Whether it has committed a change of a path.
+    moved: bool,
+    /// How many `ScopeMoved` it has committed.
+    announced: u8,
+    fenced: bool,
+    /// The id of the event that it has received.
+    event: Option<i64>,
+}
+
+impl Monitor<Outbox> for Referee {
+    type Watch = Watch;
+
+    /// Nothing depends on when an operation starts.
+    const LATER_STARTS_ARE_STRICTER: bool = true;
+
+    fn observes(_: &Outbox, request: &Request) -> bool {
+        !matches!(
+            request.statement(),
+            Some(Statement::Begin(_) | Statement::Set(..) | Statement::Rollback)
+        )
+    }
+
+    fn applied(
+        &mut self,
+        scene: &Scene<'_, Outbox>,
+        watch: &mut Watch,
+        exchange: &Exchange<Cluster>,
+        report: &mut Report,
+    ) {
+        if matches!(scene.op, Op::Add { .. } | Op::Move(_))
+            && !matches!(&exchange.request, Request::Sql { database, .. } if database != TREE)
+            && self.overlap.follow(&mut watch.reading, NODES, exchange)
+        {
+            report.meet(situation::CHANGES_OVERLAP);
+        }
+        self.follow_events(scene, watch, exchange, report);
+
+        let committed: Vec<_> = exchange.changes.iter().filter(|change| change.committed).collect();
+        let Some(database) = committed.first().map(|change| &change.database) else { return };
+        if database != TREE {
+            watch.fenced |= matches!(scene.op, Op::Move(_));
+            self.mark_inserts(scene, &committed, report);
+            self.judge_access(scene, database, report);
+        } else if committed.iter().any(|change| change.table == NODES) {
+            watch.moved |= self.follow_nodes(scene, &committed, report);
+            for service in &scene.protocol.settings.services {
+                self.judge_access(scene, service, report);
+            }
+        }
+    }
+
+    fn ended(
+        &mut self,
+        scene: &Scene<'_, Outbox>,
+        watch: &mut Watch,
+        outcome: Option<&Outcome>,
+        report: &mut Report,
+    ) {
+        events::judge_announcement(scene.op, watch, outcome, report);
+        if let (Op::Read(grants), Some(Outcome::Read(rows))) = (scene.op, outcome) {
+            let gained = |node: &Name, grant: &Name| {
+                self.former_paths.get(node).is_some_and(|paths| {
+                    paths.iter().any(|path| !path.labels().contains(grant))
+                        && path_of(scene.store, node).labels().contains(grant)
+                })
+            };
+            if rows.iter().any(|(_, node)| grants.iter().any(|grant| gained(node, grant))) {
+                report.meet(situation::NEW_OWNER_READS);
+            }
+        }
+        *watch = Watch::default();
+    }
+
+    fn quiet(&self, outbox: &Outbox, cluster: &Cluster, report: &mut Report) {
+        access::judge_converged(outbox, cluster, report);
+        self.judge_drained(cluster, report);
+    }
+
+    fn describe(&self, outbox: &Outbox, cluster: &Cluster) -> Vec<String> {
+        let mut paths: Vec<_> = cluster.rows(TREE, NODES).map(schema::path).collect();
+        paths.sort();
+        let mut lines: Vec<_> = paths.iter().map(|path| format!("node {path}")).collect();
+        for service in &outbox.settings.services {
+            for table in outbox.settings.tables.iter().map(Name::as_str).chain([FENCES]) {
+                lines.extend(
+                    cluster
+                        .rows(service, table)
+                        .map(|row| format!("{service}/{table}: {}", narrate::row(table, row))),
+                );
+            }
+        }
+        lines
+    }
+}
+
+/// The path of a node that a row or a path names. Nothing deletes a node.
+fn path_of<'a>(cluster: &'a Cluster, node: &Name) -> &'a Path {
+    schema::path(cluster.row(TREE, NODES, node).expect("a node is named only once it exists"))
+}

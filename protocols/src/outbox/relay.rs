@@ -1,0 +1,26 @@
+//! From the outbox to the broker, at least once.
+
+use reparent_model::postgres::{Expr, Query, Request, Statement, column, literal};
+
+use super::catalog::rule;
+use super::schema::{CURSOR, Event, LAST_SENT, OUTBOX, SENT};
+use super::{Client, Done};
+use crate::common::{ID, id_is};
+
+impl Client<'_> {
+    pub(super) async fn relay(&self) -> Done {
+        let by_flag = self.cx.on(rule::RELAY_BY_UNSENT_FLAG);
+        let cursor = Query::new(CURSOR, &[LAST_SENT]).array().element(1);
+        let is_due = if by_flag { !column(SENT) } else { cursor.below(column(ID)) };
+        let event = self
+            .tree
+            .poll("poll the outbox", Query::new(OUTBOX, &Event::COLUMNS).filter(is_due))
+            .await?;
+        self.cx.send(Request::Publish(event.clone())).await?;
+        let mark = match by_flag {
+            true => Statement::update(OUTBOX, [(SENT, literal(true))], id_is(event.get(ID))),
+            false => Statement::update(CURSOR, [(LAST_SENT, literal(event.get(ID)))], Expr::TRUE),
+        };
+        Ok(self.tree.execute("mark it sent", mark).await?)
+    }
+}

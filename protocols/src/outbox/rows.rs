@@ -1,0 +1,108 @@
+//! What services do with their own rows.
+
+use std::collections::BTreeSet;
+
+use reparent_model::postgres::{
+    Conflict, Connection, Lock, Name, Path, Query, Row, Statement, Value, column,
+};
+
+use super::catalog::{self, alternative, result};
+use super::schema::{self, MIRROR, NODE, PATH, SCOPE};
+use super::{Client, Done, Outbox};
+use crate::common::{ID, Refusal, id_is};
+
+impl Client<'_> {
+    pub(super) async fn insert(&self, row: &Name, node: &Name, only: Option<&Name>) -> Done {
+        for service in
+            self.settings.services.iter().filter(|service| only.is_none_or(|only| only == *service))
+        {
+            let db = self.cx.database(service);
+            let insert = async || match catalog::mirrors(|term| self.cx.on(term)) {
+                true => self.insert_by_mirror(&db, row, node).await,
+                false => self.insert_by_tree(&db, row, node).await,
+            };
+            self.cx.summarise(insert).await?;
+        }
+        Ok(())
+    }
+
+    /// Nothing holds the path between the read and the insert.
+    async fn insert_by_tree(&self, db: &Connection<'_, Outbox>, row: &Name, node: &Name) -> Done {
+        let path = self.paths(std::slice::from_ref(node)).await?.remove(0);
+        db.transaction(self.settings.isolation, async || self.write(db, row, node, &path).await)
+            .await
+    }
+
+    /// The row gets the path that this service's other rows have, and moves when they do.
+    async fn insert_by_mirror(&self, db: &Connection<'_, Outbox>, row: &Name, node: &Name) -> Done {
+        let mirrored = || Query::new(MIRROR, &[PATH]).filter(id_is(node));
+        let attempt = async || {
+            let hold = match self.cx.on(alternative::SHARE_MIRROR) {
+                true => Statement::Lock(mirrored(), Lock::Share),
+                false => Statement::update(MIRROR, [(PATH, column(PATH))], id_is(node))
+                    .returning(&[PATH]),
+            };
+            let held = db.run("hold the mirror's row", hold).await?.rows;
+            self.write(db, row, node, schema::path(held.first().ok_or(result::NOT_FOUND)?)).await
+        };
+        match db.transaction(self.settings.isolation, &attempt).await {
+            Err(Refusal::Decided(result::NOT_FOUND)) => {}
+            done => return done,
+        }
+        // If the node exists, its event is on the way.
+        self.paths(std::slice::from_ref(node)).await?;
+        db.poll("wait for the mirror", mirrored()).await?;
+        db.transaction(self.settings.isolation, attempt).await
+    }
+
+    async fn write(
+        &self,
+        db: &Connection<'_, Outbox>,
+        row: &Name,
+        node: &Name,
+        path: &Path,
+    ) -> Done {
+        db.set(SCOPE, Value::list([path])).await?;
+        let row = Row::default().with(ID, row).with(NODE, node).with(PATH, path);
+        for table in &self.settings.tables {
+            db.execute(
+                format!("insert into {table}"),
+                Statement::insert(table, [row.clone()], Conflict::Fail),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// The rows that the grants can read in any service, each with its node.
+    pub(super) async fn read(&self, grants: &[Name]) -> Result<Vec<(Name, Name)>, Refusal> {
+        let scope = Value::list(self.paths(grants).await?);
+        let mut found = BTreeSet::new();
+        for service in &self.settings.services {
+            let db = self.cx.database(service);
+            let read = async || {
+                db.set(SCOPE, &scope).await?;
+                let mut rows = Vec::new();
+                for table in &self.settings.tables {
+                    rows.extend(
+                        db.select(format!("read {table}"), Query::new(table, &[ID, NODE])).await?,
+                    );
+                }
+                Ok::<_, Refusal>(rows)
+            };
+            let rows = db.transaction(self.settings.isolation, read).await?;
+            found.extend(
+                rows.iter()
+                    .map(|row| (schema::name(row, ID).clone(), schema::name(row, NODE).clone())),
+            );
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    /// The nodes' paths, from the tree's database.
+    async fn paths(&self, nodes: &[Name]) -> Result<Vec<Path>, Refusal> {
+        let read =
+            async || Ok(self.look_up(nodes).await?.iter().map(schema::path).cloned().collect());
+        self.tree.transaction(self.settings.isolation, read).await
+    }
+}

@@ -1,0 +1,148 @@
+//! `tree`: IU Core 05, "Parent-Child Multi-Level Model".
+//!
+//! A unit's parent is one pointer. A recursive view derives paths from the pointers, and a cache
+//! keeps a copy of the view. A reparent checks for a cycle, changes the pointer, refreshes the
+//! cache and writes its history, in one transaction. The document names no lock.
+
+mod cache;
+mod catalog;
+mod history;
+mod lifecycle;
+mod monitor;
+mod narrate;
+mod op;
+mod propagation;
+mod reparent;
+mod schema;
+
+use reparent_model::postgres::{Cluster, Connection, Failure, Isolation, Request};
+use reparent_model::story::Narration;
+use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
+use reparent_scenarios::{Error, Setting};
+
+use crate::common::{self, Refusal, counter};
+use catalog::{alternative, operation, property, repair, result, rule, setting, situation};
+use op::{Op, Outcome};
+
+/// An adjacency pointer with a path cache, on PostgreSQL.
+#[derive(Debug, Default)]
+pub struct Tree {
+    isolation: Isolation,
+    /// A root has depth 0.
+    max_depth: Option<usize>,
+}
+
+/// One operation's way to the database.
+struct Client<'a> {
+    cx: &'a Cx<Tree>,
+    tree: &'a Tree,
+    db: Connection<'a, Tree>,
+}
+
+type Done = Result<(), Refusal>;
+
+/// The number of a change, if it has taken one.
+type Version = Option<i64>;
+
+impl Client<'_> {
+    /// Runs a change of the tree's shape, or of which units are live, in a transaction.
+    async fn change<T: std::hash::Hash>(
+        &self,
+        body: impl AsyncFn(Version) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.db
+            .transaction(self.tree.isolation, async || body(self.begin_change().await?).await)
+            .await
+    }
+
+    async fn begin_change(&self) -> Result<Version, Failure> {
+        if self.cx.on(alternative::ADVISORY_LOCK) {
+            counter::take_advisory_lock(&self.db).await?;
+        }
+        if self.cx.on(repair::COUNTER) {
+            counter::take_number(&self.db).await.map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+}
+
+impl Protocol for Tree {
+    const NAME: &'static str = "tree";
+    const TITLE: &'static str = "IU Core 05, \"Parent-Child Multi-Level Model\"";
+    const OPERATIONS: &'static [Term] = operation::ALL;
+    const RESULTS: &'static [Term] = result::ALL;
+    const PROPERTIES: &'static [Term] = property::ALL;
+    const RULES: &'static [Term] = rule::ALL;
+    const REPAIRS: &'static [Term] = repair::ALL;
+    const ALTERNATIVES: &'static [Term] = alternative::ALL;
+    const SITUATIONS: &'static [Term] = situation::ALL;
+    const SETTINGS: &'static [Term] = setting::ALL;
+    const FAULTS: &'static [Term] = &[fault::CRASH];
+    const SURVIVORS: &'static [(Term, &'static str)] = &[(
+        rule::VIEW_CYCLE_GUARD,
+        "The view walks down from the roots, and a unit has one parent, so the walk cannot enter a cycle.",
+    )];
+
+    type Store = Cluster;
+    type Op = Op;
+    type Outcome = Outcome;
+    type Memory = ();
+    type Monitor = monitor::Referee;
+
+    fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
+        Op::parse(form, arguments)
+    }
+
+    fn new(settings: &[(Term, &Setting)], calls: &[Call<Op>]) -> Result<Self, Error> {
+        common::refuse_unmade(
+            calls,
+            ("unit", "add", "added"),
+            result::NOT_FOUND,
+            Op::adds,
+            Op::units,
+        )?;
+        op::refuse_baseless_undo(calls)?;
+        let mut tree = Tree::default();
+        for (term, value) in settings {
+            match *term {
+                setting::ISOLATION => tree.isolation = common::isolation(value)?,
+                setting::MAX_DEPTH => tree.max_depth = Some(value.number(0..=1000)? as usize),
+                _ => unreachable!("every setting in the catalog is read"),
+            }
+        }
+        Ok(tree)
+    }
+
+    fn store(&self, precision: Precision) -> Cluster {
+        Cluster::new(vec![schema::database()], precision)
+    }
+
+    async fn run(&self, cx: &Cx<Self>, op: &Op) -> Outcome {
+        let client = Client { cx, tree: self, db: cx.database(schema::DATABASE) };
+        let done = match op {
+            Op::Add { unit, parent } => client.add(unit, parent.as_ref()).await,
+            Op::Move { unit, parent } => client.move_unit(unit, parent.as_ref()).await,
+            Op::Undo(unit) => client.undo(unit).await,
+            Op::Enact(unit) => client.enact(unit).await,
+            Op::End { unit, status, action } => client.end(unit, status, *action).await,
+            Op::Delete(unit) => client.delete(unit).await,
+            Op::Order(unit, place) => client.order(unit, *place).await,
+            Op::Rebuild => client.rebuild().await,
+            Op::DropCache => client.drop_cache().await,
+            Op::Edit(unit) => client.edit(unit).await,
+            Op::Link(unit, policy) => client.link(unit, policy).await,
+            Op::Notify(unit) => client.notify(unit).await,
+            Op::List => return client.list().await.map_or_else(Outcome::Refused, Outcome::Listed),
+        };
+        done.map_or_else(Outcome::Refused, |()| Outcome::Done)
+    }
+
+    fn name_request(&self, request: &Request) -> String {
+        request.label().into()
+    }
+
+    fn narrate(&self, exchange: &Exchange<Cluster>) -> Narration {
+        common::narrate::narrate(exchange, narrate::row, narrate::change)
+    }
+}

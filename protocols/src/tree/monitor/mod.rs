@@ -1,0 +1,126 @@
+//! The properties of `tree`. They are judged from committed rows, and never from what the code
+//! meant to do.
+
+mod events;
+mod history;
+mod shape;
+
+use std::collections::BTreeMap;
+
+use reparent_model::postgres::{Cluster, Name, Request, Row, Statement};
+use reparent_model::{Exchange, Monitor, Report, Scene, Term};
+
+use super::catalog::situation;
+use super::history::Reparent;
+use super::op::{Op, Outcome};
+use super::schema::{CACHE, DATABASE, EVENTS, LINKS, OPERATIONS, UNITS};
+use super::{Tree, narrate};
+use crate::common::narrate::listed;
+use crate::common::{Overlap, Reading};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Referee {
+    /// How often each unit has moved.
+    moves: BTreeMap<Name, u32>,
+    overlap: Overlap,
+}
+
+/// What the referee remembers of one operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch {
+    reading: Reading,
+    /// The reparents that it has committed.
+    made: Vec<Reparent>,
+    /// What it has committed to each table of the history.
+    recorded: Vec<(Name, Reparent)>,
+    /// The children that its event was allowed to reach, when it looked.
+    heirs: Vec<Name>,
+}
+
+impl Monitor<Tree> for Referee {
+    type Watch = Watch;
+
+    /// Nothing depends on when an operation starts.
+    const LATER_STARTS_ARE_STRICTER: bool = true;
+
+    fn observes(_: &Tree, request: &Request) -> bool {
+        !matches!(request.statement(), Some(Statement::Begin(_) | Statement::Rollback))
+    }
+
+    fn applied(
+        &mut self,
+        scene: &Scene<'_, Tree>,
+        watch: &mut Watch,
+        exchange: &Exchange<Cluster>,
+        report: &mut Report,
+    ) {
+        if self.overlap.follow(&mut watch.reading, UNITS, exchange) {
+            report.meet(if *scene.op == Op::Rebuild {
+                situation::REBUILD_OVERLAPS
+            } else {
+                situation::CHANGES_OVERLAP
+            });
+        }
+        if exchange.reply.as_ref().is_err_and(|failure| failure.is_transient()) {
+            report.meet(situation::RETRIED);
+        }
+        let committed: Vec<_> = exchange.changes.iter().filter(|change| change.committed).collect();
+        if committed.iter().any(|change| change.table == UNITS) {
+            shape::judge_units(scene, report);
+        }
+        self.follow_history(scene.op, watch, &committed, report);
+        events::follow(scene, watch, &exchange.request, &committed, report);
+    }
+
+    fn ended(
+        &mut self,
+        scene: &Scene<'_, Tree>,
+        watch: &mut Watch,
+        _: Option<&Outcome>,
+        report: &mut Report,
+    ) {
+        history::judge_records(scene.op, &std::mem::take(watch), report);
+    }
+
+    fn quiet(&self, _: &Tree, cluster: &Cluster, report: &mut Report) {
+        shape::judge_cache(cluster, report);
+    }
+
+    fn probes(&self, _: &Tree, _: &Cluster) -> Vec<Vec<Op>> {
+        vec![vec![Op::List], vec![Op::Rebuild]]
+    }
+
+    fn probed(&self, scene: &Scene<'_, Tree>, outcome: &Outcome, report: &mut Report) {
+        match scene.op {
+            Op::List => shape::judge_listing(scene.store, outcome, report),
+            _ => shape::judge_rebuilt(scene.store, report),
+        }
+    }
+
+    fn describe(&self, _: &Tree, cluster: &Cluster) -> Vec<String> {
+        let tables = [
+            ("units", UNITS),
+            ("cache", CACHE),
+            ("operations", OPERATIONS),
+            ("links", LINKS),
+            ("events", EVENTS),
+        ];
+        let line = |(title, table)| {
+            let mut rows: Vec<_> =
+                cluster.rows(DATABASE, table).map(|row| narrate::row(table, row)).collect();
+            if table == EVENTS {
+                rows.sort();
+            }
+            (!rows.is_empty()).then(|| format!("{title}: {}", listed(rows, "; ")))
+        };
+        tables.into_iter().filter_map(line).collect()
+    }
+}
+
+fn units(cluster: &Cluster) -> impl Iterator<Item = &Row> {
+    cluster.rows(DATABASE, UNITS)
+}
+
+fn violate(report: &mut Report, property: Term, message: String) {
+    report.violate(property, message).about(DATABASE);
+}

@@ -1,0 +1,140 @@
+//! The pointers, and the view and the cache against them.
+
+use reparent_model::postgres::{Cluster, Name, Row, Value};
+use reparent_model::{Report, Scene};
+
+use super::{units, violate};
+use crate::common::counter::VERSION;
+use crate::common::narrate::listed;
+use crate::tree::Tree;
+use crate::tree::catalog::property;
+use crate::tree::op::Outcome;
+use crate::tree::schema::{
+    self, CACHE, CURRENT, DATABASE, PARENT, PATH, SORT_ORDER, STATUS, UNITS, id,
+};
+
+fn parent_of<'a>(cluster: &'a Cluster, unit: &Row) -> Option<&'a Row> {
+    cluster.row(DATABASE, UNITS, unit.text(PARENT)?)
+}
+
+/// The units from a root down to this one; or, if the pointers never reach a root, a unit that is
+/// its own ancestor.
+fn path<'a>(cluster: &'a Cluster, unit: &'a Row) -> Result<Vec<Value>, &'a Name> {
+    let mut path = Vec::new();
+    for ancestor in std::iter::successors(Some(unit), |unit| parent_of(cluster, unit)).map(id) {
+        if path.contains(&ancestor.into()) {
+            return Err(ancestor);
+        }
+        path.insert(0, ancestor.into());
+    }
+    Ok(path)
+}
+
+pub(super) fn judge_units(scene: &Scene<'_, Tree>, report: &mut Report) {
+    let mut lost = Vec::new();
+    for unit in units(scene.store) {
+        let name = id(unit);
+        match path(scene.store, unit).map(|path| path.len() - 1) {
+            Ok(depth) => {
+                if let Some(limit) = scene.protocol.max_depth.filter(|limit| depth > *limit) {
+                    violate(
+                        report,
+                        property::MAX_DEPTH,
+                        format!("{name} is at depth {depth}, and the limit is {limit}"),
+                    );
+                }
+            }
+            Err(looped) => {
+                lost.push(name);
+                if looped == name {
+                    violate(report, property::ACYCLIC, format!("{name} is its own ancestor"));
+                }
+            }
+        }
+        if let Some(parent) = parent_of(scene.store, unit)
+            .filter(|parent| schema::is_live(unit) && !schema::is_live(parent))
+        {
+            violate(
+                report,
+                property::LIVE_PARENT,
+                format!("{name} is live, and its parent {} is {}", id(parent), parent.get(STATUS)),
+            );
+        }
+    }
+    if !lost.is_empty() {
+        violate(
+            report,
+            property::VIEW_COMPLETE,
+            format!("no root leads to {}, so the view leaves them out", listed(lost, ", ")),
+        );
+    }
+}
+
+/// What the view really returns.
+pub(super) fn judge_listing(cluster: &Cluster, outcome: &Outcome, report: &mut Report) {
+    let Outcome::Listed(listing) = outcome else {
+        return violate(
+            report,
+            property::VIEW_COMPLETE,
+            format!("the view cannot be read: {outcome}"),
+        );
+    };
+    let place = |unit: &Row| listing.iter().position(|listed| listed == id(unit));
+    for unit in units(cluster) {
+        let times = listing.iter().filter(|listed| *listed == id(unit)).count();
+        let goes_before =
+            |other: &&Row| (unit.get(SORT_ORDER), id(unit)) < (other.get(SORT_ORDER), id(other));
+        let mut juniors = units(cluster)
+            .filter(|other| other.get(PARENT) == unit.get(PARENT))
+            .filter(goes_before);
+        if times != 1 {
+            violate(
+                report,
+                property::VIEW_COMPLETE,
+                format!("the view lists {} {times} times", id(unit)),
+            );
+        } else if let Some(junior) = juniors.find(|junior| place(junior) < place(unit)) {
+            violate(
+                report,
+                property::VIEW_COMPLETE,
+                format!("the view lists {} before {}", id(junior), id(unit)),
+            );
+        }
+    }
+}
+
+fn current_rows(cluster: &Cluster) -> impl Iterator<Item = &Row> {
+    cluster.rows(DATABASE, CACHE).filter(|row| *row.get(CURRENT) == true.into())
+}
+
+pub(super) fn judge_cache(cluster: &Cluster, report: &mut Report) {
+    for row in current_rows(cluster) {
+        let unit = cluster.row(DATABASE, UNITS, id(row));
+        let due = unit.and_then(|unit| Some(schema::cached(unit, &path(cluster, unit).ok()?)));
+        let told = |row: &Row| listed(row.list(PATH), "/");
+        let view = match due {
+            Some(due) if due == row.with(VERSION, Value::Null) => continue,
+            Some(due) if due.list(PATH) == row.list(PATH) => {
+                format!("gives it the sort order {}", due.get(SORT_ORDER))
+            }
+            Some(due) => format!("has {}", told(&due)),
+            None => format!("has no {}", id(row)),
+        };
+        violate(
+            report,
+            property::CACHE_AGREES,
+            format!("the cache has {}, and the view {view}", told(row)),
+        );
+    }
+}
+
+pub(super) fn judge_rebuilt(cluster: &Cluster, report: &mut Report) {
+    for unit in units(cluster).filter(|unit| current_rows(cluster).all(|row| id(row) != id(unit))) {
+        violate(
+            report,
+            property::CACHE_AGREES,
+            format!("a rebuild leaves {} out of the cache", id(unit)),
+        );
+    }
+    judge_cache(cluster, report);
+}
