@@ -62,7 +62,10 @@ pub trait Store: Value {
     /// How `request` relates to the other requests in `usage`.
     fn access(usage: &Self::Usage, session: &Self::Session, request: &Self::Request) -> Access;
 
-    /// Drops whatever no request in `usage` could tell was there.
+    /// Whether the session's waiting request could as well be sent only once its wait is over.
+fn waits_needlessly(&self, _usage: &Self::Usage, _session: &Self::Session, _request: &Self::Request) -> bool { false }
+
+/// Drops whatever no request in `usage` could tell was there.
     fn forget(&mut self, usage: &mut Self::Usage);
 }
 

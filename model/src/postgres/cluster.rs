@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::broker::Queue;
 use super::database::{Database, Transaction, TransactionId};
 use super::execute::Executor;
+use super::value::Name;
 use super::hashed::Hashed;
 use super::read::Reader;
 use super::schema::invalid;
@@ -57,6 +58,7 @@ struct Connection {
 pub struct Parts {
     databases: HashSet<Hashed<Database>, FxBuildHasher>,
     queues: HashSet<Hashed<Queue>, FxBuildHasher>,
+deleted_from: HashSet<Name, FxBuildHasher>,
 }
 
 /// What comes of a request, unless it has to wait.
@@ -352,7 +354,24 @@ impl Store for Cluster {
         }
     }
 
-    fn forget(&mut self, parts: &mut Parts) {
+    fn note(parts: &mut Parts, request: &Request) -> bool {
+matches!(request.statement(), Some(Statement::Delete { table, .. }) if parts.deleted_from.insert(table.clone()))
+}
+
+/// At `READ COMMITTED` it will take the row's newest version, as a later start would. And since its
+/// transaction holds nothing, it is in no one's way and in no deadlock.
+fn waits_needlessly(&self, parts: &Parts, session: &Session, request: &Request) -> bool {
+let Some(statement) = request.statement() else { return false };
+let is_needless = |connection: &Connection| {
+let own = &self.sites[connection.site].database.open[&connection.id?];
+Some(own.waiting.as_ref()?.has_only_picked_a_row(&self.schemas[connection.site], statement)
+&& own.locks.is_empty() && connection.isolation.unwrap_or_default() == Isolation::ReadCommitted)
+};
+statement.table().is_some_and(|table| !parts.deleted_from.contains(table))
+&& session.connections.iter().find_map(is_needless).unwrap_or(false)
+}
+
+fn forget(&mut self, parts: &mut Parts) {
         for Site { database, queue } in &mut self.sites {
             share(database, &mut parts.databases);
             share(queue, &mut parts.queues);
