@@ -63,9 +63,16 @@ pub trait Store: Value {
     fn access(usage: &Self::Usage, session: &Self::Session, request: &Self::Request) -> Access;
 
     /// Whether the session's waiting request could as well be sent only once its wait is over.
-fn waits_needlessly(&self, _usage: &Self::Usage, _session: &Self::Session, _request: &Self::Request) -> bool { false }
+    fn waits_needlessly(
+        &self,
+        _usage: &Self::Usage,
+        _session: &Self::Session,
+        _request: &Self::Request,
+    ) -> bool {
+        false
+    }
 
-/// Drops whatever no request in `usage` could tell was there.
+    /// Drops whatever no request in `usage` could tell was there.
     fn forget(&mut self, usage: &mut Self::Usage);
 }
 

@@ -21,8 +21,8 @@ pub(super) struct Way {
     /// `None` if the request is left waiting.
     pub(super) answer: Option<(ExchangeId, ReplyId)>,
     pub(super) fault: Option<Term>,
-/// See [`Store::waits_needlessly`].
-pub(super) is_needless: bool,
+    /// See [`Store::waits_needlessly`].
+    pub(super) is_needless: bool,
 }
 
 pub(super) struct Exchanges<P: Protocol> {
@@ -113,7 +113,9 @@ impl<P: Protocol> Exchanges<P> {
                 Handled::Waits => Some(None),
                 Handled::Idle => None,
             };
-            if let Some(answer) = answer {let is_needless = answer.is_none() && after.waits_needlessly(&self.usage, &left, &nodes.requests[request]);
+            if let Some(answer) = answer {
+                let is_needless = answer.is_none()
+                    && after.waits_needlessly(&self.usage, &left, &nodes.requests[request]);
                 let (store, session) = (self.keep(store, after), self.sessions.intern(left));
                 self.ways.push(Way { store, session, answer, fault: odometer.struck, is_needless });
             }

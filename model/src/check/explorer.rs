@@ -343,10 +343,12 @@ impl<P: Protocol> Explorer<P> {
             let mut next = Vec::new();
             let repeats = || run.iter().any(|earlier| earlier.process == step.process);
             if step.fusable && step.returns.is_none() && run.len() < MAX_FUSED && !repeats() {
-self.engine.own_moves(&step.shared, &step.process, &mut next)?;
-// What follows has to wait, so this may as well.
-if next.is_empty() && run.iter().chain([&step]).all(|step| step.met == 0) { continue; }
-}
+                self.engine.own_moves(&step.shared, &step.process, &mut next)?;
+                // What follows has to wait, so this may as well.
+                if next.is_empty() && run.iter().chain([&step]).all(|step| step.met == 0) {
+                    continue;
+                }
+            }
             run.push(step);
             if next.is_empty() {
                 found(self.edge(run), run);

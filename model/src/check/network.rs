@@ -81,8 +81,10 @@ impl<P: Protocol> Engine<P> {
         } else {
             for way in self.ways(from, request)? {
                 let way = self.exchanges.way(way);
-                if way.is_needless && self.mode.fusing != Fusing::None { continue; }
-let Some(mut step) = self.struck(from, way.fault) else { continue };
+                if way.is_needless && self.mode.fusing != Fusing::None {
+                    continue;
+                }
+                let Some(mut step) = self.struck(from, way.fault) else { continue };
                 step.process.session = way.session;
                 let Some((exchange, reply)) = way.answer else {
                     step.shared.store = way.store;

@@ -9,6 +9,13 @@ use crate::{Chance, Precision};
 /// publisher that may crash without limit would otherwise fill the queue without limit.
 const MANY: u32 = 3;
 
+/// A message in a consumer's hands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Delivery {
+    pub(super) message: Row,
+    is_duplicate: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Queue {
     /// Messages in order, each with how many copies of it stand in a row.
@@ -28,8 +35,13 @@ impl Queue {
         }
     }
 
-    pub(super) fn receive(&mut self, precision: Precision, chance: &mut dyn Chance) -> Option<Row> {
-        let message = if !self.delivered.is_empty() && chance.strikes(DUPLICATE) {
+    pub(super) fn receive(
+        &mut self,
+        precision: Precision,
+        chance: &mut dyn Chance,
+    ) -> Option<Delivery> {
+        let is_duplicate = !self.delivered.is_empty() && chance.strikes(DUPLICATE);
+        let message = if is_duplicate {
             self.delivered[chance.pick(self.delivered.len())].clone()
         } else {
             let later = self.ready.len().checked_sub(1)?;
@@ -52,7 +64,7 @@ impl Queue {
         }
         self.held.push((message.clone(), false));
         self.held.sort();
-        Some(message)
+        Some(Delivery { message, is_duplicate })
     }
 
     /// Lets go of a message, and says whether the database has changed since it was received. Of
@@ -65,11 +77,17 @@ impl Queue {
         changed
     }
 
-    pub(super) fn defer(&mut self, message: Row, precision: Precision) {
-        if self.release(&message) {
-            self.put_back(message, precision);
-        } else if !self.deferred.contains(&message) {
-            self.deferred.push(message);
+    /// A duplicate is not kept: that it comes later is the same fault, striking later.
+    pub(super) fn defer(
+        &mut self,
+        Delivery { message, is_duplicate }: Delivery,
+        precision: Precision,
+    ) {
+        match self.release(&message) {
+            _ if is_duplicate => {}
+            true => self.put_back(message, precision),
+            false if self.deferred.contains(&message) => {}
+            false => self.deferred.push(message),
         }
     }
 

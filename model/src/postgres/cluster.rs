@@ -5,13 +5,13 @@ use std::ops::DerefMut;
 
 use rustc_hash::FxBuildHasher;
 
-use super::broker::Queue;
+use super::broker::{Delivery, Queue};
 use super::database::{Database, Transaction, TransactionId};
 use super::execute::Executor;
-use super::value::Name;
 use super::hashed::Hashed;
 use super::read::Reader;
 use super::schema::invalid;
+use super::value::Name;
 use super::{
     Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
     Value,
@@ -38,7 +38,7 @@ pub struct Session {
     actor: usize,
     connections: Vec<Connection>,
     /// The message that it holds, with the site that it came from.
-    message: Option<(usize, Row)>,
+    message: Option<(usize, Delivery)>,
 }
 
 /// A connection that is in a transaction, or in a statement that waits.
@@ -58,7 +58,7 @@ struct Connection {
 pub struct Parts {
     databases: HashSet<Hashed<Database>, FxBuildHasher>,
     queues: HashSet<Hashed<Queue>, FxBuildHasher>,
-deleted_from: HashSet<Name, FxBuildHasher>,
+    deleted_from: HashSet<Name, FxBuildHasher>,
 }
 
 /// What comes of a request, unless it has to wait.
@@ -161,18 +161,19 @@ impl Cluster {
             }
             Request::Receive(queue) => {
                 let site = self.site(queue)?;
-                let Some(message) = self.sites[site].queue.receive(precision, chance) else {
+                let Some(delivery) = self.sites[site].queue.receive(precision, chance) else {
                     return Ok(Progress::Idle);
                 };
-                session.message = Some((site, message.clone()));
-                return Ok(Response::from(vec![message]).into());
+                let response = Response::from(vec![delivery.message.clone()]);
+                session.message = Some((site, delivery));
+                return Ok(response.into());
             }
             Request::Acknowledge | Request::Defer => {
                 let held = session.message.take();
-                let (site, message) = held.ok_or_else(|| invalid("no message is held"))?;
+                let (site, delivery) = held.ok_or_else(|| invalid("no message is held"))?;
                 match request {
-                    Request::Defer => self.sites[site].queue.defer(message, precision),
-                    _ => _ = self.sites[site].queue.release(&message),
+                    Request::Defer => self.sites[site].queue.defer(delivery, precision),
+                    _ => _ = self.sites[site].queue.release(&delivery.message),
                 }
             }
         }
@@ -330,7 +331,7 @@ impl Store for Cluster {
         for mut connection in session.connections {
             self.take_transaction(&mut connection);
         }
-        if let Some((site, message)) = session.message {
+        if let Some((site, Delivery { message, .. })) = session.message {
             self.sites[site].queue.release(&message);
             self.sites[site].queue.put_back(message, self.precision);
         }
@@ -355,23 +356,28 @@ impl Store for Cluster {
     }
 
     fn note(parts: &mut Parts, request: &Request) -> bool {
-matches!(request.statement(), Some(Statement::Delete { table, .. }) if parts.deleted_from.insert(table.clone()))
-}
+        matches!(request.statement(), Some(Statement::Delete { table, .. }) if parts.deleted_from.insert(table.clone()))
+    }
 
-/// At `READ COMMITTED` it will take the row's newest version, as a later start would. And since its
-/// transaction holds nothing, it is in no one's way and in no deadlock.
-fn waits_needlessly(&self, parts: &Parts, session: &Session, request: &Request) -> bool {
-let Some(statement) = request.statement() else { return false };
-let is_needless = |connection: &Connection| {
-let own = &self.sites[connection.site].database.open[&connection.id?];
-Some(own.waiting.as_ref()?.has_only_picked_a_row(&self.schemas[connection.site], statement)
-&& own.locks.is_empty() && connection.isolation.unwrap_or_default() == Isolation::ReadCommitted)
-};
-statement.table().is_some_and(|table| !parts.deleted_from.contains(table))
-&& session.connections.iter().find_map(is_needless).unwrap_or(false)
-}
+    /// At `READ COMMITTED` it will take the row's newest version, as a later start would. And since its
+    /// transaction holds nothing, it is in no one's way and in no deadlock.
+    fn waits_needlessly(&self, parts: &Parts, session: &Session, request: &Request) -> bool {
+        let Some(statement) = request.statement() else { return false };
+        let is_needless = |connection: &Connection| {
+            let own = &self.sites[connection.site].database.open[&connection.id?];
+            Some(
+                own.waiting
+                    .as_ref()?
+                    .has_only_picked_a_row(&self.schemas[connection.site], statement)
+                    && own.locks.is_empty()
+                    && connection.isolation.unwrap_or_default() == Isolation::ReadCommitted,
+            )
+        };
+        statement.table().is_some_and(|table| !parts.deleted_from.contains(table))
+            && session.connections.iter().find_map(is_needless).unwrap_or(false)
+    }
 
-fn forget(&mut self, parts: &mut Parts) {
+    fn forget(&mut self, parts: &mut Parts) {
         for Site { database, queue } in &mut self.sites {
             share(database, &mut parts.databases);
             share(queue, &mut parts.queues);

@@ -41,18 +41,19 @@ enum Task {
 }
 
 impl Running {
-/// Whether it has only picked one row by its key, so that its snapshot has no more bearing on it
-/// while that row exists.
-pub(super) fn has_only_picked_a_row(&self, schema: &Schema, statement: &Statement) -> bool {
-let (filter, set) = match statement {
-Statement::Update { filter, set, .. } => (filter, &set[..]),
-Statement::Lock(query, _) => (&query.filter, &[][..]),
-_ => return false,
-};
-let table = &schema.tables[self.table];
-matches!(&self.tasks[..], [Task::Take(place, _)] if *filter == column(table.key()).equals(&place.key))
-&& self.set == set && table.policy.is_none()
-}
+    /// Whether it has only picked one row by its key, so that its snapshot has no more bearing on it
+    /// while that row exists.
+    pub(super) fn has_only_picked_a_row(&self, schema: &Schema, statement: &Statement) -> bool {
+        let (filter, set) = match statement {
+            Statement::Update { filter, set, .. } => (filter, &set[..]),
+            Statement::Lock(query, _) => (&query.filter, &[][..]),
+            _ => return false,
+        };
+        let table = &schema.tables[self.table];
+        matches!(&self.tasks[..], [Task::Take(place, _)] if *filter == column(table.key()).equals(&place.key))
+            && self.set == set
+            && table.policy.is_none()
+    }
 }
 
 pub(super) struct Executor<'a> {
