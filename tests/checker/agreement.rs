@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use reparent_model::Protocol;
 use reparent_model::check::{self, Options, Replayed};
 use reparent_model::verdict::{Standing, Verdict};
-use reparent_protocols::Stamp;
+use reparent_protocols::{Outbox, Stamp, Tree};
 
 use crate::enumerate::enumerate;
-use crate::generate::{STAMP, Size, Vocabulary, for_all, scenarios};
+use crate::generate::{OUTBOX, STAMP, Size, TREE, Vocabulary, for_all, scenarios};
 use crate::plan;
 
 const TINY: Size = Size { actors: 2, operations: 1, copies: 1, faults: 1 };
@@ -44,7 +44,13 @@ fn agrees_with_enumeration<P: Protocol>(words: &'static Vocabulary) {
 
 fn reductions_change_nothing<P: Protocol>(words: &'static Vocabulary) {
     for_all(100, scenarios::<P>(words, SMALL), |text| {
-        prop_assert_eq!(survey::<P>(text, false)?, survey::<P>(text, true)?);
+        let plain = survey::<P>(text, false)?;
+        prop_assert_eq!(&plain, &survey::<P>(text, true)?);
+        // Only a check, which keeps no endings, explores independent parts one at a time.
+        let checked = check::check(&plan::<P>(text), &options(true)).properties;
+        let violated = checked.iter().filter(|found| found.verdict != Verdict::Holds);
+        let violated: BTreeSet<_> = violated.map(|found| found.property.name).collect();
+        prop_assert_eq!(violated, plain.violations.iter().map(|(property, _)| *property).collect());
         Ok(())
     });
 }
@@ -120,6 +126,8 @@ macro_rules! agreement {
 
 agreement! {
     stamp: Stamp, STAMP;
+    outbox: Outbox, OUTBOX;
+    tree: Tree, TREE;
 }
 
 #[test]

@@ -49,6 +49,74 @@ pub(crate) const STAMP: Vocabulary = Vocabulary {
     settings: &["", "", "capacity = 2", "fan-out-concurrency = 2"],
 };
 
+pub(crate) const OUTBOX: Vocabulary = Vocabulary {
+    setups: &[
+        &["add a", "add b", "add t under a", "insert r at t"],
+        &[
+            "add p",
+            "add a under p",
+            "add b under p",
+            "add t under a",
+            "move t under b",
+            "insert r at t",
+        ],
+    ],
+    operations: &[
+        "move t under b",
+        "move t under a",
+        "move a under b",
+        "move b under t",
+        "move t under b then rollback",
+        "move t under b as a",
+        "add n under t",
+        "insert s at t",
+        "insert s at a in service-1",
+        "read as a",
+    ],
+    settings: &[
+        "",
+        "services = 2",
+        "services = 2",
+        "listeners = 2",
+        "isolation = 'repeatable-read'",
+        "isolation = 'serializable'",
+        "literal-statement = true",
+    ],
+};
+
+pub(crate) const TREE: Vocabulary = Vocabulary {
+    setups: &[
+        &["add a", "add b", "add u under a", "move u under b"],
+        &["add a", "add b under a", "add u", "move u under a", "link u inherit"],
+    ],
+    operations: &[
+        "move u under a",
+        "move u to root",
+        "move a under b",
+        "move b under u",
+        "add n under u",
+        "undo u",
+        "enact u",
+        "retire u",
+        "deprecate a cascade",
+        "deprecate b reparent",
+        "delete u",
+        "order u 1",
+        "rebuild",
+        "drop-cache",
+        "edit u",
+        "link u isolate",
+        "notify a",
+    ],
+    settings: &[
+        "",
+        "",
+        "max-depth = 2",
+        "isolation = 'repeatable-read'",
+        "isolation = 'serializable'",
+    ],
+};
+
 /// How large scenarios may be.
 #[derive(Clone, Copy)]
 pub(crate) struct Size {
@@ -58,7 +126,7 @@ pub(crate) struct Size {
     pub(crate) faults: usize,
 }
 
-/// Scenario files. Half of them break a rule.
+/// Scenario files. Half of them break a rule, and some have repairs or alternatives on.
 pub(crate) fn scenarios<P: Protocol>(
     words: &'static Vocabulary,
     size: Size,
@@ -67,12 +135,15 @@ pub(crate) fn scenarios<P: Protocol>(
     let actors = proptest::collection::vec(script, 2..=size.actors);
     let faults = subsequence(P::FAULTS, 0..=size.faults.min(P::FAULTS.len()));
     let budgets = proptest::collection::vec(select(&["1", "true"]), size.faults);
-    let world = (select(words.setups), select(words.settings), subsequence(P::RULES, 0..=1));
+    let optional = [P::REPAIRS, P::ALTERNATIVES].concat();
+    let most = optional.len().min(2);
+    let with = prop_oneof![subsequence(optional, 0..=most), Just(P::REPAIRS.to_vec())];
+    let world = (select(words.setups), select(words.settings), subsequence(P::RULES, 0..=1), with);
     (world, actors, 1..=size.copies, faults, budgets).prop_map(
-        |((setup, settings, without), actors, copies, faults, budgets)| {
-            let without: Vec<_> = without.iter().map(|rule| rule.name).collect();
+        |((setup, settings, without, with), actors, copies, faults, budgets)| {
+            let [without, with] = [without, with].map(|terms| Vec::from_iter(terms.iter().map(|term| term.name)));
             let mut text = format!(
-                "protocol = {:?}\nwithout = {without:?}\nsetup = {setup:?}\n[actors]\n",
+                "protocol = {:?}\nwithout = {without:?}\nwith = {with:?}\nsetup = {setup:?}\n[actors]\n",
                 P::NAME
             );
             for (index, script) in actors.iter().enumerate() {

@@ -4,6 +4,7 @@ mod agreement;
 mod enumerate;
 mod generate;
 mod misbehaviour;
+mod postgres;
 mod stamp;
 
 use std::sync::Arc;

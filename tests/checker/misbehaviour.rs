@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -84,6 +85,11 @@ impl Protocol for Unruly {
         match op.as_str() {
             "set" => _ = set(1).await,
             "panic-if-set" => assert!(!is_set().await, "it was set"),
+            "spin-if-set" if is_set().await => {
+                cx.iterate((), async |()| if is_set().await { Continue(()) } else { Break(()) })
+                    .await
+            }
+            "spin-if-set" => {}
             "read-a-static" => _ = set(OUTSIDE.fetch_add(1, Ordering::Relaxed)).await,
             "await-elsewhere" => std::future::pending().await,
             "leak-from-a-summary" => {
@@ -146,6 +152,14 @@ fn an_endless_operation_is_reported() {
     let mut options = Options::default();
     options.max_states = 500;
     assert_inconclusive(&check(&unruly("loop"), &options), "limit of 500 states");
+}
+
+#[test]
+fn a_run_that_can_never_go_quiet_is_reported_though_others_do() {
+    assert_inconclusive(
+        &check(&unruly("spin-if-set"), &Options::default()),
+        "some runs can never go quiet",
+    );
 }
 
 const RACE: &str = r#"

@@ -69,7 +69,7 @@ impl FromIterator<Name> for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("."))
+        if self.0.is_empty() { f.write_str("''") } else { f.write_str(&self.0.join(".")) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 use reparent_model::verdict::{Effort, ScenarioResult, Standing, Verdict};
-use reparent_scenarios::Purpose;
+use reparent_scenarios::{Purpose, Variant};
 
 use super::layout::{Page, counted, listed, mark, paragraph};
 use crate::Run;
@@ -51,8 +51,12 @@ fn findings(results: &[&ScenarioResult]) -> String {
     let is_violated = |result: &ScenarioResult| {
         result.properties.iter().any(|found| found.verdict == Verdict::Violated)
     };
-    let (broken, intact): (Vec<&ScenarioResult>, Vec<_>) =
+    let (broken, whole): (Vec<&ScenarioResult>, Vec<_>) =
         results.iter().partition(|result| !result.scenario.without.is_empty());
+    let (hardened, whole): (Vec<_>, Vec<_>) =
+        whole.into_iter().partition(|result| result.scenario.variant.value == Variant::Hardened);
+    let (patched, intact): (Vec<_>, Vec<_>) =
+        whole.into_iter().partition(|result| !result.scenario.with.is_empty());
     let holding: Vec<_> =
         intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Holds)).collect();
     let failing: Vec<_> =
@@ -90,6 +94,26 @@ fn findings(results: &[&ScenarioResult]) -> String {
             "The guarantee ends here: with no rule broken, {headline} is violated by {}.",
             listed(causes)
         ));
+    }
+    let names = |results: &[&ScenarioResult]| {
+        listed(
+            results.iter().filter(|r| is_violated(r)).map(|r| purpose(r)).collect::<IndexSet<_>>(),
+        )
+    };
+    if patched.iter().any(|result| is_violated(result)) {
+        sentences.push(format!(
+            "With single repairs or alternatives on, a property is still violated by {}.",
+            names(&patched)
+        ));
+    }
+    if hardened.iter().any(|result| is_violated(result)) {
+        sentences.push(format!("Hardened, a property is still violated by {}.", names(&hardened)));
+    } else if !hardened.is_empty()
+        && hardened.iter().all(|r| {
+            r.ignored.is_empty() && r.properties.iter().all(|p| p.verdict == Verdict::Holds)
+        })
+    {
+        sentences.push(format!("Hardened, every property holds {}.", bounds(&hardened)));
     }
     let heading = format!("{}: {}", catalog.name, catalog.title);
     lines(

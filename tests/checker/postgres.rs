@@ -1,0 +1,171 @@
+//! `outbox` and `tree` agree with what a real PostgreSQL did, at each isolation level.
+
+use std::sync::Arc;
+
+use reparent_model::check::{Options, check};
+use reparent_model::verdict::{ScenarioResult, Standing, Verdict};
+use reparent_model::{Overrides, Plan, Protocol};
+use reparent_protocols::{Outbox, Tree};
+use reparent_scenarios::{Scenario, Variant};
+
+use crate::plan;
+
+const LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
+
+/// The levels at which a property is violated.
+type Levels = [bool; 3];
+const ALL: Levels = [true; 3];
+const NONE: Levels = [false; 3];
+const BELOW_SERIALIZABLE: Levels = [true, true, false];
+const READ_COMMITTED: Levels = [true, false, false];
+const REPEATABLE_READ: Levels = [false, true, false];
+
+fn bundled<P: Protocol>() -> impl Iterator<Item = Scenario> {
+    reparent_scenarios::bundled()
+        .unwrap()
+        .into_iter()
+        .filter(|scenario| scenario.protocol.value == P::NAME)
+}
+
+fn check_at<P: Protocol>(
+    scenario: &Scenario,
+    level: &str,
+    overrides: &Overrides,
+) -> ScenarioResult {
+    let setting = format!("protocol = 'any'\nactors.a = ['any']\nsettings.isolation = '{level}'");
+    let mut scenario = scenario.clone();
+    scenario.settings.retain(|setting| setting.name.value != "isolation");
+    scenario.settings.extend(Scenario::parse("level", &setting).unwrap().settings);
+    let result =
+        check(&Arc::new(Plan::<P>::new(&scenario, overrides).unwrap()), &Options::default());
+    assert!(result.coverage.is_exhaustive(), "{} at {level}: {:?}", scenario.name, result.coverage);
+    result
+}
+
+/// Each row is a bundled scenario, what is turned on in it, a property, and where that is violated.
+fn assert_table<P: Protocol>(table: &[(&str, &[&str], &str, Levels)]) {
+    for &(name, with, property, expected) in table {
+        let scenario =
+            bundled::<P>().find(|scenario| scenario.name == format!("{}/{name}", P::NAME)).unwrap();
+        let mut overrides = Overrides::default();
+        overrides.with = with.iter().map(ToString::to_string).collect();
+        let verdict =
+            |level| check_at::<P>(&scenario, level, &overrides).property(property).unwrap().verdict;
+        let expected =
+            expected.map(|violated| if violated { Verdict::Violated } else { Verdict::Holds });
+        assert_eq!(LEVELS.map(verdict), expected, "{property} in {name} with {with:?}");
+    }
+}
+
+#[test]
+fn outbox_fails_where_it_did_and_each_smallest_fix_holds() {
+    assert_table::<Outbox>(&[
+        ("one-move", &[], "converges", NONE),
+        ("redelivery", &[], "converges", NONE),
+        ("crashes", &[], "converges", NONE),
+        ("literal-statement", &[], "converges", ALL),
+        ("literal-statement", &["case-for-equal-path"], "converges", NONE),
+        ("duplicate-after-move-back", &[], "converges", ALL),
+        ("duplicate-after-move-back", &["inbox"], "converges", NONE),
+        ("reordered-moves", &["inbox"], "converges", ALL),
+        ("reordered-moves", &["in-order"], "converges", NONE),
+        ("reordered-ancestor", &["inbox"], "converges", ALL),
+        ("reordered-ancestor", &["in-order"], "converges", NONE),
+        ("two-workers", &[], "converges", ALL),
+        ("two-workers", &["in-order"], "converges", NONE),
+        ("stale-insert", &[], "converges", ALL),
+        ("stale-insert", &["mirror"], "converges", NONE),
+        ("stale-insert", &["share-mirror"], "converges", REPEATABLE_READ),
+        ("window", &[], "never-wider", ALL),
+        ("window", &["fence"], "never-wider", NONE),
+        ("scope-misses-to", &[], "drains", ALL),
+        ("scope-misses-from", &[], "drains", NONE),
+        ("scope-misses-from", &[], "converges", ALL),
+        ("add-during-move", &[], "tree-sound", BELOW_SERIALIZABLE),
+        ("add-during-move", &["counter"], "tree-sound", NONE),
+        ("opposite-moves", &[], "tree-sound", BELOW_SERIALIZABLE),
+        ("opposite-moves", &["counter"], "tree-sound", NONE),
+        ("opposite-moves", &["advisory-lock"], "tree-sound", REPEATABLE_READ),
+        ("two-moves-of-one-node", &[], "event-iff-move", READ_COMMITTED),
+        ("two-moves-of-one-node", &["counter"], "event-iff-move", NONE),
+        ("independent-moves", &[], "drains", NONE),
+        ("all-but-the-fence", &[], "converges", NONE),
+    ]);
+}
+
+#[test]
+fn tree_fails_where_it_did_and_each_smallest_fix_holds() {
+    let write_skews = [
+        ("opposite-moves", "acyclic"),
+        ("cycle-through-children", "acyclic"),
+        ("cycle-vanishes", "view-complete"),
+        ("move-against-retire", "live-parent"),
+        ("add-against-block", "live-parent"),
+        ("depth-exceeded", "max-depth"),
+    ];
+    for (name, property) in write_skews {
+        assert_table::<Tree>(&[
+            (name, &[], property, BELOW_SERIALIZABLE),
+            (name, &["counter"], property, NONE),
+        ]);
+    }
+    assert_table::<Tree>(&[
+        ("before-trigger", &[], "acyclic", BELOW_SERIALIZABLE),
+        ("opposite-moves", &["lock-unit-and-parent"], "acyclic", NONE),
+        ("lock-unit-and-parent", &[], "acyclic", BELOW_SERIALIZABLE),
+        ("advisory-lock", &[], "acyclic", REPEATABLE_READ),
+        ("two-moves-of-one-unit", &[], "history-complete", READ_COMMITTED),
+        ("two-moves-of-one-unit", &["lock-unit"], "history-complete", NONE),
+        ("move-against-enact", &[], "enacted-stays", READ_COMMITTED),
+        ("move-against-enact", &["guarded-update"], "enacted-stays", NONE),
+        ("rebuild-against-move", &[], "cache-agrees", READ_COMMITTED),
+        ("rebuild-against-move", &["counter"], "cache-agrees", READ_COMMITTED),
+        ("rebuild-against-move", &["counter", "version-guard"], "cache-agrees", NONE),
+        ("undo-after-later-move", &[], "undo-is-safe", ALL),
+        ("undo-after-later-move", &["latest-only"], "undo-is-safe", NONE),
+    ]);
+}
+
+fn hardened_holds<P: Protocol>() {
+    let mut overrides = Overrides::default();
+    overrides.variant = Some(Variant::Hardened);
+    for scenario in bundled::<P>().filter(|s| !s.slow && s.with.is_empty() && s.without.is_empty())
+    {
+        for level in LEVELS {
+            let result = check_at::<P>(&scenario, level, &overrides);
+            assert!(result.ignored.is_empty());
+            for found in result.properties {
+                assert_eq!(
+                    found.verdict,
+                    Verdict::Holds,
+                    "{} in {} at {level}",
+                    found.property.name,
+                    scenario.name
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn hardened_outbox_holds_everything_at_every_level() {
+    hardened_holds::<Outbox>();
+}
+
+#[test]
+fn hardened_tree_holds_everything_at_every_level() {
+    hardened_holds::<Tree>();
+}
+
+#[test]
+fn a_read_that_needs_two_services_at_once_is_not_split_into_parts() {
+    // Only if both listeners have run does the old owner read nothing, while the mover's script goes on.
+    let text = r#"
+protocol = "outbox"
+setup = ["add a", "add b", "add t under a", "insert r at t"]
+actors.admin = ["move t under b", "read as a => rows"]
+settings.services = 2
+expect = { never-wider = "violated", results = "violated" }
+"#;
+    assert_eq!(check(&plan::<Outbox>(text), &Options::default()).standing(), Standing::AsExpected);
+}
