@@ -33,6 +33,8 @@ pub(crate) struct Mailbox<P: Protocol> {
     /// A hash of all that the rest of the operation can depend on, apart from `memory`.
     /// `None` when the runner has no use for it.
     pub(crate) digest: Option<u128>,
+    /// Whether a summary replaces the digest. A loop always does, or a retry would never close.
+    pub(crate) summarises: bool,
 }
 
 /// Keeps the things that go into a digest from being mistaken for each other.
@@ -131,6 +133,9 @@ impl<P: Protocol> Cx<P> {
     /// Runs that agree on the result and on memory then count as one. That is sound because
     /// `part` cannot change what it captures; do not get round that with a `Cell`.
     pub async fn summarise<T: Hash>(&self, part: impl AsyncFn() -> T) -> T {
+        if !self.mailbox.borrow().summarises {
+            return part().await;
+        }
         let before = self.digest();
         self.learn(before, Learnt::Entered, &());
         let result = part().await;

@@ -106,7 +106,14 @@ pub struct Operation<'a, P: Protocol> {
 impl<'a, P: Protocol> Operation<'a, P> {
     /// Prepares `op` to run in a process with this memory.
     pub fn new(plan: &'a Plan<P>, op: &'a P::Op, memory: P::Memory) -> Self {
-        let mailbox = Mailbox { asked: None, answer: None, memory, met: Vec::new(), digest: None };
+        let mailbox = Mailbox {
+            asked: None,
+            answer: None,
+            memory,
+            met: Vec::new(),
+            digest: None,
+            summarises: false,
+        };
         let mailbox = Rc::new(RefCell::new(mailbox));
         let cx = Cx { switches: plan.switches, mailbox: Rc::clone(&mailbox) };
         let future = Box::pin(async move { plan.protocol.run(&cx, op).await });
@@ -143,8 +150,9 @@ impl<'a, P: Protocol> Operation<'a, P> {
         std::mem::take(&mut self.mailbox.borrow_mut().memory)
     }
 
-    pub(crate) fn keep_digest(&mut self) {
-        self.mailbox.borrow_mut().digest = Some(0);
+    pub(crate) fn keep_digest(&mut self, summarises: bool) {
+        let mut mailbox = self.mailbox.borrow_mut();
+        (mailbox.digest, mailbox.summarises) = (Some(0), summarises);
     }
 
     pub(crate) fn digest(&self) -> Option<u128> {

@@ -236,6 +236,24 @@ fn only_serializable_aborts_write_skew() {
 }
 
 #[test]
+fn a_reader_that_saw_the_third_transaction_aborts_the_second() {
+    for (reader_sees_it, expected) in [(true, Err(Failure::Serialization)), (false, Ok(0))] {
+        let mut lab = Lab::new(Serializable);
+        lab.count(C, Statement::Begin(Serializable));
+        lab.values(A);
+        lab.count(B, bump(2));
+        if !reader_sees_it {
+            lab.values(C);
+        }
+        lab.commit(B);
+        lab.values(C);
+        lab.commit(C);
+        lab.count(A, bump(1));
+        assert_eq!(lab.run(A, Statement::Commit), Some(expected));
+    }
+}
+
+#[test]
 fn either_waiter_may_be_a_deadlocks_victim() {
     for (victim, survivor) in [((A, 2), (B, 1)), ((B, 1), (A, 2))] {
         let mut lab = Lab::new(ReadCommitted);

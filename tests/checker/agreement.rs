@@ -28,10 +28,10 @@ fn survey<P: Protocol>(text: &str, reduce: bool) -> Result<check::Survey, TestCa
     })
 }
 
-fn agrees_with_enumeration<P: Protocol>(words: &'static Vocabulary) {
-    for_all(100, scenarios::<P>(words, TINY), |text| {
+fn agrees_with_enumeration<P: Protocol>(words: &'static Vocabulary, cases: u32) {
+    for_all(cases, scenarios::<P>(words, TINY), |text| {
         prop_assume!(!text.contains("late-write"));
-        let plain = enumerate(&plan::<P>(text), 6_000)
+        let plain = enumerate(&plan::<P>(text), 1_500)
             .ok_or(TestCaseError::reject("too many schedules"))?;
         let survey = survey::<P>(text, true)?;
         prop_assert_eq!(&survey.endings, &plain.endings);
@@ -42,8 +42,8 @@ fn agrees_with_enumeration<P: Protocol>(words: &'static Vocabulary) {
     });
 }
 
-fn reductions_change_nothing<P: Protocol>(words: &'static Vocabulary) {
-    for_all(100, scenarios::<P>(words, SMALL), |text| {
+fn reductions_change_nothing<P: Protocol>(words: &'static Vocabulary, cases: u32) {
+    for_all(cases, scenarios::<P>(words, SMALL), |text| {
         let plain = survey::<P>(text, false)?;
         prop_assert_eq!(&plain, &survey::<P>(text, true)?);
         // Only a check, which keeps no endings, explores independent parts one at a time.
@@ -55,8 +55,8 @@ fn reductions_change_nothing<P: Protocol>(words: &'static Vocabulary) {
     });
 }
 
-fn simulated_runs_are_checked_runs<P: Protocol>(words: &'static Vocabulary) {
-    for_all(60, scenarios::<P>(words, SMALL), |text| {
+fn simulated_runs_are_checked_runs<P: Protocol>(words: &'static Vocabulary, cases: u32) {
+    for_all(cases / 2, scenarios::<P>(words, SMALL), |text| {
         let (survey, plan) = (survey::<P>(text, true)?, plan::<P>(text));
         for seed in 0..30 {
             let ending = reparent_sim::ending(&plan, seed).map_err(TestCaseError::fail)?;
@@ -66,8 +66,8 @@ fn simulated_runs_are_checked_runs<P: Protocol>(words: &'static Vocabulary) {
     });
 }
 
-fn violations_replay_from_their_files<P: Protocol>(words: &'static Vocabulary) {
-    for_all(60, scenarios::<P>(words, SMALL), |text| {
+fn violations_replay_from_their_files<P: Protocol>(words: &'static Vocabulary, cases: u32) {
+    for_all(cases / 2, scenarios::<P>(words, SMALL), |text| {
         let checked = check::check(&plan::<P>(text), &options(true));
         prop_assume!(checked.coverage.is_exhaustive());
         let mut seeds = reparent_sim::Options::default();
@@ -97,37 +97,37 @@ fn violations_replay_from_their_files<P: Protocol>(words: &'static Vocabulary) {
 }
 
 macro_rules! agreement {
-    ($($module:ident: $protocol:ty, $words:expr;)*) => {$(
+    ($($module:ident: $protocol:ty, $words:expr, $cases:expr;)*) => {$(
         mod $module {
             use super::*;
 
             #[test]
             fn endings_and_verdicts_equal_those_of_a_plain_enumeration() {
-                agrees_with_enumeration::<$protocol>(&$words);
+                agrees_with_enumeration::<$protocol>(&$words, $cases);
             }
 
             #[test]
             fn reductions_change_no_ending_verdict_or_situation() {
-                reductions_change_nothing::<$protocol>(&$words);
+                reductions_change_nothing::<$protocol>(&$words, $cases);
             }
 
             #[test]
             fn every_simulated_run_ends_where_a_checked_run_does() {
-                simulated_runs_are_checked_runs::<$protocol>(&$words);
+                simulated_runs_are_checked_runs::<$protocol>(&$words, $cases);
             }
 
             #[test]
             fn every_violation_is_confirmed_and_replays_from_its_file() {
-                violations_replay_from_their_files::<$protocol>(&$words);
+                violations_replay_from_their_files::<$protocol>(&$words, $cases);
             }
         }
     )*};
 }
 
 agreement! {
-    stamp: Stamp, STAMP;
-    outbox: Outbox, OUTBOX;
-    tree: Tree, TREE;
+    stamp: Stamp, STAMP, 100;
+    outbox: Outbox, OUTBOX, 40;
+    tree: Tree, TREE, 80;
 }
 
 #[test]

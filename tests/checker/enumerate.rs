@@ -1,9 +1,11 @@
 //! Every schedule of a scenario, one whole run at a time, with real numbers.
 //!
 //! This is the reference for the checker, so it shares nothing with it but the protocol and the
-//! store. It keeps no states, and merges, fuses, forgets and sorts nothing.
+//! store. It merges, fuses, forgets and sorts nothing. A run ends early only where another has
+//! been with the same store and the same answers to every running operation.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use reparent_model::check::Ending;
@@ -22,6 +24,7 @@ type Reply<P> = <<P as Protocol>::Store as Store>::Reply;
 pub(crate) struct Enumeration {
     pub(crate) endings: BTreeSet<Ending>,
     pub(crate) violated: BTreeSet<&'static str>,
+    seen: HashSet<u64>,
 }
 
 /// Runs every schedule, unless there are more than `limit`.
@@ -104,6 +107,8 @@ struct Process<'a, P: Protocol> {
 struct Running<'a, P: Protocol> {
     op: &'a P::Op,
     operation: Operation<'a, P>,
+    /// Of the memory that it began with, and every answer since.
+    history: DefaultHasher,
     flights: Vec<Flight<P>>,
     /// The series of the timestamp that it waits for.
     series: Option<String>,
@@ -138,6 +143,10 @@ impl<'a, P: Protocol> Run<'a, P> {
         };
         let mut processes: Vec<_> = self.plan.processes().into_iter().map(start).collect();
         loop {
+            let is_new_ground = self.dice.thrown == self.dice.choices.len();
+            if is_new_ground && !found.seen.insert(self.fingerprint(&processes)) {
+                break;
+            }
             let can_move: Vec<_> = processes.iter().map(|process| self.can_move(process)).collect();
             if !can_move.contains(&true) {
                 self.note_quiet(&processes, found);
@@ -160,6 +169,20 @@ impl<'a, P: Protocol> Run<'a, P> {
             .violated
             .extend(self.report.violations.iter().map(|violation| violation.property.name));
         self.dice.choices
+    }
+
+    fn fingerprint(&self, processes: &[Process<'a, P>]) -> u64 {
+        let (World { store, monitor, clock, .. }, hasher) =
+            (&self.world, &mut DefaultHasher::new());
+        (store, monitor, clock, format!("{:?}", self.dice.faults)).hash(hasher);
+        for Process { script, session, memory, watch, running, results, .. } in processes {
+            (script.len(), session, memory, watch, results, running.is_some()).hash(hasher);
+            for Running { history, flights, .. } in running.iter() {
+                history.finish().hash(hasher);
+                flights.iter().for_each(|f| (f.attempts, &f.settled, &f.reply).hash(hasher));
+            }
+        }
+        hasher.finish()
     }
 
     fn note_quiet(&self, processes: &[Process<'a, P>], found: &mut Enumeration) {
@@ -221,8 +244,11 @@ impl<'a, P: Protocol> Run<'a, P> {
             let op = &self.plan.calls[call].op;
             let scene = Scene::new(&self.plan.protocol, &self.world.store, op);
             self.world.monitor.started(&scene, &mut process.watch);
+            let mut history = DefaultHasher::new();
+            process.memory.hash(&mut history);
             let operation = Operation::new(self.plan, op, std::mem::take(&mut process.memory));
-            process.running = Some(Running { op, operation, flights: Vec::new(), series: None });
+            process.running =
+                Some(Running { op, operation, history, flights: Vec::new(), series: None });
             self.resume(process, None);
         }
         let Some(running) = &mut process.running else { return true };
@@ -277,6 +303,7 @@ impl<'a, P: Protocol> Run<'a, P> {
     fn resume(&mut self, process: &mut Process<'a, P>, mut answer: Option<Answer<Reply<P>>>) {
         let running = process.running.as_mut().unwrap();
         loop {
+            answer.hash(&mut running.history);
             let effect = match running.operation.resume(answer.take()).unwrap() {
                 Turn::Asks(effect) => effect,
                 Turn::Returns(outcome) => return self.end(process, Some(outcome)),

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use reparent_model::Protocol;
+use reparent_model::{Overrides, Plan, Protocol};
+use reparent_scenarios::Scenario;
 
 /// What a protocol's scenarios are made from.
 pub(crate) struct Vocabulary {
@@ -156,9 +157,11 @@ pub(crate) fn scenarios<P: Protocol>(
                     if ["late-write", "lost-reply"].contains(&fault.name) { "1" } else { budget };
                 writeln!(text, "{} = {budget}", fault.name).unwrap();
             }
-            text
-        },
-    )
+            text }, )
+.prop_filter("the setup needs the broken rule", |text| {
+let plan = Plan::<P>::new(&Scenario::parse("test", text).unwrap(), &Overrides::default());
+plan.is_ok() || text.contains("without = []")
+})
 }
 
 /// Runs `test` on the same `cases` scenarios every time, or on `PROPTEST_CASES` of them.

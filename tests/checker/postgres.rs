@@ -169,3 +169,17 @@ expect = { never-wider = "violated", results = "violated" }
 "#;
     assert_eq!(check(&plan::<Outbox>(text), &Options::default()).standing(), Standing::AsExpected);
 }
+
+#[test]
+fn an_open_serializable_transaction_has_few_states_however_often_others_commit() {
+    let text = r#"
+protocol = "outbox"
+setup = ["add a", "add b", "add t under a", "insert r at t"]
+actors = { admin = ["move t under b", "move t under a"], app = ["insert s at a"] }
+faults.duplicate = true
+settings.isolation = "serializable"
+"#;
+    let mut options = Options::default();
+    options.max_states = 20_000;
+    assert_eq!(check(&plan::<Outbox>(text), &options).coverage.cut_short, None);
+}

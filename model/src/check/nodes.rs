@@ -160,9 +160,7 @@ impl<P: Protocol> Nodes<P> {
             return Err(Defect::endless(op));
         }
         let mut operation = Operation::new(plan, op, self.memories[history.memory].clone());
-        if self.merge {
-            operation.keep_digest();
-        }
+        operation.keep_digest(self.merge);
         let mut turn = self.resume(&mut operation, None)?;
         for (node, answer) in &history.answers {
             if turn != self.point(*node).turn {

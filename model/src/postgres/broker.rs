@@ -91,8 +91,9 @@ impl Queue {
         }
     }
 
+    /// A message goes back beside its other copies, or else to the front.
     pub(super) fn put_back(&mut self, message: Row, precision: Precision) {
-        match self.ready.front_mut().filter(|(first, _)| *first == message) {
+        match self.ready.iter_mut().find(|(other, _)| *other == message) {
             Some((_, copies)) => add_copy(copies, precision),
             None => self.ready.push_front((message, 1)),
         }

@@ -11,6 +11,7 @@ use super::execute::Executor;
 use super::hashed::Hashed;
 use super::read::Reader;
 use super::schema::invalid;
+use super::serializable::forget_repeats;
 use super::value::Name;
 use super::{
     Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
@@ -286,11 +287,15 @@ impl Cluster {
     }
 
     fn commit(&mut self, site: usize, own: Transaction) -> Result<Vec<Change>, Failure> {
-        if own.writes.is_empty() && own.dependencies.is_none() {
+        let is_serializable = own.dependencies.is_some();
+        if own.writes.is_empty() && !is_serializable {
             return Ok(Vec::new());
         }
         let Site { database, queue } = &mut self.sites[site];
         let changes = database.commit(&self.schemas[site], own)?;
+        if is_serializable && self.precision == Precision::Levels {
+            forget_repeats(&mut Vec::from_iter(database.serializable()));
+        }
         if changes.iter().any(|change| change.before != change.after) && queue.awaits_change() {
             queue.wake(self.precision);
         }

@@ -84,6 +84,11 @@ impl Database {
         own.replaced(place).map_or_else(|| self.newest(own, place), |old| old.row.as_ref())
     }
 
+    /// The dependencies of each open transaction that keeps them.
+    pub(super) fn serializable(&mut self) -> impl Iterator<Item = &mut Dependencies> {
+        self.open.values_mut().filter_map(|other| other.dependencies.as_mut())
+    }
+
     /// Commits a transaction that is not among the open ones.
     pub(super) fn commit(
         &mut self,
@@ -99,10 +104,7 @@ impl Database {
             let images = written.iter().flat_map(|(before, after, place)| {
                 before.iter().chain(after).map(|row| (place.table, row.clone()))
             });
-            let committed = Hashed::from(dependencies.commit(images.collect())?);
-            for other in self.open.values_mut() {
-                other.dependencies.iter_mut().for_each(|other| other.overlap(&committed));
-            }
+            dependencies.commit(images.collect(), self.serializable())?;
         }
         let mut changes = Vec::new();
         for (before, after, place) in written {

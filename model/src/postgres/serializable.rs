@@ -9,25 +9,36 @@
 use super::hashed::Hashed;
 use super::{Expr, Failure, Row};
 
+/// The conditions under which a transaction has read each table.
+type Reads = Vec<(usize, Expr)>;
+
 /// What an open transaction has read, and who has committed since its snapshot.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Dependencies {
-    reads: Vec<(usize, Expr)>,
-    overlapped: Vec<Hashed<Committed>>,
+    reads: Reads,
+    /// In the order of their commits. Of two open transactions' lists, one ends with the other.
+    writers: Vec<Overlap>,
+    /// Those that only read, each with how many of `writers` its snapshot showed.
+    readers: Vec<(Reads, usize)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Committed {
-    reads: Vec<(usize, Expr)>,
-    /// Each row that it wrote, as it was and as it became, with its table.
-    images: Vec<(usize, Row)>,
-    /// How many commits there were between its snapshot and its own.
-    overlapped: usize,
-    /// How many commits before its own was the first to overwrite what it read.
-    overwritten: Option<usize>,
+struct Overlap {
+    writer: Hashed<Footprint>,
+    /// Whether an earlier commit had overwritten what the writer read.
+    is_overwritten: bool,
+    /// Whether that commit is in the snapshot of the transaction that keeps this.
+    is_overwritten_early: bool,
 }
 
-fn overwrites(images: &[(usize, Row)], reads: &[(usize, Expr)]) -> bool {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Footprint {
+    reads: Reads,
+    /// Each row that it wrote, as it was and as it became, with its table.
+    images: Vec<(usize, Row)>,
+}
+
+fn overwrites(images: &[(usize, Row)], reads: &Reads) -> bool {
     images.iter().any(|(written, row)| {
         reads.iter().any(|(read, filter)| read == written && filter.holds(row).unwrap_or(true))
     })
@@ -41,30 +52,78 @@ impl Dependencies {
         }
     }
 
-    pub(super) fn overlap(&mut self, committed: &Hashed<Committed>) {
-        self.overlapped.push(committed.clone());
-    }
-
-    pub(super) fn commit(self, images: Vec<(usize, Row)>) -> Result<Committed, Failure> {
-        let others = || self.overlapped.iter().enumerate();
-        let overwriters = || others().filter(|(_, other)| overwrites(&other.images, &self.reads));
-        let earliest = overwriters().next().map(|(position, _)| position);
+    /// Fails the commit of a transaction that wrote `images`, or tells the `open` ones of it.
+    pub(super) fn commit<'a>(
+        self,
+        images: Vec<(usize, Row)>,
+        open: impl Iterator<Item = &'a mut Dependencies>,
+    ) -> Result<(), Failure> {
+        let overwrote = |other: &Overlap| overwrites(&other.writer.images, &self.reads);
+        let third = self.writers.iter().position(overwrote);
 
         // A first transaction that only reads is at risk only if its snapshot shows the third.
-        let is_first = overwriters().any(|(position, second)| {
-            second.overwritten.is_some_and(|back| !images.is_empty() || back > position)
+        let is_first = self.writers.iter().any(|second| {
+            overwrote(second)
+                && if images.is_empty() {
+                    second.is_overwritten_early
+                } else {
+                    second.is_overwritten
+                }
         });
-        let is_second = earliest.is_some_and(|third| {
-            others().skip(third).any(|(position, first)| {
-                overwrites(&images, &first.reads)
-                    && (!first.images.is_empty() || third + first.overlapped < position)
-            })
+        let is_second = third.is_some_and(|third| {
+            let writers = self.writers[third..].iter().map(|first| &first.writer.reads);
+            let readers =
+                self.readers.iter().filter(|(_, shown)| third < *shown).map(|(reads, _)| reads);
+            writers.chain(readers).any(|reads| overwrites(&images, reads))
         });
         if is_first || is_second {
             return Err(Failure::Serialization);
         }
-        let overlapped = self.overlapped.len();
-        let overwritten = earliest.map(|position| overlapped - position);
-        Ok(Committed { reads: self.reads, images, overlapped, overwritten })
+
+        let overlapped = self.writers.len();
+        let writer = Hashed::from(Footprint { reads: self.reads, images });
+        for other in open {
+            if writer.images.is_empty() {
+                other.note_reader(&writer.reads, other.writers.len().saturating_sub(overlapped));
+            } else {
+                let is_overwritten_early =
+                    third.is_some_and(|third| overlapped - third > other.writers.len());
+                other.writers.push(Overlap {
+                    writer: writer.clone(),
+                    is_overwritten: third.is_some(),
+                    is_overwritten_early,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn note_reader(&mut self, reads: &Reads, shown: usize) {
+        match self.readers.iter_mut().find(|(other, _)| other == reads) {
+            Some((_, most)) => *most = shown.max(*most),
+            None => self.readers.extend((shown > 0).then(|| (reads.clone(), shown))),
+        }
+    }
+
+    /// The writer so many commits back; 1 is the last.
+    fn back(&self, commits: usize) -> Option<&Overlap> {
+        self.writers.get(self.writers.len().checked_sub(commits)?)
+    }
+}
+
+/// Forgets each writer that stands between two equal ones, with no snapshot among the three. A
+/// chain needs only the first or the last of them. Without this, a transaction that stays open
+/// while others repeat themselves would have states without end.
+pub(super) fn forget_repeats(open: &mut [&mut Dependencies]) {
+    let longest = open.iter().map(|own| own.writers.len()).max().unwrap_or(0);
+    for middle in (2..longest).rev() {
+        let repeats = |other: usize| open.iter().all(|own| own.back(other) == own.back(middle));
+        if (1..middle).any(repeats) && (middle + 1..=longest).any(repeats) {
+            for own in open.iter_mut().filter(|own| own.writers.len() >= middle) {
+                let index = own.writers.len() - middle;
+                own.writers.remove(index);
+                own.readers.iter_mut().for_each(|(_, shown)| *shown -= usize::from(*shown > index));
+            }
+        }
     }
 }
