@@ -66,13 +66,30 @@ impl<P: Protocol> Clone for World<P> {
     }
 }
 
+/// The world after setup, with whatever the setup itself violates.
+pub type Start<P> = (World<P>, Vec<Violation>);
+
+/// Where probes run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probing {
+    /// Each on its own copy of the world.
+    OnCopies,
+    /// One after another on one copy, last first if `reversed`. A large world has too many probes for more.
+    InTurn {
+        /// Whether the last goes first.
+        reversed: bool,
+    },
+}
+
 /// What a quiet state violates, and for a probe's violation the exchanges that led there.
 pub struct QuietReport<P: Protocol> {
     /// The situations met.
     pub met: Vec<Term>,
     /// The violations.
-    pub violations: Vec<(Violation, Vec<Exchange<P::Store>>)>,
+    pub violations: Vec<Finding<P>>,
 }
+
+type Finding<P> = (Violation, Vec<Exchange<<P as Protocol>::Store>>);
 
 /// Why there is no state to start from.
 pub(crate) enum SetupFailure {
@@ -82,6 +99,8 @@ pub(crate) enum SetupFailure {
 
 /// A process that has the world to itself.
 struct Loner<P: Protocol> {
+    /// The monitor follows setup, and of a probe sees only the end.
+    is_watched: bool,
     memory: P::Memory,
     watch: <P::Monitor as Monitor<P>>::Watch,
     report: Report,
@@ -91,6 +110,7 @@ struct Loner<P: Protocol> {
 impl<P: Protocol> Loner<P> {
     fn new() -> Self {
         Loner {
+            is_watched: true,
             memory: Default::default(),
             watch: Default::default(),
             report: Report::default(),
@@ -127,6 +147,7 @@ impl<P: Protocol> World<P> {
                     {
                         return Err(refuse(format!("failed: {outcome}")));
                     }
+                    loner.exchanges.clear();
                     world.drain(plan, &mut loner.report).map_err(SetupFailure::Defect)?;
                 }
                 Line::Restart => loner.memory = Default::default(),
@@ -139,28 +160,41 @@ impl<P: Protocol> World<P> {
     }
 
     /// Judges this as a quiet state, probes included.
-    pub fn judge_quiet(&self, plan: &Plan<P>) -> Result<QuietReport<P>, Defect> {
+    pub fn judge_quiet(&self, plan: &Plan<P>, probing: Probing) -> Result<QuietReport<P>, Defect> {
         let mut report = Report::default();
         self.monitor.quiet(&plan.protocol, &self.store, &mut report);
         let mut violations: Vec<_> =
             report.violations.into_iter().map(|v| (v, Vec::new())).collect();
-        for script in self.monitor.probes(&plan.protocol, &self.store) {
-            let (mut world, mut loner) = (self.clone(), Loner::new());
-            let mut probed = Report::default();
-            for (index, op) in script.iter().enumerate() {
-                let outcome =
-                    world.run(plan, &mut loner, op)?.ok_or_else(|| Defect::endless(op))?;
-                if index + 1 == script.len() {
-                    self.monitor.probed(
-                        &Scene::new(&plan.protocol, &world.store, op),
-                        &outcome,
-                        &mut probed,
-                    );
-                }
+        let (mut scripts, mut copy) = (self.monitor.probes(&plan.protocol, &self.store), None);
+        if probing == (Probing::InTurn { reversed: true }) {
+            scripts.reverse();
+        }
+        for script in scripts {
+            // What an earlier probe has left behind must not be held against a later one.
+            let passes_in_turn = probing != Probing::OnCopies
+                && copy.get_or_insert_with(|| self.clone()).probe(plan, &script)?.is_empty();
+            if !passes_in_turn {
+                violations.extend(self.clone().probe(plan, &script)?);
             }
-            violations.extend(probed.violations.into_iter().map(|v| (v, loner.exchanges.clone())));
         }
         Ok(QuietReport { met: report.met, violations })
+    }
+
+    fn probe(&mut self, plan: &Plan<P>, script: &[P::Op]) -> Result<Vec<Finding<P>>, Defect> {
+        let (mut loner, mut report) =
+            (Loner { is_watched: false, ..Loner::new() }, Report::default());
+        for (index, op) in script.iter().enumerate() {
+            let outcome = self.run(plan, &mut loner, op)?.ok_or_else(|| Defect::endless(op))?;
+            if index + 1 == script.len() {
+                self.monitor.probed(
+                    &Scene::new(&plan.protocol, &self.store, op),
+                    &outcome,
+                    &mut report,
+                );
+            }
+        }
+
+        Ok(report.violations.into_iter().map(|found| (found, loner.exchanges.clone())).collect())
     }
 
     /// Lets the daemons work until none has any left.
@@ -193,7 +227,9 @@ impl<P: Protocol> World<P> {
     ) -> Result<Option<P::Outcome>, Defect> {
         let mut session = P::Store::connect(0);
         let protocol = &plan.protocol;
-        self.monitor.started(&Scene::new(protocol, &self.store, op), &mut loner.watch);
+        if loner.is_watched {
+            self.monitor.started(&Scene::new(protocol, &self.store, op), &mut loner.watch);
+        }
         let mut operation = Operation::new(plan, op, std::mem::take(&mut loner.memory));
         let mut answer = None;
         for _ in 0..MAX_TURNS {
@@ -201,8 +237,15 @@ impl<P: Protocol> World<P> {
                 Turn::Asks(effect) => effect,
                 Turn::Returns(outcome) => {
                     self.store.disconnect(session);
-                    let scene = Scene::new(protocol, &self.store, op);
-                    self.monitor.ended(&scene, &mut loner.watch, Some(&outcome), &mut loner.report);
+                    if loner.is_watched {
+                        let scene = Scene::new(protocol, &self.store, op);
+                        self.monitor.ended(
+                            &scene,
+                            &mut loner.watch,
+                            Some(&outcome),
+                            &mut loner.report,
+                        );
+                    }
                     loner.memory = operation.into_memory();
                     return Ok(Some(outcome));
                 }
@@ -243,7 +286,7 @@ impl<P: Protocol> World<P> {
         let Handled::Answered(exchange) = self.store.handle(session, request, &mut Calm) else {
             return None;
         };
-        if P::Monitor::observes(protocol, request) {
+        if loner.is_watched && P::Monitor::observes(protocol, request) {
             let scene = Scene::new(protocol, &self.store, op);
             self.monitor.applied(&scene, &mut loner.watch, &exchange, &mut loner.report);
         }

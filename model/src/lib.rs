@@ -7,6 +7,8 @@
 //! [`check::check`] explores every run of it.
 
 mod alone;
+#[doc(hidden)]
+pub mod benchmark;
 pub mod check;
 mod clock;
 mod cx;
@@ -16,6 +18,7 @@ mod operation;
 mod plan;
 pub mod postgres;
 mod protocol;
+mod stop;
 mod store;
 pub mod story;
 mod term;
@@ -25,15 +28,18 @@ pub use cx::Cx;
 pub use monitor::{Monitor, Report, Scene, Violation};
 pub use plan::{Overrides, Plan};
 pub use protocol::{Call, Daemon, Outcome, Protocol, Value};
+pub use stop::Stop;
 pub use store::{Access, Chance, Exchange, Handled, Precision, Store};
+#[doc(hidden)]
+pub use store::{Bill, Waiting};
 pub use term::{Catalog, Term, fault};
 
 /// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and
 /// free to change with them.
 #[doc(hidden)]
 pub mod runner {
-    pub use crate::alone::{QuietReport, World};
+    pub use crate::alone::{Probing, QuietReport, Start, World};
     pub use crate::clock::Clock;
     pub use crate::operation::{Answer, Defect, Effect, Operation, Turn};
-    pub use crate::plan::{Actor, Line};
+    pub use crate::plan::{Actor, Beat, Line};
 }

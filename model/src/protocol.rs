@@ -39,6 +39,8 @@ pub struct Call<Op> {
     pub in_setup: bool,
     /// Its line in the file.
     pub line: usize,
+    /// Its words there, without the assertion.
+    pub text: String,
 }
 
 /// A process that runs by itself, such as a relay: one operation, again and again.
@@ -133,6 +135,19 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// they finish their work after each step.
     fn daemons(&self, _on: &dyn Fn(Term) -> bool) -> Vec<Daemon<Self::Op>> {
         Vec::new()
+    }
+
+    /// What a process remembers, for a reader: each thing's name and its contents.
+    fn inspect(&self, memory: &Self::Memory) -> Vec<(String, String)> {
+        Vec::from_iter(
+            (*memory != Default::default()).then(|| ("this".into(), format!("{memory:?}"))),
+        )
+    }
+
+    /// How `latency` times its move, if it can.
+    #[doc(hidden)]
+    fn benchmark() -> Option<crate::benchmark::Benchmark<Self>> {
+        None
     }
 
     /// The store before setup.

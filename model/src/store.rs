@@ -17,6 +17,14 @@ pub trait Store: Value {
     /// What the checker has learnt about which requests a scenario sends.
     type Usage: Default + Send;
 
+    /// Its name, which is also that of its bundled latency profile.
+    const NAME: &'static str;
+    /// The kinds of request that a latency profile tells apart.
+    const KINDS: &'static [&'static str];
+    /// The units that it bills in, two at most.
+    const UNITS: &'static [&'static str] = &[];
+    /// How many reads that are sent together make one request on the wire.
+    const BATCH: usize = 1;
     /// How often a client sends one request before it gives up.
     const ATTEMPTS: u8;
     /// Whether a request can be left waiting.
@@ -53,6 +61,25 @@ pub trait Store: Value {
         false
     }
 
+    /// Which of [`Store::KINDS`] the request is.
+    fn kind(request: &Self::Request) -> &'static str;
+
+    /// What an exchange that it has just had amounts to.
+    fn bill(&self, exchange: &Exchange<Self>) -> Bill;
+
+    /// How a client finds out that this request need wait no longer.
+    fn waiting(_request: &Self::Request) -> Waiting {
+        Waiting::ForLock
+    }
+
+    /// Whether `exchange` may have given a poll or a subscription, `waiting`, something to find.
+    fn may_wake(_exchange: &Exchange<Self>, _waiting: &Self::Request) -> bool {
+        true
+    }
+
+    /// All that it holds, for a reader: each thing's name and its contents.
+    fn inspect(&self) -> Vec<(String, String)>;
+
     /// Records that the scenario sends `request`. Returns whether that overturns something that
     /// [`Store::access`] or [`Store::forget`] relied on, in which case the search starts again.
     fn note(_usage: &mut Self::Usage, _request: &Self::Request) -> bool {
@@ -74,6 +101,33 @@ pub trait Store: Value {
 
     /// Drops whatever no request in `usage` could tell was there.
     fn forget(&mut self, usage: &mut Self::Usage);
+}
+
+/// The size and the cost of an exchange.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Bill {
+    /// The items or rows that it read or wrote.
+    pub items: usize,
+    /// What it cost in each of [`Store::UNITS`].
+    pub units: [f64; 2],
+}
+
+impl Bill {
+    pub(crate) fn new(items: usize, units: [f64; 2]) -> Bill {
+        Bill { items, units }
+    }
+}
+
+/// What ends a request's wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    /// The store goes on with it as soon as it can.
+    ForLock,
+    /// The client asks again at intervals.
+    Polling,
+    /// The store sends word.
+    Subscribed,
 }
 
 /// How far a store has got with a request.
@@ -141,6 +195,11 @@ pub trait Chance {
     /// Which old version a lagging read sees, given when each was replaced; `None` for the
     /// current one.
     fn lag(&mut self, fault: Term, replaced_at: &[Duration]) -> Option<usize>;
+
+    /// How long an old version can still be read, if there is a limit.
+    fn longest_lag(&self) -> Option<Duration> {
+        None
+    }
 
     /// One of `options` ways to go, none of them a fault. The first is the usual one.
     fn pick(&mut self, options: usize) -> usize;

@@ -95,7 +95,9 @@ pub struct Step {
 }
 
 impl Step {
-    pub(crate) fn pin(&self) -> Pin {
+    /// The step as a trace file has it.
+    #[doc(hidden)]
+    pub fn pin(&self) -> Pin {
         let mut pin = Pin::default();
         pin.actor = self.actor.clone();
         pin.step = self.request.clone();
@@ -106,7 +108,7 @@ impl Step {
 }
 
 /// A run with real numbers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Story {
     /// The violation that it ends in.
@@ -117,6 +119,8 @@ pub struct Story {
     pub shortest: bool,
     /// The store after the last step that is not a probe's.
     pub ending: Vec<String>,
+    /// The smaller scenario that it is a run of, if a simulated run was shrunk to it.
+    pub shrunk: Option<Box<Scenario>>,
 }
 
 impl Story {
@@ -145,7 +149,11 @@ impl Story {
                 earlier.iter().rposition(|step| step.narration.changes.contains(subject))
             });
         }
-        Story { violation, steps, shortest: false, ending }
+        Story { violation, steps, shortest: false, ending, shrunk: None }
+    }
+
+    pub(crate) fn pins(&self) -> Vec<Pin> {
+        self.steps.iter().filter(|step| !step.probe).map(Step::pin).collect()
     }
 
     /// `scenario` with this story's steps pinned.
@@ -157,13 +165,14 @@ impl Story {
         let violated = self.violation.as_ref().map(|violation| violation.property.name);
         let mut trace = Trace::default();
         trace.violates = violated.map(named);
-        trace.steps = self
-            .steps
-            .iter()
-            .filter(|step| !step.probe)
-            .map(|step| Located::nowhere(step.pin()))
-            .collect();
-
+        trace.steps = self.pins().into_iter().map(Located::nowhere).collect();
+        if let Some(shrunk) = &self.shrunk {
+            let mut pinned = Scenario::clone(shrunk);
+            let own = pinned.expect.iter_mut().filter(|(name, _)| Some(&*name.value) == violated);
+            own.for_each(|(_, expectation)| *expectation = Expectation::Violated(Vec::new()));
+            pinned.trace = Some(trace);
+            return pinned;
+        }
         let mut pinned = scenario.clone();
         pinned.expect.retain(|(_, expectation)| *expectation == Expectation::Ignored);
         for result in properties {

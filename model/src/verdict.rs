@@ -1,5 +1,7 @@
 //! What a check or a simulation concludes.
 
+use std::collections::BTreeMap;
+
 use reparent_scenarios::{Budget, Scenario};
 
 use crate::plan::Line;
@@ -137,6 +139,8 @@ pub struct Bounds {
     pub faults: Vec<(Term, Budget)>,
     /// The number of steps that every run begins with.
     pub pinned: usize,
+    /// How long the scripts repeat, if they do. `operations` is then the average of a run.
+    pub sustained: Option<std::time::Duration>,
 }
 
 /// The result for one scenario.
@@ -159,6 +163,40 @@ pub struct ScenarioResult {
     pub reach: Vec<(Term, bool)>,
     /// See [`Protocol::notes`].
     pub notes: Vec<String>,
+    /// What the runs of a simulation came upon.
+    pub census: Option<Census>,
+}
+
+/// What the runs of a simulation came upon, all together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// The operations that they ran, those of daemons included.
+    pub operations: u64,
+    /// The requests that the store answered.
+    pub requests: u64,
+    /// The time that passed on their clocks.
+    pub simulated: std::time::Duration,
+    /// How often each fault, or other kind of trouble, struck.
+    pub troubles: BTreeMap<&'static str, u64>,
+    /// For each situation that was met: in how many runs, and how often in all.
+    pub situations: BTreeMap<&'static str, (u64, u64)>,
+}
+
+impl Census {
+    /// Adds what other runs came upon.
+    pub fn add(&mut self, other: &Census) {
+        self.operations += other.operations;
+        self.requests += other.requests;
+        self.simulated += other.simulated;
+        for (trouble, times) in &other.troubles {
+            *self.troubles.entry(trouble).or_default() += times;
+        }
+        for (situation, (runs, times)) in &other.situations {
+            let own = self.situations.entry(situation).or_default();
+            *own = (own.0 + runs, own.1 + times);
+        }
+    }
 }
 
 /// A violation that a runner came upon.
@@ -201,13 +239,24 @@ impl ScenarioResult {
             processes: actors.iter().map(|actor| actor.copies).sum(),
             operations: actors.iter().map(|actor| actor.copies * runs(&actor.script)).sum(),
             faults: plan.faults.clone(),
+            sustained: plan.sustained(),
             pinned: if follows_pins { plan.pins().len() } else { 0 },
         };
         let reach =
             plan.reach.iter().map(|situation| (*situation, met.contains(situation))).collect();
         let (scenario, catalog) = (plan.scenario.clone(), Catalog::of::<P>());
         let notes = plan.protocol.notes();
-        ScenarioResult { scenario, catalog, bounds, coverage, properties, ignored, reach, notes }
+        ScenarioResult {
+            scenario,
+            catalog,
+            bounds,
+            coverage,
+            properties,
+            ignored,
+            reach,
+            notes,
+            census: None,
+        }
     }
 
     /// The situations of `reach` that no run met.

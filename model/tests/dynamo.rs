@@ -49,10 +49,20 @@ fn an_index_may_omit_a_new_item_and_list_a_deleted_one() {
     );
     write(&mut table, Write::put(key("new"), listed)).unwrap();
     write(&mut table, Write::delete(key("old"))).unwrap();
-    let query =
-        Request::QueryIndex { index: "mine".into(), partition: "me".into(), prefix: "".into() };
-    assert_eq!(send(&mut table, query.clone(), None), Ok(Response::Keys(vec![key("new")])));
-    assert_eq!(send(&mut table, query, Some((INDEX_LAG, 0))), Ok(Response::Keys(vec![key("old")])));
+    let query = Request::QueryIndex {
+        index: "mine".into(),
+        partition: "me".into(),
+        prefix: "".into(),
+        after: None,
+    };
+    assert_eq!(
+        send(&mut table, query.clone(), None),
+        Ok(Response::Keys { keys: vec![key("new")], next: None })
+    );
+    assert_eq!(
+        send(&mut table, query, Some((INDEX_LAG, 0))),
+        Ok(Response::Keys { keys: vec![key("old")], next: None })
+    );
 }
 
 #[test]

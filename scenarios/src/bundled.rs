@@ -18,3 +18,12 @@ pub fn bundled() -> Result<Vec<Scenario>, Error> {
     scenarios.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(scenarios)
 }
+
+/// The text of the latency profile that is bundled for the store of this name.
+pub fn bundled_profile(store: &str) -> Option<&'static str> {
+    match store {
+        "dynamodb" => Some(include_str!("../profiles/dynamodb.toml")),
+        "postgres" => Some(include_str!("../profiles/postgres.toml")),
+        _ => None,
+    }
+}

@@ -57,6 +57,11 @@ pub(crate) fn fold(name: &str) -> String {
 
 /// Whether two keywords differ only in case, surrounding space, or `_` for `-`.
 pub fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        // The same, without allocating: a sustained run reads millions of words.
+        let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
+        return a.trim().bytes().map(plain).eq(b.trim().bytes().map(plain));
+    }
     fold(a) == fold(b)
 }
 

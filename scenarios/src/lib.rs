@@ -4,16 +4,21 @@
 //! properties stay text here, each with its line, so that whoever resolves them can point at it.
 
 mod bundled;
+mod entries;
 mod error;
+mod profile;
 mod read;
 mod scenario;
 mod setting;
+mod template;
 mod write;
 
-pub use bundled::bundled;
+pub use bundled::{bundled, bundled_profile};
+pub use entries::{FORMAT, MAX_FILE_BYTES};
 pub use error::{Error, nearest, same_name};
-pub use read::{FORMAT, MAX_FILE_BYTES};
+pub use profile::{Latency, Profile};
 pub use scenario::{
     Actor, Budget, Copies, Expectation, Located, Pin, Purpose, Scenario, Trace, Variant,
 };
 pub use setting::Setting;
+pub use template::{Placeholder, Template};

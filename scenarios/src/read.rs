@@ -1,164 +1,39 @@
 //! Text to [`Scenario`].
 
-use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
 use std::path::Path;
 
-use toml_edit::{Document, Item, TableLike};
+use toml_edit::TableLike;
 
+use crate::entries::{Entry, Fields, Reader, position, read_text, refuse_newer_format};
 use crate::{
-    Actor, Budget, Copies, Error, Expectation, Located, Pin, Purpose, Scenario, Setting, Trace,
-    Variant, same_name,
+    Actor, Budget, Copies, Error, Expectation, Located, Pin, Purpose, Scenario, Trace, Variant,
+    same_name,
 };
 
-/// The newest version of the file format, which is the one written.
-pub const FORMAT: i64 = 1;
-/// The largest scenario file that is read.
-pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_PROCESSES: usize = 256;
-const MAX_SCRIPT: usize = 1000;
 
 const KEYS: &[&str] = &[
     "format", "title", "protocol", "variant", "without", "with", "reach", "setup", "slow",
-    "against", "residual", "flaw", "actors", "copies", "faults", "settings", "expect", "trace",
+    "sustain", "against", "residual", "flaw", "actors", "copies", "faults", "settings", "expect",
+    "trace",
 ];
 
 impl Scenario {
     /// Reads the scenario file at `path`.
     pub fn read(path: &Path) -> Result<Scenario, Error> {
-        let name = path.to_string_lossy();
-        let refuse = |why: String| Error::new(why).within(&name);
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| refuse(error.to_string()))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(refuse(format!("a scenario is at most {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            refuse("not UTF-8, which TOML requires; save the file as UTF-8".into())
-                .at(valid.split(|byte| *byte == b'\n').count())
-        })?;
-        Scenario::parse(&name, &text)
+        Scenario::parse(&path.to_string_lossy(), &read_text(path)?)
     }
 
     /// Reads a scenario from `text`. Errors name it `name`.
     pub fn parse(name: &str, text: &str) -> Result<Scenario, Error> {
-        let reader = Reader { newlines: text.match_indices('\n').map(|(at, _)| at).collect() };
-        Document::parse(text)
-            .map_err(|error| {
-                Error::new(format!("not valid TOML: {}", error.message().trim()))
-                    .at(reader.line(error.span()))
-            })
-            .and_then(|document| reader.scenario(name, document.as_table()))
-            .map_err(|error| error.within(name))
+        Reader::parse(name, text, |reader, root| reader.scenario(name, root))
     }
-}
-
-/// A key of a table, with its value.
-struct Entry<'a> {
-    key: Located<String>,
-    item: &'a Item,
-}
-
-impl Entry<'_> {
-    fn setting(&self) -> Setting {
-        Setting { name: self.key.clone(), item: self.item.clone() }
-    }
-
-    fn must_be(&self, wanted: &str) -> Error {
-        self.setting().must_be(wanted)
-    }
-
-    fn text(&self) -> Result<Located<String>, Error> {
-        let text = self.item.as_str().ok_or_else(|| self.must_be("a string in quotes"))?;
-        Ok(Located { value: text.trim().to_owned(), line: self.key.line })
-    }
-
-    /// The value, which must be one of `names`, as its position among them.
-    fn one_of(&self, kind: &str, names: &[&str]) -> Result<usize, Error> {
-        position(kind, &self.text()?, names)
-    }
-}
-
-fn position(kind: &str, name: &Located<String>, names: &[&str]) -> Result<usize, Error> {
-    let found = names.iter().position(|valid| same_name(valid, &name.value));
-    found.ok_or_else(|| Error::unknown(kind, &name.value, names.iter().copied()).at(name.line))
-}
-
-/// The entries of a table whose keys are fixed, under their proper spelling.
-struct Fields<'a>(Vec<(&'static str, Entry<'a>)>);
-
-impl<'a> Fields<'a> {
-    fn of(entries: Vec<Entry<'a>>, keys: &[&'static str]) -> Result<Self, Error> {
-        let named = |entry: Entry<'a>| Ok((keys[position("key", &entry.key, keys)?], entry));
-        entries.into_iter().map(named).collect::<Result<_, Error>>().map(Fields)
-    }
-
-    fn get(&self, key: &str) -> Option<&Entry<'a>> {
-        self.0.iter().find(|(name, _)| *name == key).map(|(_, entry)| entry)
-    }
-
-    fn text(&self, key: &str) -> Result<Option<Located<String>>, Error> {
-        self.get(key).map(Entry::text).transpose()
-    }
-}
-
-struct Reader {
-    newlines: Vec<usize>,
 }
 
 impl Reader {
-    fn line(&self, span: Option<Range<usize>>) -> usize {
-        span.map_or(0, |span| self.newlines.partition_point(|at| *at < span.start) + 1)
-    }
-
-    fn entries<'a>(&self, table: &'a dyn TableLike) -> Result<Vec<Entry<'a>>, Error> {
-        let mut entries = Vec::new();
-        let mut seen = std::collections::HashSet::new();
-        for (key, item) in table.iter() {
-            let line = self.line(table.key(key).and_then(|key| key.span()));
-            if !seen.insert(crate::error::fold(key)) {
-                return Err(Error::new(format!("`{key}` is given twice")).at(line));
-            }
-            entries.push(Entry { key: Located { value: key.trim().to_owned(), line }, item });
-        }
-        Ok(entries)
-    }
-
-    fn table<'a>(&self, entry: Option<&Entry<'a>>) -> Result<Vec<Entry<'a>>, Error> {
-        let Some(entry) = entry else { return Ok(Vec::new()) };
-        self.entries(entry.item.as_table_like().ok_or_else(|| entry.must_be("a table"))?)
-    }
-
-    /// A list of strings. One string alone is a list of one.
-    fn list(&self, entry: Option<&Entry<'_>>) -> Result<Vec<Located<String>>, Error> {
-        let Some(entry) = entry else { return Ok(Vec::new()) };
-        if entry.item.is_str() {
-            return Ok(vec![entry.text()?]);
-        }
-        let wrong = || entry.must_be("a list of strings in quotes");
-        let array = entry.item.as_array().ok_or_else(wrong)?;
-        if array.len() > MAX_SCRIPT {
-            return Err(entry.must_be(&format!("a list of at most {MAX_SCRIPT} entries")));
-        }
-        let located = |value: &toml_edit::Value| {
-            let text = value.as_str().ok_or_else(wrong)?;
-            Ok(Located { value: text.trim().to_owned(), line: self.line(value.span()) })
-        };
-        array.iter().map(located).collect()
-    }
-
     fn scenario(&self, name: &str, root: &dyn TableLike) -> Result<Scenario, Error> {
         let entries = self.entries(root)?;
-        // Before the keys: a newer format may have keys that this version does not know.
-        if let Some(format) = entries.iter().find(|entry| same_name(&entry.key.value, "format"))
-            && format.setting().number(1..=FORMAT as u64).is_err()
-        {
-            return Err(format.must_be(&format!("{FORMAT}; a later one needs a newer reparent")));
-        }
+        refuse_newer_format(&entries)?;
         let fields = Fields::of(entries, KEYS)?;
         let missing = || Error::new("`protocol` is missing; `reparent list` names them").at(1);
         let (hardened, expect): (Vec<_>, Vec<_>) = (self.table(fields.get("expect"))?.into_iter())
@@ -182,6 +57,7 @@ impl Reader {
             expect: self.expectations(&expect)?,
             expect_hardened: self.expectations(&self.table(hardened.first())?)?,
             slow: fields.get("slow").map_or(Ok(false), |slow| slow.setting().flag())?,
+            sustain: fields.get("sustain").map(sustain).transpose()?,
             purpose: purpose(&fields)?,
             trace: fields.get("trace").map(|trace| self.trace(trace)).transpose()?,
         })
@@ -196,8 +72,9 @@ impl Reader {
         let mut actors = Vec::new();
         for entry in self.table(table)? {
             let name = &entry.key.value;
-            if let Some(key) =
-                ["setup", "with", "without", "reach"].iter().find(|key| same_name(key, name))
+            if let Some(key) = ["setup", "with", "without", "reach", "sustain"]
+                .iter()
+                .find(|key| same_name(key, name))
             {
                 let message = format!("`{key}` is not an actor; it belongs above `[actors]`");
                 return Err(Error::new(message).at(entry.key.line));
@@ -330,4 +207,12 @@ fn purpose(fields: &Fields<'_>) -> Result<Option<Purpose>, Error> {
         }
     }
     Ok(purpose)
+}
+
+fn sustain(entry: &Entry<'_>) -> Result<Located<std::time::Duration>, Error> {
+    let value = entry.setting().duration()?;
+    if value.is_zero() {
+        return Err(entry.must_be("longer than no time"));
+    }
+    Ok(Located { value, line: entry.key.line })
 }

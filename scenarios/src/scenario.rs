@@ -50,6 +50,8 @@ pub struct Scenario {
     pub expect_hardened: Vec<(Located<String>, Expectation)>,
     /// Whether a bundled scenario is left out unless asked for.
     pub slow: bool,
+    /// How long the scripts repeat, if they do. Their lines, and those of `setup`, are then [`crate::Template`]s.
+    pub sustain: Option<Located<std::time::Duration>>,
     /// How the scenario counts in a summary.
     pub purpose: Option<Purpose>,
     /// Steps that every run begins with.
@@ -88,6 +90,13 @@ pub struct Actor {
     pub copies: Located<Copies>,
     /// Its operations.
     pub script: Vec<Located<String>>,
+}
+
+impl Actor {
+    /// One process that runs `script`.
+    pub fn new(name: String, script: Vec<Located<String>>) -> Actor {
+        Actor { name: Located::nowhere(name), copies: Located::nowhere(Copies::Exactly(1)), script }
+    }
 }
 
 /// How many processes run one script.

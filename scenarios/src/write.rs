@@ -23,6 +23,9 @@ impl Scenario {
         if self.slow {
             file["slow"] = value(true);
         }
+        if let Some(length) = &self.sustain {
+            file["sustain"] = value(humantime::format_duration(length.value).to_string());
+        }
         let lists = [
             ("without", &self.without),
             ("with", &self.with),

@@ -186,7 +186,11 @@ impl<'a, P: Protocol> Run<'a, P> {
     }
 
     fn note_quiet(&self, processes: &[Process<'a, P>], found: &mut Enumeration) {
-        let quiet = self.world.judge_quiet(self.plan).unwrap().violations;
+        let quiet = self
+            .world
+            .judge_quiet(self.plan, reparent_model::runner::Probing::OnCopies)
+            .unwrap()
+            .violations;
         found.violated.extend(quiet.iter().map(|(violation, _)| violation.property.name));
         if processes.iter().any(|p| p.running.is_some() || !p.is_daemon && !p.script.is_empty()) {
             found.violated.insert("finishes");

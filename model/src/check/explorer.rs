@@ -239,7 +239,7 @@ impl<P: Protocol> Explorer<P> {
             if let Some(call) =
                 self.engine.line(process).and_then(Line::call).filter(|_| !is_resting)
             {
-                self.engine.plan.report_stuck(call, &mut report);
+                Plan::<P>::report_stuck(&self.engine.plan.calls[call], &mut report);
             }
         }
         report.violations
@@ -395,6 +395,6 @@ impl<P: Protocol> Explorer<P> {
             clock: engine.clocks[shared.clock].clone(),
             precision: engine.mode.precision,
         };
-        world.judge_quiet(&engine.plan)
+        world.judge_quiet(&engine.plan, crate::alone::Probing::OnCopies)
     }
 }

@@ -90,7 +90,7 @@ impl<P: Protocol> Engine<P> {
                 let outcome = outcome.map(|outcome| &nodes.outcomes[outcome]);
                 monitor.ended(&scene, &mut watch, outcome, &mut report);
                 if let Some(outcome) = outcome {
-                    plan.judge_result(call, outcome, &mut report);
+                    crate::Plan::<P>::judge_result(&plan.calls[call], outcome, &mut report);
                 }
             }
         }

@@ -19,6 +19,7 @@ mod replay;
 mod search;
 mod shortest;
 mod state;
+mod stepper;
 mod tell;
 
 use std::collections::BTreeSet;
@@ -26,17 +27,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use replay::{Replay, Replayed, confirm, replay};
+#[doc(hidden)]
+pub use stepper::{Choice, Snapshot, Stepper, stepper};
 
 use crate::operation::Defect;
+use crate::story::Story;
 use crate::verdict::{Coverage, Effort, ScenarioResult, Sighting};
-use crate::{Plan, Protocol};
+use crate::{Plan, Protocol, Stop, Term};
 use engine::Mode;
 use explorer::Explorer;
 use search::Findings;
 use shortest::Goal;
 
 /// Limits on a check.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// The most states to visit.
@@ -45,33 +49,39 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Whether to merge, fuse, forget and use symmetry. No verdict depends on it.
     pub reduce: bool,
+    /// Ends the search early.
+    pub stop: Stop,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { max_states: 20_000_000, timeout: None, reduce: true }
+        Options { max_states: 20_000_000, timeout: None, reduce: true, stop: Stop::default() }
     }
 }
 
 /// [`Options`] for a search that has begun.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Limits {
     max_states: u64,
     deadline: Option<Instant>,
+    stop: Option<Stop>,
 }
 
 impl Limits {
-    const NONE: Limits = Limits { max_states: u64::MAX, deadline: None };
+    const NONE: Limits = Limits { max_states: u64::MAX, deadline: None, stop: None };
 
     fn starting_now(options: &Options) -> Self {
         let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Limits { max_states: options.max_states, deadline }
+        Limits { max_states: options.max_states, deadline, stop: Some(options.stop.clone()) }
     }
 
     /// Why a search that has visited this many states may not visit another.
     fn exceeded(&self, states: u64) -> Option<String> {
         if states >= self.max_states {
             return Some(format!("the search stopped at its limit of {} states", self.max_states));
+        }
+        if self.stop.as_ref().is_some_and(Stop::is_requested) {
+            return Some("the search was interrupted".into());
         }
         let late =
             states.is_multiple_of(64) && self.deadline.is_some_and(|end| Instant::now() >= end);
@@ -81,7 +91,7 @@ impl Limits {
 
 /// Explores every run of `plan`.
 pub fn check<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> ScenarioResult {
-    let limits = Limits::starting_now(options);
+    let limits = &Limits::starting_now(options);
     let (explorer, mut findings) = search::exhaust(plan, Mode::checking(options), limits);
     let mut sightings = Vec::new();
     if let Some(mut explorer) = explorer {
@@ -98,7 +108,7 @@ pub fn check<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> ScenarioRes
 fn sight<P: Protocol>(
     explorer: &mut Explorer<P>,
     findings: &Findings,
-    limits: Limits,
+    limits: &Limits,
 ) -> Result<Vec<Sighting>, Defect> {
     let plan = Arc::clone(&explorer.engine.plan);
     let violations = findings.violations(&plan);
@@ -113,6 +123,27 @@ fn sight<P: Protocol>(
         sightings.push(Sighting { property, explained, story, seed: None });
     }
     Ok(sightings)
+}
+
+/// A shortest run that violates `property`, if one is found within `max_states`.
+#[doc(hidden)]
+pub fn shortest<P: Protocol>(
+    plan: &Arc<Plan<P>>,
+    property: Term,
+    explained: bool,
+    max_states: u64,
+) -> Result<Option<Story>, Defect> {
+    let (mode, goal) =
+        (Mode::checking(&Options::default()), Goal::violation(property, Some(explained)));
+    let limits = Limits { max_states, ..Limits::NONE };
+    let search = || {
+        let explorer = |assumptions| Explorer::new(plan, mode, Default::default(), assumptions);
+        let mut explorer = explorer(search::scout(explorer(Default::default())?)?)?;
+        shortest::stories(&mut explorer, &[goal], &limits)
+    };
+    // A run that repeats with real numbers is a run, whatever was assumed in finding it.
+    let story = Defect::catch("the protocol", search)??.remove(0).filter(|story| story.shortest);
+    Ok(story.map(|story| replay::repeat(plan, &story, goal)).transpose()?.flatten())
 }
 
 /// How a run has ended. For tests that compare one way of running a scenario with another.
@@ -139,7 +170,7 @@ pub struct Survey {
 #[doc(hidden)]
 pub fn survey<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> Result<Survey, String> {
     let mode = Mode { keep_results: true, ..Mode::checking(options) };
-    let (_, findings) = search::exhaust(plan, mode, Limits::starting_now(options));
+    let (_, findings) = search::exhaust(plan, mode, &Limits::starting_now(options));
     let survey = Survey {
         violations: findings
             .violations(plan)

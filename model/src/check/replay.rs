@@ -92,7 +92,7 @@ fn follow_pins<P: Protocol>(plan: &Arc<Plan<P>>) -> Result<Option<Told>, Defect>
         pinned,
     }));
     let mut paths =
-        shortest::paths(&mut explorer, &goals, Order::CheapestFirst, Limits::NONE)?.into_iter();
+        shortest::paths(&mut explorer, &goals, Order::CheapestFirst, &Limits::NONE)?.into_iter();
     let furthest = paths.next().flatten().expect("the empty run gets somewhere");
     if let Some(path) = paths.next().flatten() {
         return Ok(Some((Some(explorer.tell(&path, goals[1])?), Replayed::AsRecorded)));
@@ -125,7 +125,7 @@ fn choose<P: Protocol>(
     if let Some(why) = result.coverage.cut_short {
         return Ok((None, Replayed::Inconclusive(why)));
     }
-    let limits = Limits::starting_now(options);
+    let limits = &Limits::starting_now(options);
     let (Some(mut explorer), _) = search::exhaust(plan, Mode::checking(options), limits) else {
         return Err(Defect("the check could not be repeated".into()));
     };
@@ -146,8 +146,7 @@ pub(super) fn repeat<P: Protocol>(
     story: &Story,
     goal: Goal,
 ) -> Result<Option<Story>, Defect> {
-    let pins = story.steps.iter().filter(|step| !step.probe).map(Step::pin).collect();
-    let repeated = reach(plan, pins, goal)?;
+    let repeated = reach(plan, story.pins(), goal)?;
     Ok(repeated.map(|repeated| Story { shortest: story.shortest, ..repeated }))
 }
 
@@ -172,7 +171,7 @@ fn reach<P: Protocol>(
             explorer.tracked = met;
         }
         let path =
-            shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, Limits::NONE)?.remove(0);
+            shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, &Limits::NONE)?.remove(0);
         path.map(|path| explorer.tell(&path, goal)).transpose()
     })?
 }

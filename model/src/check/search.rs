@@ -63,11 +63,14 @@ fn members(declared: &[Term], set: u64) -> impl Iterator<Item = Term> {
 pub(super) fn exhaust<P: Protocol>(
     plan: &Arc<Plan<P>>,
     mode: Mode,
-    limits: Limits,
+    limits: &Limits,
 ) -> (Option<Explorer<P>>, Findings) {
     let pins =
         Pins { steps: plan.pins().iter().map(|pin| pin.value.clone()).collect(), whole_run: false };
     let search = || {
+        if plan.sustained().is_some() {
+            return Err(Defect("a sustained scenario can only be simulated".into()));
+        }
         let mut assumptions = Assumptions::default();
         if mode.reduce {
             assumptions = scout(Explorer::new(plan, mode, pins.clone(), assumptions)?)?;
@@ -105,7 +108,7 @@ pub(super) fn exhaust<P: Protocol>(
     }
 }
 
-fn scout<P: Protocol>(mut explorer: Explorer<P>) -> Result<Assumptions<P>, Defect> {
+pub(super) fn scout<P: Protocol>(mut explorer: Explorer<P>) -> Result<Assumptions<P>, Defect> {
     let mut rng = SmallRng::seed_from_u64(0);
     let mut successors = Vec::new();
     for _ in 0..SCOUTING_RUNS {
@@ -131,13 +134,19 @@ struct Search<P: Protocol> {
 }
 
 impl<P: Protocol> Search<P> {
-    fn run(explorer: Explorer<P>, limits: Limits) -> Result<Self, Defect> {
+    fn run(explorer: Explorer<P>, limits: &Limits) -> Result<Self, Defect> {
         let unexplained = explorer.violated(&explorer.setup_violations);
         let findings = Findings { unexplained, ..Findings::default() };
         let start = explorer.representative(explorer.start.clone());
         let progress = explorer.engine.loops.then(Progress::default);
-        let search =
-            Search { explorer, findings, limits, progress, defect: None, successors: Vec::new() };
+        let search = Search {
+            explorer,
+            findings,
+            limits: limits.clone(),
+            progress,
+            defect: None,
+            successors: Vec::new(),
+        };
         let space =
             Space { start, search: Mutex::new(Some(search)), stopped: AtomicBool::new(false) };
         let checker = space.checker().spawn_dfs().join();

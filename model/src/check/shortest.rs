@@ -64,16 +64,16 @@ pub(super) enum Order {
 pub(super) fn stories<P: Protocol>(
     explorer: &mut Explorer<P>,
     goals: &[Goal],
-    limits: Limits,
+    limits: &Limits,
 ) -> Result<Vec<Option<Story>>, Defect> {
-    let tidy = Limits { max_states: limits.max_states.min(TIDY_STATES), ..limits };
+    let tidy = Limits { max_states: limits.max_states.min(TIDY_STATES), ..limits.clone() };
     let attempts = [
         (Fusing::Constant, Order::CheapestFirst, tidy),
-        (Fusing::Lagging, Order::CheapestFirst, limits),
+        (Fusing::Lagging, Order::CheapestFirst, limits.clone()),
         (
             Fusing::Lagging,
             Order::DepthFirst,
-            Limits { max_states: limits.max_states.saturating_mul(2), deadline: None },
+            Limits { max_states: limits.max_states.saturating_mul(2), ..Limits::NONE },
         ),
     ];
     let mut stories = vec![None; goals.len()];
@@ -84,7 +84,7 @@ pub(super) fn stories<P: Protocol>(
         }
         explorer.set_fusing(fusing);
         let wanted: Vec<_> = open.iter().map(|index| goals[*index]).collect();
-        for (index, path) in open.into_iter().zip(paths(explorer, &wanted, order, limits)?) {
+        for (index, path) in open.into_iter().zip(paths(explorer, &wanted, order, &limits)?) {
             stories[index] = path.map(|path| explorer.tell(&path, goals[index])).transpose()?;
             stories[index]
                 .iter_mut()
@@ -154,7 +154,7 @@ pub(super) fn paths<P: Protocol>(
     explorer: &mut Explorer<P>,
     goals: &[Goal],
     order: Order,
-    limits: Limits,
+    limits: &Limits,
 ) -> Result<Vec<Option<Path>>, Defect> {
     let mut hits = Hits { goals, best: vec![None; goals.len()] };
     let setup = Events { met: 0, violated: explorer.violated(&explorer.setup_violations) };

@@ -13,7 +13,7 @@ use crate::story::{Act, Narration, Step, Story};
 use crate::{Monitor, Protocol, Violation};
 
 impl<P: Protocol> Engine<P> {
-    fn describe(&self, actor: &str, step: &Move) -> Step {
+    pub(super) fn describe(&self, actor: &str, step: &Move) -> Step {
         let (protocol, calls) = (&self.plan.protocol, &self.plan.calls);
         let (requests, exchanges) = (&self.nodes.requests, &self.exchanges.exchanges);
         let (act, mut narration) = match step.deed {

@@ -58,10 +58,18 @@ impl<P: Protocol<Store = Table>> Cx<P> {
         partition: Name,
         prefix: Name,
     ) -> Result<Vec<Key>, Failure> {
-        match self.send(Request::QueryIndex { index: index.into(), partition, prefix }).await? {
-            Response::Keys(keys) => Ok(keys),
-            _ => unreachable!("an index query is answered with keys"),
-        }
+        self.iterate((Vec::new(), None), async |(mut found, after)| {
+            let (index, partition, prefix) = (index.into(), partition.clone(), prefix.clone());
+            match self.send(Request::QueryIndex { index, partition, prefix, after }).await {
+                Ok(Response::Keys { keys, next }) => {
+                    found.extend(keys);
+                    if next.is_some() { Continue((found, next)) } else { Break(Ok(found)) }
+                }
+                Ok(_) => unreachable!("an index query is answered with keys"),
+                Err(failure) => Break(Err(failure)),
+            }
+        })
+        .await
     }
 
     /// Reads the stream's records for an item.

@@ -109,10 +109,25 @@ impl Item {
         }
     }
 
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Attribute)> {
+        self.0.iter()
+    }
+
     /// The item cut down to these attributes, or whole if there is no list.
     pub(super) fn project(&self, names: Option<&[Name]>) -> Item {
         let Some(names) = names else { return self.clone() };
         let kept = self.0.iter().filter(|(name, _)| names.contains(name));
         Item(Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect()))
+    }
+}
+
+impl std::fmt::Display for Item {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let attributes = self.attributes().map(|(name, value)| match value {
+            Attribute::Text(text) => format!("{name} = {text}"),
+            Attribute::Number(number) => format!("{name} = {number}"),
+            Attribute::Flag(flag) => format!("{name} = {flag}"),
+        });
+        f.write_str(&attributes.collect::<Vec<_>>().join(", "))
     }
 }

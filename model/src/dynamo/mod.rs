@@ -5,6 +5,7 @@
 //! meeting a running one is the [`CONFLICT`] fault. A batch of reads is not atomic, so it is sent
 //! as one [`Request::Get`] per item, through [`crate::Cx::send_all`].
 
+mod capacity;
 mod client;
 mod expression;
 mod item;

@@ -33,7 +33,7 @@ pub enum Request {
         /// Where the previous page ended.
         after: Option<Name>,
     },
-    /// A `Query` of a keys-only global index.
+    /// One page of a `Query` of a keys-only global index. A page holds 1 MB.
     QueryIndex {
         /// The index.
         index: Name,
@@ -41,6 +41,8 @@ pub enum Request {
         partition: Name,
         /// What the index's sort key must begin with.
         prefix: Name,
+        /// Where the previous page ended: a sort key in the index, and the key of its item.
+        after: Option<Box<(Name, Key)>>,
     },
     /// `PutItem`, `UpdateItem` or `DeleteItem`.
     Write(Write),
@@ -136,7 +138,12 @@ pub enum Response {
         next: Option<Name>,
     },
     /// To [`Request::QueryIndex`].
-    Keys(Vec<Key>),
+    Keys {
+        /// The keys of the items, in the order of the index.
+        keys: Vec<Key>,
+        /// Where the next page starts, unless this is the last.
+        next: Option<Box<(Name, Key)>>,
+    },
     /// To [`Request::Write`]: the item as it now is.
     Written(Option<Item>),
     /// To [`Request::Transact`].

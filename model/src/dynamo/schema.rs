@@ -86,6 +86,16 @@ impl Schema {
         Schema { lock: Some(attribute.into()), ..self }
     }
 
+    /// The size of an entry of an index: the item's key, and its key there.
+    pub(super) fn bytes(&self, listing: &Listing) -> usize {
+        let index = self.indexes.iter().find(|index| index.name == listing.index);
+        let names = index.map_or(0, |index| index.partition.len() + index.sort.len());
+        super::capacity::key_bytes(&listing.item)
+            + names
+            + listing.at.partition.len()
+            + listing.at.sort.len()
+    }
+
     pub(super) fn listings(&self, key: &Key, item: Option<&Item>) -> Vec<Listing> {
         let listing = |index: &Index| {
             let at =

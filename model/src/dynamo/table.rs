@@ -1,8 +1,10 @@
 //! The table: what each request does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
+use super::capacity::PAGE_BYTES;
 use super::schema::Listing;
 use super::usage::Usage;
 use super::versions::Versions;
@@ -52,9 +54,26 @@ impl Table {
             .filter_map(|(key, cell)| Some((key, cell.item.current.as_ref()?)))
     }
 
-    /// What a query of an index would list if it did not lag.
-    pub fn listed(&self, index: &Name, partition: &Name, prefix: &Name) -> Vec<Key> {
-        self.query_index(index, partition, prefix, &mut crate::alone::Calm)
+    /// Whether `page`, the reply to a query of an index, leaves out an item that exists.
+    pub fn omits(&self, query: &Request, page: &Response) -> bool {
+        let (
+            Request::QueryIndex { index, partition, prefix, after },
+            Response::Keys { keys, next },
+        ) = (query, page)
+        else {
+            return false;
+        };
+        let keys = BTreeSet::from_iter(keys);
+        self.listings(index, partition, prefix, after.as_deref())
+            .take_while(|(listing, _)| {
+                next.as_deref()
+                    .is_none_or(|(sort, item)| (&listing.at.sort, &listing.item) <= (sort, item))
+            })
+            .any(|(listing, listed)| listed.current && !keys.contains(&listing.item))
+    }
+
+    pub(super) fn schema(&self) -> &Schema {
+        &self.schema
     }
 
     /// Carries out a request. None has to wait.
@@ -68,8 +87,8 @@ impl Table {
             Request::Query { partition, consistency, after } => {
                 Ok(self.query(partition, *consistency, after.as_ref(), chance))
             }
-            Request::QueryIndex { index, partition, prefix } => {
-                Ok(Response::Keys(self.query_index(index, partition, prefix, chance)))
+            Request::QueryIndex { index, partition, prefix, after } => {
+                Ok(self.page(self.listings(index, partition, prefix, after.as_deref()), chance))
             }
             Request::ReadStream(key) => Ok(Response::Records(
                 self.cells.get(key).map(|cell| cell.records.clone()).unwrap_or_default(),
@@ -120,24 +139,40 @@ impl Table {
         Response::Page { items, next: None }
     }
 
-    fn query_index(
-        &self,
-        index: &Name,
-        partition: &Name,
-        prefix: &Name,
-        chance: &mut dyn Chance,
-    ) -> Vec<Key> {
-        let at = Key::new(partition.clone(), prefix.clone());
-        let first = Listing { index: index.clone(), at, item: Key::new("", "") };
-        (self.listings.range(first..))
-            .take_while(|(listing, _)| {
+    /// All that has ever been listed in a range of an index, from where a page ended.
+    fn listings<'a>(
+        &'a self,
+        index: &'a Name,
+        partition: &'a Name,
+        prefix: &'a Name,
+        after: Option<&(Name, Key)>,
+    ) -> impl Iterator<Item = (&'a Listing, &'a Versions<bool>)> + use<'a> {
+        let (sort, item) = after.cloned().unwrap_or((prefix.clone(), Key::new("", "")));
+        let from = Listing { index: index.clone(), at: Key::new(partition.clone(), sort), item };
+        self.listings.range((Bound::Excluded(from), Bound::Unbounded)).take_while(
+            move |(listing, _)| {
                 listing.index == *index
                     && listing.at.partition == *partition
                     && listing.at.sort.starts_with(prefix.as_str())
-            })
-            .filter(|(_, listed)| *listed.read(INDEX_LAG, chance))
-            .map(|(listing, _)| listing.item.clone())
-            .collect()
+            },
+        )
+    }
+
+    fn page<'a>(
+        &self,
+        listings: impl Iterator<Item = (&'a Listing, &'a Versions<bool>)>,
+        chance: &mut dyn Chance,
+    ) -> Response {
+        let (mut keys, mut bytes) = (Vec::new(), 0);
+        for (listing, _) in listings.filter(|(_, listed)| *listed.read(INDEX_LAG, chance)) {
+            keys.push(listing.item.clone());
+            bytes += self.schema.bytes(listing);
+            if bytes >= PAGE_BYTES {
+                let next = Some(Box::new((listing.at.sort.clone(), listing.item.clone())));
+                return Response::Keys { keys, next };
+            }
+        }
+        Response::Keys { keys, next: None }
     }
 
     /// Applies all of `writes` or none.
@@ -245,6 +280,11 @@ impl Store for Table {
     type Session = ();
     type Usage = Usage;
 
+    const NAME: &'static str = "dynamodb";
+    const KINDS: &'static [&'static str] = &["read", "query", "write", "transaction"];
+    const UNITS: &'static [&'static str] = &["RCU", "WCU"];
+    /// The most keys in a `BatchGetItem`.
+    const BATCH: usize = 100;
     /// The default of the AWS SDK for Python in its standard retry mode, for DynamoDB.
     const ATTEMPTS: u8 = 4;
 
@@ -271,6 +311,25 @@ impl Store for Table {
 
     fn is_final(exchange: &Exchange<Self>) -> bool {
         exchange.reply == Ok(Response::Committed)
+    }
+
+    fn kind(request: &Request) -> &'static str {
+        match request {
+            Request::Get { .. } => "read",
+            Request::Query { .. } | Request::QueryIndex { .. } | Request::ReadStream(_) => "query",
+            Request::Write(_) => "write",
+            Request::Transact(_) => "transaction",
+        }
+    }
+
+    fn bill(&self, exchange: &Exchange<Self>) -> crate::Bill {
+        self.charge(exchange)
+    }
+
+    fn inspect(&self) -> Vec<(String, String)> {
+        self.items("")
+            .map(|(key, item)| (format!("{} {}", key.partition, key.sort), item.to_string()))
+            .collect()
     }
 
     fn note(usage: &mut Usage, request: &Request) -> bool {

@@ -19,6 +19,14 @@ impl<T: Ord + Clone> Versions<T> {
             self.past.push(old);
             self.replaced_at.push(chance.now());
         }
+        // Only when half is out of reach, so that a busy item is not shifted at each write.
+        let is_gone =
+            |at: &Duration| chance.longest_lag().is_some_and(|lag| *at + lag < chance.now());
+        if self.replaced_at.get(self.past.len() / 2).is_some_and(is_gone) {
+            let gone = self.replaced_at.partition_point(is_gone);
+            self.past.drain(..gone);
+            self.replaced_at.drain(..gone);
+        }
     }
 
     /// The value as a read that `fault` may strike sees it.

@@ -1,30 +1,39 @@
 //! A scenario resolved against its protocol.
 
 mod script;
+mod sustain;
 mod switches;
 
 use reparent_scenarios::{Budget, Copies, Error, Expectation, Located, Pin, Scenario, same_name};
 
 pub use script::Line;
+pub use sustain::Beat;
 pub use switches::Overrides;
 pub(crate) use switches::Switches;
 
-use crate::alone::{SetupFailure, World};
+use crate::alone::{SetupFailure, Start, World};
 use crate::operation::Defect;
 use crate::term::{FINISHES, RESULTS};
 use crate::verdict::Expected;
-use crate::{Call, Daemon, Outcome, Precision, Protocol, Report, Store, Term, Violation};
+use crate::{Call, Daemon, Outcome, Precision, Protocol, Report, Store, Term};
 
 /// A scenario whose every name is known and whose setup succeeds, ready for any runner.
 pub struct Plan<P: Protocol> {
     #[doc(hidden)]
     pub protocol: P,
     /// The scenario with any overrides written into it.
-    pub(crate) scenario: Scenario,
+    #[doc(hidden)]
+    pub scenario: Scenario,
     pub(crate) switches: Switches,
     #[doc(hidden)]
     pub calls: Vec<Call<P::Op>>,
-    pub(crate) setup: Vec<Line>,
+    #[doc(hidden)]
+    pub setup: Vec<Line>,
+    /// Where setup leaves the world, with real numbers.
+    start: Result<Start<P>, Defect>,
+    /// If the scenario is sustained, each actor's script as it repeats.
+    #[doc(hidden)]
+    pub beats: Vec<Vec<Beat>>,
     #[doc(hidden)]
     pub actors: Vec<Actor>,
     #[doc(hidden)]
@@ -80,14 +89,19 @@ impl<P: Protocol> Plan<P> {
             return Err(Error::unknown("protocol", value, [P::NAME]).at(*line));
         }
         let mut calls = Vec::new();
-        let setup = script::read::<P>(&scenario.setup, None, &mut calls)?;
+        let lines = |written: &[Located<String>]| match scenario.sustain {
+            Some(_) => sustain::expand(written),
+            None => Ok(written.to_vec()),
+        };
+        let setup = script::read::<P>(&lines(&scenario.setup)?, None, &mut calls)?;
         let actors = (scenario.actors.iter())
             .map(|actor| {
                 let Copies::Exactly(copies) = actor.copies.value else {
                     let message = "the checker needs a number of copies, and cannot take \"any\"";
                     return Err(Error::new(message).at(actor.copies.line));
                 };
-                let script = script::read::<P>(&actor.script, Some(&scenario.actors), &mut calls)?;
+                let script =
+                    script::read::<P>(&lines(&actor.script)?, Some(&scenario.actors), &mut calls)?;
                 Ok(Actor {
                     name: actor.name.value.clone(),
                     copies,
@@ -98,6 +112,9 @@ impl<P: Protocol> Plan<P> {
             })
             .collect::<Result<Vec<_>, Error>>()?;
         script::refuse_circular_waits(&scenario.actors, &actors)?;
+        let beats =
+            scenario.sustain.as_ref().map(|length| sustain::beats(&scenario, length, &actors));
+        let beats = beats.transpose()?.unwrap_or_default();
 
         let mut properties = P::PROPERTIES.to_vec();
         properties.extend(P::Store::CAN_WAIT.then_some(FINISHES));
@@ -128,6 +145,8 @@ impl<P: Protocol> Plan<P> {
             switches,
             calls,
             setup,
+            start: Err(Defect("setup has not run".into())),
+            beats,
             actors,
             faults,
             properties,
@@ -135,11 +154,11 @@ impl<P: Protocol> Plan<P> {
         plan.add_daemons()?;
         plan.refuse_unknown_pins()?;
         // A defect is not bad input: the runner will meet it too, and report it as a verdict.
-        if let Ok(Err(SetupFailure::Refused(error))) =
-            Defect::catch("setup", || World::set_up(&plan, Precision::Exact))
-        {
-            return Err(error);
-        }
+        plan.start = match Defect::catch("setup", || World::set_up(&plan, Precision::Exact)) {
+            Ok(Ok(start)) => Ok(start),
+            Ok(Err(SetupFailure::Refused(error))) => return Err(error),
+            Ok(Err(SetupFailure::Defect(defect))) | Err(defect) => Err(defect),
+        };
         Ok(plan)
     }
 
@@ -155,7 +174,13 @@ impl<P: Protocol> Plan<P> {
                 return Err(Error::new(message).at(actor.name.line));
             }
             let script = vec![Line::Run(self.calls.len())];
-            self.calls.push(Call { op, asserts: None, in_setup: false, line: 0 });
+            self.calls.push(Call {
+                text: op.to_string(),
+                op,
+                asserts: None,
+                in_setup: false,
+                line: 0,
+            });
             self.actors.push(Actor { name, copies, script, is_daemon: true, part });
         }
         Ok(())
@@ -201,7 +226,10 @@ impl<P: Protocol> Plan<P> {
 
     /// The world after setup, with whatever the setup itself violates.
     #[doc(hidden)]
-    pub fn set_up(&self, precision: Precision) -> Result<(World<P>, Vec<Violation>), Defect> {
+    pub fn set_up(&self, precision: Precision) -> Result<Start<P>, Defect> {
+        if precision == Precision::Exact {
+            return self.start.clone();
+        }
         Defect::catch("setup", || World::set_up(self, precision))?.map_err(
             |failure| match failure {
                 SetupFailure::Defect(defect) => defect,
@@ -212,8 +240,8 @@ impl<P: Protocol> Plan<P> {
 
     /// Reports it if `call` has not had the result that the scenario asserts.
     #[doc(hidden)]
-    pub fn judge_result(&self, call: usize, outcome: &P::Outcome, report: &mut Report) {
-        let Call { op, asserts, .. } = &self.calls[call];
+    pub fn judge_result(call: &Call<P::Op>, outcome: &P::Outcome, report: &mut Report) {
+        let Call { op, asserts, .. } = call;
         if let Some(asserted) = asserts.filter(|asserted| *asserted != outcome.result()) {
             report.violate(
                 RESULTS,
@@ -224,11 +252,8 @@ impl<P: Protocol> Plan<P> {
 
     /// Reports that all is quiet while a process has not finished `call`.
     #[doc(hidden)]
-    pub fn report_stuck(&self, call: usize, report: &mut Report) {
-        report.violate(
-            FINISHES,
-            format!("all is quiet, and `{}` waits for ever", self.calls[call].op),
-        );
+    pub fn report_stuck(call: &Call<P::Op>, report: &mut Report) {
+        report.violate(FINISHES, format!("all is quiet, and `{}` waits for ever", call.op));
     }
 
     /// Whether the scenario puts this violation down to a situation among those `met`.
@@ -239,7 +264,8 @@ impl<P: Protocol> Plan<P> {
     }
 
     /// What is expected of `property`; `None` if it is ignored.
-    pub(crate) fn expectation(&self, property: Term) -> Option<&Expected> {
+    #[doc(hidden)]
+    pub fn expectation(&self, property: Term) -> Option<&Expected> {
         self.expected[crate::term::bit(&self.properties, property).trailing_zeros() as usize]
             .as_ref()
     }

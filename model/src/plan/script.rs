@@ -66,6 +66,7 @@ fn line<P: Protocol>(
         asserts: result.transpose()?,
         in_setup: actors.is_none(),
         line: text.line,
+        text: words.join(" "),
     });
     Ok(Line::Run(calls.len() - 1))
 }

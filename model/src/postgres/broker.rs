@@ -99,6 +99,16 @@ impl Queue {
         }
     }
 
+    /// Each message that is not done with, after the word for its state.
+    pub(super) fn messages(&self) -> impl Iterator<Item = (&'static str, &Row)> {
+        let ready = self
+            .ready
+            .iter()
+            .flat_map(|(row, copies)| std::iter::repeat_n(("ready", row), *copies as usize));
+        let held = self.held.iter().map(|(row, _)| ("held", row));
+        held.chain(ready).chain(self.deferred.iter().map(|row| ("deferred", row)))
+    }
+
     /// Whether [`Queue::wake`] would change anything.
     pub(super) fn awaits_change(&self) -> bool {
         !self.deferred.is_empty() || self.held.iter().any(|(_, changed)| !changed)

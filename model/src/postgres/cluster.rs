@@ -17,7 +17,7 @@ use super::{
     Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
     Value,
 };
-use crate::{Access, Chance, Exchange, Handled, Precision, Store};
+use crate::{Access, Bill, Chance, Exchange, Handled, Precision, Store, Waiting};
 
 /// PostgreSQL databases, and a broker with a queue for each that subscribes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -310,6 +310,9 @@ impl Store for Cluster {
     type Session = Session;
     type Usage = Parts;
 
+    const NAME: &'static str = "postgres";
+    const KINDS: &'static [&'static str] =
+        &["control", "select", "poll", "modify", "commit", "broker"];
     const ATTEMPTS: u8 = 1;
     const CAN_WAIT: bool = true;
 
@@ -348,6 +351,43 @@ impl Store for Cluster {
 
     fn is_write(request: &Request) -> bool {
         !matches!(request.statement(), Some(Statement::Select(_) | Statement::Poll(_)))
+    }
+
+    fn kind(request: &Request) -> &'static str {
+        request.kind()
+    }
+
+    fn bill(&self, Exchange { reply, .. }: &Exchange<Self>) -> Bill {
+        Bill::new(reply.as_ref().map_or(0, |response| response.count), [0.0; 2])
+    }
+
+    fn waiting(request: &Request) -> Waiting {
+        match (request, request.statement()) {
+            (Request::Receive(_), _) => Waiting::Subscribed,
+            (_, Some(Statement::Poll(_))) => Waiting::Polling,
+            _ => Waiting::ForLock,
+        }
+    }
+
+    fn may_wake(Exchange { request, reply, changes }: &Exchange<Self>, waiting: &Request) -> bool {
+        let ends_transaction = reply.is_err()
+            || matches!(request.statement(), Some(Statement::Commit | Statement::Rollback))
+            || changes.iter().any(|change| change.committed);
+        match (request, waiting) {
+            (Request::Publish(_) | Request::Defer, Request::Receive(_)) => true,
+            (
+                Request::Sql { database, .. },
+                Request::Sql { database: awaited, .. } | Request::Receive(awaited),
+            ) => ends_transaction && database == awaited,
+            _ => false,
+        }
+    }
+
+    fn inspect(&self) -> Vec<(String, String)> {
+        let sites = self.schemas.iter().zip(&self.sites);
+        sites
+            .flat_map(|(schema, site)| super::inspect::inspect(schema, &site.database, &site.queue))
+            .collect()
     }
 
     fn access(_: &Parts, session: &Session, request: &Request) -> Access {

@@ -11,6 +11,7 @@ mod database;
 mod execute;
 mod expression;
 mod hashed;
+mod inspect;
 mod locks;
 mod read;
 mod request;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::database::{Database, Place, Transaction};
 use super::locks::{Lock, Need};
 use super::statement::Walk;
-use super::{Expr, Failure, Query, Row, Schema, Value, column};
+use super::{Column, Expr, Failure, Query, Row, Schema, Value, column};
 
 /// What `SET LOCAL` has set.
 pub(super) type Settings = [(&'static str, Value)];
@@ -70,21 +70,19 @@ impl Reader<'_> {
             None => {
                 let replaced = self.own.snapshot.iter().flat_map(BTreeMap::keys);
                 let others = self.own.writes.keys().chain(replaced);
-                let others = others.filter(|place| place.table == table).map(|place| &place.key);
+                let mut others =
+                    others.filter(|place| place.table == table).map(|place| &place.key).peekable();
+                if others.peek().is_none() {
+                    return matching(self.database.tables[table].values(), filter);
+                }
                 self.database.tables[table].keys().chain(others).collect()
             }
         };
         keys.sort();
         keys.dedup();
-        let mut rows = Vec::new();
-        for key in keys {
-            if let Some(row) = self.database.visible(self.own, &Place { table, key: key.clone() })
-                && filter.holds(row)?
-            {
-                rows.push(row.clone());
-            }
-        }
-        Ok(rows)
+        let visible =
+            |key: &Value| self.database.visible(self.own, &Place { table, key: key.clone() });
+        matching(keys.into_iter().filter_map(visible), filter)
     }
 
     pub(super) fn select(&mut self, query: &Query) -> Result<Vec<Row>, Failure> {
@@ -101,7 +99,7 @@ impl Reader<'_> {
         let mut rows = Vec::new();
         if let Some(walk) = &query.walk {
             let filter = self.resolved(table, &query.filter)?;
-            for row in self.walk(table, walk)? {
+            for row in self.walk(table, walk, &filter)? {
                 rows.extend(filter.holds(&row)?.then_some(row));
             }
         } else {
@@ -121,9 +119,26 @@ impl Reader<'_> {
         Ok(rows)
     }
 
-    fn walk(&mut self, table: usize, walk: &Walk) -> Result<Vec<Row>, Failure> {
+    /// The rows of a walk, or at least those that could meet `wanted`.
+    fn walk(&mut self, table: usize, walk: &Walk, wanted: &Expr) -> Result<Vec<Row>, Failure> {
         let key = self.schema.tables[table].key();
-        let start = self.secured(table, &walk.start)?;
+        let (start, policy) =
+            (self.secured(table, &walk.start)?, self.secured(table, &Expr::TRUE)?);
+        // A serializable transaction depends on all that the whole walk reads.
+        let is_plain = walk.from == key && walk.guarded && self.own.dependencies.is_none();
+        if let Some([only]) = wanted.pins(key).filter(|_| is_plain) {
+            return self.climb(table, only, walk.to, &start, &policy);
+        }
+        let mut index = BTreeMap::<Value, Vec<Row>>::new();
+        if walk.to != key {
+            for row in self
+                .rows(table, &policy)?
+                .into_iter()
+                .filter(|row| *row.get(walk.to) != Value::Null)
+            {
+                index.entry(row.get(walk.to).clone()).or_default().push(row);
+            }
+        }
         let begun = |row: &Row| row.with(Query::TRAIL, Value::list([row.get(key)]));
         let mut level: Vec<Row> = self.scan(table, &start)?.iter().map(begun).collect();
         let mut found = Vec::new();
@@ -132,8 +147,15 @@ impl Reader<'_> {
             level.iter().for_each(|row| by_link.entry(row.get(walk.from)).or_default().push(row));
             let linked = column(walk.to).among(Value::list(by_link.keys().copied()));
             let linked = self.secured(table, &linked)?;
+            self.own.dependencies.iter_mut().for_each(|kept| kept.read(table, &linked));
+            let rows = match walk.to == key {
+                true => self.rows(table, &linked)?,
+                false => {
+                    by_link.keys().filter_map(|link| index.get(link)).flatten().cloned().collect()
+                }
+            };
             let mut next = Vec::new();
-            for row in self.scan(table, &linked)? {
+            for row in rows {
                 for trail in by_link[row.get(walk.to)].iter().map(|from| from.list(Query::TRAIL)) {
                     if !trail.contains(row.get(key)) {
                         let longer = Value::list(trail.iter().chain([row.get(key)]));
@@ -148,4 +170,37 @@ impl Reader<'_> {
         }
         Ok(found)
     }
+
+    /// What a guarded walk down the column `parent` gives for one row. It is found by going up from there.
+    fn climb(
+        &self,
+        table: usize,
+        key: &Value,
+        parent: Column,
+        start: &Expr,
+        policy: &Expr,
+    ) -> Result<Vec<Row>, Failure> {
+        let row = |key: &Value| self.database.visible(self.own, &Place { table, key: key.clone() });
+        let (mut found, mut trail, mut next) = (Vec::new(), Vec::new(), key);
+        while let Some(above) = row(next).filter(|_| !trail.contains(&next))
+            && policy.holds(above)?
+        {
+            trail.insert(0, next);
+            if start.holds(above)? {
+                found.extend(
+                    row(key).map(|row| row.with(Query::TRAIL, Value::list(trail.iter().copied()))),
+                );
+            }
+            next = above.get(parent);
+        }
+        Ok(found)
+    }
+}
+
+fn matching<'a>(rows: impl Iterator<Item = &'a Row>, filter: &Expr) -> Result<Vec<Row>, Failure> {
+    let mut found = Vec::new();
+    for row in rows {
+        found.extend(filter.holds(row)?.then(|| row.clone()));
+    }
+    Ok(found)
 }

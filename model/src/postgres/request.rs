@@ -40,6 +40,18 @@ impl Request {
         }
     }
 
+    /// Its kind in a latency profile.
+    pub(super) fn kind(&self) -> &'static str {
+        match self.statement() {
+            None => "broker",
+            Some(Statement::Select(_) | Statement::Lock(..)) => "select",
+            Some(Statement::Poll(_)) => "poll",
+            Some(Statement::Commit) => "commit",
+            Some(statement) if statement.table().is_some() => "modify",
+            Some(_) => "control",
+        }
+    }
+
     /// The statement, if this is one.
     pub fn statement(&self) -> Option<&Statement> {
         if let Request::Sql { statement, .. } = self { Some(statement) } else { None }

@@ -189,6 +189,13 @@ impl Row {
     }
 }
 
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.columns().map(|(column, value)| format!("{column} = {value}"));
+        f.write_str(&columns.collect::<Vec<_>>().join(", "))
+    }
+}
+
 impl FromIterator<(Column, Value)> for Row {
     fn from_iter<I: IntoIterator<Item = (Column, Value)>>(columns: I) -> Self {
         let mut columns: Vec<_> =

@@ -35,7 +35,7 @@ pub(super) mod result {
 
 pub(super) mod property {
     reparent_model::terms! {
-        CONVERGES = "converges": "Once all is quiet, every row has its node's path, and its owners can read it.";
+        CONVERGES = "converges": "Once all is quiet, every row has the path that the parent pointers give its node, and its owners can read it.";
         NEVER_WIDER = "never-wider": "No scope can read a row that the tree does not give it at that moment.";
         NEVER_FOREIGN = "never-foreign": "No scope can read a row of a node that it has at no time owned.";
         TREE_SOUND = "tree-sound": "There is no cycle, each path is the parent's path and the node's label, and levels fit.";

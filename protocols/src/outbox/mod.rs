@@ -5,6 +5,7 @@
 //! move rewrites the tree and records an event in one transaction. A relay publishes the event,
 //! and each service's listener re-paths its own rows.
 
+mod benchmark;
 mod catalog;
 mod fence;
 mod listener;
@@ -17,6 +18,7 @@ mod rows;
 mod schema;
 mod settings;
 
+use reparent_model::benchmark::Benchmark;
 use reparent_model::postgres::{self, Cluster, Connection, Name, Request};
 use reparent_model::story::Narration;
 use reparent_model::{Call, Cx, Daemon, Exchange, Precision, Protocol, Term, fault};
@@ -121,6 +123,10 @@ impl Protocol for Outbox {
                 .push(listener.copies(self.settings.listeners).part((!coupled).then_some(index)));
         }
         daemons
+    }
+
+    fn benchmark() -> Option<Benchmark<Self>> {
+        Some(benchmark::benchmark())
     }
 
     fn store(&self, precision: Precision) -> Cluster {

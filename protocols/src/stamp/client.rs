@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use reparent_model::Cx;
 use reparent_model::dynamo::{
     Consistency, Failure, Item, Key, Name, Reply, Request, Response, Write,
@@ -55,23 +56,39 @@ impl Client<'_> {
     }
 
     /// The first policy that is set for the bucket's entity and resource.
-    ///
-    /// The library reads three items. The two defaults are left out unless the scenario sets them,
-    /// since they could only be absent.
     pub(super) async fn read_policy(
         &self,
         bucket: &BucketId,
         consistency: Consistency,
     ) -> Result<Option<bool>, Failure> {
-        let levels = PolicyId::levels(&bucket.entity, &bucket.resource);
-        let in_use = |policy: &&PolicyId| {
-            matches!(policy, PolicyId::Pair(..)) || self.stamp.policies.contains(policy)
+        Ok(self.read_policies(&[bucket], consistency).await?[0])
+    }
+
+    /// The same for several buckets at once.
+    ///
+    /// The library reads three items for each. The two defaults could only be absent unless the
+    /// scenario sets them, so they are then left out, unless costs matter.
+    pub(super) async fn read_policies(
+        &self,
+        buckets: &[&BucketId],
+        consistency: Consistency,
+    ) -> Result<Vec<Option<bool>>, Failure> {
+        let in_use = |policy: &PolicyId| {
+            matches!(policy, PolicyId::Pair(..))
+                || self.stamp.settings.read_default_policies
+                || self.stamp.policies.contains(policy)
+        };
+        let levels = |bucket: &&BucketId| {
+            PolicyId::levels(&bucket.entity, &bucket.resource).into_iter().filter(in_use)
         };
         let read = async || {
-            let reads =
-                levels.iter().filter(in_use).map(|policy| Request::get(policy.key(), consistency));
+            // A batch may not name a key twice.
+            let policies: IndexSet<_> = buckets.iter().flat_map(levels).collect();
+            let reads = policies.iter().map(|policy| Request::get(policy.key(), consistency));
             let items = self.read_all(reads.collect()).await?;
-            Ok(items.iter().flatten().find_map(|item| item.flag(CASCADE)))
+            let set =
+                |policy: PolicyId| items[policies.get_index_of(&policy)?].as_ref()?.flag(CASCADE);
+            Ok(buckets.iter().map(|bucket| levels(bucket).find_map(set)).collect())
         };
         self.cx.summarise(read).await
     }

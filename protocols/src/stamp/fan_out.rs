@@ -73,13 +73,18 @@ impl Client<'_> {
     }
 
     async fn stamp_next(&self, progress: &mut Progress) -> Result<(), Refusal> {
+        let together = progress.to_stamp.len().min(self.stamp.settings.fan_out_concurrency);
+        let buckets: Vec<_> = progress.to_stamp.drain(..together).collect();
+        self.read_owners(&buckets, progress).await?;
         let mut writes = Vec::new();
-        while writes.len() < self.stamp.settings.fan_out_concurrency
-            && let Some(bucket) = progress.to_stamp.pop_front()
-        {
-            if let Some(stamp) = self.stamp_for(&bucket, progress).await? {
-                writes.push(Request::Write(self.restamp(&bucket, &stamp)));
+        for bucket in &buckets {
+            // A bucket whose entity is gone gets no stamp.
+            let Some(meta) = &progress.metas[&bucket.entity] else { continue };
+            let stamp = meta.stamp(progress.policies[&bucket.pair()]);
+            if stamp.link.parent.is_some() {
+                self.cx.remember(|memory| memory.learn_cascade(bucket, stamp.cascade));
             }
+            writes.push(Request::Write(self.restamp(bucket, &stamp)));
         }
         for reply in self.cx.send_all(writes).await {
             match reply {
@@ -91,30 +96,26 @@ impl Client<'_> {
         Ok(())
     }
 
-    /// The stamp that `bucket` should get; none if its entity is gone.
-    async fn stamp_for(
+    /// Reads whichever METAs and policies of `buckets` this fan-out has not read yet.
+    async fn read_owners(
         &self,
-        bucket: &BucketId,
+        buckets: &[BucketId],
         progress: &mut Progress,
-    ) -> Result<Option<BucketStamp>, Failure> {
+    ) -> Result<(), Failure> {
         let strong = self.cx.on(rule::STRONG_FAN_OUT_READ);
         let consistency = if strong { Consistency::Strong } else { Consistency::Eventual };
-        if !progress.metas.contains_key(&bucket.entity) {
-            progress
-                .metas
-                .insert(bucket.entity.clone(), self.read_meta(&bucket.entity, consistency).await?);
+        for BucketId { entity, .. } in buckets {
+            if !progress.metas.contains_key(entity) {
+                progress.metas.insert(entity.clone(), self.read_meta(entity, consistency).await?);
+            }
         }
-        let pair = (bucket.entity.clone(), bucket.resource.clone());
-        if !progress.policies.contains_key(&pair) {
-            progress.policies.insert(pair.clone(), self.read_policy(bucket, consistency).await?);
-        }
-        let stamp = progress.metas[&bucket.entity]
-            .as_ref()
-            .map(|meta| meta.stamp(progress.policies[&pair]));
-        if let Some(stamp) = stamp.as_ref().filter(|stamp| stamp.link.parent.is_some()) {
-            self.cx.remember(|memory| memory.learn_cascade(bucket, stamp.cascade));
-        }
-        Ok(stamp)
+        let unread: Vec<_> = buckets
+            .iter()
+            .filter(|bucket| !progress.policies.contains_key(&bucket.pair()))
+            .collect();
+        let policies = self.read_policies(&unread, consistency).await?;
+        progress.policies.extend(unread.iter().map(|bucket| bucket.pair()).zip(policies));
+        Ok(())
     }
 
     /// Writes a stamp from a strong read. It leaves the slow pass's lock alone.

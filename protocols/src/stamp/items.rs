@@ -197,6 +197,11 @@ impl BucketId {
         BucketId { entity: entity.clone(), resource: resource.clone(), shard }
     }
 
+    /// What it has in common with its siblings.
+    pub(super) fn pair(&self) -> (Entity, Resource) {
+        (self.entity.clone(), self.resource.clone())
+    }
+
     pub(super) fn sibling(&self, shard: u32) -> Self {
         BucketId { shard, ..self.clone() }
     }

@@ -13,6 +13,12 @@ pub(super) struct Lease {
     tokens: i64,
 }
 
+impl std::fmt::Display for Lease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} from {}", self.tokens, crate::common::narrate::listed(&self.buckets, " and "))
+    }
+}
+
 impl Client<'_> {
     pub(super) async fn open_lease(&self, target: &Target) -> Result<Admission, Refusal> {
         self.cx.remember(|memory| memory.lease = None);

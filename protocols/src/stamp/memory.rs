@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::items::{BucketId, BucketStamp, Entity, Image, Link, Meta, Resource};
 use super::lease::Lease;
+use super::narrate::link;
 use super::rejection_cache::CachedImage;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -27,10 +28,6 @@ struct Owner {
     parent: Option<Entity>,
 }
 
-fn pair(bucket: &BucketId) -> (Entity, Resource) {
-    (bucket.entity.clone(), bucket.resource.clone())
-}
-
 impl Memory {
     /// Whether this process has seen a later generation of the same incarnation.
     pub(super) fn is_outdated(&self, entity: &Entity, link: &Link) -> bool {
@@ -40,12 +37,12 @@ impl Memory {
     /// The stamp that this process would expect on `bucket`.
     pub(super) fn expected_stamp(&self, bucket: &BucketId) -> BucketStamp {
         let owner = self.owners.get(&bucket.entity).cloned().unwrap_or_default();
-        let cascade = self.cascades.get(&pair(bucket)).copied().unwrap_or(owner.cascade);
+        let cascade = self.cascades.get(&bucket.pair()).copied().unwrap_or(owner.cascade);
         BucketStamp { cascade, link: Link { parent: owner.parent, ..Link::default() } }
     }
 
     pub(super) fn shards(&self, bucket: &BucketId) -> u32 {
-        self.shards.get(&pair(bucket)).copied().unwrap_or(1)
+        self.shards.get(&bucket.pair()).copied().unwrap_or(1)
     }
 
     /// Learns from a read of META. A miss keeps `newest`.
@@ -78,17 +75,42 @@ impl Memory {
     }
 
     pub(super) fn learn_cascade(&mut self, bucket: &BucketId, cascade: bool) {
-        self.cascades.insert(pair(bucket), cascade);
+        self.cascades.insert(bucket.pair(), cascade);
     }
 
     pub(super) fn learn_shards(&mut self, bucket: &BucketId, shards: u32) {
         if shards > self.shards(bucket) {
-            self.shards.insert(pair(bucket), shards);
+            self.shards.insert(bucket.pair(), shards);
         }
     }
 
     pub(super) fn forget_cascades(&mut self, entity: &Entity) {
         self.cascades.retain(|(owner, _), _| owner != entity);
+    }
+
+    /// Each thing that it holds, in words.
+    pub(super) fn inspect(&self) -> Vec<(String, String)> {
+        let on = |cascade: &bool| if *cascade { "cascades" } else { "does not cascade" };
+        let mut held =
+            Vec::from_iter(self.is_old_client.then(|| ("its version".into(), "0.16".into())));
+        for (entity, Owner { cascade, parent }) in &self.owners {
+            let generation = self.newest.get(entity).and_then(|newest| newest.generation);
+            let known = Link { parent: parent.clone(), generation, incarnation: None };
+            held.push((entity.to_string(), format!("{}, {}", link(&known), on(cascade))));
+        }
+        for ((entity, resource), cascade) in &self.cascades {
+            held.push((format!("the policy of {entity}/{}", resource.0), on(cascade).into()));
+        }
+        for ((entity, resource), shards) in &self.shards {
+            held.push((format!("the shards of {entity}/{}", resource.0), shards.to_string()));
+        }
+        held.extend(
+            self.images
+                .iter()
+                .map(|(bucket, image)| (format!("an image of {bucket}"), image.to_string())),
+        );
+        held.extend(self.lease.iter().map(|lease| ("a lease".into(), lease.to_string())));
+        held
     }
 
     pub(super) fn forget_owners(&mut self) {

@@ -6,6 +6,7 @@
 //! so that a stale writer loses.
 
 mod admin;
+mod benchmark;
 mod catalog;
 mod client;
 mod commit;
@@ -25,6 +26,7 @@ mod slow_pass;
 
 use std::collections::BTreeSet;
 
+use reparent_model::benchmark::Benchmark;
 use reparent_model::dynamo::{self, Request, Table};
 use reparent_model::story::Narration;
 use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
@@ -101,6 +103,14 @@ impl Protocol for Stamp {
     fn notes(&self) -> Vec<String> {
         let note = "An empty bucket earns a token only where a script waits: operations are taken to be quicker than a refill.";
         Vec::from_iter(self.can_run_dry.then(|| note.into()))
+    }
+
+    fn inspect(&self, memory: &memory::Memory) -> Vec<(String, String)> {
+        memory.inspect()
+    }
+
+    fn benchmark() -> Option<Benchmark<Self>> {
+        Some(benchmark::benchmark())
     }
 
     fn store(&self, precision: Precision) -> Table {

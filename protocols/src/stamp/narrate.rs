@@ -41,7 +41,10 @@ pub(super) fn name(request: &Request) -> String {
             let entity = partition.split_once('#').unwrap_or_default().1;
             format!("list {}items of {entity}", if after.is_some() { "more " } else { "" })
         }
-        Request::QueryIndex { partition, .. } => format!("list buckets of {partition} (index)"),
+        Request::QueryIndex { partition, after, .. } => format!(
+            "list {}buckets of {partition} (index)",
+            if after.is_some() { "more " } else { "" }
+        ),
         Request::ReadStream(key) => format!("read splits of {} (stream)", Record::at(key)),
         _ => name_writes(request.writes()),
     }
@@ -79,7 +82,7 @@ fn name_writes(writes: &[Write]) -> String {
 pub(super) fn narrate(exchange: &Exchange<Table>) -> Narration {
     let mut narration = match (&exchange.request, &exchange.reply) {
         (Request::Get { key, .. }, Ok(Response::Item(item))) => read(key, item.as_ref()),
-        (Request::QueryIndex { partition, .. }, Ok(Response::Keys(keys))) => {
+        (Request::QueryIndex { partition, .. }, Ok(Response::Keys { keys, .. })) => {
             let buckets = keys.iter().filter_map(Record::bucket).map(|bucket| bucket.to_string());
             Narration::new(list(buckets, "none")).concerns(partition)
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::catalog::situation;
 use super::client::Client;
-use super::items::{Balance, BucketId, Entity, Image};
+use super::items::{Balance, BucketId, Entity, Image, TOKEN};
 use super::op::Refusal;
 
 /// What the cache keeps of a bucket. An outdated image is kept like any other.
@@ -13,6 +13,14 @@ pub(super) struct CachedImage {
     charges: Option<Entity>,
     balance: Balance,
     expires_at: Duration,
+}
+
+impl std::fmt::Display for CachedImage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let tokens = if self.balance.tokens < TOKEN { "empty" } else { "has tokens" };
+        let charges = self.charges.as_ref().map_or("no parent", |parent| &parent.0);
+        write!(f, "{tokens}, charges {charges}, trusted until {:?}", self.expires_at)
+    }
 }
 
 /// The shards that an acquire should not bother with.

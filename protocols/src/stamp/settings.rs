@@ -23,6 +23,7 @@ pub(super) struct Settings {
     refill_every: Duration,
     pub(super) rejection_cache_ttl: Duration,
     pub(super) transaction_items: usize,
+    pub(super) read_default_policies: bool,
 }
 
 impl Settings {
@@ -34,6 +35,7 @@ impl Settings {
             refill_every: Duration::from_secs(60),
             rejection_cache_ttl: Duration::from_secs(1),
             transaction_items: 100,
+            read_default_policies: false,
         };
         for (term, value) in given {
             match *term {
@@ -46,6 +48,7 @@ impl Settings {
                 setting::TRANSACTION_ITEMS => {
                     settings.transaction_items = value.number(1..=100)? as usize
                 }
+                setting::READ_DEFAULT_POLICIES => settings.read_default_policies = value.flag()?,
                 setting::REFILL_EVERY => {
                     settings.refill_every = value.duration()?;
                     if settings.refill_every < FASTEST_REFILL {

@@ -4,6 +4,7 @@
 //! keeps a copy of the view. A reparent checks for a cycle, changes the pointer, refreshes the
 //! cache and writes its history, in one transaction. The document names no lock.
 
+mod benchmark;
 mod cache;
 mod catalog;
 mod history;
@@ -15,6 +16,7 @@ mod propagation;
 mod reparent;
 mod schema;
 
+use reparent_model::benchmark::Benchmark;
 use reparent_model::postgres::{Cluster, Connection, Failure, Isolation, Request};
 use reparent_model::story::Narration;
 use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
@@ -112,6 +114,10 @@ impl Protocol for Tree {
             }
         }
         Ok(tree)
+    }
+
+    fn benchmark() -> Option<Benchmark<Self>> {
+        Some(benchmark::benchmark())
     }
 
     fn store(&self, precision: Precision) -> Cluster {

@@ -207,7 +207,7 @@ impl<P: Protocol> Stage<P> {
             account.left_by.insert(call, account.watch.clone());
         }
         if let Some(outcome) = outcome {
-            self.plan.judge_result(call, outcome, &mut report);
+            Plan::<P>::judge_result(&self.plan.calls[call], outcome, &mut report);
             let is_kept = books.steps.is_some() && !self.is_daemon(process);
             account.results.extend(is_kept.then(|| outcome.to_string()));
         }
@@ -221,12 +221,13 @@ impl<P: Protocol> Stage<P> {
         }
         let books = &mut *self.books();
         books.world.clock.now = self.now();
-        let quiet = books.world.judge_quiet(&self.plan)?;
+        let quiet =
+            books.world.judge_quiet(&self.plan, reparent_model::runner::Probing::OnCopies)?;
         let mut report = Report::default();
         report.met = quiet.met;
         report.violations = quiet.violations.into_iter().map(|(violation, _)| violation).collect();
         for call in books.accounts.iter().filter_map(|account| account.working_on) {
-            self.plan.report_stuck(call, &mut report);
+            Plan::<P>::report_stuck(&self.plan.calls[call], &mut report);
         }
         books.take(&self.plan, report);
         books.run.record = books.steps.take().map(|steps| {

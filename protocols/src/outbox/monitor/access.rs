@@ -1,14 +1,16 @@
 //! Who can read the services' rows: `never-wider`, `never-foreign` and `converges`.
 
+use std::collections::BTreeMap;
+
 use reparent_model::postgres::{Change, Cluster, Name, Path, Row, Value};
 use reparent_model::{Report, Scene};
 
-use super::{Referee, path_of};
+use super::{Referee, lineage, path_of};
 use crate::common::ID;
 use crate::outbox::Outbox;
 use crate::outbox::catalog::{property, situation};
 use crate::outbox::op::Op;
-use crate::outbox::schema::{self, NODE, SCOPE, TREE};
+use crate::outbox::schema::{self, FENCES, NODE, SCOPE, TREE};
 
 /// A row of a service's table.
 struct Placed<'a> {
@@ -37,8 +39,8 @@ impl<'a> Placed<'a> {
         schema::name(self.row, NODE)
     }
 
-    fn true_path(&self) -> &Path {
-        path_of(self.cluster, self.node())
+    fn true_path(&self) -> Path {
+        lineage(self.cluster, self.node(), &[])
     }
 
     /// Asks the table's policy.
@@ -53,14 +55,45 @@ impl<'a> Placed<'a> {
 }
 
 impl Referee {
-    pub(super) fn judge_access(
+    pub(super) fn judge_service(
         &self,
         scene: &Scene<'_, Outbox>,
         service: &Name,
         report: &mut Report,
     ) {
-        for placed in Placed::all(scene.protocol, scene.store, service) {
-            let (path, truth) = (schema::path(placed.row), placed.true_path());
+        self.judge_access(scene, Placed::all(scene.protocol, scene.store, service), report);
+    }
+
+    /// Judges the rows that a commit in a service has written; or all, if it has changed a fence.
+    pub(super) fn judge_writes(
+        &self,
+        scene: &Scene<'_, Outbox>,
+        service: &Name,
+        committed: &[&Change],
+        report: &mut Report,
+    ) {
+        if committed.iter().any(|change| change.table == FENCES) {
+            return self.judge_service(scene, service, report);
+        }
+        let own = committed
+            .iter()
+            .filter(|change| scene.protocol.settings.tables.contains(&change.table));
+        let written = own.filter_map(|Change { table, after, .. }| {
+            Some(Placed { cluster: scene.store, service, table, row: after.as_ref()? })
+        });
+        self.judge_access(scene, written, report);
+    }
+
+    fn judge_access<'a>(
+        &self,
+        scene: &Scene<'_, Outbox>,
+        rows: impl Iterator<Item = Placed<'a>>,
+        report: &mut Report,
+    ) {
+        let mut truths = BTreeMap::new();
+        for placed in rows {
+            let (path, service) = (schema::path(placed.row), placed.service);
+            let truth = &*truths.entry(placed.node().clone()).or_insert_with(|| placed.true_path());
             if path == truth {
                 continue;
             }
@@ -115,7 +148,7 @@ pub(super) fn judge_converged(outbox: &Outbox, cluster: &Cluster, report: &mut R
         outbox.settings.services.iter().flat_map(|service| Placed::all(outbox, cluster, service))
     {
         let (path, truth) = (schema::path(placed.row), placed.true_path());
-        let message = if path != truth {
+        let message = if *path != truth {
             format!("{} stays at {path}, though its node is at {truth}", placed.name())
         } else if !placed.is_readable_by(placed.node()) {
             format!("{} stays hidden from its owners", placed.name())

@@ -7,18 +7,18 @@ mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reparent_model::postgres::{Cluster, Name, Path, Request, Statement};
+use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Statement};
 use reparent_model::{Exchange, Monitor, Report, Scene};
 
 use super::catalog::situation;
 use super::op::{Op, Outcome};
-use super::schema::{self, FENCES, NODES, TREE};
+use super::schema::{self, FENCES, NODES, PARENT, TREE};
 use super::{Outbox, narrate};
-use crate::common::{Overlap, Reading};
+use crate::common::{ID, Overlap, Reading};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Referee {
-    /// The paths that each node has had and lost.
+    /// The lineages that each node has had and lost.
     former_paths: BTreeMap<Name, BTreeSet<Path>>,
     /// Each service, with the id of each committed event that it has not applied.
     pending: BTreeSet<(Name, i64)>,
@@ -71,11 +71,14 @@ impl Monitor<Outbox> for Referee {
         if database != TREE {
             watch.fenced |= matches!(scene.op, Op::Move(_));
             self.mark_inserts(scene, &committed, report);
-            self.judge_access(scene, database, report);
+            self.judge_writes(scene, database, &committed, report);
         } else if committed.iter().any(|change| change.table == NODES) {
             watch.moved |= self.follow_nodes(scene, &committed, report);
-            for service in &scene.protocol.settings.services {
-                self.judge_access(scene, service, report);
+            // A new node has no rows, and is above none.
+            if committed.iter().any(|change| change.table == NODES && change.before.is_some()) {
+                for service in &scene.protocol.settings.services {
+                    self.judge_service(scene, service, report);
+                }
             }
         }
     }
@@ -92,7 +95,7 @@ impl Monitor<Outbox> for Referee {
             let gained = |node: &Name, grant: &Name| {
                 self.former_paths.get(node).is_some_and(|paths| {
                     paths.iter().any(|path| !path.labels().contains(grant))
-                        && path_of(scene.store, node).labels().contains(grant)
+                        && lineage(scene.store, node, &[]).labels().contains(grant)
                 })
             };
             if rows.iter().any(|(_, node)| grants.iter().any(|grant| gained(node, grant))) {
@@ -127,4 +130,22 @@ impl Monitor<Outbox> for Referee {
 /// The path of a node that a row or a path names. Nothing deletes a node.
 fn path_of<'a>(cluster: &'a Cluster, node: &Name) -> &'a Path {
     schema::path(cluster.row(TREE, NODES, node).expect("a node is named only once it exists"))
+}
+
+/// The node's owners: itself and all that the parent pointers put above it, outermost first. A race
+/// can leave its stored path saying otherwise. The pointers are taken as they were before `undone`.
+fn lineage(cluster: &Cluster, node: &Name, undone: &[&Change]) -> Path {
+    let parent = |node: &Name| {
+        let earlier = undone
+            .iter()
+            .filter_map(|change| change.before.as_ref())
+            .find(|row| row.text(ID) == Some(node));
+        earlier.or_else(|| cluster.row(TREE, NODES, node))?.text(PARENT)
+    };
+    let mut owners = vec![node];
+    while let Some(above) = parent(owners[owners.len() - 1]).filter(|above| !owners.contains(above))
+    {
+        owners.push(above);
+    }
+    owners.into_iter().rev().cloned().collect()
 }

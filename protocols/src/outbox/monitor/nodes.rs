@@ -3,11 +3,11 @@
 use reparent_model::postgres::{Change, Cluster, Name, Row};
 use reparent_model::{Report, Scene};
 
-use super::{Referee, path_of};
+use super::{Referee, lineage, path_of};
 use crate::common::ID;
 use crate::outbox::Outbox;
 use crate::outbox::catalog::{property, situation};
-use crate::outbox::schema::{self, NODES, PARENT, TREE};
+use crate::outbox::schema::{self, NODES, PARENT, PATH, TREE};
 
 impl Referee {
     /// Judges the tree after a commit, and returns whether that changed a path.
@@ -17,21 +17,36 @@ impl Referee {
         committed: &[&Change],
         report: &mut Report,
     ) -> bool {
-        let mut moved = false;
-        for change in committed.iter().filter(|change| change.table == NODES) {
-            let Some(before) = &change.before else { continue };
-            let (node, path) = (schema::name(before, ID), schema::path(before));
-            if path != path_of(scene.store, node) {
-                self.former_paths.entry(node.clone()).or_default().insert(path.clone());
-                moved = true;
-            }
-        }
+        let changes: Vec<_> =
+            committed.iter().copied().filter(|change| change.table == NODES).collect();
+        let differs = |change: &Change, column| {
+            change
+                .before
+                .as_ref()
+                .zip(change.after.as_ref())
+                .is_some_and(|(old, new)| old.get(column) != new.get(column))
+        };
+        let moved = changes.iter().any(|change| differs(change, PATH));
         if moved {
             report.meet(situation::MOVE_COMMITTED);
         }
-        let nodes = || scene.store.rows(TREE, NODES);
-        let flaw = nodes().find_map(|node| cycle(scene.store, schema::name(node, ID)));
-        if let Some(flaw) = flaw.or_else(|| nodes().find_map(|node| misplacement(scene, node))) {
+        let repointed: Vec<_> =
+            changes.iter().copied().filter(|change| differs(change, PARENT)).collect();
+        // An add can put only its own node out of place.
+        let nodes: Vec<_> = match changes.iter().all(|change| change.before.is_none()) {
+            true => changes.iter().filter_map(|change| change.after.as_ref()).collect(),
+            false => scene.store.rows(TREE, NODES).collect(),
+        };
+        for node in nodes.iter().filter(|_| !repointed.is_empty()).map(|row| schema::name(row, ID))
+        {
+            let former = lineage(scene.store, node, &repointed);
+            if former != lineage(scene.store, node, &[]) {
+                self.former_paths.entry(node.clone()).or_default().insert(former);
+            }
+        }
+        let flaw = nodes.iter().find_map(|node| cycle(scene.store, schema::name(node, ID)));
+        if let Some(flaw) = flaw.or_else(|| nodes.iter().find_map(|node| misplacement(scene, node)))
+        {
             report.violate(property::TREE_SOUND, flaw).about(TREE);
         }
         moved
@@ -39,10 +54,9 @@ impl Referee {
 }
 
 fn cycle(cluster: &Cluster, node: &Name) -> Option<String> {
-    let parent = |node: &&Name| cluster.row(TREE, NODES, *node)?.text(PARENT);
-    let mut ancestors =
-        std::iter::successors(parent(&node), parent).take(cluster.rows(TREE, NODES).count());
-    ancestors.any(|ancestor| ancestor == node).then(|| format!("{node} is its own ancestor"))
+    let owners = lineage(cluster, node, &[]);
+    let above_all = cluster.row(TREE, NODES, &owners.labels()[0])?.text(PARENT)?;
+    (above_all == node).then(|| format!("{node} is its own ancestor"))
 }
 
 fn misplacement(scene: &Scene<'_, Outbox>, row: &Row) -> Option<String> {

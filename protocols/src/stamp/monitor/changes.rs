@@ -50,16 +50,8 @@ impl Referee {
                     change.walked.push((ancestor, writes));
                 }
             }
-            (Request::QueryIndex { index, partition, prefix }, Ok(Response::Keys(listed))) => {
-                let listed: std::collections::BTreeSet<_> = listed.iter().collect();
-                if scene
-                    .store
-                    .listed(index, partition, prefix)
-                    .iter()
-                    .any(|key| !listed.contains(key))
-                {
-                    report.meet(situation::INDEX_MISSED_BUCKET);
-                }
+            (query, Ok(page @ Response::Keys { .. })) if scene.store.omits(query, page) => {
+                report.meet(situation::INDEX_MISSED_BUCKET)
             }
             (Request::Write(write), Ok(_)) => {
                 let record = Record::at(&write.key);

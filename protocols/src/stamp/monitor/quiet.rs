@@ -68,17 +68,34 @@ impl Referee {
     /// For each live entity that has ever had a parent: its move again, and a slow pass on each
     /// of its buckets, with tokens to spare.
     pub(super) fn healing_probes(&self, table: &Table) -> Vec<Vec<Op>> {
-        let empty = buckets(table, "BUCKET#").filter(|(_, image)| image.balance.tokens < TOKEN);
-        let top_ups: Vec<_> = empty.map(|(bucket, _)| Op::TopUp(bucket)).collect();
         let mut probes = Vec::new();
         for (entity, lineage) in &self.lineages {
             let had_parent = lineage.held.iter().any(|held| held.link.parent.is_some());
             let Some(meta) = meta(table, entity).filter(|_| had_parent) else { continue };
-            probes.push(vec![Op::Move { entity: entity.clone(), parent: meta.link.parent }]);
+            let parent = meta.link.parent;
+            let parents = parent.iter().map(Entity::bucket_prefix);
+            let mut empty = Vec::new();
+            for prefix in parents.chain([entity.bucket_prefix()]) {
+                empty.extend(
+                    buckets(table, &prefix)
+                        .filter(|(_, image)| image.balance.tokens < TOKEN)
+                        .map(|(bucket, _)| bucket),
+                );
+            }
+            probes.push(vec![Op::Move { entity: entity.clone(), parent }]);
             for (BucketId { entity, resource, shard }, _) in buckets(table, &entity.bucket_prefix())
             {
-                let pass = Op::SlowAcquire(Target { entity, resource, shard: Some(shard) });
-                probes.push(top_ups.iter().cloned().chain([pass]).collect());
+                let top_ups = empty
+                    .iter()
+                    .filter(|bucket| bucket.resource == resource)
+                    .cloned()
+                    .map(Op::TopUp);
+                let pass = Op::SlowAcquire(Target {
+                    entity,
+                    resource: resource.clone(),
+                    shard: Some(shard),
+                });
+                probes.push(top_ups.chain([pass]).collect());
             }
         }
         probes

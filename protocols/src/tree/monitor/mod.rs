@@ -65,9 +65,7 @@ impl Monitor<Tree> for Referee {
             report.meet(situation::RETRIED);
         }
         let committed: Vec<_> = exchange.changes.iter().filter(|change| change.committed).collect();
-        if committed.iter().any(|change| change.table == UNITS) {
-            shape::judge_units(scene, report);
-        }
+        shape::judge_commit(scene, &committed, report);
         self.follow_history(scene.op, watch, &committed, report);
         events::follow(scene, watch, &exchange.request, &committed, report);
     }

@@ -1,6 +1,8 @@
 //! The pointers, and the view and the cache against them.
 
-use reparent_model::postgres::{Cluster, Name, Row, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+use reparent_model::postgres::{Change, Cluster, Name, Row, Value};
 use reparent_model::{Report, Scene};
 
 use super::{units, violate};
@@ -30,9 +32,28 @@ fn path<'a>(cluster: &'a Cluster, unit: &'a Row) -> Result<Vec<Value>, &'a Name>
     Ok(path)
 }
 
-pub(super) fn judge_units(scene: &Scene<'_, Tree>, report: &mut Report) {
+/// A new unit can put only itself out of place, and an edit or a new sort order none.
+pub(super) fn judge_commit(scene: &Scene<'_, Tree>, committed: &[&Change], report: &mut Report) {
+    let changes = committed.iter().filter(|change| change.table == UNITS);
+    let reshapes = |Change { before, after, .. }: &&Change| {
+        let shape = |unit: &Row| [PARENT, STATUS].map(|column| unit.get(column).clone());
+        before.is_some() && before.as_ref().map(shape) != after.as_ref().map(shape)
+    };
+    if changes.clone().any(reshapes) {
+        judge_units(scene, units(scene.store), report);
+    } else {
+        let added = changes.filter(|change| change.before.is_none());
+        judge_units(scene, added.filter_map(|change| change.after.as_ref()), report);
+    }
+}
+
+fn judge_units<'a>(
+    scene: &Scene<'a, Tree>,
+    units: impl Iterator<Item = &'a Row>,
+    report: &mut Report,
+) {
     let mut lost = Vec::new();
-    for unit in units(scene.store) {
+    for unit in units {
         let name = id(unit);
         match path(scene.store, unit).map(|path| path.len() - 1) {
             Ok(depth) => {
@@ -79,25 +100,27 @@ pub(super) fn judge_listing(cluster: &Cluster, outcome: &Outcome, report: &mut R
             format!("the view cannot be read: {outcome}"),
         );
     };
-    let place = |unit: &Row| listing.iter().position(|listed| listed == id(unit));
-    for unit in units(cluster) {
-        let times = listing.iter().filter(|listed| *listed == id(unit)).count();
-        let goes_before =
-            |other: &&Row| (unit.get(SORT_ORDER), id(unit)) < (other.get(SORT_ORDER), id(other));
-        let mut juniors = units(cluster)
-            .filter(|other| other.get(PARENT) == unit.get(PARENT))
-            .filter(goes_before);
-        if times != 1 {
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    listing
+        .iter()
+        .enumerate()
+        .for_each(|(place, unit)| places.entry(unit).or_default().push(place));
+    let places = |unit: &Row| places.get(id(unit)).map_or(&[][..], Vec::as_slice);
+    for unit in units(cluster).filter(|unit| places(unit).len() != 1) {
+        violate(
+            report,
+            property::VIEW_COMPLETE,
+            format!("the view lists {} {} times", id(unit), places(unit).len()),
+        );
+    }
+    let mut due: Vec<_> = units(cluster).filter(|unit| places(unit).len() == 1).collect();
+    due.sort_by_key(|unit| (unit.get(PARENT), unit.get(SORT_ORDER), id(unit)));
+    for (senior, junior) in due.iter().zip(due.iter().skip(1)) {
+        if senior.get(PARENT) == junior.get(PARENT) && places(junior) < places(senior) {
             violate(
                 report,
                 property::VIEW_COMPLETE,
-                format!("the view lists {} {times} times", id(unit)),
-            );
-        } else if let Some(junior) = juniors.find(|junior| place(junior) < place(unit)) {
-            violate(
-                report,
-                property::VIEW_COMPLETE,
-                format!("the view lists {} before {}", id(junior), id(unit)),
+                format!("the view lists {} before {}", id(junior), id(senior)),
             );
         }
     }
@@ -129,7 +152,8 @@ pub(super) fn judge_cache(cluster: &Cluster, report: &mut Report) {
 }
 
 pub(super) fn judge_rebuilt(cluster: &Cluster, report: &mut Report) {
-    for unit in units(cluster).filter(|unit| current_rows(cluster).all(|row| id(row) != id(unit))) {
+    let cached: BTreeSet<_> = current_rows(cluster).map(id).collect();
+    for unit in units(cluster).filter(|unit| !cached.contains(id(unit))) {
         violate(
             report,
             property::CACHE_AGREES,

@@ -1,0 +1,200 @@
+//! Going through a run by hand, one step at a time and with real numbers.
+
+use std::sync::Arc;
+
+use reparent_scenarios::{Pin, same_name};
+
+use super::engine::{Assumptions, Mode};
+use super::explorer::{Explorer, Pins};
+use super::shortest::{self, Goal, Order};
+use super::state::{Phase, State};
+use super::{Limits, Options, Replayed, replay};
+use crate::operation::Defect;
+use crate::story::Step;
+use crate::{Plan, Protocol, Store, Term, Violation};
+
+/// A step that can be taken, or has been.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// The step.
+    pub step: Step,
+    /// What it violates.
+    pub violations: Vec<Violation>,
+    state: State,
+}
+
+/// The system after some steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// The store, as the monitor describes it.
+    pub summary: Vec<String>,
+    /// Each item, row, queue and open transaction, and each process's memory, under its name.
+    pub contents: Vec<(String, String)>,
+}
+
+/// A run that can be extended and cut back. The type of its protocol is hidden.
+pub trait Stepper {
+    /// The steps of the run that is being replayed. Its protocol may since have changed.
+    fn recorded(&self) -> &[Pin];
+
+    /// The steps taken so far.
+    fn taken(&self) -> &[Choice];
+
+    /// Every step that can be taken next.
+    fn choices(&mut self) -> Result<Vec<Choice>, Defect>;
+
+    /// The step that `pin` describes, if it can be taken next.
+    fn fitting(&mut self, pin: &Pin) -> Result<Option<Choice>, Defect>;
+
+    /// Takes a step that [`Stepper::choices`] or [`Stepper::fitting`] has just given.
+    fn take(&mut self, choice: Choice);
+
+    /// Takes back the last step.
+    fn back(&mut self);
+
+    /// The system after this many of the steps taken.
+    fn snapshot(&self, steps: usize) -> Snapshot;
+
+    /// If all is quiet now, what that violates.
+    fn quiet(&mut self) -> Result<Option<Vec<Violation>>, Defect>;
+}
+
+struct Walker<P: Protocol> {
+    explorer: Explorer<P>,
+    recorded: Vec<Pin>,
+    /// Where the recorded run goes. A pin can fit several steps, of which this tells the right one.
+    route: Vec<State>,
+    taken: Vec<Choice>,
+}
+
+/// A stepper at the start of the run that [`replay`] would tell.
+pub fn stepper<P: Protocol>(
+    plan: &Arc<Plan<P>>,
+    property: Option<Term>,
+    options: &Options,
+) -> Result<Box<dyn Stepper>, Defect> {
+    let told = replay(plan, property, options);
+    let recorded = match (&told.outcome, &told.story) {
+        (Replayed::Inconclusive(why), _) if plan.pins().is_empty() => {
+            return Err(Defect(why.clone()));
+        }
+        (Replayed::Chosen(_), Some(story)) => story.pins(),
+        _ => plan.pins().iter().map(|pin| pin.value.clone()).collect(),
+    };
+    let violated = told.story.and_then(|story| story.violation).map(|found| found.property);
+    let pinned = recorded.len() as u32;
+    let goal = violated.map_or(Goal::Furthest, |property| Goal::Violation {
+        property,
+        explained: None,
+        pinned,
+    });
+    let pins = Pins { steps: recorded.clone(), whole_run: true };
+    let mut explorer = Explorer::new(plan, Mode::EXACT, pins, Assumptions::default())?;
+    let path =
+        shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, &Limits::NONE)?.remove(0);
+    explorer.pins = Pins::default();
+    let mut route = vec![explorer.start.clone()];
+    for (mover, edge) in path.into_iter().flat_map(|path| path.edges) {
+        route.push(explorer.follow(&route[route.len() - 1], mover, edge).state);
+    }
+    Ok(Box::new(Walker { explorer, recorded, route, taken: Vec::new() }))
+}
+
+impl<P: Protocol> Walker<P> {
+    fn state(&self, steps: usize) -> &State {
+        steps.checked_sub(1).map_or(&self.explorer.start, |last| &self.taken[last].state)
+    }
+
+    /// The next steps; only those that fit, if there is a `pin`. Those without a fault come first.
+    fn next(&mut self, pin: Option<&Pin>) -> Result<Vec<Choice>, Defect> {
+        let (from, explorer) = (self.state(self.taken.len()).clone(), &mut self.explorer);
+        let mut choices = Vec::<Choice>::new();
+        for mover in 0..from.processes.len() {
+            let name = explorer.names[mover].1.clone();
+            for (edge, run) in Defect::catch("the protocol", || explorer.runs(&from, mover))?? {
+                let fits =
+                    |pin: &Pin| same_name(&pin.actor, &name) && explorer.engine.fits(pin, &run[0]);
+                if !pin.is_none_or(fits) {
+                    continue;
+                }
+                let violations =
+                    run[0].violations.iter().map(|id| &explorer.engine.judge.violations[*id]);
+                let violations = violations.filter(|found| explorer.violated([*found]) != 0);
+                let choice = Choice {
+                    step: explorer.engine.describe(&name, &run[0]),
+                    violations: violations.cloned().collect(),
+                    state: explorer.follow(&from, mover, edge).state,
+                };
+                if choices
+                    .iter()
+                    .all(|other| other.state != choice.state || other.step != choice.step)
+                {
+                    choices.push(choice);
+                }
+            }
+        }
+        choices.sort_by_key(|choice| choice.step.fault.is_some());
+        Ok(choices)
+    }
+}
+
+impl<P: Protocol> Stepper for Walker<P> {
+    fn recorded(&self) -> &[Pin] {
+        &self.recorded
+    }
+
+    fn taken(&self) -> &[Choice] {
+        &self.taken
+    }
+
+    fn choices(&mut self) -> Result<Vec<Choice>, Defect> {
+        self.next(None)
+    }
+
+    fn fitting(&mut self, pin: &Pin) -> Result<Option<Choice>, Defect> {
+        let choices = self.next(Some(pin))?;
+        let due = self.route.get(self.taken.len() + 1);
+        Ok(choices.into_iter().min_by_key(|choice| Some(&choice.state) != due))
+    }
+
+    fn take(&mut self, choice: Choice) {
+        self.taken.push(choice);
+    }
+
+    fn back(&mut self) {
+        self.taken.pop();
+    }
+
+    fn snapshot(&self, steps: usize) -> Snapshot {
+        let (state, Explorer { engine, .. }) = (self.state(steps), &self.explorer);
+        let mut contents =
+            engine.exchanges.stores[self.explorer.shareds[state.shared].store].inspect();
+        for (process, (_, name)) in state.processes.iter().zip(&self.explorer.names) {
+            let memory = match self.explorer.processes[*process].phase {
+                Phase::Idle(memory) | Phase::Waiting { memory, .. } => memory,
+                Phase::Sending { node, .. }
+                | Phase::Sleeping { node, .. }
+                | Phase::Timing(node) => engine.nodes.point(node).memory,
+                Phase::Ended => continue,
+            };
+            let remembered = engine.plan.protocol.inspect(&engine.nodes.memories[memory]);
+            contents.extend(
+                remembered
+                    .into_iter()
+                    .map(|(what, held)| (format!("{name} remembers {what}"), held)),
+            );
+        }
+        Snapshot { summary: self.explorer.ending(state).store, contents }
+    }
+
+    fn quiet(&mut self) -> Result<Option<Vec<Violation>>, Defect> {
+        if self.choices()?.iter().any(|choice| choice.step.fault.is_none()) {
+            return Ok(None);
+        }
+        let (state, explorer) = (self.state(self.taken.len()), &self.explorer);
+        let report = Defect::catch("the protocol", || explorer.quiet_report(state.shared))??;
+        let found =
+            report.violations.into_iter().map(|(found, _)| found).chain(explorer.stuck(state));
+        Ok(Some(found.filter(|found| explorer.violated([found]) != 0).collect()))
+    }
+}

@@ -1,0 +1,66 @@
+//! Sizes, and the capacity units that DynamoDB bills.
+
+use super::{Attribute, Change, Consistency, Item, Key, Request, Response, Table};
+use crate::{Bill, Exchange};
+
+/// A page of a query ends once it holds this many bytes.
+pub(super) const PAGE_BYTES: usize = 1 << 20;
+const READ_UNIT_BYTES: usize = 4096;
+const WRITE_UNIT_BYTES: usize = 1024;
+/// The names of the two key attributes, taken to be `PK` and `SK`.
+const KEY_NAME_BYTES: usize = 4;
+
+pub(super) fn key_bytes(key: &Key) -> usize {
+    KEY_NAME_BYTES + key.partition.len() + key.sort.len()
+}
+
+fn bytes(key: &Key, item: Option<&Item>) -> usize {
+    let value = |value: &Attribute| match value {
+        Attribute::Text(text) => text.len(),
+        Attribute::Number(number) => {
+            2 + number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize / 2
+        }
+        Attribute::Flag(_) => 1,
+    };
+    let attributes = item.into_iter().flat_map(Item::attributes);
+    key_bytes(key) + attributes.map(|(name, held)| name.len() + value(held)).sum::<usize>()
+}
+
+fn read(bytes: usize, consistency: Consistency, items: usize) -> Bill {
+    let units = bytes.div_ceil(READ_UNIT_BYTES).max(1) as f64;
+    Bill::new(items, [if consistency == Consistency::Strong { units } else { units / 2.0 }, 0.0])
+}
+
+impl Table {
+    /// What the table charges for an exchange that it has just had. An index's own writes are left out.
+    pub(super) fn charge(&self, Exchange { request, reply, changes }: &Exchange<Table>) -> Bill {
+        match (request, reply) {
+            (Request::Get { key, consistency, .. }, _) => {
+                read(bytes(key, self.item(key)), *consistency, 1)
+            }
+            (Request::Query { consistency, .. }, Ok(Response::Page { items, .. })) => {
+                let size = items.iter().map(|(key, item)| bytes(key, Some(item))).sum();
+                read(size, *consistency, items.len())
+            }
+            (Request::QueryIndex { index, .. }, Ok(Response::Keys { keys, .. })) => {
+                let listings =
+                    keys.iter().flat_map(|key| self.schema().listings(key, self.item(key)));
+                let own = listings.filter(|listing| listing.index == *index);
+                let size = own.map(|listing| self.schema().bytes(&listing)).sum();
+                read(size, Consistency::Eventual, keys.len())
+            }
+            _ => {
+                // A write is billed by the larger of the item before and after, even if it is refused.
+                let units = request.writes().iter().map(|write| {
+                    let change = changes.iter().find(|change| change.key == write.key);
+                    let before = change.and_then(|Change { before, .. }| before.as_ref());
+                    let size =
+                        bytes(&write.key, before).max(bytes(&write.key, self.item(&write.key)));
+                    size.div_ceil(WRITE_UNIT_BYTES)
+                });
+                let factor = if matches!(request, Request::Transact(_)) { 2 } else { 1 };
+                Bill::new(request.writes().len(), [0.0, (factor * units.sum::<usize>()) as f64])
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Sustained scenarios, whose lines are templates and whose scripts repeat.
+
+use std::time::Duration;
+
+use reparent_scenarios::{Error, Located, Scenario, Template};
+
+use super::{Actor, Line, Plan, script};
+use crate::{Call, Protocol};
+
+/// The most lines that the templates of `setup`, or of one script, may stand for.
+const MAX_LINES: usize = 200_000;
+/// The most operations that one run may be expected to have.
+const MAX_OPERATIONS: u128 = 5_000_000;
+
+/// Every line that these templates stand for.
+pub(super) fn expand(templates: &[Located<String>]) -> Result<Vec<Located<String>>, Error> {
+    let mut lines = Vec::new();
+    for &Located { ref value, line } in templates {
+        let template = Template::parse(value).map_err(|error| error.at(line))?;
+        if lines.len() + template.lines().len() > MAX_LINES {
+            return Err(Error::new(format!("this list stands for over {MAX_LINES} lines")).at(line));
+        }
+        lines.extend(template.lines().map(|value| Located { value, line }));
+    }
+    Ok(lines)
+}
+
+/// One line of a script that repeats.
+#[derive(Clone, Debug)]
+pub enum Beat {
+    /// An operation, or `restart`.
+    Draw(Located<Template>),
+    /// A pause of this length on average.
+    Wait(Duration),
+}
+
+/// Each actor's script as it repeats. `actors` have the scripts as [`expand`] gives them.
+pub(super) fn beats(
+    scenario: &Scenario,
+    length: &Located<Duration>,
+    actors: &[Actor],
+) -> Result<Vec<Vec<Beat>>, Error> {
+    if scenario.trace.is_some() {
+        return Err(Error::new("a sustained scenario cannot have a trace").at(length.line));
+    }
+    let (mut scripts, mut operations) = (Vec::new(), 0);
+    for (written, actor) in scenario.actors.iter().zip(actors) {
+        let (mut lines, mut beats, mut period) = (&actor.script[..], Vec::new(), Duration::ZERO);
+        for &Located { ref value, line } in &written.script {
+            let template = Template::parse(value)?;
+            let own;
+            (own, lines) = lines.split_at(template.lines().len());
+            beats.push(match own {
+                [Line::Wait(pause)] => {
+                    period += *pause;
+                    Beat::Wait(*pause)
+                }
+                _ if own.iter().all(|own| matches!(own, Line::Run(_) | Line::Restart)) => {
+                    Beat::Draw(Located { value: template, line })
+                }
+                _ => {
+                    let why = "a sustained script has no `after`, and no placeholder in a `wait`";
+                    return Err(Error::new(why).at(line));
+                }
+            });
+        }
+        if period.as_micros() == 0 {
+            let why = format!("`{}` repeats, so it needs a line such as `wait 1s`", actor.name);
+            return Err(Error::new(why).at(written.name.line));
+        }
+        let drawn = beats.iter().filter(|beat| matches!(beat, Beat::Draw(_))).count().max(1);
+        operations +=
+            (drawn * actor.copies) as u128 * length.value.as_micros() / period.as_micros();
+        scripts.push(beats);
+    }
+    if operations > MAX_OPERATIONS {
+        let why =
+            format!("a run would have {operations} operations; the limit is {MAX_OPERATIONS}");
+        return Err(Error::new(why).at(length.line));
+    }
+    Ok(scripts)
+}
+
+impl<P: Protocol> Plan<P> {
+    /// How long the scripts repeat, if they do.
+    #[doc(hidden)]
+    pub fn sustained(&self) -> Option<Duration> {
+        self.scenario.sustain.as_ref().map(|length| length.value)
+    }
+
+    /// The call that a template has been filled in to; `None` for `restart`.
+    #[doc(hidden)]
+    pub fn call(text: Located<String>) -> Result<Option<Call<P::Op>>, Error> {
+        let mut calls = Vec::new();
+        script::read::<P>(&[text], Some(&[]), &mut calls)?;
+        Ok(calls.pop())
+    }
+}
