@@ -32,6 +32,8 @@ pub(crate) enum Format {
     #[default]
     Text,
     Json,
+    /// Only for `latency`
+    Csv,
 }
 
 #[derive(Debug, Subcommand)]
@@ -83,11 +85,16 @@ pub(crate) enum Command {
         /// Tells a violation of this property
         #[arg(long, value_name = "NAME")]
         property: Option<String>,
+        /// Goes forward and back through the run at a prompt
+        #[arg(long)]
+        step: bool,
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
         limits: Limits,
     },
+    /// Times a move on the simulated clock, by its size
+    Latency(crate::latency::Flags),
 }
 
 #[derive(Debug, clap::Args)]
@@ -97,6 +104,37 @@ pub(crate) struct Selection {
     /// Also runs the bundled scenarios that are marked slow
     #[arg(long)]
     pub(crate) slow: bool,
+    /// Does the Ith of N shares of the work: scenarios for check, rules for mutate, seeds for simulate
+    #[arg(long, value_name = "I/N", default_value = "1/1", hide_default_value = true)]
+    pub(crate) shard: Shard,
+}
+
+/// One share of the work, counted from 0, and the number of shares.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shard(u64, u64);
+
+impl Shard {
+    pub(crate) const WHOLE: Shard = Shard(0, 1);
+
+    /// Says of each piece of work in turn whether it is this shard's.
+    pub(crate) fn dealer(self) -> impl FnMut() -> bool {
+        let mut shares = (0..self.1).cycle();
+        move || shares.next() == Some(self.0)
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |text: &str| text.trim().parse::<u64>().ok();
+        let given =
+            text.split_once('/').and_then(|(share, shares)| number(share).zip(number(shares)));
+        let given = given.filter(|(share, shares)| (1..=*shares).contains(share));
+        given
+            .map(|(share, shares)| Shard(share - 1, shares))
+            .ok_or("a shard is I/N, with I from 1 to N")
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -104,7 +142,7 @@ pub(crate) struct Changes {
     /// Breaks a rule, keeping the expectations
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     without: Vec<String>,
-    /// Turns on a repair or an alternative, keeping the expectations
+    /// Turns on a repair or an alternative, or puts back a broken rule, keeping the expectations
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     with: Vec<String>,
     /// Runs this variant in place of each scenario's own
@@ -165,15 +203,19 @@ pub(crate) struct Seeds {
     /// The first seed
     #[arg(long, value_name = "S", default_value_t = reparent_sim::Options::default().seed)]
     seed: u64,
-    /// How many consecutive seeds to run
-    #[arg(long, value_name = "N", default_value_t = reparent_sim::Options::default().seeds)]
-    seeds: u64,
+    /// How many consecutive seeds to run [default: 1000; 4 if sustained; or all that fit in --duration]
+    #[arg(long, value_name = "N")]
+    seeds: Option<u64>,
+    /// Stops after this long in all, such as 90s or 5m
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    duration: Option<Duration>,
 }
 
 impl Seeds {
-    pub(crate) fn options(&self) -> reparent_sim::Options {
+    pub(crate) fn options(&self, Shard(share, shares): Shard) -> reparent_sim::Options {
         let mut options = reparent_sim::Options::default();
         (options.seed, options.seeds) = (self.seed, self.seeds);
+        (options.duration, options.shard) = (self.duration, Some((share, shares)));
         options
     }
 }

@@ -1,21 +1,28 @@
 //! What each command does.
 
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::ArgMatches;
 use rayon::prelude::*;
 use reparent_model::Overrides;
 use reparent_model::verdict::{ScenarioResult, Standing};
-use reparent_reports::{Entry, Mutant, Run, json, text};
+use reparent_reports::{Entry, Mutant, Run, Skip, json, latency, text};
 use reparent_scenarios::Error;
 
-use crate::args::{Args, Changes, Command, Format, Limits, Selection, Traces};
-use crate::output::{note, print, progress};
+use crate::args::{Args, Changes, Command, Format, Limits, Seeds, Selection, Shard, Traces};
+use crate::output::{Progress, note, print, write_file};
 use crate::registry::{Job, Registry};
-use crate::select::Selected;
+use crate::select::{Runner, Selected};
 use crate::traces::Archive;
-use crate::{Errors, mutate};
+use crate::{Errors, mutate, step};
 
 type Exit = Result<Standing, Errors>;
 
-pub(crate) fn run(registry: &Registry, args: &Args) -> Exit {
+pub(crate) fn run(registry: &Registry, args: &Args, matches: &ArgMatches) -> Exit {
+    if args.format == Format::Csv && !matches!(args.command, Command::Latency(_)) {
+        return Err(Error::new("only `latency` prints CSV").into());
+    }
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(args.threads.map_or(0, |n| n.get().into()));
     let pool =
@@ -23,21 +30,20 @@ pub(crate) fn run(registry: &Registry, args: &Args) -> Exit {
     let context = Context { registry, format: args.format };
     pool.install(|| match &args.command {
         Command::List { protocols } => context.list(protocols),
-        Command::Check { selection, changes, limits, traces } => context.each_scenario(
-            selection,
-            changes,
-            traces,
-            |job| Ok(job.check(&limits.options())),
-        ),
+        Command::Check { selection, changes, limits, traces } => {
+            context.check(selection, changes, limits, traces)
+        }
         Command::Simulate { selection, changes, seeds, traces } => {
-            reparent_sim::available()?;
-            context.each_scenario(selection, changes, traces, |job| job.simulate(&seeds.options()))
+            context.simulate(selection, changes, seeds, traces)
+        }
+        Command::Latency(flags) => {
+            context.latency(flags, matches.subcommand().map_or(matches, |(_, own)| own))
         }
         Command::Mutate { selection, rules, limits, traces } => {
             context.mutate(selection, rules, limits, traces)
         }
-        Command::Replay { what, property, changes, limits } => {
-            context.replay(what, property.as_deref(), changes, limits)
+        Command::Replay { what, property, step, changes, limits } => {
+            context.replay(what, property.as_deref(), *step, changes, limits)
         }
     })
 }
@@ -70,14 +76,13 @@ impl Context<'_> {
         Ok(Standing::AsExpected)
     }
 
-    fn each_scenario(
+    fn plan(
         &self,
         selection: &Selection,
         changes: &Changes,
-        traces: &Traces,
-        work: impl Fn(&dyn Job) -> Result<ScenarioResult, Error> + Sync,
-    ) -> Exit {
-        let mut selected = Selected::new(self.registry, selection)?;
+        runner: Runner,
+    ) -> Result<(Vec<Box<dyn Job>>, Vec<Skip>), Errors> {
+        let mut selected = Selected::new(self.registry, selection, runner)?;
         let jobs = selected.plan(self.registry, &changes.overrides())?;
         if selection.what.is_empty() {
             note(format_args!(
@@ -85,15 +90,86 @@ impl Context<'_> {
                 jobs.len()
             ));
         }
-        let bar = progress(jobs.len(), "scenarios");
-        let results =
-            jobs.par_iter().with_max_len(1).map(|job| work(&**job).inspect(|_| bar.inc(1)));
-        let results = results.collect::<Result<Vec<_>, _>>()?;
-        drop(bar);
+        Ok((jobs, selected.skipped))
+    }
 
+    fn check(
+        &self,
+        selection: &Selection,
+        changes: &Changes,
+        limits: &Limits,
+        traces: &Traces,
+    ) -> Exit {
+        let (mut jobs, skipped) = self.plan(selection, changes, Runner::Checker)?;
+        let mut is_own = selection.shard.dealer();
+        jobs.retain(|_| is_own());
+        let progress = Progress::new(Some(jobs.len() as u64), "scenarios");
+        let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&limits.options()));
+        let results = results.inspect(|_| progress.advance()).collect();
+        drop(progress);
+        self.report(results, skipped, changes, traces)
+    }
+
+    /// Scenarios run one after another, each on all threads and for an equal share of the time that is left.
+    fn simulate(
+        &self,
+        selection: &Selection,
+        changes: &Changes,
+        seeds: &Seeds,
+        traces: &Traces,
+    ) -> Exit {
+        reparent_sim::available()?;
+        let (began, mut options) = (Instant::now(), seeds.options(selection.shard));
+        let (all, mut skipped) = self.plan(selection, changes, Runner::Simulator)?;
+        let (mut jobs, mut total, duration) = (Vec::new(), 0u64, options.duration);
+        for job in all {
+            match options.range(job.scenario().sustain.is_some())? {
+                (_, 0) => skipped.push(Skip {
+                    scenario: job.scenario().name.clone(),
+                    why: "other shards have all its seeds".into(),
+                }),
+                (_, count) => {
+                    total = total.saturating_add(count);
+                    jobs.push(job);
+                }
+            }
+        }
+        let progress = Progress::new(duration.is_none().then_some(total), "seeds");
+        options.progress = Some(Arc::new(move || progress.advance()));
+        let mut results = Vec::new();
+        for (index, job) in jobs.iter().enumerate() {
+            options.duration = duration
+                .map(|all| all.saturating_sub(began.elapsed()) / (jobs.len() - index) as u32);
+            results.push(job.simulate(&options)?);
+        }
+        drop(options);
+        self.report(results, skipped, changes, traces)
+    }
+
+    fn latency(&self, flags: &crate::latency::Flags, matches: &ArgMatches) -> Exit {
+        reparent_sim::available()?;
+        let latencies = flags.measure(self.registry, matches)?;
+        let plotted =
+            flags.svg.iter().try_for_each(|path| write_file(path, &latency::svg(&latencies)));
+        match self.format {
+            Format::Csv => print(&latency::csv(&latencies))?,
+            _ => self.print(|| text::latency(&latencies), || json::latency(&latencies))?,
+        }
+        Ok(plotted.map(|()| latencies.standing())?)
+    }
+
+    fn report(
+        &self,
+        results: Vec<ScenarioResult>,
+        skipped: Vec<Skip>,
+        changes: &Changes,
+        traces: &Traces,
+    ) -> Exit {
+        if results.is_empty() {
+            return Err(Error::new("there is nothing to run in this shard").into());
+        }
         let entry = |result| Entry { result, saved: Default::default(), flags: changes.flags() };
-        let mut run =
-            Run { entries: results.into_iter().map(entry).collect(), skipped: selected.skipped };
+        let mut run = Run { entries: results.into_iter().map(entry).collect(), skipped };
         // The results are printed even if their traces cannot be saved.
         let saved = save_violations(&mut run, Archive::new(traces));
         self.print(|| text::run(&run, traces.detail()), || json::run(&run))?;
@@ -107,10 +183,15 @@ impl Context<'_> {
         limits: &Limits,
         traces: &Traces,
     ) -> Exit {
-        let mut selected = Selected::new(self.registry, selection)?;
+        let mut selected = Selected::new(self.registry, selection, Runner::Checker)?;
         selected.plan(self.registry, &Overrides::default())?;
-        let mut mutants =
-            mutate::mutate(self.registry, &selected.scenarios, rules, &limits.options())?;
+        let mut mutants = mutate::mutate(
+            self.registry,
+            &selected.scenarios,
+            rules,
+            selection.shard,
+            &limits.options(),
+        )?;
         let saved = save_catches(&mut mutants, Archive::new(traces));
         self.print(|| text::mutants(&mutants, traces.detail()), || json::mutants(&mutants))?;
         let standing = mutants.iter().map(Mutant::standing).max().unwrap_or(Standing::AsExpected);
@@ -121,12 +202,15 @@ impl Context<'_> {
         &self,
         what: &str,
         property: Option<&str>,
+        by_step: bool,
         changes: &Changes,
         limits: &Limits,
     ) -> Exit {
-        let selection = Selection { what: vec![what.to_owned()], slow: true };
-        let jobs =
-            Selected::new(self.registry, &selection)?.plan(self.registry, &changes.overrides())?;
+        if by_step && self.format != Format::Text {
+            return Err(Error::new("`--step` is a dialogue, and prints only text").into());
+        }
+        let selection = Selection { what: vec![what.to_owned()], slow: true, shard: Shard::WHOLE };
+        let (jobs, _) = self.plan(&selection, changes, Runner::Checker)?;
         let [job] = &jobs[..] else {
             return Err(Error::new(format!(
                 "`replay` takes one scenario, and `{what}` has {}",
@@ -135,7 +219,11 @@ impl Context<'_> {
             .into());
         };
         let replay = job.replay(property, &limits.options())?;
-        self.print(|| text::replay(&replay), || json::replay(&replay))?;
+        if by_step && replay.story.is_some() {
+            step::run(job.scenario(), job.stepper(property, &limits.options())?)?;
+        } else {
+            self.print(|| text::replay(&replay), || json::replay(&replay))?;
+        }
         Ok(replay.standing())
     }
 }
@@ -143,7 +231,9 @@ impl Context<'_> {
 fn save_violations(run: &mut Run, mut archive: Archive) -> Result<(), Error> {
     for Entry { result, saved, .. } in &mut run.entries {
         for found in &result.properties {
-            if let Some(story) = found.story.as_ref().filter(|_| archive.keeps(found.standing)) {
+            if let Some(story) =
+                found.story.as_ref().filter(|story| story.is_told && archive.keeps(found.standing))
+            {
                 saved.insert(
                     found.property.name,
                     archive.save(&result.scenario, story, &result.properties)?,

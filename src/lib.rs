@@ -8,15 +8,17 @@
 
 mod args;
 mod commands;
+mod latency;
 mod mutate;
 mod output;
 mod registry;
 mod select;
+mod step;
 mod traces;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use reparent_model::Protocol;
 use reparent_model::verdict::Standing;
 
@@ -47,7 +49,11 @@ impl Cli {
 
     /// Runs the command that the process's arguments give.
     pub fn run(self) -> ExitCode {
-        ExitCode::from(match commands::run(&self.registry, &Args::parse()) {
+        let command =
+            Args::command().mut_subcommand("latency", |own| latency::add_axes(own, &self.registry));
+        let matches = command.get_matches();
+        let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        ExitCode::from(match commands::run(&self.registry, &args, &matches) {
             Ok(Standing::AsExpected) => 0,
             Ok(Standing::Unexpected) => 1,
             Ok(Standing::Undecided) => 3,

@@ -9,7 +9,8 @@ use reparent_model::{Catalog, Overrides, Term};
 use reparent_reports::{Catch, Mutant};
 use reparent_scenarios::{Error, Scenario, Variant, same_name};
 
-use crate::output::progress;
+use crate::args::Shard;
+use crate::output::Progress;
 use crate::registry::{Registered, Registry};
 use crate::select::refuse_unknown;
 
@@ -22,6 +23,7 @@ pub(crate) fn mutate(
     registry: &Registry,
     scenarios: &[Scenario],
     only: &[String],
+    shard: Shard,
     options: &Options,
 ) -> Result<Vec<Mutant>, Error> {
     let runs =
@@ -29,21 +31,22 @@ pub(crate) fn mutate(
     let catalogs = registry.catalogs().filter(|catalog| scenarios.iter().any(|s| runs(catalog, s)));
     let catalogs: Vec<_> = catalogs.collect();
     refuse_unknown("rule", only, &catalogs, Catalog::breakable)?;
-    let mut mutants = Vec::new();
+    let (mut mutants, mut is_own) = (Vec::new(), shard.dealer());
     for catalog in catalogs {
         let mut rules = catalog.breakable();
         rules.retain(|rule| only.is_empty() || only.iter().any(|name| same_name(name, rule.name)));
+        rules.retain(|_| is_own());
         if rules.is_empty() {
             continue;
         }
         let lab = Lab { protocol: registry.named(catalog.name)?, options };
         let baselines =
             lab.baselines(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
-        let bar = progress(rules.len(), "rules");
+        let bar = Progress::new(Some(rules.len() as u64), "rules");
         let broken = rules
             .par_iter()
             .with_max_len(1)
-            .map(|rule| lab.break_rule(*rule, &baselines).inspect(|_| bar.inc(1)));
+            .map(|rule| lab.break_rule(*rule, &baselines).inspect(|_| bar.advance()));
         mutants.extend(broken.collect::<Result<Vec<_>, _>>()?);
     }
     if mutants.is_empty() { Err(Error::new("there is no rule to break")) } else { Ok(mutants) }
@@ -87,9 +90,9 @@ impl Lab<'_> {
                 self.protocol.catalog.name
             )));
         }
-        let bar = progress(trials.len(), "scenarios");
+        let bar = Progress::new(Some(trials.len() as u64), "scenarios");
         let check = |(scenario, overrides): &(&Scenario, _)| {
-            self.check(scenario, overrides).inspect(|_| bar.inc(1))
+            self.check(scenario, overrides).inspect(|_| bar.advance())
         };
         let mut baselines =
             trials.par_iter().with_max_len(1).map(check).collect::<Result<Vec<_>, _>>()?;

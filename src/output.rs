@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reparent_scenarios::Error;
@@ -23,11 +24,43 @@ pub(crate) fn note(line: impl Display) {
     _ = writeln!(std::io::stderr(), "{line}");
 }
 
-/// A bar on stderr, which is drawn only on a terminal.
-pub(crate) fn progress(steps: usize, unit: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} {elapsed}");
-    let bar = ProgressBar::new(steps as u64).with_style(style.expect("the template is valid"));
-    bar.with_message(unit).with_finish(ProgressFinish::AndClear)
+/// A bar on stderr. Where that is no terminal, as in CI, a line now and then.
+pub(crate) struct Progress {
+    bar: ProgressBar,
+    lines: AtomicU64,
+}
+
+impl Progress {
+    const SECONDS_BETWEEN_LINES: u64 = 5;
+
+    pub(crate) fn new(total: Option<u64>, unit: &'static str) -> Progress {
+        let (bar, template) = match total {
+            Some(total) => {
+                (ProgressBar::new(total), "{bar:30} {human_pos}/{human_len} {msg} {elapsed}")
+            }
+            None => (ProgressBar::no_length(), "{human_pos} {msg} {elapsed}"),
+        };
+        let bar =
+            bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        Progress {
+            bar: bar.with_message(unit).with_finish(ProgressFinish::AndClear),
+            lines: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn advance(&self) {
+        self.bar.inc(1);
+        let seconds = self.bar.elapsed().as_secs();
+        let due = seconds / Self::SECONDS_BETWEEN_LINES;
+        if self.bar.is_hidden() && self.lines.fetch_max(due, Ordering::Relaxed) < due {
+            let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
+            note(format_args!(
+                "{}{total} {} after {seconds} s",
+                self.bar.position(),
+                self.bar.message()
+            ));
+        }
+    }
 }
 
 /// Writes a file whole or not at all, making its folder if need be.

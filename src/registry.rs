@@ -2,19 +2,41 @@
 
 use std::sync::Arc;
 
-use reparent_model::check::{self, Replay};
+use reparent_model::benchmark::{Axis, Measurement, Metric};
+use reparent_model::check::{self, Replay, Stepper};
 use reparent_model::verdict::ScenarioResult;
-use reparent_model::{Catalog, Overrides, Plan, Protocol};
+use reparent_model::{Catalog, Overrides, Plan, Protocol, Store};
 use reparent_scenarios::{Error, Scenario, same_name};
+use reparent_sim::latency;
 
 /// A [`Plan`] of any protocol.
 pub(crate) trait Job: Send + Sync {
+    fn scenario(&self) -> &Scenario;
+    fn stepper(
+        &self,
+        property: Option<&str>,
+        options: &check::Options,
+    ) -> Result<Box<dyn Stepper>, Error>;
     fn check(&self, options: &check::Options) -> ScenarioResult;
     fn simulate(&self, options: &reparent_sim::Options) -> Result<ScenarioResult, Error>;
     fn replay(&self, property: Option<&str>, options: &check::Options) -> Result<Replay, Error>;
 }
 
 impl<P: Protocol> Job for Arc<Plan<P>> {
+    fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    fn stepper(
+        &self,
+        property: Option<&str>,
+        options: &check::Options,
+    ) -> Result<Box<dyn Stepper>, Error> {
+        let property = property.map(|name| self.property(name)).transpose()?;
+        check::stepper(self, property, options)
+            .map_err(|why| Error::new(format!("there is no run to step through: {why}")))
+    }
+
     fn check(&self, options: &check::Options) -> ScenarioResult {
         check::check(self, options)
     }
@@ -34,6 +56,17 @@ type Planner = fn(&Scenario, &Overrides) -> Result<Box<dyn Job>, Error>;
 pub(crate) struct Registered {
     pub(crate) catalog: Catalog,
     pub(crate) plan: Planner,
+    bench: Option<Bench>,
+}
+
+/// A protocol's benchmark.
+pub(crate) struct Bench {
+    pub(crate) axes: &'static [Axis],
+    pub(crate) metrics: Vec<Metric>,
+    /// The name of its store, and the kinds of request there.
+    pub(crate) store: &'static str,
+    pub(crate) kinds: &'static [&'static str],
+    pub(crate) measure: fn(&latency::Request<'_>) -> Result<Measurement, Error>,
 }
 
 #[derive(Default)]
@@ -45,7 +78,18 @@ impl Registry {
     pub(crate) fn add<P: Protocol>(&mut self) {
         let plan: Planner =
             |scenario, overrides| Ok(Box::new(Arc::new(Plan::<P>::new(scenario, overrides)?)));
-        self.protocols.push(Registered { catalog: Catalog::of::<P>(), plan });
+        let bench = P::benchmark().map(|benchmark| Bench {
+            axes: benchmark.axes,
+            metrics: latency::metrics::<P>(),
+            store: P::Store::NAME,
+            kinds: P::Store::KINDS,
+            measure: latency::measure::<P>,
+        });
+        self.protocols.push(Registered { catalog: Catalog::of::<P>(), plan, bench });
+    }
+
+    pub(crate) fn benches(&self) -> impl Iterator<Item = (&Registered, &Bench)> {
+        self.protocols.iter().filter_map(|protocol| Some((protocol, protocol.bench.as_ref()?)))
     }
 
     pub(crate) fn catalogs(&self) -> impl Iterator<Item = &Catalog> {

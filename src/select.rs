@@ -18,14 +18,25 @@ pub(crate) struct Selected {
     pub(crate) scenarios: Vec<Scenario>,
     pub(crate) skipped: Vec<Skip>,
     errors: Vec<Error>,
+    runner: Runner,
+}
+
+/// What is to run the scenarios.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Runner {
+    #[default]
+    Checker,
+    Simulator,
 }
 
 impl Selected {
     pub(crate) fn new(
         registry: &Registry,
-        Selection { what, slow }: &Selection,
+        Selection { what, slow, .. }: &Selection,
+        runner: Runner,
     ) -> Result<Self, Error> {
-        let (bundled, mut selected) = (registry.bundled()?, Selected::default());
+        let (bundled, mut selected) =
+            (registry.bundled()?, Selected { runner, ..Selected::default() });
         if what.is_empty() {
             selected.add_bundled(bundled.iter(), *slow);
         }
@@ -51,9 +62,16 @@ impl Selected {
 
     fn add(&mut self, scenario: Result<Scenario, Error>) {
         match scenario {
+            Ok(scenario) if self.cannot_run(&scenario) => {
+                self.skip(&scenario, "sustained, so only for `simulate`".into())
+            }
             Ok(scenario) => self.scenarios.push(scenario),
             Err(error) => self.errors.push(error),
         }
+    }
+
+    fn cannot_run(&self, scenario: &Scenario) -> bool {
+        scenario.sustain.is_some() && self.runner == Runner::Checker
     }
 
     fn skip(&mut self, scenario: &Scenario, why: String) {
@@ -62,17 +80,17 @@ impl Selected {
 
     fn add_bundled<'a>(&mut self, scenarios: impl Iterator<Item = &'a Scenario>, slow: bool) {
         for scenario in scenarios {
-            if scenario.slow && !slow {
+            if scenario.slow && !slow && !self.cannot_run(scenario) {
                 self.skip(scenario, "slow; add --slow".into());
             } else {
-                self.scenarios.push(scenario.clone());
+                self.add(Ok(scenario.clone()));
             }
         }
     }
 
     /// Adds every `.toml` file below `folder`, hidden ones aside.
     fn add_folder(&mut self, folder: &Path) {
-        let before = self.scenarios.len() + self.errors.len();
+        let before = self.scenarios.len() + self.skipped.len() + self.errors.len();
         let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
         let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()))
@@ -88,7 +106,7 @@ impl Selected {
                 Err(error) => self.errors.push(Error::new(error.to_string())),
             }
         }
-        if self.scenarios.len() + self.errors.len() == before {
+        if self.scenarios.len() + self.skipped.len() + self.errors.len() == before {
             self.errors.push(
                 Error::new("no .toml file is in this folder").within(&folder.to_string_lossy()),
             );
@@ -102,9 +120,7 @@ impl Selected {
         registry: &Registry,
         overrides: &Overrides,
     ) -> Result<Vec<Box<dyn Job>>, Errors> {
-        let catalogs: Vec<_> = registry.catalogs().collect();
-        refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
-        refuse_unknown("repair or alternative", &overrides.with, &catalogs, Catalog::optional)?;
+        refuse_unknown_changes(registry, overrides)?;
         let mut jobs = Vec::new();
         for scenario in std::mem::take(&mut self.scenarios) {
             let planned = registry.of(&scenario).and_then(|protocol| {
@@ -137,6 +153,17 @@ impl Selected {
             Err(Errors(std::mem::take(&mut self.errors)))
         }
     }
+}
+
+pub(crate) fn refuse_unknown_changes(
+    registry: &Registry,
+    overrides: &Overrides,
+) -> Result<(), Error> {
+    let catalogs: Vec<_> = registry.catalogs().collect();
+    refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
+    refuse_unknown("repair or alternative", &overrides.with, &catalogs, |catalog| {
+        [&catalog.optional(), catalog.rules].concat()
+    })
 }
 
 /// Refuses a name that none of `catalogs` has among its `terms`.

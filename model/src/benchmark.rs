@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use reparent_scenarios::Variant;
+
 use crate::{Exchange, Protocol, Scene, Term};
 
 /// A family of workloads, one for each combination of the axes' values.
@@ -52,5 +54,44 @@ pub trait Gauge<P: Protocol>: Send {
     /// How much harm that has done so far.
     fn count(&self) -> u64 {
         0
+    }
+}
+
+/// Something that is measured of each move.
+#[derive(Clone, Copy, Debug)]
+pub struct Metric {
+    /// Its name and meaning.
+    pub term: Term,
+    /// Whether it is a time, in milliseconds, as against a count.
+    pub is_time: bool,
+}
+
+/// What many moves gave, for one value of each axis.
+#[derive(Clone, Debug)]
+pub struct Measurement {
+    /// The axes' values.
+    pub values: Vec<u64>,
+    /// The variant that ran.
+    pub variant: Variant,
+    /// How many moves were timed.
+    pub samples: u64,
+    /// One for each metric.
+    pub spreads: Vec<Spread>,
+    /// The round trips of the move's requests in milliseconds, by kind.
+    pub requests: Vec<(&'static str, Spread)>,
+}
+
+/// A value for each of [`Spread::STATISTICS`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spread(pub [f64; 4]);
+
+impl Spread {
+    /// What is kept of a distribution.
+    pub const STATISTICS: [&str; 4] = ["p50", "p95", "p99", "max"];
+
+    /// The percentiles of one value or more, by nearest rank.
+    pub fn of(mut values: Vec<f64>) -> Spread {
+        values.sort_by(f64::total_cmp);
+        Spread([50, 95, 99, 100].map(|percent| values[(values.len() * percent).div_ceil(100) - 1]))
     }
 }

@@ -72,6 +72,11 @@ pub enum Turn<Request, Outcome> {
 pub struct Defect(pub(crate) String);
 
 impl Defect {
+    /// A defect in these words.
+    pub fn new(what: impl fmt::Display) -> Defect {
+        Defect(what.to_string())
+    }
+
     /// Runs `code`, and turns a panic in it into a defect of `culprit`.
     pub fn catch<T>(culprit: impl fmt::Display, code: impl FnOnce() -> T) -> Result<T, Defect> {
         catch_unwind(AssertUnwindSafe(code)).map_err(|panic| {

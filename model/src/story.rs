@@ -121,6 +121,8 @@ pub struct Story {
     pub ending: Vec<String>,
     /// The smaller scenario that it is a run of, if a simulated run was shrunk to it.
     pub shrunk: Option<Box<Scenario>>,
+    /// Whether it has its steps. A long simulated run that could not be shrunk does not.
+    pub is_told: bool,
 }
 
 impl Story {
@@ -149,7 +151,13 @@ impl Story {
                 earlier.iter().rposition(|step| step.narration.changes.contains(subject))
             });
         }
-        Story { violation, steps, shortest: false, ending, shrunk: None }
+        Story { violation, steps, shortest: false, ending, shrunk: None, is_told: true }
+    }
+
+    /// A violation whose steps are too many to tell.
+    #[doc(hidden)]
+    pub fn untold(violation: Violation) -> Story {
+        Story { is_told: false, ..Story::new(Some(violation), false, Vec::new(), Vec::new()) }
     }
 
     pub(crate) fn pins(&self) -> Vec<Pin> {

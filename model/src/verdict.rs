@@ -171,7 +171,7 @@ pub struct ScenarioResult {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Census {
-    /// The operations that they ran, those of daemons included.
+    /// The operations that their actors ran.
     pub operations: u64,
     /// The requests that the store answered.
     pub requests: u64,
@@ -307,7 +307,7 @@ fn conclude(
             } else if cut_short || unconfirmed {
                 (Undecided, format!("after {causes}; other causes are not ruled out"))
             } else {
-                (AsExpected, format!("only after {causes}"))
+                (AsExpected, format!("{}after {causes}", if sampled { "" } else { "only " }))
             };
             (Verdict::Violated, standing, Some(note))
         }

@@ -1,5 +1,6 @@
 //! Results as JSON. Fields may be added; those that are here stay.
 
+use reparent_model::benchmark::{Measurement, Spread};
 use reparent_model::check::{Replay, Replayed};
 use reparent_model::story::{Step, Story};
 use reparent_model::verdict::{Effort, Expected, PropertyResult, Standing};
@@ -8,6 +9,7 @@ use reparent_scenarios::{Budget, Located, Scenario};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::latency::{Latencies, Overrun, Sweep, column, unit};
 use crate::{Entry, Mutant, Run};
 
 const VERSION: u32 = 1;
@@ -89,6 +91,7 @@ fn entry(entry: &Entry) -> Value {
             "daemons": result.bounds.daemons,
             "faults": faults.collect::<Map<_, _>>(),
             "pinned_steps": result.bounds.pinned,
+            "sustained_seconds": result.bounds.sustained.map(|time| time.as_secs_f64()),
         },
         "reach": reach.collect::<Map<_, _>>(),
         "ignored": names(&result.ignored),
@@ -104,6 +107,17 @@ fn entry(entry: &Entry) -> Value {
             object["first_seed"] = json!(first);
             object["seeds"] = json!(count);
         }
+    }
+    if let Some(census) = &result.census {
+        let situation = |situation: &Term| {
+            let (runs, times) = census.situations.get(situation.name).unwrap_or(&(0, 0));
+            (situation.name.to_owned(), json!({"runs": runs, "times": times}))
+        };
+        object["operations"] = json!(census.operations);
+        object["requests"] = json!(census.requests);
+        object["simulated_seconds"] = json!(census.simulated.as_secs_f64());
+        object["troubles"] = json!(census.troubles);
+        object["situations"] = result.catalog.situations.iter().map(situation).collect();
     }
     object
 }
@@ -138,6 +152,7 @@ pub fn mutants(mutants: &[Mutant]) -> String {
             "caught_by": mutant.catches.iter().map(|catch| catch.property.name).collect::<Vec<_>>(),
             "steps": best.map(|catch| catch.story.steps.len()),
             "scenario": best.map(|catch| &catch.scenario.name),
+            "variant": best.map(|catch| catch.scenario.variant.value.name()),
             "message": message(best.map(|catch| &catch.story)),
             "trace": trace(best.map(|catch| &catch.story)),
             "trace_file": best.and_then(|catch| catch.saved.as_ref()),
@@ -199,11 +214,56 @@ pub fn list(catalogs: &[Catalog], scenarios: &[Scenario]) -> String {
         object
     };
     let scenario = |scenario: &Scenario| {
-        let Scenario { name, protocol, title, slow, .. } = scenario;
-        json!({"name": name, "protocol": protocol.value, "title": title, "slow": slow})
+        let Scenario { name, protocol, title, slow, sustain, .. } = scenario;
+        json!({"name": name, "protocol": protocol.value, "title": title, "slow": slow, "sustained": sustain.is_some()})
     };
     document(json!({
         "protocols": catalogs.iter().map(protocol).collect::<Vec<_>>(),
         "scenarios": scenarios.iter().map(scenario).collect::<Vec<_>>(),
     }))
+}
+
+/// The results of `latency`.
+pub fn latency(latencies: &Latencies) -> String {
+    let point = |sweep: &Sweep, measurement: &Measurement| {
+        let values = sweep.axes.iter().zip(&measurement.values);
+        json!({
+            "protocol": sweep.catalog.name,
+            "variant": measurement.variant.name(),
+            "parameters": values.map(|(axis, value)| column(axis, *value)).collect::<Value>(),
+        })
+    };
+    let mut results = Vec::new();
+    for sweep in &latencies.sweeps {
+        for measurement in &sweep.measurements {
+            let metrics = sweep.metrics.iter().zip(&measurement.spreads);
+            let mut object = point(sweep, measurement);
+            object["profile"] = json!({"name": sweep.profile.name, "source": sweep.profile.source});
+            object["samples"] = json!(measurement.samples);
+            object["metrics"] =
+                metrics.map(|(metric, of)| (metric.term.name, spread(unit(metric), of))).collect();
+            object["requests"] =
+                measurement.requests.iter().map(|(kind, of)| (*kind, spread("ms", of))).collect();
+            results.push(object);
+        }
+    }
+    let overrun = |Overrun { budget, sweep, measurement, figure }| {
+        let mut object = point(sweep, measurement);
+        object["budget"] = json!(budget.name());
+        object["limit"] = json!(budget.limit);
+        object["value"] = json!(figure);
+        object
+    };
+    document(json!({
+        "status": status(latencies.standing()),
+        "simulated": true,
+        "flags": latencies.flags,
+        "results": results,
+        "over_budget": latencies.overruns().into_iter().map(overrun).collect::<Vec<_>>(),
+    }))
+}
+
+fn spread(unit: &str, Spread(figures): &Spread) -> Value {
+    let figures = Spread::STATISTICS.into_iter().zip(figures.map(Value::from));
+    [("unit", unit.into())].into_iter().chain(figures).collect()
 }

@@ -71,7 +71,7 @@ fn violations_replay_from_their_files<P: Protocol>(words: &'static Vocabulary, c
         let checked = check::check(&plan::<P>(text), &options(true));
         prop_assume!(checked.coverage.is_exhaustive());
         let mut seeds = reparent_sim::Options::default();
-        seeds.seeds = 30;
+        seeds.seeds = Some(30);
         let simulated = reparent_sim::simulate(&plan::<P>(text), &seeds)?;
         for result in [&checked, &simulated] {
             for found in &result.properties {

@@ -39,7 +39,8 @@ pub struct Plan<P: Protocol> {
     #[doc(hidden)]
     pub faults: Vec<(Term, Budget)>,
     /// Every property, ignored ones too.
-    pub(crate) properties: Vec<Term>,
+    #[doc(hidden)]
+    pub properties: Vec<Term>,
     /// What is expected of each; `None` if it is ignored.
     pub(crate) expected: Vec<Option<Expected>>,
     pub(crate) reach: Vec<Term>,
@@ -248,6 +249,12 @@ impl<P: Protocol> Plan<P> {
                 format!("`{op}` should end as {}, but: {outcome}", asserted.name),
             );
         }
+    }
+
+    /// Whether `property` is the one that [`Plan::judge_result`] reports.
+    #[doc(hidden)]
+    pub fn is_about_results(property: Term) -> bool {
+        property == RESULTS
     }
 
     /// Reports that all is quiet while a process has not finished `call`.

@@ -13,28 +13,36 @@ pub struct Overrides {
     pub variant: Option<Variant>,
     /// More rules to break.
     pub without: Vec<String>,
-    /// More repairs or alternatives to turn on.
+    /// More repairs or alternatives to turn on, and rules to put back that the file breaks.
     pub with: Vec<String>,
 }
 
 impl Overrides {
     /// Why `scenario` is left out under these overrides, if it is.
     pub fn skips(&self, scenario: &Scenario, catalog: &Catalog) -> Option<String> {
+        let is_other_variant =
+            self.variant.is_some_and(|variant| variant != scenario.variant.value);
+        // A trace is there to be tried on other code.
+        let is_own =
+            scenario.trace.is_none() && !(scenario.with.is_empty() && scenario.without.is_empty());
+        self.lacking(catalog).or_else(|| {
+            (is_other_variant && is_own)
+                .then(|| "it sets `with` or `without` for its own variant".into())
+        })
+    }
+
+    /// What these overrides name that the protocol does not have, if anything.
+    #[doc(hidden)]
+    pub fn lacking(&self, catalog: &Catalog) -> Option<String> {
         let lacking = |names: &[String], terms: Vec<Term>| {
-            let lacks = |name: &&String| !terms.iter().any(|term| same_name(term.name, name));
-            names.iter().find(lacks).map(|name| format!("{} has no `{name}`", catalog.name))
+            let name = names.iter().find(|name| !is_among(name, &terms))?;
+            Some(format!("{} has no `{name}`", catalog.name))
         };
-        let other_variant = self.variant.filter(|variant| *variant != scenario.variant.value);
-        match other_variant {
-            Some(Variant::Hardened) if catalog.repairs.is_empty() => {
-                Some(format!("{} has no hardened variant", catalog.name))
-            }
-            Some(_) if !(scenario.with.is_empty() && scenario.without.is_empty()) => {
-                Some("it sets `with` or `without` for its own variant".into())
-            }
-            _ => lacking(&self.without, catalog.breakable())
-                .or_else(|| lacking(&self.with, catalog.optional())),
+        if self.variant == Some(Variant::Hardened) && catalog.repairs.is_empty() {
+            return Some(format!("{} has no hardened variant", catalog.name));
         }
+        lacking(&self.without, catalog.breakable())
+            .or_else(|| lacking(&self.with, [catalog.rules, &catalog.optional()].concat()))
     }
 
     /// Writes the overrides into `scenario`, so that it says all that a run of it does.
@@ -61,9 +69,13 @@ impl Overrides {
             named.dedup();
             Ok::<_, Error>(named)
         };
+        scenario
+            .without
+            .retain(|broken| !self.with.iter().any(|name| same_name(name, &broken.value)));
+        let more: Vec<_> =
+            self.with.iter().filter(|name| !is_among(name, P::RULES)).cloned().collect();
         let without = merged("rule", &scenario.without, &self.without, &catalog.breakable())?;
-        let with =
-            merged("repair or alternative", &scenario.with, &self.with, &catalog.optional())?;
+        let with = merged("repair or alternative", &scenario.with, &more, &catalog.optional())?;
         let names =
             |terms: &[Term]| terms.iter().map(|term| Located::nowhere(term.name.into())).collect();
         (scenario.without, scenario.with) = (names(&without), names(&with));
@@ -72,6 +84,10 @@ impl Overrides {
         let on = P::RULES.iter().chain(repairs).chain(&with).filter(|term| !without.contains(term));
         Ok(Switches(on.fold(0, |set, term| set | Switches::bit::<P>(*term))))
     }
+}
+
+fn is_among(name: &str, terms: &[Term]) -> bool {
+    terms.iter().any(|term| same_name(term.name, name))
 }
 
 /// The set of rules, repairs and alternatives in force.

@@ -17,7 +17,11 @@ pub fn list(catalogs: &[Catalog], scenarios: &[Scenario]) -> String {
         let own = scenarios.iter().filter(|scenario| scenario.protocol.value == catalog.name);
         let row = |scenario: &Scenario| {
             let title = scenario.title.as_deref().unwrap_or_default();
-            let slow = if scenario.slow { " (slow)" } else { "" };
+            let slow = match scenario.sustain {
+                Some(_) => " (sustained)",
+                None if scenario.slow => " (slow)",
+                None => "",
+            };
             vec![scenario.name.clone(), cell(&format!("{title}{slow}"), 62)]
         };
         let rows: Vec<_> = own.map(row).collect();

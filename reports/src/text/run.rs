@@ -116,7 +116,7 @@ fn in_full(page: &mut Page, entry: &Entry, detail: Detail) {
 }
 
 fn coverage(result: &ScenarioResult) -> String {
-    let Bounds { processes, operations, daemons, faults, pinned, .. } = &result.bounds;
+    let Bounds { processes, operations, daemons, faults, pinned, sustained, .. } = &result.bounds;
     let faults = faults.iter().map(|(fault, budget)| match budget {
         Budget::AtMost(count) => format!("{} (at most {count})", fault.name),
         Budget::Unlimited => format!("{} (unlimited)", fault.name),
@@ -128,7 +128,10 @@ fn coverage(result: &ScenarioResult) -> String {
     let bounds = format!(
         "Bounds: {}, {}, {}{}{}.",
         counted(*processes, "process"),
-        counted(*operations, "operation"),
+        counted(*operations, "operation")
+            + &sustained
+                .map(|time| format!(" in {} on average", super::census::length(time)))
+                .unwrap_or_default(),
         daemons.unwrap_or_default(),
         faults.unwrap_or("no faults".into()),
         pinned.unwrap_or_default(),

@@ -25,6 +25,22 @@ pub(super) fn violation(
 ) -> String {
     let mut page = Page::default();
     page.add(headline(scenario, story));
+    if !story.is_told {
+        page.add(format!("  The run could not be shrunk to a trace. To repeat it: {command}"));
+        return page.finish().trim_end().to_owned();
+    }
+    if let Some(shrunk) = &story.shrunk {
+        let script = |lines: &[Located<String>]| {
+            cell(&Vec::from_iter(lines.iter().map(|line| &*line.value)).join("; "), 76)
+        };
+        let setup =
+            (!shrunk.setup.is_empty()).then(|| vec!["  setup".into(), script(&shrunk.setup)]);
+        let actors = shrunk
+            .actors
+            .iter()
+            .map(|actor| vec![format!("  {}", actor.name.value), script(&actor.script)]);
+        page.add(format!("  Shrunk to:\n{}", table(setup.into_iter().chain(actors), &[])));
+    }
     page.add(steps(story, detail));
     let (shown, all) = (story.steps.iter().filter(|step| step.key).count(), story.steps.len());
     page.add(match detail {

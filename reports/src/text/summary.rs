@@ -14,14 +14,14 @@ pub(super) fn add(page: &mut Page, run: &Run) {
     let notes: IndexSet<_> = results.iter().flat_map(|result| &result.notes).collect();
     page.add(lines(notes.into_iter().map(|note| paragraph("Note: ", note))));
     page.add(skipped(run));
-    if results.len() > 1 {
-        let protocols: IndexSet<_> = results.iter().map(|result| result.catalog.name).collect();
-        // The first protocol comes last, where a terminal leaves it in view.
-        for protocol in protocols.into_iter().rev() {
-            let own = results.iter().copied().filter(|result| result.catalog.name == protocol);
-            let own: Vec<_> = own.filter(|result| result.coverage.is_exhaustive()).collect();
-            page.add(findings(&own));
-        }
+    let protocols: IndexSet<_> = results.iter().map(|result| result.catalog.name).collect();
+    // The first protocol comes last, where a terminal leaves it in view.
+    for protocol in protocols.into_iter().rev() {
+        let mut own: Vec<_> =
+            results.iter().copied().filter(|result| result.catalog.name == protocol).collect();
+        super::census::add(page, &own);
+        own.retain(|result| results.len() > 1 && result.coverage.is_exhaustive());
+        page.add(findings(&own));
     }
     page.add(conclusion(run, &results));
 }

@@ -1,69 +1,117 @@
 //! One seeded run.
 
-mod process;
-mod server;
-mod stage;
-mod time;
+mod climate;
+#[cfg(madsim)]
+mod nodes;
+mod stopwatch;
+#[cfg(madsim)]
 mod weather;
+#[cfg(madsim)]
+mod workload;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
-use madsim::runtime::{Handle, Runtime};
-use reparent_model::runner::Defect;
-use reparent_model::{Plan, Precision, Protocol};
+use reparent_model::check::Ending;
 
-use crate::Run;
-use stage::Stage;
+use reparent_model::verdict::Census;
+use reparent_model::{Plan, Protocol, Stop, Term, Violation};
+use reparent_scenarios::Pin;
 
-const PORT: u16 = 8000;
-const STORE: SocketAddr = SocketAddr::new(address(0), PORT);
+use crate::cast::{self, Cast, Cue};
+pub(crate) use climate::{Climate, Timetable};
+#[cfg(madsim)]
+pub(crate) use nodes::run;
+pub(crate) use stopwatch::Stopwatch;
 
-/// The address of the node of this number, inside the simulation.
-const fn address(node: usize) -> IpAddr {
-    IpAddr::V4(Ipv4Addr::from_bits(0x0a00_0001 + node as u32))
+#[cfg(not(madsim))]
+pub(crate) fn run<P: Protocol>(_: Order<P>) -> Result<Run<P>, reparent_model::runner::Defect> {
+    unreachable!("callers ask `available` first")
 }
 
-pub(crate) fn run<P: Protocol>(
-    plan: &Arc<Plan<P>>,
-    seed: u64,
-    record: bool,
-) -> Result<Run, Defect> {
-    let simulate = || {
-        let mut config = madsim::Config::default();
-        // Latencies are drawn by the weather; madsim's own are uniform.
-        config.net.send_latency = Duration::ZERO..Duration::from_nanos(1);
-        let (world, violations) = plan.set_up(Precision::Exact)?;
-        let runtime = Runtime::with_seed_and_config(seed, config);
-        runtime.block_on(async { direct(Stage::new(plan, seed, world, &violations, record)).await })
-    };
-    // madsim seeds a thread's hash maps once, so a reused thread would remember earlier seeds.
-    let on_fresh_thread = || std::thread::scope(|scope| scope.spawn(simulate).join());
-    Defect::catch("the protocol", || {
-        on_fresh_thread().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })?
+/// All that decides a run.
+pub(crate) struct Order<P: Protocol> {
+    /// It gives the protocol, the setup, the faults and the expectations.
+    pub(crate) plan: Arc<Plan<P>>,
+    pub(crate) cast: Cast<P>,
+    pub(crate) seed: u64,
+    pub(crate) climate: Climate,
+    pub(crate) purpose: Purpose,
+    /// Breaks off a run whose scripts repeat.
+    pub(crate) stop: Stop,
 }
 
-async fn direct<P: Protocol>(stage: Arc<Stage<P>>) -> Result<Run, Defect> {
-    let handle = Handle::current();
-    let store = handle.create_node().ip(STORE.ip()).build();
-    let endpoint = store.spawn(madsim::net::Endpoint::bind(STORE)).await;
-    let endpoint = endpoint.expect("the store's node is alive").expect("the store's port is free");
-    store.spawn(server::serve(Arc::clone(&stage), endpoint));
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    Judge,
+    /// To judge and keep a record, as far as the goal if there is one.
+    Record(Option<Goal>),
+    /// To time the first process's operation. Nothing is judged.
+    Time,
+}
 
-    let mut nodes = vec![store];
-    for index in 0..stage.processes.len() {
-        let node = handle.create_node().ip(address(index + 1)).build();
-        let stage = Arc::clone(&stage);
-        // An operation is not `Send`, so it is started from inside its node.
-        node.spawn(async move { madsim::task::spawn_local(process::live(stage, index)).await });
-        nodes.push(node);
+/// A violation that is looked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    pub(crate) property: Term,
+    /// Whether the scenario's causes must explain it or must not, if that matters.
+    pub(crate) explained: Option<bool>,
+}
+
+impl Goal {
+    pub(crate) fn is_met_by(&self, (found, explained): &(Violation, bool)) -> bool {
+        found.property == self.property && self.explained.is_none_or(|wanted| wanted == *explained)
     }
-    stage.until_quiet().await;
-    let run = stage.finish();
-    // A node that is left alive, or a timer that is left pending, leaks.
-    nodes.iter().for_each(|node| handle.kill(node.id()));
-    time::sleep(2 * weather::TIMEOUT).await;
-    run
+}
+
+impl<P: Protocol> Order<P> {
+    pub(crate) fn new(plan: &Arc<Plan<P>>, seed: u64) -> Self {
+        Order {
+            plan: Arc::clone(plan),
+            cast: cast::of(plan),
+            seed,
+            climate: plan.sustained().map_or(Climate::Brief, Climate::Sustained),
+            purpose: Purpose::Judge,
+            stop: Stop::default(),
+        }
+    }
+}
+
+impl<P: Protocol> Clone for Order<P> {
+    fn clone(&self) -> Self {
+        Order {
+            plan: Arc::clone(&self.plan),
+            cast: Arc::clone(&self.cast),
+            climate: self.climate.clone(),
+            stop: self.stop.clone(),
+            ..*self
+        }
+    }
+}
+
+/// What a run gave.
+pub(crate) struct Run<P: Protocol> {
+    /// The first violation of each property that the scenario's causes explain, and the first that
+    /// they do not.
+    pub(crate) violations: Vec<(Violation, bool)>,
+    pub(crate) went_quiet: bool,
+    pub(crate) census: Census,
+    /// Empty unless it was asked for.
+    pub(crate) record: Record<P::Op>,
+    pub(crate) stopwatch: Option<Stopwatch<P>>,
+}
+
+/// One of the spans of a process between its crashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Life {
+    pub(crate) process: usize,
+    pub(crate) number: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Record<Op> {
+    /// What processes other than daemons began, in order.
+    pub(crate) cues: Vec<(Life, Cue<Op>)>,
+    /// Every step, in the words that the checker would use.
+    pub(crate) steps: Vec<(Life, Pin)>,
+    pub(crate) ending: Option<Ending>,
 }

@@ -1,0 +1,66 @@
+//! What the runs of a simulation came upon.
+
+use std::time::Duration;
+
+use reparent_model::verdict::{Census, Effort, ScenarioResult};
+use thousands::Separable;
+
+use super::layout::{Page, counted, headings, listed, paragraph, table};
+
+/// Adds up the results of one protocol, if they are a simulation's.
+pub(super) fn add(page: &mut Page, results: &[&ScenarioResult]) {
+    let (mut all, mut runs) = (Census::default(), 0);
+    for result in results {
+        let (Some(census), Effort::Seeds { count, .. }) = (&result.census, result.coverage.effort)
+        else {
+            return;
+        };
+        all.add(census);
+        runs += count;
+    }
+    let catalog = results[0].catalog;
+    let troubles = all
+        .troubles
+        .iter()
+        .map(|(trouble, times)| format!("{trouble} ({})", times.separate_with_commas()));
+    let troubles = Some(listed(troubles)).filter(|troubles| !troubles.is_empty());
+    let totals = format!(
+        "{}: {} with {} and {}, in {} of simulated time. Trouble: {}.",
+        catalog.name,
+        counted(runs, "run"),
+        counted(all.operations, "operation"),
+        counted(all.requests, "request"),
+        length(all.simulated),
+        troubles.unwrap_or("none".into()),
+    );
+    page.add(paragraph("", &totals));
+    let situations = catalog
+        .situations
+        .iter()
+        .map(|situation| (situation.name, all.situations.get(situation.name)));
+    let row = |(name, met): (&str, Option<&(u64, u64)>)| {
+        met.map(|(runs, times)| {
+            vec![name.into(), runs.separate_with_commas(), times.separate_with_commas()]
+        })
+    };
+    if !all.situations.is_empty() {
+        let rows = situations.clone().filter_map(row);
+        page.add(table(
+            std::iter::once(headings(["situation", "runs", "times"])).chain(rows),
+            &[1, 2],
+        ));
+    }
+    let missed = listed(situations.filter(|(_, met)| met.is_none()).map(|(name, _)| name));
+    if !missed.is_empty() {
+        page.add(paragraph("  Never reached: ", &format!("{missed}.")));
+    }
+}
+
+/// To the second, or if shorter than that to the millisecond.
+pub(super) fn length(time: Duration) -> String {
+    let rounded = match time.as_secs() {
+        0 => Duration::from_millis(time.as_millis() as u64),
+        seconds => Duration::from_secs(seconds),
+    };
+    humantime::format_duration(rounded).to_string()
+}

@@ -1,0 +1,124 @@
+//! Timing a protocol's move on the simulated clock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rayon::prelude::*;
+use reparent_model::benchmark::{Measurement, Metric, Spread};
+use reparent_model::{Overrides, Plan, Protocol, Store, Term};
+use reparent_scenarios::{Error, Profile, Scenario};
+
+use crate::cast::Script;
+use crate::run::{Climate, Order, Purpose, Run, Timetable, run};
+
+/// Unless told otherwise, as many moves are timed as make about this many requests and rows.
+const WORK: u64 = 400_000;
+const SAMPLES: (u64, u64) = (20, 1000);
+
+/// What to time.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    /// A value for each axis of the protocol's benchmark.
+    pub values: &'a [u64],
+    /// The variant and the rules.
+    pub overrides: &'a Overrides,
+    /// How long requests take.
+    pub profile: &'a Profile,
+    /// The first seed.
+    pub seed: u64,
+    /// How many moves to time, each with a seed of its own.
+    pub samples: Option<u64>,
+}
+
+/// What a [`Measurement`] of this protocol has a [`Spread`] for, in order.
+pub fn metrics<P: Protocol>() -> Vec<Metric> {
+    let own = P::benchmark().map_or(&[][..], |benchmark| benchmark.metrics);
+    let own =
+        own.iter().enumerate().map(|(index, term)| Metric { term: *term, is_time: index < 2 });
+    let about = "What the move's own requests are billed.";
+    let units =
+        P::Store::UNITS.iter().map(|name| Metric { term: Term { name, about }, is_time: false });
+    own.chain(units).collect()
+}
+
+/// Times moves, on all of rayon's threads.
+pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error> {
+    crate::available()?;
+    let benchmark =
+        P::benchmark().ok_or_else(|| Error::new(format!("{} has no benchmark", P::NAME)))?;
+    let workload = (benchmark.workload)(request.values);
+    let scenario = Scenario::parse(&format!("the benchmark of {}", P::NAME), &workload.scenario)?;
+    let plan = Arc::new(Plan::<P>::new(&scenario, request.overrides)?);
+    let latency = |kind: &&'static str| Ok((*kind, request.profile.of(kind)?.clone()));
+    let latencies = P::Store::KINDS.iter().map(latency).collect::<Result<_, Error>>()?;
+    let mut order = Order::new(&plan, request.seed);
+    order.climate =
+        Climate::Profiled(Arc::new(Timetable { latencies, poll_interval: workload.poll_interval }));
+    order.purpose = Purpose::Time;
+    Arc::make_mut(&mut order.cast)[0].script = Script::Repeats(1);
+
+    let sample = |index: u64| {
+        let seed = request.seed.wrapping_add(index);
+        let run = run(Order { seed, ..order.clone() }).map_err(|defect| defect.to_string());
+        let sample = run.and_then(|run| Sample::of(run, benchmark.metrics.len()));
+        sample.map_err(|why| Error::new(format!("with seed {seed}, {why}")).within(&scenario.name))
+    };
+    let first = sample(0)?;
+    let count = request.samples.unwrap_or((WORK / first.work).clamp(SAMPLES.0, SAMPLES.1));
+    let mut samples: Vec<_> = (1..count)
+        .into_par_iter()
+        .map(sample)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<_, _>>()?;
+    samples.push(first);
+
+    let mut trips = BTreeMap::<_, Vec<_>>::new();
+    for (kind, took) in samples.iter().flat_map(|sample| &sample.trips) {
+        trips.entry(*kind).or_default().push(f64::from(*took) / 1000.0);
+    }
+    let spread =
+        |metric: usize| Spread::of(samples.iter().map(|sample| sample.figures[metric]).collect());
+    Ok(Measurement {
+        values: request.values.to_vec(),
+        variant: plan.scenario.variant.value,
+        samples: count,
+        spreads: (0..samples[0].figures.len()).map(spread).collect(),
+        requests: trips.into_iter().map(|(kind, trips)| (kind, Spread::of(trips))).collect(),
+    })
+}
+
+/// One timed move.
+struct Sample {
+    /// In the order of [`metrics`].
+    figures: Vec<f64>,
+    /// The kind and the microseconds of the move's first requests.
+    trips: Vec<(&'static str, u32)>,
+    work: u64,
+}
+
+impl Sample {
+    /// Of a move with more requests than this, only the first are kept.
+    const MAX_TRIPS: usize = 1000;
+
+    fn of<P: Protocol>(run: Run<P>, own_metrics: usize) -> Result<Sample, String> {
+        let stopwatch = run.stopwatch.expect("a timed run has a stopwatch");
+        let took = stopwatch.took.clone().ok_or("the move never returns")??;
+        if stopwatch.is_stale() {
+            return Err("a copy of the parent is never brought up to date".into());
+        }
+        let millis = |time: Duration| time.as_micros() as f64 / 1000.0;
+        let gauged =
+            stopwatch.gauged().into_iter().flat_map(|(stale, count)| [millis(stale), count as f64]);
+        let own = [millis(took)].into_iter().chain(gauged).take(own_metrics);
+        let micros = |(kind, took): &(_, Duration)| {
+            (*kind, u32::try_from(took.as_micros()).unwrap_or(u32::MAX))
+        };
+        Ok(Sample {
+            figures: own.chain(stopwatch.units[..P::Store::UNITS.len()].iter().copied()).collect(),
+            trips: stopwatch.trips.iter().take(Self::MAX_TRIPS).map(micros).collect(),
+            work: 1 + run.census.requests + stopwatch.items,
+        })
+    }
+}
