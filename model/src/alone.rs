@@ -72,6 +72,8 @@ pub type Start<P> = (World<P>, Vec<Violation>);
 /// Where probes run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probing {
+    /// Nowhere.
+    Skipped,
     /// Each on its own copy of the world.
     OnCopies,
     /// One after another on one copy, last first if `reversed`. A large world has too many probes for more.
@@ -165,17 +167,26 @@ impl<P: Protocol> World<P> {
         self.monitor.quiet(&plan.protocol, &self.store, &mut report);
         let mut violations: Vec<_> =
             report.violations.into_iter().map(|v| (v, Vec::new())).collect();
-        let (mut scripts, mut copy) = (self.monitor.probes(&plan.protocol, &self.store), None);
+        let mut scripts = match probing {
+            Probing::Skipped => Vec::new(),
+            _ => self.monitor.probes(&plan.protocol, &self.store),
+        };
         if probing == (Probing::InTurn { reversed: true }) {
             scripts.reverse();
         }
+        let mut copy = None;
         for script in scripts {
-            // What an earlier probe has left behind must not be held against a later one.
-            let passes_in_turn = probing != Probing::OnCopies
-                && copy.get_or_insert_with(|| self.clone()).probe(plan, &script)?.is_empty();
-            if !passes_in_turn {
-                violations.extend(self.clone().probe(plan, &script)?);
+            if probing != Probing::OnCopies {
+                let found = copy.get_or_insert_with(|| self.clone()).probe(plan, &script)?;
+                let is_known = |(found, _): &Finding<P>| {
+                    violations.iter().any(|(known, _)| known.property == found.property)
+                };
+                if found.iter().all(is_known) {
+                    continue;
+                }
             }
+            // What an earlier probe has left behind must not be held against a later one.
+            violations.extend(self.clone().probe(plan, &script)?);
         }
         Ok(QuietReport { met: report.met, violations })
     }

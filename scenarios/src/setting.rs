@@ -32,6 +32,13 @@ impl Setting {
         })
     }
 
+    /// The setting with the value 1, if it is a greater number.
+    #[doc(hidden)]
+    pub fn at_one(&self) -> Option<Setting> {
+        (self.item.as_integer()? > 1)
+            .then(|| Setting { name: self.name.clone(), item: toml_edit::value(1) })
+    }
+
     /// The value as `true` or `false`.
     pub fn flag(&self) -> Result<bool, Error> {
         self.item.as_bool().ok_or_else(|| self.must_be("true or false"))

@@ -146,7 +146,7 @@ pub(super) fn repeat<P: Protocol>(
     story: &Story,
     goal: Goal,
 ) -> Result<Option<Story>, Defect> {
-    let repeated = reach(plan, story.pins(), goal)?;
+    let repeated = reach(plan, story.pins(), goal, &Limits::NONE)?;
     Ok(repeated.map(|repeated| Story { shortest: story.shortest, ..repeated }))
 }
 
@@ -156,22 +156,23 @@ pub fn confirm<P: Protocol>(
     plan: &Arc<Plan<P>>,
     steps: Vec<Pin>,
     property: Term,
+    max_states: u64,
 ) -> Result<Option<Story>, Defect> {
-    reach(plan, steps, Goal::violation(property, None))
+    reach(plan, steps, Goal::violation(property, None), &Limits { max_states, ..Limits::NONE })
 }
 
 fn reach<P: Protocol>(
     plan: &Arc<Plan<P>>,
     steps: Vec<Pin>,
     goal: Goal,
+    limits: &Limits,
 ) -> Result<Option<Story>, Defect> {
     Defect::catch("the protocol", || {
         let mut explorer = exact(plan, steps)?;
         if let Goal::Quiet { met } = goal {
             explorer.tracked = met;
         }
-        let path =
-            shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, &Limits::NONE)?.remove(0);
+        let path = shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, limits)?.remove(0);
         path.map(|path| explorer.tell(&path, goal)).transpose()
     })?
 }

@@ -55,6 +55,8 @@ pub(crate) struct Goal {
     pub(crate) property: Term,
     /// Whether the scenario's causes must explain it or must not, if that matters.
     pub(crate) explained: Option<bool>,
+    /// Whether it may take a probe to find it.
+    pub(crate) needs_probes: bool,
 }
 
 impl Goal {
@@ -94,6 +96,8 @@ pub(crate) struct Run<P: Protocol> {
     /// they do not.
     pub(crate) violations: Vec<(Violation, bool)>,
     pub(crate) went_quiet: bool,
+    /// The properties that a probe found violated.
+    pub(crate) by_probes: Vec<Term>,
     pub(crate) census: Census,
     /// Empty unless it was asked for.
     pub(crate) record: Record<P::Op>,

@@ -1,10 +1,12 @@
 //! From a seed that violates a property to a trace of a few steps.
 //!
-//! Operations, and then lines of the setup, are taken out for as long as the same seed still
+//! Operations, lines of the setup and faults are taken out for as long as the same seed still
 //! violates the property. What is left is written as an ordinary scenario, in which the checker
 //! looks for the shortest violation.
 
 mod flatten;
+mod guess;
+mod miniature;
 
 use std::sync::Arc;
 
@@ -15,15 +17,18 @@ use reparent_model::{Overrides, Plan, Protocol, Term, check};
 use reparent_scenarios::{Located, Scenario, Template};
 
 use crate::cast::{Cast, Cue, Role, Script, Task};
-use crate::run::{Goal, Life, Order, Purpose, Run, run};
+use crate::run::{Climate, Goal, Life, Order, Purpose, Run, run};
 use flatten::Flat;
+use guess::Names;
 
 /// The most requests that are spent on trials, for one violation.
-const MAX_REQUESTS: u64 = 4_000_000;
+const MAX_REQUESTS: u64 = 2_000_000;
 /// What a line of the setup is taken to cost.
 const REQUESTS_PER_LINE: u64 = 8;
 /// The most states that the checker may visit in a shrunk scenario.
 const MAX_STATES: u64 = 100_000;
+/// With more operations than this, the checker only retells the run, and looks for no shorter one.
+const SEARCHED_OPERATIONS: usize = 12;
 /// A failure is not worth telling with more lines than this, in setup and scripts together.
 const MAX_LINES: usize = 200;
 
@@ -43,7 +48,7 @@ pub(crate) fn shrink<P: Protocol>(
     explained: bool,
 ) -> Result<Sighting, Defect> {
     let (plan, seed) = (Arc::clone(&order.plan), Some(order.seed));
-    let mut goal = Goal { property, explained: Some(explained) };
+    let mut goal = Goal { property, explained: Some(explained), needs_probes: true };
     order.purpose = Purpose::Record(Some(goal));
     let whole = run(order.clone())?;
     let Some((violation, _)) = whole.violations.iter().find(|found| goal.is_met_by(found)).cloned()
@@ -58,6 +63,7 @@ pub(crate) fn shrink<P: Protocol>(
         .is_none()
         .then(|| flatten::pins(&whole.record.steps, |life| Some(name(life))));
 
+    goal.needs_probes = whole.by_probes.contains(&property);
     // A long run soon meets every cause, so only the shrunk one shows whether a cause is needed.
     goal.explained.take_if(|explained| *explained && plan.sustained().is_some());
     order.purpose = Purpose::Record(Some(goal));
@@ -65,13 +71,13 @@ pub(crate) fn shrink<P: Protocol>(
     if !Plan::<P>::is_about_results(property) || plan.sustained().is_some() {
         let mut shrinker =
             Shrinker { setup: setup_lines(&plan.scenario), order, goal, best: whole, spent: 0 };
-        if let Some((story, explained)) = shrinker.tell()? {
+        if let Some((story, explained)) = shrinker.tell(&violation.about)? {
             return Ok(Sighting { property, explained, story: Some(story), seed });
         }
     }
     let story = match pins {
         Some(pins) => match check::shortest(&plan, property, explained, MAX_STATES)? {
-            None => check::confirm(&plan, pins, property)?,
+            None => check::confirm(&plan, pins, property, MAX_STATES)?,
             shortest => shortest,
         },
         None => Some(Story::untold(violation)),
@@ -91,32 +97,47 @@ fn setup_lines(scenario: &Scenario) -> Vec<Located<String>> {
 
 impl<P: Protocol> Shrinker<P> {
     /// The shrunk story, and whether the scenario's causes explain it.
-    fn tell(&mut self) -> Result<Option<(Story, bool)>, Defect> {
+    fn tell(&mut self, subjects: &[String]) -> Result<Option<(Story, bool)>, Defect> {
         let may_change_setup = !Plan::<P>::is_about_results(self.goal.property);
-        while may_change_setup {
+        if may_change_setup && self.size() > MAX_LINES {
+            self.try_only_about(subjects);
+        }
+        while may_change_setup && self.spent < MAX_REQUESTS {
             let before = self.size();
             self.take_out(|own| own.best.record.cues.len(), Self::try_without_cues);
+            self.try_needed_setup(subjects);
             self.take_out(|own| own.setup.len(), Self::try_without_setup);
+            self.take_out(|own| own.order.plan.scenario.faults.len(), Self::try_without_faults);
             if self.size() == before {
                 break;
             }
         }
-        if self.size() > MAX_LINES {
-            return Ok(None);
-        }
         let property = self.goal.property;
         let explained =
             self.best.violations.iter().any(|found| self.goal.is_met_by(found) && found.1);
+        let is_long = self.best.record.cues.len() > SEARCHED_OPERATIONS;
+        if is_long
+            && matches!(self.order.climate, Climate::Sustained(_))
+            && self.setup.len() <= MAX_LINES
+            && let Some(story) = self.tell_in_miniature(explained)?
+        {
+            return Ok(Some((story, explained)));
+        }
+        if self.size() > MAX_LINES {
+            return Ok(None);
+        }
         // Time is left out unless the violation needs it.
         for keeps_time in [false, true] {
             let flat = self.flatten(&self.setup, keeps_time);
             let Some(plan) = resolve::<P>(&flat.scenario) else { continue };
-            let story = match check::shortest(&plan, property, explained, MAX_STATES)? {
-                None if !keeps_time => {
-                    check::confirm(&plan, flat.pins(&self.best.record.steps), property)?
-                }
-                shortest => shortest,
-            };
+            let mut story = None;
+            if !is_long {
+                story = check::shortest(&plan, property, explained, MAX_STATES)?;
+            }
+            if story.is_none() && !keeps_time {
+                let pins = flat.pins(&self.best.record.steps);
+                story = check::confirm(&plan, pins, property, MAX_STATES)?;
+            }
             if let Some(story) = story {
                 return Ok(Some((flat.attach(story), explained)));
             }
@@ -146,29 +167,67 @@ impl<P: Protocol> Shrinker<P> {
         }
     }
 
+    /// Halving a long run takes many long trials, so those that name the subjects are tried first.
+    fn try_only_about(&mut self, subjects: &[String]) {
+        let names = Names::of(subjects);
+        let is_about = |cue: &Cue<P::Op>| match &cue.task {
+            Task::Run(call) => names.occur_in(&call.text),
+            _ => true,
+        };
+        self.try_cues(|_, cue| is_about(cue));
+        self.try_needed_setup(subjects);
+    }
+
+    fn try_needed_setup(&mut self, subjects: &[String]) {
+        let mut names = Names::of(subjects);
+        for (_, cue) in &self.best.record.cues {
+            if let Task::Run(call) = &cue.task {
+                names.add(&call.text);
+            }
+        }
+        self.try_setup(names.needed(&self.setup));
+    }
+
     fn try_without_cues(&mut self, range: std::ops::Range<usize>) -> bool {
+        self.try_cues(|index, _| !range.contains(&index))
+    }
+
+    fn try_cues(&mut self, is_wanted: impl Fn(usize, &Cue<P::Op>) -> bool) -> bool {
         let cues = &self.best.record.cues;
         // Without an `after`, the rest could run in an order that the scenario rules out.
         let is_kept = |(index, (_, cue)): &(usize, &(Life, Cue<_>))| {
-            !range.contains(index) || matches!(cue.task, Task::After(_))
+            is_wanted(*index, cue) || matches!(cue.task, Task::After(_))
         };
         let kept: Vec<_> = cues.iter().enumerate().filter(is_kept).map(|(_, cue)| cue).collect();
         kept.len() < cues.len() && self.adopt(Order { cast: self.cast(kept), ..self.order.clone() })
     }
 
     fn try_without_setup(&mut self, range: std::ops::Range<usize>) -> bool {
-        let setup = [&self.setup[..range.start], &self.setup[range.end..]].concat();
-        self.spent += setup.len() as u64 * REQUESTS_PER_LINE;
-        let Some(plan) = resolve(&self.flatten(&setup, false).scenario) else { return false };
-        let is_adopted = self.adopt(Order {
-            plan,
-            cast: self.cast(&self.best.record.cues),
-            ..self.order.clone()
-        });
+        self.try_setup([&self.setup[..range.start], &self.setup[range.end..]].concat())
+    }
+
+    fn try_setup(&mut self, setup: Vec<Located<String>>) -> bool {
+        if setup.len() == self.setup.len() {
+            return false;
+        }
+        let is_adopted = self.try_scenario(&self.flatten(&setup, false).scenario);
         if is_adopted {
             self.setup = setup;
         }
         is_adopted
+    }
+
+    fn try_without_faults(&mut self, range: std::ops::Range<usize>) -> bool {
+        let mut scenario = self.flatten(&self.setup, false).scenario;
+        scenario.faults.drain(range);
+        self.try_scenario(&scenario)
+    }
+
+    /// Tries the same cues after the setup of `scenario`, under its faults.
+    fn try_scenario(&mut self, scenario: &Scenario) -> bool {
+        self.spent += scenario.setup.len() as u64 * REQUESTS_PER_LINE;
+        let Some(plan) = resolve(scenario) else { return false };
+        self.adopt(Order { plan, cast: self.cast(&self.best.record.cues), ..self.order.clone() })
     }
 
     /// Runs `order`, and takes it as the best if it meets the goal.

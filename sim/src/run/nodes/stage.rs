@@ -93,6 +93,7 @@ impl<P: Protocol> Stage<P> {
             run: Run {
                 violations: Vec::new(),
                 went_quiet: false,
+                by_probes: Vec::new(),
                 census: Default::default(),
                 record: Record { cues: Vec::new(), steps: Vec::new(), ending: None },
                 stopwatch: matches!(order.purpose, Purpose::Time).then(Stopwatch::new),
@@ -291,10 +292,11 @@ impl<P: Protocol> Stage<P> {
             let store = books.world.monitor.describe(&self.order.plan.protocol, &books.world.store);
             books.run.record.ending = Some(Ending { store, results });
         }
-        let Run { violations, went_quiet, census, record, stopwatch } = &mut books.run;
+        let Run { violations, went_quiet, by_probes, census, record, stopwatch } = &mut books.run;
         Ok(Run {
             violations: std::mem::take(violations),
             went_quiet: *went_quiet,
+            by_probes: std::mem::take(by_probes),
             census: std::mem::take(census),
             record: Record {
                 cues: std::mem::take(&mut record.cues),
@@ -307,13 +309,16 @@ impl<P: Protocol> Stage<P> {
 
     fn judge_quiet(&self, books: &mut Books<P>) -> Result<(), Defect> {
         books.world.clock.now = self.epoch + time::now();
-        let probing = match self.order.climate {
-            Climate::Brief => Probing::OnCopies,
+        let probing = match (self.order.purpose, &self.order.climate) {
+            (Purpose::Record(Some(goal)), _) if !goal.needs_probes => Probing::Skipped,
+            (_, Climate::Brief) => Probing::OnCopies,
             _ => Probing::InTurn { reversed: self.order.seed % 2 == 1 },
         };
         let quiet = books.world.judge_quiet(&self.order.plan, probing)?;
         let mut report = Report::default();
         report.met = quiet.met;
+        let probed = quiet.violations.iter().filter(|(_, exchanges)| !exchanges.is_empty());
+        books.run.by_probes = probed.map(|(violation, _)| violation.property).collect();
         report.violations = quiet.violations.into_iter().map(|(violation, _)| violation).collect();
         for call in books.accounts.iter().filter_map(|account| account.working_on.as_ref()) {
             Plan::<P>::report_stuck(call, &mut report);
