@@ -110,7 +110,7 @@ pub(crate) struct Selection {
 }
 
 /// One share of the work, counted from 0, and the number of shares.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shard(u64, u64);
 
 impl Shard {

@@ -85,8 +85,9 @@ impl Context<'_> {
         let mut selected = Selected::new(self.registry, selection, runner)?;
         let jobs = selected.plan(self.registry, &changes.overrides())?;
         if selection.what.is_empty() {
+            let share = if selection.shard == Shard::WHOLE { "" } else { "a share of " };
             note(format_args!(
-                "No scenario is named, so this runs the {} bundled ones.",
+                "No scenario is named, so this runs {share}the {} bundled ones.",
                 jobs.len()
             ));
         }

@@ -1,6 +1,9 @@
 //! The `reparent` command, as a user runs it.
 
 mod input;
+mod latency;
+mod simulation;
+mod stepping;
 mod traces;
 mod verdicts;
 
@@ -75,7 +78,13 @@ impl Desk {
     }
 
     fn run(&self, arguments: &str) -> Output {
-        let output = self.command(arguments).output().unwrap();
+        Output::of(self.command(arguments))
+    }
+}
+
+impl Output {
+    fn of(mut command: Command) -> Output {
+        let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output {
             code: output.status.code().unwrap(),
@@ -83,9 +92,7 @@ impl Desk {
             stderr: text(output.stderr),
         }
     }
-}
 
-impl Output {
     #[track_caller]
     fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);

@@ -4,7 +4,7 @@ use crate::{Desk, RACE};
 
 const BREAK: &str = "check race.toml --without pin-slow-pass";
 
-fn with_trace() -> Desk {
+pub(crate) fn with_trace() -> Desk {
     let desk = Desk::with("race.toml", RACE);
     desk.run(BREAK).exits(1);
     desk
@@ -89,4 +89,14 @@ fn results_are_printed_even_if_a_trace_cannot_be_saved() {
     let desk = Desk::with("race.toml", RACE);
     desk.write("traces", "a file where the folder should be");
     desk.run(BREAK).exits(2).says("✗ never-undone").says("cannot write");
+}
+
+#[test]
+fn a_trace_can_be_tried_on_the_hardened_design() {
+    let desk = Desk::new();
+    desk.run("check tree/opposite-moves --traces out").exits(0);
+    desk.run("replay out/opposite-moves.toml").exits(0);
+    desk.run("replay out/opposite-moves.toml --variant hardened")
+        .exits(1)
+        .says("What could run there");
 }

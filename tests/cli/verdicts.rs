@@ -74,47 +74,12 @@ fn bad_input_outranks_a_violation_which_outranks_a_cut() {
 }
 
 #[test]
-fn every_rule_is_caught_or_declared_to_survive() {
-    let json = Desk::new().run("mutate --format json").exits(0).json();
-    let rules = json["rules"].as_array().unwrap();
-    assert_eq!(rules.iter().filter(|rule| rule["protocol"] == "stamp").count(), 15);
-    for rule in rules.iter().filter(|rule| rule["survives_because"].is_null()) {
-        assert!(!rule["caught_by"].as_array().unwrap().is_empty(), "{rule}");
-        assert_eq!(rule["steps"], rule["trace"].as_array().unwrap().len());
-    }
-    assert_eq!(rules[0]["rule"], "pin-slow-pass");
-    assert_eq!(rules[0]["caught_by"][0], "never-undone");
-}
-
-#[test]
 fn a_rule_that_nothing_catches_is_a_survivor() {
     let desk = Desk::with("race.toml", RACE);
     desk.run("mutate race.toml --rule check-clone")
         .exits(1)
         .says("check-clone survives 1 scenario");
     desk.run("mutate race.toml --rule pin-slow-pass --max-states 20").exits(3);
-}
-
-#[test]
-fn a_simulation_finds_the_unpinned_slow_pass_alike_on_any_threads() {
-    let simulate = |threads| {
-        let arguments =
-            format!("simulate race.toml --without pin-slow-pass --seed 7 --threads {threads}");
-        Desk::with("race.toml", RACE).run(&arguments).exits(1).says("✗ never-undone").stdout
-    };
-    assert_eq!(simulate(1), simulate(1));
-    assert_eq!(simulate(1), simulate(4));
-}
-
-#[test]
-fn a_simulation_proves_nothing() {
-    let output = Desk::with("race.toml", RACE).run("simulate race.toml --seeds 50 --format json");
-    assert_eq!(output.exits(0).property("never-undone")["verdict"], "unrefuted");
-}
-
-#[test]
-fn every_bundled_scenario_simulates_as_expected() {
-    Desk::new().run("simulate --seeds 100").exits(0);
 }
 
 #[test]

@@ -138,10 +138,17 @@ pub fn shortest<P: Protocol>(
     let limits = Limits { max_states, ..Limits::NONE };
     let search = || {
         let explorer = |assumptions| Explorer::new(plan, mode, Default::default(), assumptions);
-        let mut explorer = explorer(search::scout(explorer(Default::default())?)?)?;
-        shortest::stories(&mut explorer, &[goal], &limits)
+        let mut assumptions = search::scout(explorer(Default::default())?)?;
+        loop {
+            let mut explorer = explorer(assumptions)?;
+            let stories = shortest::stories(&mut explorer, &[goal], &limits);
+            if !explorer.engine.is_overturned() {
+                return stories;
+            }
+            assumptions = explorer.engine.into_assumptions();
+        }
     };
-    // A run that repeats with real numbers is a run, whatever was assumed in finding it.
+
     let story = Defect::catch("the protocol", search)??.remove(0).filter(|story| story.shortest);
     Ok(story.map(|story| replay::repeat(plan, &story, goal)).transpose()?.flatten())
 }

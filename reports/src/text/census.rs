@@ -56,11 +56,14 @@ pub(super) fn add(page: &mut Page, results: &[&ScenarioResult]) {
     }
 }
 
-/// To the second, or if shorter than that to the millisecond.
+/// In hours from a day up, in milliseconds below a second, and to the second between.
 pub(super) fn length(time: Duration) -> String {
     let rounded = match time.as_secs() {
         0 => Duration::from_millis(time.as_millis() as u64),
         seconds => Duration::from_secs(seconds),
     };
-    humantime::format_duration(rounded).to_string()
+    match rounded.as_secs() / 3600 {
+        hours @ 24.. => counted(hours, "hour"),
+        _ => humantime::format_duration(rounded).to_string(),
+    }
 }

@@ -1,6 +1,7 @@
 //! The results of `latency`.
 
 use reparent_model::benchmark::{Measurement, Metric, Spread};
+use thousands::Separable;
 
 use super::layout::{Page, counted, mark, paragraph, table};
 use crate::latency::{Latencies, Overrun, Sweep, figure};
@@ -83,7 +84,7 @@ fn side_by_side(sweep: &Sweep, columns: &[(String, usize, usize)]) -> String {
     let row = |variants: &&[Measurement]| {
         let mut row = sweep.values(&variants[0]);
         for Measurement { samples, spreads, .. } in *variants {
-            row.push(samples.to_string());
+            row.push(samples.separate_with_commas());
             row.extend(columns.iter().map(|(_, metric, statistic)| {
                 figure(&sweep.metrics[*metric], spreads[*metric].0[*statistic])
             }));

@@ -2,6 +2,7 @@
 
 use reparent_model::verdict::Standing;
 use tabled::builder::Builder;
+use tabled::settings::formatting::AlignmentStrategy;
 use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
 use thousands::Separable;
@@ -34,7 +35,7 @@ impl Page {
 /// An indented table with no rules. The columns at `numeric` are aligned to the right.
 pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>, numeric: &[usize]) -> String {
     let mut table = Builder::from_iter(rows).build();
-    table.with(Style::empty()).with(Padding::new(2, 0, 0, 0));
+    table.with(Style::empty()).with(Padding::new(2, 0, 0, 0)).with(AlignmentStrategy::PerLine);
     for column in numeric {
         table.modify(Columns::one(*column), Alignment::right());
     }

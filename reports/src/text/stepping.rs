@@ -76,15 +76,33 @@ fn changes(before: &Snapshot, after: &Snapshot) -> String {
     table(rows, &[])
 }
 
-/// The parts of two lists that differ.
+/// The parts of two lists that differ. A `name = value` that both have is one change.
 fn difference(old: &str, new: &str) -> String {
-    let only = |own: &str, other: &str| {
-        let parts = own.split(", ").filter(|part| other.split(", ").all(|shared| shared != *part));
-        Some(Vec::from_iter(parts).join(", "))
-            .filter(|parts| !parts.is_empty())
-            .unwrap_or("nothing".into())
-    };
-    format!("{} → {}", only(old, new), only(new, old))
+    let [mut gone, come] = [(old, new), (new, old)].map(|(own, other)| {
+        Vec::from_iter(
+            own.split(", ").filter(|part| other.split(", ").all(|shared| shared != *part)),
+        )
+    });
+    let (mut changes, mut added) = (Vec::new(), Vec::new());
+    for part in come {
+        let earlier = part.split_once(" = ").and_then(|(name, value)| {
+            let same = |old: &&str| old.split_once(" = ").is_some_and(|(other, _)| other == name);
+            Some((gone.iter().position(same)?, value))
+        });
+        match earlier {
+            Some((index, value)) => changes.push(format!("{} → {value}", gone.remove(index))),
+            None => added.push(part),
+        }
+    }
+    let [gone, added] = [gone, added].map(|parts| parts.join(", "));
+    match (gone.is_empty(), added.is_empty()) {
+        (true, true) if changes.is_empty() => changes.push(format!("{old} → {new}")),
+        (true, true) => {}
+        (true, false) => changes.push(format!("gains {added}")),
+        (false, true) => changes.push(format!("loses {gone}")),
+        (false, false) => changes.push(format!("{gone} → {added}")),
+    }
+    changes.join(", ")
 }
 
 /// Everything whose name has all of `words`.

@@ -10,6 +10,7 @@ mod weather;
 mod workload;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use reparent_model::check::Ending;
 
@@ -115,7 +116,14 @@ pub(crate) struct Life {
 pub(crate) struct Record<Op> {
     /// What processes other than daemons began, in order.
     pub(crate) cues: Vec<(Life, Cue<Op>)>,
-    /// Every step, in the words that the checker would use.
-    pub(crate) steps: Vec<(Life, Pin)>,
+    pub(crate) steps: Vec<Step>,
     pub(crate) ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub(crate) life: Life,
+    pub(crate) at: Duration,
+    /// The step in the words that the checker would use.
+    pub(crate) pin: Pin,
 }

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reparent_model::story::Story;
+use reparent_model::story::{Act, Story};
 use reparent_model::{Plan, Protocol, Term};
 use reparent_scenarios::{Actor, Expectation, Located, Pin, Scenario, same_name};
 
 use crate::cast::{Cue, Task};
-use crate::run::{Life, Order};
+use crate::run::{Life, Order, Step};
+
+/// The shortest time between two steps that [`Flat::with_clock`] keeps.
+const LEAST_GAP: Duration = Duration::from_millis(100);
 
 /// A scenario with an actor for each life of a process, which judges one property.
 pub(super) struct Flat {
@@ -17,11 +20,8 @@ pub(super) struct Flat {
 }
 
 /// The steps of those that have a `name`.
-pub(super) fn pins<'a>(
-    steps: &[(Life, Pin)],
-    name: impl Fn(&Life) -> Option<&'a String>,
-) -> Vec<Pin> {
-    let named = |(life, pin): &(Life, Pin)| {
+pub(super) fn pins<'a>(steps: &[Step], name: impl Fn(&Life) -> Option<&'a String>) -> Vec<Pin> {
+    let named = |Step { life, pin, .. }: &Step| {
         let mut pin = pin.clone();
         pin.actor.clone_from(name(life)?);
         Some(pin)
@@ -99,8 +99,41 @@ impl Flat {
         Flat { scenario, names }
     }
 
-    pub(super) fn pins(&self, steps: &[(Life, Pin)]) -> Vec<Pin> {
+    pub(super) fn pins(&self, steps: &[Step]) -> Vec<Pin> {
         pins(steps, |life| self.names.get(life))
+    }
+
+    /// Adds an actor that only waits, and pins its waits among the steps. The checker lets time pass
+    /// nowhere else, so each step then comes about when it did.
+    pub(super) fn with_clock<P: Protocol>(
+        mut self,
+        protocol: &P,
+        steps: &[Step],
+    ) -> (Flat, Vec<Pin>) {
+        let mut name = "time".to_owned();
+        while self.names.values().any(|taken| same_name(taken, &name)) {
+            name += "-passes";
+        }
+        let (mut pins, mut lines, mut now) = (Vec::new(), Vec::new(), Duration::ZERO);
+        for step in steps.iter().filter(|step| self.names.contains_key(&step.life)) {
+            let gap = Duration::from_millis((step.at - now).as_millis() as u64);
+            if gap >= LEAST_GAP {
+                now += gap;
+                lines.push(Located::nowhere(format!("wait {}", humantime::format_duration(gap))));
+                for act in [Act::Wait(gap), Act::Wake] {
+                    let mut pin = Pin::default();
+                    (pin.actor, pin.step) = (name.clone(), act.name(protocol));
+                    pins.push(pin);
+                }
+            }
+            pins.extend(self.pins(std::slice::from_ref(step)));
+        }
+        if lines.is_empty() {
+            // A script may not be empty, and the setup alone may be at fault.
+            lines.push(Located::nowhere("restart".into()));
+        }
+        self.scenario.actors.push(Actor::new(name, lines));
+        (self, pins)
     }
 
     /// `story`, which is a run of this scenario, with the scenario and only the faults that strike in it.

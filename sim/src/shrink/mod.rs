@@ -142,7 +142,14 @@ impl<P: Protocol> Shrinker<P> {
                 return Ok(Some((flat.attach(story), explained)));
             }
         }
-        Ok(None)
+        let flat = self.flatten(&self.setup, false);
+        let (flat, pins) = flat.with_clock(&self.order.plan.protocol, &self.best.record.steps);
+        if flat.scenario.actors.iter().any(|actor| actor.script.len() > MAX_LINES) {
+            return Ok(None);
+        }
+        let Some(plan) = resolve::<P>(&flat.scenario) else { return Ok(None) };
+        let story = check::confirm(&plan, pins, property, MAX_STATES)?;
+        Ok(story.map(|story| (flat.attach(story), explained)))
     }
 
     fn size(&self) -> usize {

@@ -15,6 +15,9 @@ use super::{STORE, time};
 
 /// The tag of messages to the store. A notice has its message's serial number as its tag.
 pub(super) const TO_STORE: u64 = 0;
+/// How many faults may strike daemons that were idle, once every actor has ended. Without a limit
+/// they could keep each other going for ever.
+const LAST_STRIKES: u32 = 4;
 
 pub(super) enum Message<P: Protocol> {
     Request(Envelope<P>),
@@ -75,6 +78,7 @@ struct Server<P: Protocol> {
     /// The replies that later copies of a request get, as under an idempotency token.
     finals: BTreeMap<(usize, u64), <P::Store as Store>::Reply>,
     parked: Vec<Envelope<P>>,
+    last_strikes: u32,
     /// What is to be sent: to which process, under which tag.
     outgoing: Vec<(usize, u64, Notice<P::Store>)>,
 }
@@ -85,6 +89,7 @@ pub(super) async fn serve<P: Protocol>(stage: Arc<Stage<P>>, endpoint: Endpoint)
         endpoint,
         finals: BTreeMap::new(),
         parked: Vec::new(),
+        last_strikes: 0,
         outgoing: Vec::new(),
     };
     while let Ok((payload, _)) = server.endpoint.recv_from_raw(TO_STORE).await {
@@ -231,16 +236,17 @@ impl<P: Protocol> Server<P> {
     }
 
     fn apply(
-        &self,
+        &mut self,
         Envelope { caller, request, delivery, .. }: &Envelope<P>,
     ) -> (Handled<P::Store>, Option<Term>) {
-        // Faults that woke idle daemons could keep each other going for ever.
-        let exposed = *delivery != Delivery::Again || self.stage.has_actors();
+        let is_last = *delivery == Delivery::Again && !self.stage.has_actors();
+        let exposed = !is_last || self.last_strikes < LAST_STRIKES;
         let (Books { world, weather, accounts, activity, .. }, now) =
             (&mut *self.stage.books(), time::now());
         let mut draw = weather.at(caller.process, now).for_request(self.stage.epoch + now, exposed);
         let account = &mut accounts[caller.process];
         let handled = world.store.handle(&mut account.session, request, &mut draw);
+        self.last_strikes += u32::from(is_last && draw.struck.is_some());
         if !matches!(handled, Handled::Idle) {
             activity.has_stepped = true;
             if *delivery != Delivery::Late {

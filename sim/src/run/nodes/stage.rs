@@ -20,7 +20,7 @@ use super::activity::Activity;
 use super::time;
 use crate::cast::{Cue, Task};
 use crate::run::weather::{Sky, Weather};
-use crate::run::{Climate, Life, Order, Purpose, Record, Run, Stopwatch};
+use crate::run::{Climate, Life, Order, Purpose, Record, Run, Step, Stopwatch};
 
 type WatchOf<P> = <<P as Protocol>::Monitor as Monitor<P>>::Watch;
 
@@ -185,7 +185,7 @@ impl<P: Protocol> Stage<P> {
             let mut pin = Pin::default();
             pin.step = act.name(&self.order.plan.protocol);
             pin.fault = fault.map(|fault| fault.name.into());
-            record.steps.push((life, pin));
+            record.steps.push(Step { life, at: time::now(), pin });
         });
     }
 

@@ -1,0 +1,101 @@
+//! How fast the tool itself is, on one thread. `docs/figures.md` has the targets.
+
+use std::sync::Arc;
+
+use criterion::{
+    BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
+};
+use reparent_model::verdict::Effort;
+use reparent_model::{Overrides, Plan, Protocol, check};
+use reparent_protocols::{Outbox, Stamp, Tree};
+use reparent_scenarios::{Expectation, Located, Profile, Scenario, bundled_profile};
+use reparent_sim::latency::{Request, measure};
+
+fn bundled(name: &str) -> Scenario {
+    let path = format!("{}/scenarios/bundled/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+    Scenario::read(path.as_ref()).unwrap()
+}
+
+fn plan<P: Protocol>(scenario: &Scenario) -> Arc<Plan<P>> {
+    Arc::new(Plan::new(scenario, &Overrides::default()).unwrap())
+}
+
+fn seeds(count: u64) -> reparent_sim::Options {
+    let mut options = reparent_sim::Options::default();
+    options.seeds = Some(count);
+    options
+}
+
+fn one_thread(_: &mut Criterion) {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+}
+
+/// One move under traffic, with its setup. An element is a bucket.
+fn fan_out(criterion: &mut Criterion) {
+    let profile = &Profile::parse("dynamodb", bundled_profile("dynamodb").unwrap()).unwrap();
+    let mut group = criterion.benchmark_group("fan-out");
+    group.sample_size(10).sampling_mode(SamplingMode::Flat);
+    for buckets in [10, 100, 1_000, 10_000] {
+        let (values, overrides) = (&[buckets, 1, 8], &Overrides::default());
+        let request = Request { values, overrides, profile, seed: 0, samples: Some(1) };
+        group.throughput(Throughput::Elements(buckets));
+        group.bench_function(BenchmarkId::from_parameter(buckets), |bencher| {
+            bencher.iter(|| measure::<Stamp>(&request).unwrap());
+        });
+    }
+}
+
+/// An element is a run.
+fn short_runs(criterion: &mut Criterion) {
+    const RUNS: u64 = 1000;
+    let plan = plan::<Stamp>(&bundled("stamp/stale-slow-pass"));
+    let mut group = criterion.benchmark_group("simulate");
+    group.sample_size(10).sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(RUNS));
+    group.bench_function("stamp/stale-slow-pass", |bencher| {
+        bencher.iter(|| reparent_sim::simulate(&plan, &seeds(RUNS)).unwrap());
+    });
+}
+
+/// An element is a request to the store. Known flaws are monitored but ignored, so none is shrunk.
+fn long_run<P: Protocol>(criterion: &mut Criterion) {
+    let name = format!("{}/sustained", P::NAME);
+    let mut scenario = bundled(&name);
+    let ignore = |(property, _): (Located<String>, _)| (property, Expectation::Ignored);
+    scenario.expect = scenario.expect.into_iter().map(ignore).collect();
+    let plan = plan::<P>(&scenario);
+    let run = || reparent_sim::simulate(&plan, &seeds(1)).unwrap().census.unwrap().requests;
+    let mut group = criterion.benchmark_group("simulate");
+    group.sample_size(10).sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(run()));
+    group.bench_function(name, |bencher| bencher.iter(run));
+}
+
+/// An element is a state.
+fn exhaust<P: Protocol>(criterion: &mut Criterion, name: &str) {
+    let plan = plan::<P>(&bundled(name));
+    let run = || check::check(&plan, &check::Options::default()).coverage.effort;
+    let Effort::States(states) = run() else { unreachable!("a check counts states") };
+    let mut group = criterion.benchmark_group("check");
+    group
+        .sample_size(10)
+        .sampling_mode(SamplingMode::Flat)
+        .throughput(Throughput::Elements(states));
+    group.bench_function(name, |bencher| bencher.iter(run));
+}
+
+fn checker(criterion: &mut Criterion) {
+    exhaust::<Stamp>(criterion, "stamp/two-moves");
+    exhaust::<Outbox>(criterion, "outbox/crashes");
+    exhaust::<Tree>(criterion, "tree/opposite-moves-serializable");
+}
+
+criterion_group!(
+    benches,
+    one_thread,
+    fan_out,
+    short_runs,
+    long_run::<Stamp>,
+    long_run::<Outbox>,
+    long_run::<Tree>,
+    checker
+);
+criterion_main!(benches);
