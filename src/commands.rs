@@ -18,6 +18,7 @@ use crate::traces::Archive;
 use crate::{Errors, mutate, step};
 
 type Exit = Result<Standing, Errors>;
+type Jobs = Vec<Box<dyn Job>>;
 
 pub(crate) fn run(registry: &Registry, args: &Args, matches: &ArgMatches) -> Exit {
     if args.format == Format::Csv && !matches!(args.command, Command::Latency(_)) {
@@ -81,7 +82,7 @@ impl Context<'_> {
         selection: &Selection,
         changes: &Changes,
         runner: Runner,
-    ) -> Result<(Vec<Box<dyn Job>>, Vec<Skip>), Errors> {
+    ) -> Result<(Jobs, Vec<Skip>), Errors> {
         let mut selected = Selected::new(self.registry, selection, runner)?;
         let jobs = selected.plan(self.registry, &changes.overrides())?;
         if selection.what.is_empty() {

@@ -13,10 +13,13 @@ pub struct Benchmark<P: Protocol> {
     /// The workload for one value of each axis.
     pub workload: fn(&[u64]) -> Workload,
     /// How to tell that copies of the parent lag behind the move, if they can.
-    pub gauge: Option<fn() -> Box<dyn Gauge<P>>>,
+    pub gauge: Option<NewGauge<P>>,
     /// What is measured: `move`, then `stale` if there is a gauge, then the gauge's count if it has one.
     pub metrics: &'static [Term],
 }
+
+/// Makes a gauge for one move.
+pub type NewGauge<P> = fn() -> Box<dyn Gauge<P>>;
 
 /// Something that a benchmark varies. Its name is a flag of `latency`.
 #[derive(Clone, Copy, Debug)]

@@ -7,6 +7,7 @@ use super::{Name, Row, Statement};
 /// A request. Each database has a queue of its own name at the broker.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly every request is a statement")]
 pub enum Request {
     /// A statement.
     Sql {
