@@ -83,7 +83,7 @@ fn exhaust<P: Protocol>(criterion: &mut Criterion, name: &str) {
 }
 
 fn checker(criterion: &mut Criterion) {
-    exhaust::<Stamp>(criterion, "stamp/two-moves");
+    exhaust::<Stamp>(criterion, "stamp/bad-network");
     exhaust::<Outbox>(criterion, "outbox/crashes");
     exhaust::<Tree>(criterion, "tree/opposite-moves-serializable");
 }

@@ -1,6 +1,5 @@
 //! Keys, attributes and items.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A name or a string value. Cloning it is cheap.
@@ -60,29 +59,45 @@ impl From<bool> for Attribute {
 
 /// An item's attributes, apart from its key. Cloning it is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Item(Arc<BTreeMap<Name, Attribute>>);
+pub struct Item(
+    /// Sorted by name. There are few, so a scan finds one faster than a map would.
+    Arc<Vec<(Name, Attribute)>>,
+);
 
 impl Item {
     /// The item with this attribute set.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Attribute>) -> Self {
-        Arc::make_mut(&mut self.0).insert(name.into(), value.into());
+        let (found, attributes) = (self.position(name), Arc::make_mut(&mut self.0));
+        match found {
+            Some(index) => attributes[index].1 = value.into(),
+            None => {
+                let index = attributes.partition_point(|(other, _)| other.as_str() < name);
+                attributes.insert(index, (name.into(), value.into()));
+            }
+        }
         self
     }
 
     /// The item with this attribute set if there is a value, and removed if not.
     #[must_use]
     pub fn with_optional(mut self, name: &str, value: Option<impl Into<Attribute>>) -> Self {
-        match value {
-            Some(value) => return self.with(name, value),
-            None => Arc::make_mut(&mut self.0).remove(name),
-        };
+        if let Some(value) = value {
+            return self.with(name, value);
+        }
+        if let Some(index) = self.position(name) {
+            Arc::make_mut(&mut self.0).remove(index);
+        }
         self
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|(other, _)| other.as_str() == name)
     }
 
     /// An attribute of any type.
     pub fn get(&self, name: &str) -> Option<&Attribute> {
-        self.0.get(name)
+        self.position(name).map(|index| &self.0[index].1)
     }
 
     /// A string attribute.
@@ -110,14 +125,14 @@ impl Item {
     }
 
     pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Attribute)> {
-        self.0.iter()
+        self.0.iter().map(|(name, value)| (name, value))
     }
 
     /// The item cut down to these attributes, or whole if there is no list.
     pub(super) fn project(&self, names: Option<&[Name]>) -> Item {
         let Some(names) = names else { return self.clone() };
         let kept = self.0.iter().filter(|(name, _)| names.contains(name));
-        Item(Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect()))
+        Item(Arc::new(kept.cloned().collect()))
     }
 }
 

@@ -9,6 +9,7 @@ mod capacity;
 mod client;
 mod expression;
 mod item;
+mod keyed;
 mod request;
 mod schema;
 mod table;

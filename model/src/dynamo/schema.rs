@@ -96,6 +96,12 @@ impl Schema {
             + listing.at.sort.len()
     }
 
+    /// Whether both items stand in the same place in every index.
+    pub(super) fn lists_alike(&self, one: &Item, other: &Item) -> bool {
+        let mut keys = self.indexes.iter().flat_map(|index| [&index.partition, &index.sort]);
+        keys.all(|name| one.get(name) == other.get(name))
+    }
+
     pub(super) fn listings(&self, key: &Key, item: Option<&Item>) -> Vec<Listing> {
         let listing = |index: &Index| {
             let at =

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::capacity::PAGE_BYTES;
+use super::keyed::Keyed;
 use super::schema::Listing;
 use super::usage::Usage;
 use super::versions::Versions;
 use super::{
-    Action, CONFLICT, Change, Consistency, Failure, INDEX_LAG, Item, Key, Name, Reason, Reply,
-    Request, Response, STALE_READ, Schema, Write,
+    Action, CONFLICT, Change, Consistency, Edit, Failure, INDEX_LAG, Item, Key, Name, Reason,
+    Reply, Request, Response, STALE_READ, Schema, Write,
 };
 use crate::{Access, Chance, Exchange, Handled, Store};
 
@@ -18,7 +21,7 @@ use crate::{Access, Chance, Exchange, Handled, Store};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Table {
     schema: Arc<Schema>,
-    cells: BTreeMap<Key, Arc<Cell>>,
+    cells: Keyed<Arc<Cell>>,
     listings: BTreeMap<Listing, Versions<bool>>,
 }
 
@@ -35,7 +38,7 @@ impl Table {
     /// A table that holds these items.
     pub fn new(schema: Schema, items: impl IntoIterator<Item = (Key, Item)>) -> Self {
         let mut table =
-            Table { schema: Arc::new(schema), cells: BTreeMap::new(), listings: BTreeMap::new() };
+            Table { schema: Arc::new(schema), cells: Keyed::default(), listings: BTreeMap::new() };
         for (key, item) in items {
             table.store(&Write::put(key, item.clone()), Some(item), &crate::alone::Calm);
         }
@@ -49,9 +52,9 @@ impl Table {
 
     /// The items whose partition key begins with `prefix`, as they now are, in key order.
     pub fn items<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a Key, &'a Item)> {
-        (self.cells.range(Key::new(prefix, "")..))
-            .take_while(move |(key, _)| key.partition.starts_with(prefix))
-            .filter_map(|(key, cell)| Some((key, cell.item.current.as_ref()?)))
+        (self.cells.keys_from(Key::new(prefix, "")))
+            .take_while(move |key| key.partition.starts_with(prefix))
+            .filter_map(|key| Some((key, self.item(key)?)))
     }
 
     /// Whether `page`, the reply to a query of an index, leaves out an item that exists.
@@ -100,7 +103,10 @@ impl Table {
                 self.write(request.writes(), chance).map(|made| {
                     changes = made;
                     match request {
-                        Request::Write(write) => Response::Written(self.item(&write.key).cloned()),
+                        Request::Write(write) => Response::Written(changes.first().map_or_else(
+                            || self.item(&write.key).cloned(),
+                            |change| change.after.clone(),
+                        )),
                         _ => Response::Committed,
                     }
                 })
@@ -126,7 +132,7 @@ impl Table {
         chance: &mut dyn Chance,
     ) -> Response {
         let mut items = Vec::new();
-        let keys = (self.cells.range(Key::new(partition.clone(), "")..).map(|(key, _)| key))
+        let keys = (self.cells.keys_from(Key::new(partition.clone(), "")))
             .take_while(|key| key.partition == *partition)
             .filter(|key| after.is_none_or(|after| key.sort > *after));
         for key in keys {
@@ -180,34 +186,34 @@ impl Table {
         if writes.is_empty() || writes.len() > self.schema.transaction_items {
             return Err(Failure::Invalid("a transaction has too many items, or none"));
         }
-        if writes.iter().map(|write| &write.key).collect::<BTreeSet<_>>().len() < writes.len() {
+        if has_twice(writes, |write| &write.key) {
             return Err(Failure::Invalid("a transaction names one item twice"));
         }
-        let after = writes.iter().map(|write| self.written(write));
-        let after = after.collect::<Result<Vec<_>, _>>().map_err(Failure::Invalid);
         if chance.strikes(CONFLICT) {
             return Err(Failure::Conflict);
         }
-        let reason = |write: &Write| match self.item(&write.key) {
-            item if write.condition.holds(item) => Reason::Held,
-            item => Reason::Failed(item.cloned()),
+        let before: SmallVec<[_; 4]> = writes.iter().map(|write| self.item(&write.key)).collect();
+        let reason = |(write, item): (&Write, &Option<&Item>)| match write.condition.holds(*item) {
+            true => Reason::Held,
+            false => Reason::Failed(item.cloned()),
         };
-        let reasons: Vec<_> = writes.iter().map(reason).collect();
-        if reasons.iter().any(|reason| *reason != Reason::Held) {
-            return Err(Failure::Refused(reasons));
+        let reasons = writes.iter().zip(&before).map(reason);
+        if reasons.clone().any(|reason| reason != Reason::Held) {
+            return Err(Failure::Refused(reasons.collect()));
         }
-        let writes = writes.iter().zip(after?).filter(|(write, _)| write.action != Action::Check);
+        let after =
+            writes.iter().zip(before).map(|(write, before)| Self::written(write, before.cloned()));
+        let after: SmallVec<[_; 4]> = after.collect::<Result<_, _>>().map_err(Failure::Invalid)?;
+        let writes = writes.iter().zip(after).filter(|(write, _)| write.action != Action::Check);
         Ok(writes.filter_map(|(write, after)| self.store(write, after, chance)).collect())
     }
 
     /// The item as `write` would leave it.
-    fn written(&self, write: &Write) -> Result<Option<Item>, &'static str> {
-        let before = self.item(&write.key).cloned();
+    fn written(write: &Write, before: Option<Item>) -> Result<Option<Item>, &'static str> {
         Ok(match &write.action {
             Action::Put(item) => Some(item.clone()),
             Action::Update(edits) => {
-                let edited: BTreeSet<_> = edits.iter().map(|edit| edit.attribute()).collect();
-                if edited.len() < edits.len() {
+                if has_twice(edits, Edit::attribute) {
                     return Err("an update names one attribute twice");
                 }
                 Some(
@@ -226,17 +232,20 @@ impl Table {
         if after.is_none() && self.item(key).is_none() {
             return None;
         }
-        let cell = Arc::make_mut(self.cells.entry(key.clone()).or_default());
+        let cell = Arc::make_mut(self.cells.or_default(key));
         let after = after.map(|item| cell.coarsen(&self.schema, &write.action, item));
         let change = Change { key: key.clone(), before: cell.item.current.clone(), after };
         if change.before == change.after {
             return None;
         }
         cell.item.write(change.after.clone(), STALE_READ, chance);
-        if let (Some(before), Some(after)) = (&change.before, &change.after)
-            && self.schema.streamed.iter().any(|name| before.get(name) != after.get(name))
-        {
-            cell.records.push(change.clone());
+        if let (Some(before), Some(after)) = (&change.before, &change.after) {
+            if self.schema.streamed.iter().any(|name| before.get(name) != after.get(name)) {
+                cell.records.push(change.clone());
+            }
+            if self.schema.lists_alike(before, after) {
+                return Some(change);
+            }
         }
         let was = self.schema.listings(key, change.before.as_ref());
         let is = self.schema.listings(key, change.after.as_ref());
@@ -246,6 +255,10 @@ impl Table {
         }
         Some(change)
     }
+}
+
+fn has_twice<T, K: Eq>(few: &[T], key: impl Fn(&T) -> &K) -> bool {
+    (1..few.len()).any(|later| few[..later].iter().any(|earlier| key(earlier) == key(&few[later])))
 }
 
 impl Cell {
@@ -295,7 +308,7 @@ impl Store for Table {
     }
 
     fn catch_up(&mut self) {
-        for cell in self.cells.values_mut().filter(|cell| cell.item.has_past()) {
+        for (_, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.has_past()) {
             Arc::make_mut(cell).item.catch_up();
         }
         self.listings.values_mut().for_each(Versions::catch_up);

@@ -8,8 +8,9 @@ use madsim::net::Endpoint;
 use reparent_model::fault::{LATE_WRITE, LOST_REQUEST};
 use reparent_model::story::Act;
 use reparent_model::{Protocol, Store};
+use tokio::sync::oneshot;
 
-use super::server::{Delivery, Envelope, Message, Notice, TO_STORE, post, post_after};
+use super::server::{Delivery, Envelope, Message, Notice, post, post_after};
 use super::stage::{Caller, Stage};
 use super::{PORT, address, time};
 use crate::run::Climate;
@@ -25,15 +26,11 @@ pub(super) struct Link<'a, P: Protocol> {
     serial: Cell<u64>,
 }
 
-/// Where a process hears from the store.
-pub(super) fn socket(process: usize) -> SocketAddr {
-    SocketAddr::new(address(process + 1), PORT)
-}
-
 impl<'a, P: Protocol> Link<'a, P> {
     pub(super) async fn open(stage: &'a Stage<P>, process: usize) -> Self {
-        let endpoint = Endpoint::bind(socket(process)).await.expect("the port is free");
-        Link { stage, process, endpoint, serial: Cell::new(TO_STORE) }
+        let socket = SocketAddr::new(address(process + 1), PORT);
+        let endpoint = Endpoint::bind(socket).await.expect("the port is free");
+        Link { stage, process, endpoint, serial: Cell::new(0) }
     }
 
     /// Ends an operation, with its outcome or by a crash. If it leaves something open at the
@@ -43,10 +40,9 @@ impl<'a, P: Protocol> Link<'a, P> {
         {
             return self.stage.ended(caller, outcome.as_ref());
         }
-        let serial = self.next_serial();
-        post(&self.endpoint, Message::<P>::HangUp { caller: caller.clone(), serial, outcome })
-            .await;
-        self.notice(serial).await;
+        let (noted, noticed) = oneshot::channel();
+        post(&self.endpoint, Message::<P>::HangUp { caller: caller.clone(), outcome, noted }).await;
+        noticed.await.expect("the store outlives its clients");
     }
 
     /// Under a profile, reads that would go in one batch have one round trip.
@@ -98,6 +94,7 @@ impl<'a, P: Protocol> Link<'a, P> {
                 time::sleep(TIMEOUT * u32::from(P::Store::ATTEMPTS - attempt)).await;
                 break;
             }
+            let (back, notice) = oneshot::channel();
             let envelope = |request, delivery| {
                 Message::<P>::Request(Envelope {
                     caller: caller.clone(),
@@ -105,6 +102,7 @@ impl<'a, P: Protocol> Link<'a, P> {
                     request,
                     delivery,
                     is_resent: attempt > 0,
+                    back,
                 })
             };
             if P::Store::is_write(&request)
@@ -117,13 +115,12 @@ impl<'a, P: Protocol> Link<'a, P> {
                 post_after(delay, &self.endpoint, envelope(request.clone(), Delivery::Late));
             } else {
                 post(&self.endpoint, envelope(request, Delivery::Prompt)).await;
-                match self.notice(serial).await {
+                match notice.await.expect("the store outlives its clients") {
                     Notice::Reply { reply, items } => {
                         time::sleep(trip.back + trip.per_item * items as u32).await;
                         return reply;
                     }
                     Notice::Lost(returned) => request = returned,
-                    Notice::Noted => unreachable!("only a hang-up is merely noted"),
                 }
             }
             time::sleep(TIMEOUT).await;
@@ -137,10 +134,5 @@ impl<'a, P: Protocol> Link<'a, P> {
     fn next_serial(&self) -> u64 {
         self.serial.set(self.serial.get() + 1);
         self.serial.get()
-    }
-
-    async fn notice(&self, serial: u64) -> Notice<P::Store> {
-        let (notice, _) = self.endpoint.recv_from_raw(serial).await.expect("the endpoint is open");
-        *notice.downcast().expect("the store sends only notices")
     }
 }

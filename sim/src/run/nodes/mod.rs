@@ -66,7 +66,7 @@ async fn direct<P: Protocol>(stage: Arc<Stage<P>>) -> Result<Run<P>, Defect> {
     }
     let run = stage.finish();
     // A node that is left alive, or a timer that is left pending, leaks.
-    nodes.iter().for_each(|node| handle.kill(node.id()));
+    nodes.iter().rev().for_each(|node| handle.kill(node.id()));
     time::sleep(DRAIN).await;
     run
 }

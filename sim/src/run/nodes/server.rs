@@ -8,13 +8,13 @@ use madsim::net::Endpoint;
 use reparent_model::fault::LOST_REPLY;
 use reparent_model::story::Act;
 use reparent_model::{Exchange, Handled, Protocol, Store, Term, Waiting};
+use tokio::sync::oneshot;
 
-use super::link::socket;
 use super::stage::{Books, Caller, Stage};
 use super::{STORE, time};
 
-/// The tag of messages to the store. A notice has its message's serial number as its tag.
-pub(super) const TO_STORE: u64 = 0;
+/// The tag of messages to the store.
+const TO_STORE: u64 = 0;
 /// How many faults may strike daemons that were idle, once every actor has ended. Without a limit
 /// they could keep each other going for ever.
 const LAST_STRIKES: u32 = 4;
@@ -24,8 +24,8 @@ pub(super) enum Message<P: Protocol> {
     /// An operation ends, with no outcome if by a crash.
     HangUp {
         caller: Caller<P::Op>,
-        serial: u64,
         outcome: Option<P::Outcome>,
+        noted: oneshot::Sender<()>,
     },
     /// All seems quiet.
     LastCall,
@@ -38,7 +38,6 @@ pub(super) enum Notice<S: Store> {
     },
     /// The reply to this request is lost, and its client is to wait in vain.
     Lost(S::Request),
-    Noted,
 }
 
 /// One copy of a request.
@@ -49,6 +48,8 @@ pub(super) struct Envelope<P: Protocol> {
     pub(super) request: <P::Store as Store>::Request,
     pub(super) delivery: Delivery,
     pub(super) is_resent: bool,
+    /// The way back, whose delay its client adds.
+    pub(super) back: oneshot::Sender<Notice<P::Store>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,28 +80,13 @@ struct Server<P: Protocol> {
     finals: BTreeMap<(usize, u64), <P::Store as Store>::Reply>,
     parked: Vec<Envelope<P>>,
     last_strikes: u32,
-    /// What is to be sent: to which process, under which tag.
-    outgoing: Vec<(usize, u64, Notice<P::Store>)>,
 }
 
 pub(super) async fn serve<P: Protocol>(stage: Arc<Stage<P>>, endpoint: Endpoint) {
-    let mut server = Server {
-        stage,
-        endpoint,
-        finals: BTreeMap::new(),
-        parked: Vec::new(),
-        last_strikes: 0,
-        outgoing: Vec::new(),
-    };
+    let mut server =
+        Server { stage, endpoint, finals: BTreeMap::new(), parked: Vec::new(), last_strikes: 0 };
     while let Ok((payload, _)) = server.endpoint.recv_from_raw(TO_STORE).await {
         server.take(*payload.downcast().expect("only messages are sent to the store"));
-        for (process, tag, notice) in server.outgoing.drain(..) {
-            let (endpoint, notice) = (server.endpoint.clone(), Box::new(notice));
-            // A send takes a little of madsim's time, which thousands in a row would add up.
-            madsim::task::spawn(
-                async move { endpoint.send_to_raw(socket(process), tag, notice).await },
-            );
-        }
     }
 }
 
@@ -112,7 +98,7 @@ impl<P: Protocol> Server<P> {
                 is_stray = envelope.delivery == Delivery::Late;
                 self.handle(envelope)
             }
-            Message::HangUp { caller, serial, outcome } => {
+            Message::HangUp { caller, outcome, noted } => {
                 {
                     let Books { world, accounts, activity, .. } = &mut *self.stage.books();
                     let new = self.stage.new_session(caller.process);
@@ -122,7 +108,7 @@ impl<P: Protocol> Server<P> {
                     activity.has_stepped = true;
                 }
                 self.stage.ended(&caller, outcome.as_ref());
-                self.outgoing.push((caller.process, serial, Notice::Noted));
+                _ = noted.send(());
                 self.wake(|_| true);
                 true
             }
@@ -223,15 +209,11 @@ impl<P: Protocol> Server<P> {
         {
             self.finals.insert((process, serial), exchange.reply.clone());
         }
-        match delivery {
-            Delivery::Late => {}
-            _ if is_lost => self.outgoing.push((process, serial, Notice::Lost(envelope.request))),
-            _ => self.outgoing.push((
-                process,
-                serial,
-                Notice::Reply { reply: exchange.reply, items },
-            )),
-        }
+        // No one waits for the reply to a late copy.
+        _ = envelope.back.send(match is_lost {
+            true => Notice::Lost(envelope.request),
+            false => Notice::Reply { reply: exchange.reply, items },
+        });
         true
     }
 
