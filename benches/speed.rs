@@ -37,7 +37,14 @@ fn fan_out(criterion: &mut Criterion) {
     group.sample_size(10).sampling_mode(SamplingMode::Flat);
     for buckets in [10, 100, 1_000, 10_000] {
         let (values, overrides) = (&[buckets, 1, 8], &Overrides::default());
-        let request = Request { values, overrides, profile, seed: 0, samples: Some(1) };
+        let request = Request {
+            values,
+            overrides,
+            profile,
+            seed: 0,
+            samples: Some(1),
+            interrupt: &Default::default(),
+        };
         group.throughput(Throughput::Elements(buckets));
         group.bench_function(BenchmarkId::from_parameter(buckets), |bencher| {
             bencher.iter(|| measure::<Stamp>(&request).unwrap());

@@ -10,6 +10,9 @@ use reparent_model::{Overrides, check};
 use reparent_reports::text::Detail;
 use reparent_scenarios::Variant;
 
+use crate::latency::Timing;
+use crate::publish::Files;
+
 const EXIT_CODES: &str = "Exit codes: 0 every verdict is as expected; 1 one is not; \
                           2 bad usage or input; 3 inconclusive.";
 
@@ -32,18 +35,20 @@ pub(crate) enum Format {
     #[default]
     Text,
     Json,
-    /// Only for `latency`
     Csv,
+    Markdown,
+    Junit,
+    Html,
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Lists protocols with their operations, rules, properties and faults, and bundled scenarios
-    List {
-        /// The protocols to list [default: all]
-        #[arg(value_name = "PROTOCOL")]
-        protocols: Vec<String>,
-    },
     /// Explores every run of each scenario
     Check {
         #[command(flatten)]
@@ -54,6 +59,8 @@ pub(crate) enum Command {
         limits: Limits,
         #[command(flatten)]
         traces: Traces,
+        #[command(flatten)]
+        files: Files,
     },
     /// Breaks each rule in turn, and shows which property catches it
     Mutate {
@@ -66,6 +73,8 @@ pub(crate) enum Command {
         limits: Limits,
         #[command(flatten)]
         traces: Traces,
+        #[command(flatten)]
+        files: Files,
     },
     /// Runs each scenario under a simulated clock and network, once for each seed
     Simulate {
@@ -77,6 +86,8 @@ pub(crate) enum Command {
         seeds: Seeds,
         #[command(flatten)]
         traces: Traces,
+        #[command(flatten)]
+        files: Files,
     },
     /// Tells a trace step by step; or a scenario's shortest violation, or a run that meets its `reach`
     Replay {
@@ -86,15 +97,74 @@ pub(crate) enum Command {
         #[arg(long, value_name = "NAME")]
         property: Option<String>,
         /// Goes forward and back through the run at a prompt
-        #[arg(long)]
+        #[arg(long, conflicts_with_all = ["html", "junit", "markdown"])]
         step: bool,
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
         limits: Limits,
+        #[command(flatten)]
+        files: Files,
     },
     /// Times a move on the simulated clock, by its size
-    Latency(crate::latency::Flags),
+    Latency {
+        /// The protocols to time [default: all that the other flags and the profile fit]
+        #[arg(value_name = "PROTOCOL")]
+        protocols: Vec<String>,
+        #[command(flatten)]
+        timing: Timing,
+        /// Also plots the times in this file
+        #[arg(long, value_name = "FILE")]
+        svg: Option<PathBuf>,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Runs check, mutate and latency, for one report that has them all
+    Report {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        limits: Limits,
+        #[command(flatten)]
+        timing: Timing,
+        #[command(flatten)]
+        traces: Traces,
+        #[command(flatten)]
+        files: Files,
+    },
+    #[command(flatten)]
+    Authoring(Authoring),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Authoring {
+    /// Lists protocols with their operations, rules, properties and faults, and bundled scenarios
+    List {
+        /// The protocols to list [default: all]
+        #[arg(value_name = "PROTOCOL")]
+        protocols: Vec<String>,
+    },
+    /// Writes a commented scenario to start from
+    New {
+        /// Its protocol
+        protocol: String,
+        /// The file, which must not exist [default: stdout]
+        file: Option<PathBuf>,
+    },
+    /// Prints a bundled scenario, to be copied
+    Show {
+        /// Its name, such as stamp/stale-clone
+        name: String,
+    },
+    /// Prints a JSON Schema of scenario files, for editors
+    Schema,
+    /// Prints a script that completes commands and flags in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -137,7 +207,7 @@ impl std::str::FromStr for Shard {
     }
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Changes {
     /// Breaks a rule, keeping the expectations
     #[arg(long, value_name = "RULE", value_delimiter = ',')]

@@ -1,80 +1,113 @@
-//! What each command does.
+//! What each command that runs scenarios does.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use clap::ArgMatches;
 use rayon::prelude::*;
-use reparent_model::Overrides;
 use reparent_model::verdict::{ScenarioResult, Standing};
-use reparent_reports::{Entry, Mutant, Run, Skip, json, latency, text};
-use reparent_scenarios::Error;
+use reparent_model::{Overrides, Stop, check};
+use reparent_reports::text::Detail;
+use reparent_reports::{Entry, Findings, Mutant, Run, Skip, latency};
+use reparent_scenarios::{Error, same_name};
 
 use crate::args::{Args, Changes, Command, Format, Limits, Seeds, Selection, Shard, Traces};
-use crate::output::{Progress, note, print, write_file};
+use crate::latency::Timing;
+use crate::output::{Progress, note, stop_on_interrupt, write_file};
 use crate::registry::{Job, Registry};
 use crate::select::{Runner, Selected};
 use crate::traces::Archive;
-use crate::{Errors, mutate, step};
+use crate::{Errors, authoring, mutate, step};
 
-type Exit = Result<Standing, Errors>;
 type Jobs = Vec<Box<dyn Job>>;
 
-pub(crate) fn run(registry: &Registry, args: &Args, matches: &ArgMatches) -> Exit {
-    if args.format == Format::Csv && !matches!(args.command, Command::Latency(_)) {
-        return Err(Error::new("only `latency` prints CSV").into());
-    }
+pub(crate) fn run(
+    registry: &Registry,
+    args: &Args,
+    matches: &ArgMatches,
+) -> Result<Standing, Errors> {
+    let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(args.threads.map_or(0, |n| n.get().into()));
     let pool =
         pool.build().map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
-    let context = Context { registry, format: args.format };
-    pool.install(|| match &args.command {
-        Command::List { protocols } => context.list(protocols),
-        Command::Check { selection, changes, limits, traces } => {
-            context.check(selection, changes, limits, traces)
+    let (files, traces, plot) = match &args.command {
+        Command::Authoring(command) => {
+            authoring::run(registry, command, args.format)?;
+            return Ok(Standing::AsExpected);
         }
-        Command::Simulate { selection, changes, seeds, traces } => {
-            context.simulate(selection, changes, seeds, traces)
-        }
-        Command::Latency(flags) => {
-            context.latency(flags, matches.subcommand().map_or(matches, |(_, own)| own))
-        }
-        Command::Mutate { selection, rules, limits, traces } => {
-            context.mutate(selection, rules, limits, traces)
-        }
-        Command::Replay { what, property, step, changes, limits } => {
-            context.replay(what, property.as_deref(), *step, changes, limits)
-        }
-    })
+        Command::Check { files, traces, .. }
+        | Command::Simulate { files, traces, .. }
+        | Command::Mutate { files, traces, .. }
+        | Command::Report { files, traces, .. } => (files, Some(traces), None),
+        Command::Replay { files, .. } => (files, None, None),
+        Command::Latency { files, svg, .. } => (files, None, svg.as_ref()),
+    };
+    files.refuse_bad(plot)?;
+    let is_dialogue = matches!(args.command, Command::Replay { step: true, .. });
+    let stop = if is_dialogue { Stop::default() } else { stop_on_interrupt() };
+    let context = Context { registry, matches, stop, format: args.format };
+    let mut findings = pool.install(|| context.find(&args.command))?;
+    if is_dialogue && findings.replay.as_ref().is_some_and(|replay| replay.story.is_some()) {
+        return Ok(findings.standing());
+    }
+
+    // The results are printed even if a file cannot be written.
+    let mut errors = Vec::new();
+    errors.extend(traces.and_then(|traces| Archive::new(traces).save_all(&mut findings).err()));
+    if let Some((path, latencies)) = plot.zip(findings.latencies.as_ref()) {
+        errors.extend(write_file(path, &latency::svg(latencies)).err());
+    }
+    errors.extend(files.publish(
+        &findings,
+        args.format,
+        traces.map_or(Detail::KeySteps, Traces::detail),
+    ));
+    if errors.is_empty() { Ok(findings.standing()) } else { Err(Errors(errors)) }
 }
 
 struct Context<'a> {
     registry: &'a Registry,
+    /// They hold the axes of `latency`, which depend on the protocols.
+    matches: &'a ArgMatches,
+    stop: Stop,
     format: Format,
 }
 
 impl Context<'_> {
-    fn print(
-        &self,
-        text: impl FnOnce() -> String,
-        json: impl FnOnce() -> String,
-    ) -> Result<(), Error> {
-        print(&if self.format == Format::Json { json() } else { text() })
+    fn find(&self, command: &Command) -> Result<Findings, Errors> {
+        let mut found = Findings::default();
+        match command {
+            Command::Check { selection, changes, limits, .. } => {
+                found.run = Some(self.check(selection, changes, limits)?)
+            }
+            Command::Simulate { selection, changes, seeds, .. } => {
+                found.run = Some(self.simulate(selection, changes, seeds)?)
+            }
+            Command::Mutate { selection, rules, limits, .. } => {
+                found.mutants = self.mutate(selection, rules, limits)?
+            }
+            Command::Replay { what, property, step, changes, limits, .. } => {
+                found.replay =
+                    Some(self.replay(what, property.as_deref(), *step, changes, limits)?);
+            }
+            Command::Latency { protocols, timing, changes, .. } => {
+                reparent_sim::available()?;
+                let sweeps = timing.plan(self.registry, protocols, changes, self.matches)?;
+                found.latencies = Some(sweeps.measure(&self.stop)?);
+            }
+            Command::Report { selection, limits, timing, .. } => {
+                return self.report(selection, limits, timing);
+            }
+            Command::Authoring(_) => unreachable!("it finds nothing"),
+        }
+        Ok(found)
     }
 
-    fn list(&self, names: &[String]) -> Exit {
-        let named = names.iter().map(|name| Ok(self.registry.named(name)?.catalog));
-        let mut catalogs = named.collect::<Result<Vec<_>, Error>>()?;
-        if names.is_empty() {
-            catalogs.extend(self.registry.catalogs());
-        }
-        let mut scenarios = self.registry.bundled()?;
-        scenarios.retain(|scenario| {
-            catalogs.iter().any(|catalog| catalog.name == scenario.protocol.value)
-        });
-        self.print(|| text::list(&catalogs, &scenarios), || json::list(&catalogs, &scenarios))?;
-        Ok(Standing::AsExpected)
+    fn options(&self, limits: &Limits) -> check::Options {
+        let mut options = limits.options();
+        options.stop = self.stop.clone();
+        options
     }
 
     fn plan(
@@ -100,16 +133,13 @@ impl Context<'_> {
         selection: &Selection,
         changes: &Changes,
         limits: &Limits,
-        traces: &Traces,
-    ) -> Exit {
+    ) -> Result<Run, Errors> {
         let (mut jobs, skipped) = self.plan(selection, changes, Runner::Checker)?;
         let mut is_own = selection.shard.dealer();
         jobs.retain(|_| is_own());
         let progress = Progress::new(Some(jobs.len() as u64), "scenarios");
-        let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&limits.options()));
-        let results = results.inspect(|_| progress.advance()).collect();
-        drop(progress);
-        self.report(results, skipped, changes, traces)
+        let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&self.options(limits)));
+        gather(results.inspect(|_| progress.advance()).collect(), skipped, changes)
     }
 
     /// Scenarios run one after another, each on all threads and for an equal share of the time that is left.
@@ -118,8 +148,7 @@ impl Context<'_> {
         selection: &Selection,
         changes: &Changes,
         seeds: &Seeds,
-        traces: &Traces,
-    ) -> Exit {
+    ) -> Result<Run, Errors> {
         reparent_sim::available()?;
         let (began, mut options) = (Instant::now(), seeds.options(selection.shard));
         let (all, mut skipped) = self.plan(selection, changes, Runner::Simulator)?;
@@ -138,44 +167,14 @@ impl Context<'_> {
         }
         let progress = Progress::new(duration.is_none().then_some(total), "seeds");
         options.progress = Some(Arc::new(move || progress.advance()));
+        options.interrupt = self.stop.clone();
         let mut results = Vec::new();
         for (index, job) in jobs.iter().enumerate() {
             options.duration = duration
                 .map(|all| all.saturating_sub(began.elapsed()) / (jobs.len() - index) as u32);
             results.push(job.simulate(&options)?);
         }
-        drop(options);
-        self.report(results, skipped, changes, traces)
-    }
-
-    fn latency(&self, flags: &crate::latency::Flags, matches: &ArgMatches) -> Exit {
-        reparent_sim::available()?;
-        let latencies = flags.measure(self.registry, matches)?;
-        let plotted =
-            flags.svg.iter().try_for_each(|path| write_file(path, &latency::svg(&latencies)));
-        match self.format {
-            Format::Csv => print(&latency::csv(&latencies))?,
-            _ => self.print(|| text::latency(&latencies), || json::latency(&latencies))?,
-        }
-        Ok(plotted.map(|()| latencies.standing())?)
-    }
-
-    fn report(
-        &self,
-        results: Vec<ScenarioResult>,
-        skipped: Vec<Skip>,
-        changes: &Changes,
-        traces: &Traces,
-    ) -> Exit {
-        if results.is_empty() {
-            return Err(Error::new("there is nothing to run in this shard").into());
-        }
-        let entry = |result| Entry { result, saved: Default::default(), flags: changes.flags() };
-        let mut run = Run { entries: results.into_iter().map(entry).collect(), skipped };
-        // The results are printed even if their traces cannot be saved.
-        let saved = save_violations(&mut run, Archive::new(traces));
-        self.print(|| text::run(&run, traces.detail()), || json::run(&run))?;
-        Ok(saved.map(|()| run.standing())?)
+        gather(results, skipped, changes)
     }
 
     fn mutate(
@@ -183,21 +182,16 @@ impl Context<'_> {
         selection: &Selection,
         rules: &[String],
         limits: &Limits,
-        traces: &Traces,
-    ) -> Exit {
+    ) -> Result<Vec<Mutant>, Errors> {
         let mut selected = Selected::new(self.registry, selection, Runner::Checker)?;
         selected.plan(self.registry, &Overrides::default())?;
-        let mut mutants = mutate::mutate(
+        Ok(mutate::mutate(
             self.registry,
             &selected.scenarios,
             rules,
             selection.shard,
-            &limits.options(),
-        )?;
-        let saved = save_catches(&mut mutants, Archive::new(traces));
-        self.print(|| text::mutants(&mutants, traces.detail()), || json::mutants(&mutants))?;
-        let standing = mutants.iter().map(Mutant::standing).max().unwrap_or(Standing::AsExpected);
-        Ok(saved.map(|()| standing)?)
+            &self.options(limits),
+        )?)
     }
 
     fn replay(
@@ -207,7 +201,7 @@ impl Context<'_> {
         by_step: bool,
         changes: &Changes,
         limits: &Limits,
-    ) -> Exit {
+    ) -> Result<check::Replay, Errors> {
         if by_step && self.format != Format::Text {
             return Err(Error::new("`--step` is a dialogue, and prints only text").into());
         }
@@ -220,40 +214,77 @@ impl Context<'_> {
             ))
             .into());
         };
-        let replay = job.replay(property, &limits.options())?;
+        let recorded = job.scenario().trace.as_ref().and_then(|trace| trace.violates.as_ref());
+        if let Some((recorded, _)) =
+            recorded.zip(property).filter(|(own, wanted)| !same_name(&own.value, wanted))
+        {
+            let why = format!(
+                "this is a trace of {}; `check` explores on from it to other properties",
+                recorded.value
+            );
+            return Err(Error::new(why).within(what).into());
+        }
+        let replay = job.replay(property, &self.options(limits))?;
         if by_step && replay.story.is_some() {
-            step::run(job.scenario(), job.stepper(property, &limits.options())?)?;
-        } else {
-            self.print(|| text::replay(&replay), || json::replay(&replay))?;
+            step::run(job.scenario(), job.stepper(property, &self.options(limits))?)?;
         }
-        Ok(replay.standing())
+        Ok(replay)
     }
-}
 
-fn save_violations(run: &mut Run, mut archive: Archive) -> Result<(), Error> {
-    for Entry { result, saved, .. } in &mut run.entries {
-        for found in &result.properties {
-            if let Some(story) =
-                found.story.as_ref().filter(|story| story.is_told && archive.keeps(found.standing))
-            {
-                saved.insert(
-                    found.property.name,
-                    archive.save(&result.scenario, story, &result.properties)?,
-                );
+    /// `check`, and then `mutate` and `latency` for each protocol that can have them.
+    fn report(
+        &self,
+        selection: &Selection,
+        limits: &Limits,
+        timing: &Timing,
+    ) -> Result<Findings, Errors> {
+        if self.format == Format::Csv || selection.shard != Shard::WHOLE {
+            return Err(
+                Error::new("`report` has no CSV and no shards; `check` and `mutate` do").into()
+            );
+        }
+        let mut selected = Selected::new(self.registry, selection, Runner::Checker)?;
+        selected.plan(self.registry, &Overrides::default())?;
+        let timed = self.registry.benches().map(|(protocol, _)| protocol.catalog.name);
+        let is_run =
+            |name: &&str| selected.scenarios.iter().any(|own| same_name(&own.protocol.value, name));
+        let timed = Vec::from_iter(timed.filter(is_run).map(String::from));
+        let sweeps = match reparent_sim::available() {
+            _ if timed.is_empty() && timing.budgets.is_empty() => None,
+            Err(error) if timing.budgets.is_empty() => {
+                note(format_args!("The report has no latencies: {error}"));
+                None
             }
-        }
+            available => Some(available.and_then(|()| {
+                timing.plan(self.registry, &timed, &Changes::default(), self.matches)
+            })?),
+        };
+
+        let run = Some(self.check(selection, &Changes::default(), limits)?);
+        let mut scenarios = selected.scenarios;
+        scenarios.retain(|own| {
+            mutate::can_test(own)
+                && self.registry.of(own).is_ok_and(|own| !own.catalog.breakable().is_empty())
+        });
+        let mutants = match scenarios.is_empty() {
+            true => Vec::new(),
+            false => {
+                mutate::mutate(self.registry, &scenarios, &[], Shard::WHOLE, &self.options(limits))?
+            }
+        };
+        let latencies = sweeps.map(|sweeps| sweeps.measure(&self.stop)).transpose()?;
+        Ok(Findings { run, mutants, latencies, replay: None, is_report: true })
     }
-    Ok(())
 }
 
-fn save_catches(mutants: &mut [Mutant], mut archive: Archive) -> Result<(), Error> {
-    for mutant in mutants {
-        let standing = mutant.standing();
-        if let Some(catch) = mutant.catches.first_mut().filter(|_| archive.keeps(standing)) {
-            let mut scenario = catch.scenario.clone();
-            scenario.name = format!("without-{}", mutant.rule.name);
-            catch.saved = Some(archive.save(&scenario, &catch.story, &catch.verdicts)?);
-        }
+fn gather(
+    results: Vec<ScenarioResult>,
+    skipped: Vec<Skip>,
+    changes: &Changes,
+) -> Result<Run, Errors> {
+    if results.is_empty() {
+        return Err(Error::new("there is nothing to run in this shard").into());
     }
-    Ok(())
+    let entry = |result| Entry { result, saved: Default::default(), flags: changes.flags() };
+    Ok(Run { entries: results.into_iter().map(entry).collect(), skipped })
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches};
 use rayon::prelude::*;
 use reparent_model::benchmark::{Axis, Metric, Spread};
+use reparent_model::{Overrides, Stop};
 use reparent_reports::latency::{Budget, Latencies, Sweep};
 use reparent_scenarios::{Error, Profile, Setting, Variant, bundled_profile, same_name};
 use reparent_sim::latency::Request;
@@ -19,27 +20,19 @@ use crate::select::refuse_unknown_changes;
 const MAX_POINTS: usize = 1000;
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Flags {
-    /// The protocols to time [default: all that the other flags and the profile fit]
-    #[arg(value_name = "PROTOCOL")]
-    protocols: Vec<String>,
+pub(crate) struct Timing {
     /// A file of percentiles for each kind of request [default: the store's bundled profile]
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
     /// Exits 1 if a figure is over a limit, such as move.p99=500ms or wcu.max=40
     #[arg(long = "budget", value_name = "METRIC.STATISTIC=LIMIT")]
-    budgets: Vec<String>,
+    pub(crate) budgets: Vec<String>,
     /// How many moves to time for each row [default: 20 to 1000, fewer if they are large]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     samples: Option<u64>,
     /// The first seed
     #[arg(long, value_name = "S", default_value_t)]
     seed: u64,
-    /// Also plots the times in this file
-    #[arg(long, value_name = "FILE")]
-    pub(crate) svg: Option<PathBuf>,
-    #[command(flatten)]
-    changes: Changes,
 }
 
 /// Adds a flag for each axis of each protocol's benchmark.
@@ -101,7 +94,7 @@ fn budget(text: &str, metrics: &[Metric]) -> Result<Budget, Error> {
     let refuse = |why: &str| Error::new(format!("the budget `{text}` {why}"));
     let (name, limit) =
         text.split_once('=').ok_or_else(|| refuse("should look like move.p99=500ms"))?;
-    let (name, statistic) = name.rsplit_once('.').unwrap_or(("move", name));
+    let (name, statistic) = name.split_once('.').unwrap_or(("move", name));
     let metric = metrics.iter().find(|metric| same_name(metric.term.name, name));
     let metric = *metric.ok_or_else(|| {
         Error::unknown("metric", name, metrics.iter().map(|metric| metric.term.name))
@@ -125,11 +118,23 @@ fn budget(text: &str, metrics: &[Metric]) -> Result<Budget, Error> {
 
 type Timed<'a> = (&'a Registered, &'a Bench);
 
-impl Flags {
+/// Work whose input is all good.
+pub(crate) struct Sweeps<'a> {
+    timing: &'a Timing,
+    overrides: Overrides,
+    /// With no measurement yet.
+    latencies: Latencies,
+    /// The sweep, the values and the variant of each row.
+    jobs: Vec<Job<'a>>,
+}
+
+type Job<'a> = (usize, &'a Bench, Vec<u64>, Variant);
+
+impl Timing {
     /// The protocols that are named, or else those that `profile` and the given axes fit.
     fn protocols<'a>(
-        &self,
         registry: &'a Registry,
+        names: &[String],
         profile: Option<&Profile>,
         matches: &ArgMatches,
     ) -> Result<Vec<Timed<'a>>, Error> {
@@ -140,17 +145,17 @@ impl Flags {
             bench.axes.iter().any(|axis| axis.term.name == name)
         };
         let mut chosen: Vec<_> = registry.benches().collect();
-        if self.protocols.is_empty() {
+        if names.is_empty() {
             chosen.retain(|timed| given.is_empty() || given.iter().any(|name| has(timed, name)));
             let is_covered = |(_, bench): &Timed<'_>| {
                 profile
                     .is_none_or(|profile| bench.kinds.iter().all(|kind| profile.of(kind).is_ok()))
             };
-            if chosen.iter().any(is_covered) {
+            if given.is_empty() && chosen.iter().any(is_covered) {
                 chosen.retain(is_covered);
             }
         } else {
-            let named = self.protocols.iter().map(|name| Ok(registry.named(name)?.catalog.name));
+            let named = names.iter().map(|name| Ok(registry.named(name)?.catalog.name));
             let named = named.collect::<Result<Vec<_>, Error>>()?;
             if let Some(name) = named
                 .iter()
@@ -168,24 +173,26 @@ impl Flags {
         }
     }
 
-    /// Times every combination of values, in each variant. Nothing runs unless all the input is good.
-    pub(crate) fn measure(
-        &self,
-        registry: &Registry,
+    /// Every combination of values, in each variant, for the protocols of these `names`.
+    pub(crate) fn plan<'a>(
+        &'a self,
+        registry: &'a Registry,
+        names: &[String],
+        changes: &Changes,
         matches: &ArgMatches,
-    ) -> Result<Latencies, Error> {
+    ) -> Result<Sweeps<'a>, Error> {
         let own = self.profile.as_deref().map(Profile::read).transpose()?;
         if let Some(profile) = &own {
             profile.refuse_unknown(&Vec::from_iter(
                 registry.benches().flat_map(|(_, bench)| bench.kinds.iter().copied()),
             ))?;
         }
-        let overrides = self.changes.overrides();
+        let overrides = changes.overrides();
         refuse_unknown_changes(registry, &overrides)?;
         let (mut sweeps, mut jobs, mut lacking) = (Vec::new(), Vec::new(), None);
-        for (protocol, bench) in self.protocols(registry, own.as_ref(), matches)? {
+        for (protocol, bench) in Self::protocols(registry, names, own.as_ref(), matches)? {
             if let Some(why) = overrides.lacking(&protocol.catalog) {
-                match self.protocols.is_empty() {
+                match names.is_empty() {
                     true => lacking = Some(why),
                     false => return Err(Error::new(why)),
                 }
@@ -219,22 +226,35 @@ impl Flags {
         let budgets =
             self.budgets.iter().map(|text| budget(text, &metrics)).collect::<Result<_, _>>()?;
 
+        let latencies =
+            Latencies { sweeps, budgets, flags: changes.flags(), is_interrupted: false };
+        Ok(Sweeps { timing: self, overrides, latencies, jobs })
+    }
+}
+
+impl Sweeps<'_> {
+    /// If it is interrupted, it keeps the combinations that it has timed in every variant.
+    pub(crate) fn measure(self, interrupt: &Stop) -> Result<Latencies, Error> {
+        let Sweeps { timing: &Timing { seed, samples, .. }, overrides, mut latencies, jobs } = self;
         let progress = Progress::new(Some(jobs.len() as u64), "rows");
-        let time = |(sweep, bench, values, variant): &(usize, &Bench, Vec<u64>, Variant)| {
+        let time = |(sweep, bench, values, variant): &Job<'_>| {
             let mut overrides = overrides.clone();
             overrides.variant = Some(*variant);
-            let (profile, seed, samples) = (&sweeps[*sweep].profile, self.seed, self.samples);
-            let measured =
-                (bench.measure)(&Request { values, overrides: &overrides, profile, seed, samples });
-            progress.advance();
-            Ok((*sweep, measured?))
+            let (profile, overrides) = (&latencies.sweeps[*sweep].profile, &overrides);
+            let request = Request { values, overrides, profile, seed, samples, interrupt };
+            (bench.measure)(&request).inspect(|_| progress.advance())
         };
-        for measured in jobs.par_iter().with_max_len(1).map(time).collect::<Vec<Result<_, Error>>>()
-        {
-            let (sweep, measurement) = measured?;
-            sweeps[sweep].measurements.push(measurement);
+        let mut rows = jobs.par_iter().with_max_len(1).map(time).collect::<Vec<_>>().into_iter();
+        for point in jobs.chunk_by(|a, b| (a.0, &a.2) == (b.0, &b.2)) {
+            let variants = Vec::from_iter(rows.by_ref().take(point.len()));
+            match variants.into_iter().collect::<Result<Vec<_>, _>>() {
+                Ok(variants) => latencies.sweeps[point[0].0].measurements.extend(variants),
+                Err(_) if interrupt.is_requested() => latencies.is_interrupted = true,
+                Err(error) => return Err(error),
+            }
         }
-        Ok(Latencies { sweeps, budgets, flags: self.changes.flags() })
+        latencies.sweeps.retain(|sweep| !sweep.measurements.is_empty());
+        Ok(latencies)
     }
 }
 

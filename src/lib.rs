@@ -1,75 +1,62 @@
-//! The command line of `reparent`, as a library that takes a list of protocols.
+//! Model-check and simulate your own protocol.
+//!
+//! Implement [`Protocol`] with `async` functions over the [`dynamo`] or the [`postgres`] model, and
+//! judge its properties with a [`Monitor`]. Then [`check`] and [`mutate`] run in a `#[test]`:
+//!
+//! ```
+//! # use reparent_protocols::Stamp as Mine;
+//! let scenario = r#"
+//!     protocol = "stamp"
+//!     setup = ["create org-a", "create org-b", "create user under org-a", "acquire user chat"]
+//!     actors.admin = ["move user under org-b"]
+//!     actors.app = ["slow-acquire user chat"]
+//! "#;
+//! reparent::check::<Mine>(scenario)?.assert_as_expected();
+//! # Ok::<(), reparent::Error>(())
+//! ```
+//!
+//! And [`Cli`] is the whole command line:
 //!
 //! ```no_run
+//! # use reparent_protocols::Stamp as Mine;
 //! fn main() -> std::process::ExitCode {
-//!     reparent::Cli::new().protocol::<reparent_protocols::Stamp>().run()
+//!     reparent::Cli::new().protocol::<Mine>().run()
 //! }
 //! ```
+//!
+//! `docs/tutorial.md` in the repository goes through a whole protocol. `simulate` and `latency`
+//! need a build with `--cfg madsim`.
+//!
+//! This crate is the stable interface. The `reparent-*` crates behind it may change in any release.
 
 mod args;
+mod authoring;
+mod cli;
 mod commands;
 mod latency;
 mod mutate;
 mod output;
+mod publish;
 mod registry;
 mod select;
 mod step;
+mod testing;
 mod traces;
 
-use std::process::ExitCode;
-
-use clap::{CommandFactory, FromArgMatches};
-use reparent_model::Protocol;
-use reparent_model::verdict::Standing;
-
-use args::Args;
-use registry::Registry;
-
-/// The exit code for bad usage or input, which clap uses too.
-const BAD_INPUT: u8 = 2;
-
-/// The whole command line, over the protocols that it is given.
-#[derive(Default)]
-pub struct Cli {
-    registry: Registry,
-}
-
-impl Cli {
-    /// A command line that knows no protocol yet.
-    pub fn new() -> Self {
-        Cli::default()
-    }
-
-    /// Adds a protocol.
-    #[must_use]
-    pub fn protocol<P: Protocol>(mut self) -> Self {
-        self.registry.add::<P>();
-        self
-    }
-
-    /// Runs the command that the process's arguments give.
-    pub fn run(self) -> ExitCode {
-        let command =
-            Args::command().mut_subcommand("latency", |own| latency::add_axes(own, &self.registry));
-        let matches = command.get_matches();
-        let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        ExitCode::from(match commands::run(&self.registry, &args, &matches) {
-            Ok(Standing::AsExpected) => 0,
-            Ok(Standing::Unexpected) => 1,
-            Ok(Standing::Undecided) => 3,
-            Err(errors) => {
-                errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));
-                BAD_INPUT
-            }
-        })
-    }
-}
+pub use cli::Cli;
+pub use reparent_model::story::Narration;
+pub use reparent_model::{
+    Call, Cx, Daemon, Exchange, Monitor, Node, Outcome, Precision, Protocol, Report, Scene, Store,
+    Term, Value, Violation, benchmark, dynamo, fault, postgres, terms,
+};
+pub use reparent_scenarios::{Error, Setting};
+pub use testing::{Verdicts, check, mutate};
 
 /// All that is wrong with the input, so that one run names every bad file.
-struct Errors(Vec<reparent_scenarios::Error>);
+struct Errors(Vec<Error>);
 
-impl From<reparent_scenarios::Error> for Errors {
-    fn from(error: reparent_scenarios::Error) -> Self {
+impl From<Error> for Errors {
+    fn from(error: Error) -> Self {
         Errors(vec![error])
     }
 }

@@ -4,7 +4,7 @@
 
 use rayon::prelude::*;
 use reparent_model::check::Options;
-use reparent_model::verdict::{Effort, ScenarioResult, Verdict};
+use reparent_model::verdict::{Coverage, Effort, ScenarioResult, Verdict};
 use reparent_model::{Catalog, Overrides, Term};
 use reparent_reports::{Catch, Mutant};
 use reparent_scenarios::{Error, Scenario, Variant, same_name};
@@ -52,6 +52,11 @@ pub(crate) fn mutate(
     if mutants.is_empty() { Err(Error::new("there is no rule to break")) } else { Ok(mutants) }
 }
 
+/// Whether a scenario leaves the design as it is, and all its runs open.
+pub(crate) fn can_test(scenario: &Scenario) -> bool {
+    scenario.without.is_empty() && scenario.with.is_empty() && scenario.trace.is_none()
+}
+
 struct Lab<'a> {
     protocol: &'a Registered,
     options: &'a Options,
@@ -72,9 +77,7 @@ impl Lab<'_> {
         scenarios: impl Iterator<Item = &'a Scenario>,
     ) -> Result<Vec<ScenarioResult>, Error> {
         let mut trials = Vec::new();
-        for scenario in
-            scenarios.filter(|s| s.without.is_empty() && s.with.is_empty() && s.trace.is_none())
-        {
+        for scenario in scenarios.filter(|scenario| can_test(scenario)) {
             for variant in [scenario.variant.value, Variant::Hardened] {
                 let mut overrides = Overrides::default();
                 overrides.variant = Some(variant);
@@ -106,6 +109,10 @@ impl Lab<'_> {
         let mut overrides = Overrides::default();
         overrides.without.push(rule.name.into());
         for baseline in baselines {
+            if self.options.stop.is_requested() {
+                mutant.undecided = Some(Coverage::INTERRUPTED.into());
+                break;
+            }
             if states(baseline) > SMALL && !mutant.catches.is_empty() {
                 break;
             }

@@ -5,7 +5,9 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use clap::builder::styling::AnsiColor;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use reparent_model::Stop;
 use reparent_scenarios::Error;
 
 /// Prints results. A reader that has left, as `head` does, is no error.
@@ -17,6 +19,33 @@ pub(crate) fn print(text: &str) -> Result<(), Error> {
         }
         _ => Ok(()),
     }
+}
+
+/// Prints a report, with its marks in colour if the terminal and `NO_COLOR` allow that.
+pub(crate) fn print_marked(text: &str) -> Result<(), Error> {
+    if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
+        return print(text);
+    }
+    let paint = |text: String, (mark, colour): (char, AnsiColor)| {
+        let style = colour.on_default();
+        text.replace(mark, &format!("{style}{mark}{style:#}"))
+    };
+    print(&[('✓', AnsiColor::Green), ('✗', AnsiColor::Red)].into_iter().fold(text.into(), paint))
+}
+
+/// A stop that Ctrl-C requests. A second one ends the process.
+pub(crate) fn stop_on_interrupt() -> Stop {
+    let stop = Stop::default();
+    let shared = stop.clone();
+    // It fails if the program that embeds us has a handler of its own, which then decides.
+    _ = ctrlc::set_handler(move || {
+        if shared.is_requested() {
+            std::process::exit(130);
+        }
+        shared.request();
+        note("Interrupted. What is decided follows; Ctrl-C again ends at once.");
+    });
+    stop
 }
 
 /// Prints a line that is not a result. There is nowhere to report a failure to.
@@ -66,6 +95,11 @@ impl Progress {
 /// Writes a file whole or not at all, making its folder if need be.
 pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
     let write = || {
+        // Such as `/dev/stdout`, which must not be replaced.
+        if path.metadata().is_ok_and(|there| !there.is_file()) {
+            return std::fs::write(path, text);
+        }
+        let path = &path.canonicalize().unwrap_or(path.into());
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
         let mut file = atomic_write_file::AtomicWriteFile::open(path)?;
         file.write_all(text.as_bytes())?;

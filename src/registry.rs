@@ -57,6 +57,25 @@ pub(crate) struct Registered {
     pub(crate) catalog: Catalog,
     pub(crate) plan: Planner,
     bench: Option<Bench>,
+    scenarios: Vec<(&'static str, &'static str)>,
+    starter: Option<&'static str>,
+}
+
+impl Registered {
+    /// The name and the text of each scenario that comes with it.
+    fn texts(&self) -> impl Iterator<Item = (String, &'static str)> {
+        self.scenarios.iter().map(|(name, text)| (format!("{}/{name}", self.catalog.name), *text))
+    }
+
+    /// The scenario that `new` starts from.
+    pub(crate) fn starter(&self) -> Result<Scenario, Error> {
+        let found =
+            self.scenarios.iter().find(|(name, _)| self.starter.is_none_or(|own| own == *name));
+        let (name, text) = found.ok_or_else(|| {
+            Error::new(format!("{} comes with no scenario to start from", self.catalog.name))
+        })?;
+        Scenario::parse(name, text)
+    }
 }
 
 /// A protocol's benchmark.
@@ -85,7 +104,13 @@ impl Registry {
             kinds: P::Store::KINDS,
             measure: latency::measure::<P>,
         });
-        self.protocols.push(Registered { catalog: Catalog::of::<P>(), plan, bench });
+        self.protocols.push(Registered {
+            catalog: Catalog::of::<P>(),
+            plan,
+            bench,
+            scenarios: P::scenarios(),
+            starter: P::STARTER,
+        });
     }
 
     pub(crate) fn benches(&self) -> impl Iterator<Item = (&Registered, &Bench)> {
@@ -110,11 +135,11 @@ impl Registry {
 
     /// The bundled scenarios of these protocols, in the order of the protocols.
     pub(crate) fn bundled(&self) -> Result<Vec<Scenario>, Error> {
-        let all = reparent_scenarios::bundled()?;
-        let own = |catalog: &Catalog| {
-            let name = catalog.name;
-            all.iter().filter(move |scenario| scenario.protocol.value == name).cloned()
-        };
-        Ok(self.catalogs().flat_map(own).collect())
+        self.texts().map(|(name, text)| Scenario::parse(&name, text)).collect()
+    }
+
+    /// Their names and their texts.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (String, &'static str)> {
+        self.protocols.iter().flat_map(Registered::texts)
     }
 }

@@ -44,14 +44,20 @@ impl Selected {
             let path = Path::new(word);
             // A folder may well be named after a protocol. `./stamp` means the folder.
             if let Ok(protocol) = registry.named(word) {
-                let own = bundled.iter().filter(|s| s.protocol.value == protocol.catalog.name);
+                let own =
+                    bundled.iter().filter(|s| same_name(&s.protocol.value, protocol.catalog.name));
                 selected.add_bundled(own, *slow);
             } else if path.is_dir() {
                 selected.add_folder(path);
             } else if path.exists() {
                 selected.add(Scenario::read(path));
             } else {
-                selected.add(find_bundled(registry, &bundled, word));
+                selected.add(find_bundled(
+                    registry,
+                    &bundled,
+                    word,
+                    "file, folder, bundled scenario or protocol",
+                ));
             }
         }
         let mut seen = HashSet::new();
@@ -159,6 +165,10 @@ pub(crate) fn refuse_unknown_changes(
     registry: &Registry,
     overrides: &Overrides,
 ) -> Result<(), Error> {
+    let is_both = |name: &&String| overrides.without.iter().any(|other| same_name(name, other));
+    if let Some(name) = overrides.with.iter().find(is_both) {
+        return Err(Error::new(format!("`{name}` is given to both --with and --without")));
+    }
     let catalogs: Vec<_> = registry.catalogs().collect();
     refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
     refuse_unknown("repair or alternative", &overrides.with, &catalogs, |catalog| {
@@ -180,7 +190,12 @@ pub(crate) fn refuse_unknown(
 }
 
 /// The bundled scenario of this name. The protocol may be left out if only one has the name.
-fn find_bundled(registry: &Registry, bundled: &[Scenario], name: &str) -> Result<Scenario, Error> {
+pub(crate) fn find_bundled(
+    registry: &Registry,
+    bundled: &[Scenario],
+    name: &str,
+    wanted: &str,
+) -> Result<Scenario, Error> {
     let is_meant = |scenario: &&Scenario| {
         let stem = scenario.name.split_once('/').map_or("", |(_, stem)| stem);
         same_name(&scenario.name, name) || same_name(stem, name)
@@ -191,15 +206,21 @@ fn find_bundled(registry: &Registry, bundled: &[Scenario], name: &str) -> Result
         [first, second, ..] => {
             Err(Error::new(format!("`{name}` could be `{}` or `{}`", first.name, second.name)))
         }
-        [] if name.to_lowercase().ends_with(".toml") => {
+        [] if name.to_lowercase().ends_with(".toml") && !Path::new(name).exists() => {
             Err(Error::new("no such file").within(name))
         }
         [] => {
-            let near = nearest(name, names.chain(registry.catalogs().map(|catalog| catalog.name)));
+            let near = nearest(
+                name,
+                names.chain(
+                    registry
+                        .catalogs()
+                        .map(|catalog| catalog.name)
+                        .filter(|own| !same_name(own, name)),
+                ),
+            );
             let near = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
-            Err(Error::new(format!(
-                "`{name}` is no file, folder, bundled scenario or protocol{near}"
-            )))
+            Err(Error::new(format!("`{name}` is no {wanted}{near}")))
         }
     }
 }

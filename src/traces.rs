@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reparent_model::story::Story;
 use reparent_model::verdict::{PropertyResult, Standing};
+use reparent_reports::{Entry, Findings};
 use reparent_scenarios::{Error, Scenario};
 
 use crate::args;
@@ -26,13 +27,39 @@ impl Archive {
         Archive { folder, keeps_expected: traces.folder.is_some(), taken: HashSet::new() }
     }
 
-    pub(crate) fn keeps(&self, standing: Standing) -> bool {
+    /// Saves the violations that it keeps, and notes each one's file.
+    pub(crate) fn save_all(mut self, findings: &mut Findings) -> Result<(), Error> {
+        for Entry { result, saved, .. } in findings.run.iter_mut().flat_map(|run| &mut run.entries)
+        {
+            for found in &result.properties {
+                if let Some(story) =
+                    found.story.as_ref().filter(|story| story.is_told && self.keeps(found.standing))
+                {
+                    saved.insert(
+                        found.property.name,
+                        self.save(&result.scenario, story, &result.properties)?,
+                    );
+                }
+            }
+        }
+        for mutant in &mut findings.mutants {
+            let standing = mutant.standing();
+            if let Some(catch) = mutant.catches.first_mut().filter(|_| self.keeps(standing)) {
+                let mut scenario = catch.scenario.clone();
+                scenario.name = format!("without-{}", mutant.rule.name);
+                catch.saved = Some(self.save(&scenario, &catch.story, &catch.verdicts)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn keeps(&self, standing: Standing) -> bool {
         self.keeps_expected || standing == Standing::Unexpected
     }
 
     /// Saves `story`, and returns the file's path. The file is named after the scenario if that
     /// name is free, then after the property too, and then numbered.
-    pub(crate) fn save(
+    fn save(
         &mut self,
         scenario: &Scenario,
         story: &Story,

@@ -38,6 +38,7 @@ pub struct Axis {
 #[derive(Clone, Debug)]
 pub struct Workload {
     /// A sustained scenario. Its first actor runs its script once, and its operation is timed.
+    /// The others go on until no copy lags, and for at most `sustain` after its return.
     pub scenario: String,
     /// How often a daemon polls.
     pub poll_interval: Duration,
@@ -61,6 +62,7 @@ pub trait Gauge<P: Protocol>: Send {
 }
 
 /// Something that is measured of each move.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {
     /// Its name and meaning.
@@ -70,6 +72,7 @@ pub struct Metric {
 }
 
 /// What many moves gave, for one value of each axis.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Measurement {
     /// The axes' values.
@@ -85,6 +88,7 @@ pub struct Measurement {
 }
 
 /// A value for each of [`Spread::STATISTICS`].
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread(pub [f64; 4]);
 

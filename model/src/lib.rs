@@ -7,7 +7,6 @@
 //! [`check::check`] explores every run of it.
 
 mod alone;
-#[doc(hidden)]
 pub mod benchmark;
 pub mod check;
 mod clock;
@@ -15,6 +14,7 @@ mod cx;
 pub mod dynamo;
 mod monitor;
 mod operation;
+mod picture;
 mod plan;
 pub mod postgres;
 mod protocol;
@@ -26,6 +26,7 @@ pub mod verdict;
 
 pub use cx::Cx;
 pub use monitor::{Monitor, Report, Scene, Violation};
+pub use picture::{Node, Snapshot};
 pub use plan::{Overrides, Plan};
 pub use protocol::{Call, Daemon, Outcome, Protocol, Value};
 pub use stop::Stop;

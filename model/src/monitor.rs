@@ -1,6 +1,6 @@
 //! How properties are judged.
 
-use crate::{Exchange, Protocol, Store, Term, Value};
+use crate::{Exchange, Node, Protocol, Store, Term, Value};
 
 /// The judge of a protocol's properties. It is part of every state that the checker stores, so
 /// it should remember no more than its properties need.
@@ -53,8 +53,15 @@ pub trait Monitor<P: Protocol>: Value + Default {
     /// A probe has run. The scene and the outcome are those of its last operation.
     fn probed(&self, _scene: &Scene<'_, P>, _outcome: &P::Outcome, _report: &mut Report) {}
 
-    /// The state of the store for a reader, in words that no clock reading or fresh id affects.
-    fn describe(&self, protocol: &P, store: &P::Store) -> Vec<String>;
+    /// The state of the store for a reader. By default, all that it holds.
+    fn describe(&self, _protocol: &P, store: &P::Store) -> Vec<String> {
+        store.inspect().into_iter().map(|(name, held)| format!("{name}: {held}")).collect()
+    }
+
+    /// The tree that the store holds, for the HTML report. Without one, that shows the description.
+    fn tree(&self, _protocol: &P, _store: &P::Store) -> Vec<Node> {
+        Vec::new()
+    }
 }
 
 /// What a monitor can see at an event.

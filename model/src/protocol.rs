@@ -27,6 +27,17 @@ pub trait Outcome: Value + Display {
     }
 }
 
+/// An operation may simply return one of [`Protocol::RESULTS`]. It has succeeded if that is `ok`.
+impl Outcome for Term {
+    fn result(&self) -> Term {
+        *self
+    }
+
+    fn succeeded(&self) -> bool {
+        self.name == "ok"
+    }
+}
+
 /// An operation in its place in a scenario.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -108,6 +119,8 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     const SITUATIONS: &'static [Term] = &[];
     /// Its settings.
     const SETTINGS: &'static [Term] = &[];
+    /// Which of its [`Protocol::scenarios`] the command `new` starts from, if not the first.
+    const STARTER: Option<&'static str> = None;
 
     /// The store it talks to.
     type Store: Store;
@@ -144,8 +157,12 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         )
     }
 
+    /// The name and the text of each scenario that comes with it. Commands run these by default.
+    fn scenarios() -> Vec<(&'static str, &'static str)> {
+        Vec::new()
+    }
+
     /// How `latency` times its move, if it can.
-    #[doc(hidden)]
     fn benchmark() -> Option<crate::benchmark::Benchmark<Self>> {
         None
     }
@@ -158,8 +175,13 @@ pub trait Protocol: Sized + Send + Sync + 'static {
 
     /// A request in a few words, as a trace names the step. Saved traces are matched by these
     /// words, so they should not depend on numbers that [`Precision`] changes.
-    fn name_request(&self, request: &<Self::Store as Store>::Request) -> String;
+    fn name_request(&self, request: &<Self::Store as Store>::Request) -> String {
+        Self::Store::name(request)
+    }
 
-    /// What came of a request, under the same constraint.
-    fn narrate(&self, exchange: &Exchange<Self::Store>) -> Narration;
+    /// What came of a request, under the same constraint. By default its subjects are the keys of
+    /// DynamoDB items, or the names of PostgreSQL tables.
+    fn narrate(&self, exchange: &Exchange<Self::Store>) -> Narration {
+        Self::Store::narrate(exchange)
+    }
 }

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use crate::story::Narration;
 use crate::{Term, Value};
 
 /// A general model of a database. It knows nothing of any protocol.
+///
+/// Protocols use the two that are supplied. The trait is not for other crates to implement, and
+/// may gain items.
 pub trait Store: Value {
     /// What a client sends.
     type Request: Value;
@@ -76,6 +80,15 @@ pub trait Store: Value {
     fn may_wake(_exchange: &Exchange<Self>, _waiting: &Self::Request) -> bool {
         true
     }
+
+    /// The part of it that a request goes to, as a diagram names it.
+    fn lane(request: &Self::Request) -> String;
+
+    /// The default of [`crate::Protocol::name_request`].
+    fn name(request: &Self::Request) -> String;
+
+    /// The default of [`crate::Protocol::narrate`].
+    fn narrate(exchange: &Exchange<Self>) -> Narration;
 
     /// All that it holds, for a reader: each thing's name and its contents.
     fn inspect(&self) -> Vec<(String, String)>;

@@ -1,11 +1,12 @@
 //! A run, told step by step.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reparent_scenarios::{Expectation, Located, Pin, Scenario, Trace};
 
 use crate::verdict::{PropertyResult, Verdict};
-use crate::{Protocol, Store, Term, Violation};
+use crate::{Protocol, Snapshot, Store, Term, Violation};
 
 /// What came of a request, as its protocol tells it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -80,6 +81,8 @@ pub struct Step {
     pub begins: Option<String>,
     /// What the process does.
     pub request: String,
+    /// The part of the store that it goes to, if it is a request.
+    pub lane: Option<String>,
     /// What comes of it.
     pub narration: Narration,
     /// The fault that strikes it.
@@ -119,6 +122,10 @@ pub struct Story {
     pub shortest: bool,
     /// The store after the last step that is not a probe's.
     pub ending: Vec<String>,
+    /// The system at the start, and after each step that is not a probe's.
+    pub snapshots: Vec<Arc<Snapshot>>,
+    /// Whether the last step commits the violation, as against leaving a quiet state that does.
+    pub at_last_step: bool,
     /// The smaller scenario that it is a run of, if a simulated run was shrunk to it.
     pub shrunk: Option<Box<Scenario>>,
     /// Whether it has its steps. A long simulated run that could not be shrunk does not.
@@ -126,14 +133,13 @@ pub struct Story {
 }
 
 impl Story {
-    /// `at_last_step` says whether the last step commits the violation, as against leaving a quiet
-    /// state that does.
     pub(crate) fn new(
         violation: Option<Violation>,
         at_last_step: bool,
         mut steps: Vec<Step>,
-        ending: Vec<String>,
+        snapshots: Vec<Arc<Snapshot>>,
     ) -> Story {
+        let ending = snapshots.last().map(|last| last.summary.clone()).unwrap_or_default();
         let about = violation.as_ref().map_or(&[][..], |violation| &violation.about);
         let is_about = |subjects: &[String]| subjects.iter().any(|subject| about.contains(subject));
         let offender = steps.last().filter(|_| at_last_step).map(|step| step.actor.clone());
@@ -151,7 +157,16 @@ impl Story {
                 earlier.iter().rposition(|step| step.narration.changes.contains(subject))
             });
         }
-        Story { violation, steps, shortest: false, ending, shrunk: None, is_told: true }
+        Story {
+            violation,
+            steps,
+            shortest: false,
+            ending,
+            snapshots,
+            at_last_step,
+            shrunk: None,
+            is_told: true,
+        }
     }
 
     /// A violation whose steps are too many to tell.

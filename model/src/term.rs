@@ -1,6 +1,6 @@
 //! The names that a protocol offers to scenarios.
 
-use crate::Protocol;
+use crate::{Protocol, Store};
 
 /// A rule, property, fault, situation, setting or form of operation, with what it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,6 +9,12 @@ pub struct Term {
     pub name: &'static str,
     /// What it means, in a sentence.
     pub about: &'static str,
+}
+
+impl std::fmt::Display for Term {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
 }
 
 /// Declares a constant for each [`Term`], and `ALL` as the list of them.
@@ -93,6 +99,7 @@ pub struct Catalog {
     pub situations: &'static [Term],
     /// See [`Protocol::SETTINGS`].
     pub settings: &'static [Term],
+    can_wait: bool,
 }
 
 impl Catalog {
@@ -111,6 +118,7 @@ impl Catalog {
             faults: P::FAULTS,
             situations: P::SITUATIONS,
             settings: P::SETTINGS,
+            can_wait: P::Store::CAN_WAIT,
         }
     }
 
@@ -127,6 +135,11 @@ impl Catalog {
             ("situations", self.situations),
             ("settings", self.settings),
         ]
+    }
+
+    /// What `[expect]` may name, in some scenario or other.
+    pub fn judged(&self) -> Vec<Term> {
+        [self.properties, if self.can_wait { &[FINISHES, RESULTS] } else { &[RESULTS] }].concat()
     }
 
     /// What `without` may name.

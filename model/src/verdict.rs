@@ -71,6 +71,14 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// The reason for work that a [`crate::Stop`] has ended.
+    pub const INTERRUPTED: &str = "it was interrupted";
+
+    /// Whether a [`crate::Stop`] ended the work.
+    pub fn is_interrupted(&self) -> bool {
+        self.cut_short.as_deref() == Some(Self::INTERRUPTED)
+    }
+
     #[doc(hidden)]
     pub fn new(effort: Effort, cut_short: Option<String>) -> Self {
         Coverage { effort, cut_short }
@@ -304,7 +312,7 @@ fn conclude(
             let causes = causes.iter().map(|cause| cause.name).collect::<Vec<_>>().join(" or ");
             let (standing, note) = if !sighting.explained {
                 (Unexpected, format!("a new flaw: this run does not meet {causes}"))
-            } else if cut_short || unconfirmed {
+            } else if cut_short || unconfirmed || sighting.story.iter().any(|own| !own.is_told) {
                 (Undecided, format!("after {causes}; other causes are not ruled out"))
             } else {
                 (AsExpected, format!("{}after {causes}", if sampled { "" } else { "only " }))

@@ -10,9 +10,29 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::latency::{Latencies, Overrun, Sweep, column, unit};
-use crate::{Entry, Mutant, Run};
+use crate::{Entry, Findings, Mutant, Run};
 
 const VERSION: u32 = 1;
+
+/// One part of the findings is the whole document. Several each have their command's name.
+pub fn findings(findings: &Findings) -> String {
+    let parts = [
+        ("check", findings.run.as_ref().map(run)),
+        ("mutate", (!findings.mutants.is_empty()).then(|| mutants(&findings.mutants))),
+        ("replay", findings.replay.as_ref().map(replay)),
+        ("latency", findings.latencies.as_ref().map(latency)),
+    ];
+    let parts: Vec<_> = parts.into_iter().filter_map(|(name, part)| Some((name, part?))).collect();
+    match (&parts[..], findings.is_report) {
+        ([(_, only)], false) => document(only),
+        _ => document(
+            [("status", status(findings.standing()).into())]
+                .into_iter()
+                .chain(parts)
+                .collect::<Value>(),
+        ),
+    }
+}
 
 fn document(body: impl Serialize) -> String {
     #[derive(Serialize)]
@@ -25,7 +45,7 @@ fn document(body: impl Serialize) -> String {
     serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
 }
 
-fn status(standing: Standing) -> &'static str {
+pub(crate) fn status(standing: Standing) -> &'static str {
     match standing {
         Standing::AsExpected => "as-expected",
         Standing::Undecided => "undecided",
@@ -48,23 +68,23 @@ fn line(step: &Step) -> String {
     format!("{}: {}{colon}{effect}{fault}", step.actor, step.request)
 }
 
-fn trace(story: Option<&Story>) -> Vec<String> {
+pub(crate) fn trace(story: Option<&Story>) -> Vec<String> {
     story.iter().flat_map(|story| &story.steps).map(line).collect()
 }
 
-fn message(story: Option<&Story>) -> Option<&str> {
+pub(crate) fn message(story: Option<&Story>) -> Option<&str> {
     Some(&story?.violation.as_ref()?.message)
 }
 
 /// The results of `check` or `simulate`.
-pub fn run(run: &Run) -> String {
+fn run(run: &Run) -> Value {
     let skipped =
         run.skipped.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why}));
-    document(json!({
+    json!({
         "status": status(run.standing()),
         "results": run.entries.iter().map(entry).collect::<Vec<_>>(),
         "skipped": skipped.collect::<Vec<_>>(),
-    }))
+    })
 }
 
 fn entry(entry: &Entry) -> Value {
@@ -142,7 +162,7 @@ fn property(entry: &Entry, result: &PropertyResult) -> Value {
 }
 
 /// The results of `mutate`.
-pub fn mutants(mutants: &[Mutant]) -> String {
+fn mutants(mutants: &[Mutant]) -> Value {
     let rule = |mutant: &Mutant| {
         let best = mutant.catches.first();
         json!({
@@ -160,7 +180,7 @@ pub fn mutants(mutants: &[Mutant]) -> String {
             "undecided": mutant.undecided.as_ref().filter(|_| best.is_none()),
         })
     };
-    document(json!({"rules": mutants.iter().map(rule).collect::<Vec<_>>()}))
+    json!({"rules": mutants.iter().map(rule).collect::<Vec<_>>()})
 }
 
 fn step(step: &Step) -> Value {
@@ -176,7 +196,7 @@ fn step(step: &Step) -> Value {
 }
 
 /// The result of `replay`.
-pub fn replay(replay: &Replay) -> String {
+fn replay(replay: &Replay) -> Value {
     let story = replay.story.as_ref();
     let violation = story.and_then(|story| story.violation.as_ref());
     let mut object = json!({
@@ -200,7 +220,7 @@ pub fn replay(replay: &Replay) -> String {
         Replayed::Inconclusive(why) => object["cut_short"] = json!(why),
         _ => {}
     }
-    document(object)
+    object
 }
 
 /// The result of `list`.
@@ -224,7 +244,7 @@ pub fn list(catalogs: &[Catalog], scenarios: &[Scenario]) -> String {
 }
 
 /// The results of `latency`.
-pub fn latency(latencies: &Latencies) -> String {
+fn latency(latencies: &Latencies) -> Value {
     let point = |sweep: &Sweep, measurement: &Measurement| {
         let values = sweep.axes.iter().zip(&measurement.values);
         json!({
@@ -254,13 +274,13 @@ pub fn latency(latencies: &Latencies) -> String {
         object["value"] = json!(figure);
         object
     };
-    document(json!({
+    json!({
         "status": status(latencies.standing()),
         "simulated": true,
         "flags": latencies.flags,
         "results": results,
         "over_budget": latencies.overruns().into_iter().map(overrun).collect::<Vec<_>>(),
-    }))
+    })
 }
 
 fn spread(unit: &str, Spread(figures): &Spread) -> Value {

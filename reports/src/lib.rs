@@ -1,11 +1,23 @@
-//! Results in; text, JSON, CSV and SVG out.
+//! Results in; text, JSON, CSV, JUnit, Markdown, HTML and SVG out.
 //!
 //! Nothing here knows a protocol: every name and sentence comes with the results. The crate is
 //! internal to `reparent`, whose output formats are the stable part.
 
+pub mod authoring;
+mod csv;
+mod findings;
+mod html;
 pub mod json;
+mod junit;
 pub mod latency;
+mod markdown;
 mod results;
 pub mod text;
+mod words;
 
-pub use results::{Catch, Entry, Mutant, Run, Skip};
+pub use csv::csv;
+pub use findings::Findings;
+pub use html::html;
+pub use junit::junit;
+pub use markdown::markdown;
+pub use results::{Catch, Entry, Mutant, PROGRAM, Run, Skip};

@@ -1,6 +1,7 @@
 //! What the commands hand over to be reported.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use reparent_model::story::Story;
 use reparent_model::verdict::{PropertyResult, ScenarioResult, Standing};
@@ -42,9 +43,28 @@ impl Run {
         let standings = self.entries.iter().map(|entry| entry.result.standing());
         standings.max().unwrap_or(Standing::AsExpected)
     }
+
+    /// The entries of each protocol, in the order of their first.
+    pub(crate) fn by_protocol(&self) -> Vec<(Catalog, Vec<&Entry>)> {
+        let mut groups = indexmap::IndexMap::new();
+        for entry in &self.entries {
+            let catalog = entry.result.catalog;
+            groups.entry(catalog.name).or_insert((catalog, Vec::new())).1.push(entry);
+        }
+        groups.into_values().collect()
+    }
 }
 
 impl Entry {
+    /// Whether a short report must tell it in full.
+    pub(crate) fn needs_attention(&self) -> bool {
+        match self.result.standing() {
+            Standing::AsExpected => false,
+            Standing::Undecided => !self.result.coverage.is_interrupted(),
+            Standing::Unexpected => true,
+        }
+    }
+
     /// The violated properties, each with the run that shows it.
     pub fn violations(&self) -> impl Iterator<Item = (&PropertyResult, &Story)> {
         self.result.properties.iter().filter_map(|result| Some((result, result.story.as_ref()?)))
@@ -68,9 +88,12 @@ impl Entry {
     }
 }
 
+/// The name of the program in the commands that reports suggest, if it is not `reparent`.
+pub static PROGRAM: OnceLock<String> = OnceLock::new();
+
 /// A command line that can be pasted into a shell.
 pub(crate) fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
-    format!("reparent {}", shell_words::join(arguments))
+    format!("{} {}", PROGRAM.get().map_or("reparent", String::as_str), shell_words::join(arguments))
 }
 
 /// What came of breaking one rule.
@@ -104,6 +127,10 @@ pub struct Catch {
 }
 
 impl Mutant {
+    pub(crate) fn caught_by(&self, property: Term) -> Option<&Catch> {
+        self.catches.iter().find(|catch| catch.property == property)
+    }
+
     /// Why no property needs the rule, if its protocol says so.
     pub fn declared_reason(&self) -> Option<&'static str> {
         let declared = self.catalog.survivors.iter().find(|(rule, _)| *rule == self.rule);

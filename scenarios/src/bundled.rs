@@ -1,22 +1,18 @@
 //! The scenarios compiled into the binary.
 
-use include_dir::{Dir, include_dir};
-
-use crate::{Error, Scenario};
+use include_dir::{Dir, File, include_dir};
 
 static BUNDLED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundled");
 
-/// Every bundled scenario, named `protocol/file-stem`, in name order.
-pub fn bundled() -> Result<Vec<Scenario>, Error> {
-    let mut scenarios = Vec::new();
-    for file in BUNDLED.dirs().flat_map(Dir::files) {
-        let path = file.path().to_string_lossy().replace('\\', "/");
-        if let (Some(name), Some(text)) = (path.strip_suffix(".toml"), file.contents_utf8()) {
-            scenarios.push(Scenario::parse(name, text)?);
-        }
-    }
-    scenarios.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(scenarios)
+/// The name and the text of each scenario that is bundled for a protocol, in name order.
+pub fn bundled(protocol: &str) -> Vec<(&'static str, &'static str)> {
+    let files = BUNDLED.get_dir(protocol).into_iter().flat_map(Dir::files);
+    let named = |file: &'static File<'_>| {
+        Some((file.path().file_name()?.to_str()?.strip_suffix(".toml")?, file.contents_utf8()?))
+    };
+    let mut scenarios: Vec<_> = files.filter_map(named).collect();
+    scenarios.sort();
+    scenarios
 }
 
 /// The text of the latency profile that is bundled for the store of this name.

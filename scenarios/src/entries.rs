@@ -13,7 +13,8 @@ use crate::{Error, Located, Setting, same_name};
 pub const FORMAT: i64 = 1;
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
-const MAX_LIST: usize = 1000;
+/// The most entries of a list, such as a script.
+pub const MAX_LIST: usize = 1000;
 
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let refuse = |why: String| Error::new(why).within(&path.to_string_lossy());

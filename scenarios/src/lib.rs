@@ -6,6 +6,7 @@
 mod bundled;
 mod entries;
 mod error;
+mod keys;
 mod profile;
 mod read;
 mod scenario;
@@ -14,9 +15,11 @@ mod template;
 mod write;
 
 pub use bundled::{bundled, bundled_profile};
-pub use entries::{FORMAT, MAX_FILE_BYTES};
+pub use entries::{FORMAT, MAX_FILE_BYTES, MAX_LIST};
 pub use error::{Error, nearest, same_name};
+pub use keys::KEYS;
 pub use profile::{Latency, Profile};
+pub use read::MAX_PROCESSES;
 pub use scenario::{
     Actor, Budget, Copies, Expectation, Located, Pin, Purpose, Scenario, Trace, Variant,
 };

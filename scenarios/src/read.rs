@@ -10,13 +10,8 @@ use crate::{
     same_name,
 };
 
-const MAX_PROCESSES: usize = 256;
-
-const KEYS: &[&str] = &[
-    "format", "title", "protocol", "variant", "without", "with", "reach", "setup", "slow",
-    "sustain", "against", "residual", "flaw", "actors", "copies", "faults", "settings", "expect",
-    "trace",
-];
+/// The most processes of a scenario, all copies counted.
+pub const MAX_PROCESSES: usize = 256;
 
 impl Scenario {
     /// Reads the scenario file at `path`.
@@ -34,7 +29,7 @@ impl Reader {
     fn scenario(&self, name: &str, root: &dyn TableLike) -> Result<Scenario, Error> {
         let entries = self.entries(root)?;
         refuse_newer_format(&entries)?;
-        let fields = Fields::of(entries, KEYS)?;
+        let fields = Fields::of(entries, &crate::KEYS.map(|(key, _)| key))?;
         let missing = || Error::new("`protocol` is missing; `reparent list` names them").at(1);
         let (hardened, expect): (Vec<_>, Vec<_>) = (self.table(fields.get("expect"))?.into_iter())
             .partition(|entry| same_name(&entry.key.value, Variant::Hardened.name()));

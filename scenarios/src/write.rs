@@ -7,6 +7,31 @@ use crate::{Budget, Copies, Expectation, FORMAT, Located, Pin, Purpose, Scenario
 impl Scenario {
     /// The scenario as a file in the newest format, which [`Scenario::parse`] reads back.
     pub fn to_toml(&self) -> String {
+        self.document().to_string()
+    }
+
+    /// The scenario as a file to start from. It has the keys that most scenarios use, even if empty,
+    /// and above each key the lines that `comment` gives for it.
+    pub fn to_commented_toml(&self, comment: impl Fn(&str) -> String) -> String {
+        let mut file = self.document();
+        for key in ["without", "with", "reach", "setup"] {
+            file.entry(key).or_insert(value(Array::new()));
+        }
+        for (key, table) in self.tables().into_iter().filter(|(key, _)| *key != "trace") {
+            file.remove(key);
+            file[key] = Item::Table(table);
+        }
+        for (mut key, item) in file.iter_mut() {
+            let above = format!("\n{}\n", comment(key.get()));
+            match item.as_table_mut() {
+                Some(table) => table.decor_mut().set_prefix(above),
+                None => key.leaf_decor_mut().set_prefix(above),
+            }
+        }
+        file.to_string()
+    }
+
+    fn document(&self) -> DocumentMut {
         let mut file = DocumentMut::new();
         file["format"] = value(FORMAT);
         if let Some(title) = &self.title {
@@ -38,7 +63,7 @@ impl Scenario {
         for (key, table) in self.tables().into_iter().filter(|(_, table)| !table.is_empty()) {
             file[key] = Item::Table(table);
         }
-        file.to_string()
+        file
     }
 
     fn tables(&self) -> [(&'static str, Table); 6] {

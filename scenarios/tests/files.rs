@@ -1,10 +1,21 @@
 //! Reading and writing scenario files.
 
-use reparent_scenarios::{MAX_FILE_BYTES, Scenario, bundled};
+use reparent_scenarios::{MAX_FILE_BYTES, Scenario};
+
+fn bundled() -> Vec<Scenario> {
+    let of = |protocol: &'static str| {
+        reparent_scenarios::bundled(protocol)
+            .into_iter()
+            .map(move |(name, text)| Scenario::parse(&format!("{protocol}/{name}"), text).unwrap())
+    };
+    let all: Vec<_> = ["stamp", "outbox", "tree"].into_iter().flat_map(of).collect();
+    assert!(all.len() > 100);
+    all
+}
 
 #[test]
 fn every_bundled_scenario_survives_being_written_and_read() {
-    for scenario in bundled().unwrap() {
+    for scenario in bundled() {
         let text = scenario.to_toml();
         let again = Scenario::parse(&scenario.name, &text).unwrap();
         assert_eq!(again.to_toml(), text);
@@ -16,7 +27,7 @@ fn every_bundled_scenario_survives_being_written_and_read() {
 
 #[test]
 fn every_bundled_scenario_opens_with_a_comment_and_has_a_title() {
-    for scenario in bundled().unwrap() {
+    for scenario in bundled() {
         let path = format!("{}/bundled/{}.toml", env!("CARGO_MANIFEST_DIR"), scenario.name);
         assert!(std::fs::read_to_string(&path).unwrap().starts_with("# "), "{path}");
         assert!(scenario.title.is_some(), "{path}");

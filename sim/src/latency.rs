@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 use reparent_model::benchmark::{Measurement, Metric, Spread};
-use reparent_model::{Overrides, Plan, Protocol, Store, Term};
+use reparent_model::{Overrides, Plan, Protocol, Stop, Store, Term};
 use reparent_scenarios::{Error, Profile, Scenario};
 
 use crate::cast::Script;
@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub seed: u64,
     /// How many moves to time, each with a seed of its own.
     pub samples: Option<u64>,
+    /// Ends the work early, with an error.
+    pub interrupt: &'a Stop,
 }
 
 /// What a [`Measurement`] of this protocol has a [`Spread`] for, in order.
@@ -45,6 +47,11 @@ pub fn metrics<P: Protocol>() -> Vec<Metric> {
 /// Times moves, on all of rayon's threads.
 pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error> {
     crate::available()?;
+    let go_on = || match request.interrupt.is_requested() {
+        true => Err(Error::new("it was interrupted")),
+        false => Ok(()),
+    };
+    go_on()?;
     let benchmark =
         P::benchmark().ok_or_else(|| Error::new(format!("{} has no benchmark", P::NAME)))?;
     let workload = (benchmark.workload)(request.values);
@@ -56,11 +63,14 @@ pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error>
     order.climate =
         Climate::Profiled(Arc::new(Timetable { latencies, poll_interval: workload.poll_interval }));
     order.purpose = Purpose::Time;
+    order.stop = request.interrupt.clone();
     Arc::make_mut(&mut order.cast)[0].script = Script::Repeats(1);
 
     let sample = |index: u64| {
+        go_on()?;
         let seed = request.seed.wrapping_add(index);
         let run = run(Order { seed, ..order.clone() }).map_err(|defect| defect.to_string());
+        go_on()?;
         let sample = run.and_then(|run| Sample::of(run, benchmark.metrics.len()));
         sample.map_err(|why| Error::new(format!("with seed {seed}, {why}")).within(&scenario.name))
     };

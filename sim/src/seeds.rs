@@ -1,14 +1,16 @@
 //! Many seeds of one scenario.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use reparent_model::runner::Defect;
-use reparent_model::verdict::{Census, Coverage, Effort, ScenarioResult};
-use reparent_model::{Plan, Protocol, Stop, Term};
+use reparent_model::story::Story;
+use reparent_model::verdict::{Census, Coverage, Effort, ScenarioResult, Sighting};
+use reparent_model::{Plan, Protocol, Stop, Term, Violation};
 use reparent_scenarios::Error;
 
 use crate::run::{Order, Run, run};
@@ -32,6 +34,8 @@ pub struct Options {
     pub shard: Option<(u64, u64)>,
     /// Called after each seed.
     pub progress: Option<Arc<dyn Fn() + Send + Sync>>,
+    /// Ends the work early, which leaves it inconclusive.
+    pub interrupt: Stop,
 }
 
 impl Options {
@@ -56,7 +60,7 @@ impl Options {
 /// What many seeds gave. Each finding is kept with its lowest seed, whichever thread met it first.
 #[derive(Default)]
 struct Tally {
-    violations: BTreeMap<(Term, bool), u64>,
+    violations: BTreeMap<(Term, bool), (u64, Violation)>,
     census: Census,
     defect: Option<(u64, String)>,
     /// How many seeds were run to their end.
@@ -67,11 +71,11 @@ impl Tally {
     fn of<P: Protocol>(seed: u64, run: Result<Run<P>, Defect>) -> Tally {
         match run {
             Ok(run) => Tally {
-                violations: (run.violations.iter())
-                    .map(|(found, explained)| ((found.property, *explained), seed))
+                violations: (run.violations.into_iter())
+                    .map(|(found, explained)| ((found.property, explained), (seed, found)))
                     .collect(),
                 finished: run.went_quiet.into(),
-                census: if run.went_quiet { run.census } else { Census::default() },
+                census: if run.went_quiet { run.census } else { met_only(run.census) },
                 defect: None,
             },
             Err(defect) => Tally { defect: Some((seed, defect.to_string())), ..Tally::default() },
@@ -79,15 +83,23 @@ impl Tally {
     }
 
     fn merge(mut self, other: Tally) -> Tally {
-        for (violation, seed) in other.violations {
-            let least = self.violations.entry(violation).or_insert(seed);
-            *least = seed.min(*least);
+        for (kind, found) in other.violations {
+            if self.violations.get(&kind).is_none_or(|(seed, _)| found.0 < *seed) {
+                self.violations.insert(kind, found);
+            }
         }
         self.census.add(&other.census);
         self.defect = self.defect.into_iter().chain(other.defect).min();
         self.finished += other.finished;
         self
     }
+}
+
+/// A run that is cut off is not counted, but what it has met has been reached.
+fn met_only(whole: Census) -> Census {
+    let mut census = Census::default();
+    census.situations = whole.situations;
+    census
 }
 
 /// Runs `plan` once for each seed, on all of rayon's threads, and shrinks the first run that
@@ -104,6 +116,7 @@ pub fn simulate<P: Protocol>(
         let mut tally = Tally::default();
         let take = |taken: u64| {
             let may_begin = taken < count && (taken == 0 || !base.stop.is_requested());
+            let may_begin = may_begin && !options.interrupt.is_requested();
             may_begin.then_some(taken + 1)
         };
         while let Ok(index) = next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
@@ -114,13 +127,21 @@ pub fn simulate<P: Protocol>(
         tally
     };
     let workers = (0..rayon::current_num_threads()).into_par_iter().with_max_len(1);
-    let mut tally = stopping_after(options.duration, &base.stop, || {
-        workers.map(work).reduce(Tally::default, Tally::merge)
-    });
+    let mut tally =
+        stopping(options, &base.stop, || workers.map(work).reduce(Tally::default, Tally::merge));
 
-    let shrunk = tally.violations.par_iter().map(|(&(property, explained), &seed)| {
-        let order = Order { seed, stop: Stop::default(), ..base.clone() };
-        shrink(order, property, explained).map_err(|defect| (seed, defect.to_string()))
+    let is_interrupted = options.interrupt.is_requested();
+    let shrunk = tally.violations.par_iter().map(|(&(property, explained), (seed, found))| {
+        let order = Order { seed: *seed, stop: options.interrupt.clone(), ..base.clone() };
+        match shrink(order, property, explained) {
+            Err(_) if options.interrupt.is_requested() => Ok(Sighting {
+                property,
+                explained,
+                story: Some(Story::untold(found.clone())),
+                seed: Some(*seed),
+            }),
+            shrunk => shrunk.map_err(|defect| (*seed, defect.to_string())),
+        }
     });
     let mut sightings = Vec::new();
     for sighting in shrunk.collect::<Vec<_>>() {
@@ -131,7 +152,12 @@ pub fn simulate<P: Protocol>(
     }
     let cut_short = match tally.defect {
         Some((seed, defect)) => Some(format!("with seed {seed}, {defect}")),
-        None => (tally.finished == 0).then(|| "no run was finished in the time given".into()),
+        None if is_interrupted || options.interrupt.is_requested() && !sightings.is_empty() => {
+            Some(Coverage::INTERRUPTED.into())
+        }
+        None if tally.finished == 0 => Some("no run was finished in the time given".into()),
+        None => (plan.sustained().is_some() && tally.census.operations == 0)
+            .then(|| "the waits leave no time for an operation".into()),
     };
     let coverage = Coverage::new(Effort::Seeds { first, count: tally.finished }, cut_short);
     let mut met = P::SITUATIONS.to_vec();
@@ -145,12 +171,19 @@ pub fn simulate<P: Protocol>(
 }
 
 /// Inside a simulation every clock is fake, so a thread outside keeps the time.
-fn stopping_after<T>(duration: Option<Duration>, stop: &Stop, work: impl FnOnce() -> T) -> T {
-    let Some(duration) = duration else { return work() };
+fn stopping<T>(options: &Options, stop: &Stop, work: impl FnOnce() -> T) -> T {
+    let began = Instant::now();
+    let is_due = || {
+        options.interrupt.is_requested()
+            || options.duration.is_some_and(|duration| began.elapsed() >= duration)
+    };
     std::thread::scope(|scope| {
         let (_working, done) = mpsc::channel::<()>();
         scope.spawn(move || {
-            _ = done.recv_timeout(duration);
+            while !is_due()
+                && done.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout)
+            {
+            }
             stop.request();
         });
         work()

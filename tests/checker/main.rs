@@ -17,3 +17,9 @@ fn plan<P: Protocol>(text: &str) -> Arc<Plan<P>> {
     let plan = Plan::new(&scenario, &Overrides::default());
     Arc::new(plan.unwrap_or_else(|error| panic!("{error}\n{text}")))
 }
+
+fn bundled<P: Protocol>() -> impl Iterator<Item = Scenario> {
+    P::scenarios()
+        .into_iter()
+        .map(|(name, text)| Scenario::parse(&format!("{}/{name}", P::NAME), text).unwrap())
+}

@@ -8,6 +8,8 @@ use reparent_model::{Overrides, Plan, Protocol};
 use reparent_protocols::{Outbox, Tree};
 use reparent_scenarios::{Scenario, Variant};
 
+use crate::bundled;
+
 use crate::plan;
 
 const LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
@@ -19,13 +21,6 @@ const NONE: Levels = [false; 3];
 const BELOW_SERIALIZABLE: Levels = [true, true, false];
 const READ_COMMITTED: Levels = [true, false, false];
 const REPEATABLE_READ: Levels = [false, true, false];
-
-fn bundled<P: Protocol>() -> impl Iterator<Item = Scenario> {
-    reparent_scenarios::bundled()
-        .unwrap()
-        .into_iter()
-        .filter(|scenario| scenario.protocol.value == P::NAME)
-}
 
 fn check_at<P: Protocol>(
     scenario: &Scenario,

@@ -12,8 +12,7 @@ use crate::plan;
 
 /// Each list of results that the second actor of a bundled scenario can end with.
 fn results(name: &str) -> BTreeSet<Vec<String>> {
-    let bundled = reparent_scenarios::bundled().unwrap();
-    let scenario = bundled.iter().find(|scenario| scenario.name == name).unwrap();
+    let scenario = &crate::bundled::<Stamp>().find(|scenario| scenario.name == name).unwrap();
     let plan = Arc::new(Plan::<Stamp>::new(scenario, &Overrides::default()).unwrap());
     let endings = survey(&plan, &Options::default()).unwrap().endings;
     endings.into_iter().map(|mut ending| ending.results.remove(1).1).collect()

@@ -28,7 +28,7 @@ use std::time::{Duration, Instant};
 
 pub use replay::{Replay, Replayed, confirm, replay};
 #[doc(hidden)]
-pub use stepper::{Choice, Snapshot, Stepper, stepper};
+pub use stepper::{Choice, Stepper, stepper};
 
 use crate::operation::Defect;
 use crate::story::Story;
@@ -81,7 +81,7 @@ impl Limits {
             return Some(format!("the search stopped at its limit of {} states", self.max_states));
         }
         if self.stop.as_ref().is_some_and(Stop::is_requested) {
-            return Some("the search was interrupted".into());
+            return Some(Coverage::INTERRUPTED.into());
         }
         let late =
             states.is_multiple_of(64) && self.deadline.is_some_and(|end| Instant::now() >= end);

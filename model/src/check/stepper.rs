@@ -7,11 +7,11 @@ use reparent_scenarios::{Pin, same_name};
 use super::engine::{Assumptions, Mode};
 use super::explorer::{Explorer, Pins};
 use super::shortest::{self, Goal, Order};
-use super::state::{Phase, State};
+use super::state::State;
 use super::{Limits, Options, Replayed, replay};
 use crate::operation::Defect;
 use crate::story::Step;
-use crate::{Plan, Protocol, Store, Term, Violation};
+use crate::{Plan, Protocol, Snapshot, Term, Violation};
 
 /// A step that can be taken, or has been.
 #[derive(Clone, Debug)]
@@ -21,15 +21,6 @@ pub struct Choice {
     /// What it violates.
     pub violations: Vec<Violation>,
     state: State,
-}
-
-/// The system after some steps.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Snapshot {
-    /// The store, as the monitor describes it.
-    pub summary: Vec<String>,
-    /// Each item, row, queue and open transaction, and each process's memory, under its name.
-    pub contents: Vec<(String, String)>,
 }
 
 /// A run that can be extended and cut back. The type of its protocol is hidden.
@@ -166,25 +157,7 @@ impl<P: Protocol> Stepper for Walker<P> {
     }
 
     fn snapshot(&self, steps: usize) -> Snapshot {
-        let (state, Explorer { engine, .. }) = (self.state(steps), &self.explorer);
-        let mut contents =
-            engine.exchanges.stores[self.explorer.shareds[state.shared].store].inspect();
-        for (process, (_, name)) in state.processes.iter().zip(&self.explorer.names) {
-            let memory = match self.explorer.processes[*process].phase {
-                Phase::Idle(memory) | Phase::Waiting { memory, .. } => memory,
-                Phase::Sending { node, .. }
-                | Phase::Sleeping { node, .. }
-                | Phase::Timing(node) => engine.nodes.point(node).memory,
-                Phase::Ended => continue,
-            };
-            let remembered = engine.plan.protocol.inspect(&engine.nodes.memories[memory]);
-            contents.extend(
-                remembered
-                    .into_iter()
-                    .map(|(what, held)| (format!("{name} remembers {what}"), held)),
-            );
-        }
-        Snapshot { summary: self.explorer.ending(state).store, contents }
+        self.explorer.snapshot(self.state(steps))
     }
 
     fn quiet(&mut self) -> Result<Option<Vec<Violation>>, Defect> {

@@ -1,16 +1,21 @@
 //! From ids back to words.
 
+use std::sync::Arc;
+
 use reparent_scenarios::{Pin, same_name};
 
 use super::Ending;
 use super::engine::{Engine, Fusing};
 use super::explorer::Explorer;
 use super::shortest::{End, Goal, Path};
-use super::state::{Deed, Move, State};
+use super::state::{Deed, Move, Phase, State};
 use crate::fault::{CRASH, LATE_WRITE, LOST_REPLY};
 use crate::operation::Defect;
 use crate::story::{Act, Narration, Step, Story};
-use crate::{Monitor, Protocol, Violation};
+use crate::{Monitor, Precision, Protocol, Snapshot, Store, Violation};
+
+/// A run's steps, the states before and after each of its edges, and the violations of its last step.
+type Walk = (Vec<Step>, Vec<State>, Vec<Violation>);
 
 impl<P: Protocol> Engine<P> {
     pub(super) fn describe(&self, actor: &str, step: &Move) -> Step {
@@ -46,6 +51,10 @@ impl<P: Protocol> Engine<P> {
             actor: actor.to_owned(),
             begins: step.begins.map(|call| calls[call].op.to_string()),
             request: Act::<P>::name(&act, protocol),
+            lane: match act {
+                Act::Request(request) | Act::LateCopy(request) => Some(P::Store::lane(request)),
+                _ => None,
+            },
             narration,
             fault: step.fault,
             returns: step.returns.map(|outcome| self.nodes.outcomes[outcome].to_string()),
@@ -70,33 +79,40 @@ impl<P: Protocol> Engine<P> {
 }
 
 impl<P: Protocol> Explorer<P> {
-    /// The steps of `path`, the state it ends in, and the violations of its last step.
-    fn walk(&mut self, path: &Path) -> Result<(Vec<Step>, State, Vec<Violation>), Defect> {
-        let (mut steps, mut state) = (Vec::new(), self.start.clone());
+    fn walk(&mut self, path: &Path) -> Result<Walk, Defect> {
+        let (mut steps, mut states) = (Vec::new(), vec![self.start.clone()]);
         let mut violations = self.setup_violations.clone();
         for &(mover, edge) in &path.edges {
-            let run = self.runs(&state, mover)?.into_iter().find(|(other, _)| *other == edge);
+            let state = &states[states.len() - 1];
+            let run = self.runs(state, mover)?.into_iter().find(|(other, _)| *other == edge);
             let (_, run) = run.ok_or_else(|| Defect("a run could not be retraced".into()))?;
             steps.extend(run.iter().map(|step| self.engine.describe(&self.names[mover].1, step)));
             let ids = run.iter().flat_map(|step| &step.violations);
             violations = ids.map(|id| self.engine.judge.violations[*id].clone()).collect();
-            state = self.follow(&state, mover, edge).state;
+            states.push(self.follow(state, mover, edge).state);
         }
-        Ok((steps, state, violations))
+        Ok((steps, states, violations))
     }
 
     pub(super) fn tell(&mut self, path: &Path, goal: Goal) -> Result<Story, Defect> {
-        let (mut steps, state, violations) = self.walk(path)?;
-        let ending = self.ending(&state).store;
+        let (mut steps, states, violations) = self.walk(path)?;
+        let mut snapshots = Vec::<Arc<Snapshot>>::new();
+        // Any other run is repeated with real numbers before it is shown.
+        for state in states.iter().filter(|_| self.engine.mode.precision == Precision::Exact) {
+            let snapshot = self.snapshot(state);
+            let same = snapshots.last().filter(|last| ***last == snapshot).cloned();
+            snapshots.push(same.unwrap_or_else(|| Arc::new(snapshot)));
+        }
+        let state = &states[states.len() - 1];
         let Goal::Violation { property, .. } = goal else {
-            return Ok(Story::new(None, false, steps, ending));
+            return Ok(Story::new(None, false, steps, snapshots));
         };
         if path.end != End::QuietState {
             let violation = violations.into_iter().find(|found| found.property == property);
-            return Ok(Story::new(violation, true, steps, ending));
+            return Ok(Story::new(violation, true, steps, snapshots));
         }
         let found = self.quiet_report(state.shared)?.violations.into_iter();
-        let found = found.chain(self.stuck(&state).into_iter().map(|stuck| (stuck, Vec::new())));
+        let found = found.chain(self.stuck(state).into_iter().map(|stuck| (stuck, Vec::new())));
         let found = found
             .filter(|(found, _)| found.property == property)
             .min_by_key(|(_, probe)| probe.len());
@@ -105,17 +121,18 @@ impl<P: Protocol> Explorer<P> {
         steps.extend(probe.iter().flatten().map(|exchange| Step {
             actor: "(probe)".into(),
             request: protocol.name_request(&exchange.request),
+            lane: Some(P::Store::lane(&exchange.request)),
             narration: protocol.narrate(exchange),
             probe: true,
             ..Step::default()
         }));
-        Ok(Story::new(violation, false, steps, ending))
+        Ok(Story::new(violation, false, steps, snapshots))
     }
 
     /// Every step that could follow `path`, whatever is pinned there.
     pub(super) fn steps_after(&mut self, path: &Path) -> Result<Vec<Step>, Defect> {
         debug_assert_eq!(self.engine.mode.fusing, Fusing::None);
-        let (_, state, _) = self.walk(path)?;
+        let state = self.walk(path)?.1.pop().expect("a run has a start");
         let mut steps = Vec::new();
         for (process, (_, name)) in state.processes.iter().zip(&self.names) {
             let mut moves = Vec::new();
@@ -128,6 +145,30 @@ impl<P: Protocol> Explorer<P> {
         }
         steps.dedup_by_key(|step| step.pin());
         Ok(steps)
+    }
+
+    pub(super) fn snapshot(&self, state: &State) -> Snapshot {
+        let (engine, shared) = (&self.engine, &self.shareds[state.shared]);
+        let (protocol, store) = (&engine.plan.protocol, &engine.exchanges.stores[shared.store]);
+        let mut contents = store.inspect();
+        for (process, (_, name)) in state.processes.iter().zip(&self.names) {
+            let memory = match self.processes[*process].phase {
+                Phase::Idle(memory) | Phase::Waiting { memory, .. } => memory,
+                Phase::Sending { node, .. }
+                | Phase::Sleeping { node, .. }
+                | Phase::Timing(node) => engine.nodes.point(node).memory,
+                Phase::Ended => continue,
+            };
+            let remembered = protocol.inspect(&engine.nodes.memories[memory]).into_iter();
+            contents
+                .extend(remembered.map(|(what, held)| (format!("{name} remembers {what}"), held)));
+        }
+        let monitor = &engine.judge.monitors[shared.monitor];
+        Snapshot {
+            summary: monitor.describe(protocol, store),
+            tree: monitor.tree(protocol, store),
+            contents,
+        }
     }
 
     pub(super) fn ending(&self, state: &State) -> Ending {

@@ -33,6 +33,16 @@ pub enum Attribute {
     Flag(bool),
 }
 
+impl std::fmt::Display for Attribute {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Attribute::Text(text) => text.fmt(f),
+            Attribute::Number(number) => number.fmt(f),
+            Attribute::Flag(flag) => flag.fmt(f),
+        }
+    }
+}
+
 impl From<Name> for Attribute {
     fn from(text: Name) -> Self {
         Attribute::Text(text)
@@ -138,11 +148,7 @@ impl Item {
 
 impl std::fmt::Display for Item {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let attributes = self.attributes().map(|(name, value)| match value {
-            Attribute::Text(text) => format!("{name} = {text}"),
-            Attribute::Number(number) => format!("{name} = {number}"),
-            Attribute::Flag(flag) => format!("{name} = {flag}"),
-        });
+        let attributes = self.attributes().map(|(name, value)| format!("{name} = {value}"));
         f.write_str(&attributes.collect::<Vec<_>>().join(", "))
     }
 }

@@ -10,6 +10,7 @@ mod client;
 mod expression;
 mod item;
 mod keyed;
+mod narrate;
 mod request;
 mod schema;
 mod table;

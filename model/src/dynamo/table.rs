@@ -15,6 +15,7 @@ use super::{
     Action, CONFLICT, Change, Consistency, Edit, Failure, INDEX_LAG, Item, Key, Name, Reason,
     Reply, Request, Response, STALE_READ, Schema, Write,
 };
+use crate::story::Narration;
 use crate::{Access, Chance, Exchange, Handled, Store};
 
 /// One DynamoDB table with its replicas, indexes and stream.
@@ -339,10 +340,20 @@ impl Store for Table {
         self.charge(exchange)
     }
 
+    fn lane(_: &Request) -> String {
+        "DynamoDB".into()
+    }
+
+    fn name(request: &Request) -> String {
+        super::narrate::name(request)
+    }
+
+    fn narrate(exchange: &Exchange<Self>) -> Narration {
+        super::narrate::narrate(exchange)
+    }
+
     fn inspect(&self) -> Vec<(String, String)> {
-        self.items("")
-            .map(|(key, item)| (format!("{} {}", key.partition, key.sort), item.to_string()))
-            .collect()
+        self.items("").map(|(key, item)| (key.to_string(), item.to_string())).collect()
     }
 
     fn note(usage: &mut Usage, request: &Request) -> bool {

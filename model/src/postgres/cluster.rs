@@ -17,6 +17,7 @@ use super::{
     Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
     Value,
 };
+use crate::story::Narration;
 use crate::{Access, Bill, Chance, Exchange, Handled, Precision, Store, Waiting};
 
 /// PostgreSQL databases, and a broker with a queue for each that subscribes.
@@ -381,6 +382,21 @@ impl Store for Cluster {
             ) => ends_transaction && database == awaited,
             _ => false,
         }
+    }
+
+    fn lane(request: &Request) -> String {
+        match request {
+            Request::Sql { database, .. } => database.to_string(),
+            _ => "broker".into(),
+        }
+    }
+
+    fn name(request: &Request) -> String {
+        request.label().into()
+    }
+
+    fn narrate(exchange: &Exchange<Self>) -> Narration {
+        super::narrate::narrate(exchange)
     }
 
     fn inspect(&self) -> Vec<(String, String)> {

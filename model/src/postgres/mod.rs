@@ -13,6 +13,7 @@ mod expression;
 mod hashed;
 mod inspect;
 mod locks;
+mod narrate;
 mod read;
 mod request;
 mod schema;

@@ -62,21 +62,24 @@ fn workload(values: &[u64]) -> Workload {
 }
 
 #[derive(Default)]
-struct ServicesBehind(BTreeSet<Name>);
+struct ServicesBehind {
+    has_moved: bool,
+    behind: BTreeSet<Name>,
+}
 
 impl Gauge<Outbox> for ServicesBehind {
     fn applied(&mut self, scene: &Scene<'_, Outbox>, exchange: &Exchange<Cluster>) {
         let settings = &scene.protocol.settings;
         for change in exchange.changes.iter().filter(|change| change.committed) {
-            if change.table == NODES {
-                self.0.extend(settings.services.iter().cloned());
+            if change.table == NODES && !std::mem::replace(&mut self.has_moved, true) {
+                self.behind.extend(settings.services.iter().cloned());
             } else if settings.tables.contains(&change.table) {
-                self.0.remove(&change.database);
+                self.behind.remove(&change.database);
             }
         }
     }
 
     fn is_stale(&self) -> bool {
-        !self.0.is_empty()
+        !self.behind.is_empty()
     }
 }

@@ -64,6 +64,7 @@ impl Protocol for Outbox {
         repair::ASSERT_BOTH_PATHS,
         "It acts only where a listener's scope is too narrow, which breaks another rule. There it turns a silent loss into an error.",
     )];
+    const STARTER: Option<&'static str> = Some("one-move");
 
     type Store = Cluster;
     type Op = Op;
@@ -123,6 +124,10 @@ impl Protocol for Outbox {
                 .push(listener.copies(self.settings.listeners).part((!coupled).then_some(index)));
         }
         daemons
+    }
+
+    fn scenarios() -> Vec<(&'static str, &'static str)> {
+        reparent_scenarios::bundled(Self::NAME)
     }
 
     fn benchmark() -> Option<Benchmark<Self>> {

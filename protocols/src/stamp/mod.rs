@@ -72,6 +72,7 @@ impl Protocol for Stamp {
         dynamo::CONFLICT,
         fault::CLOCK_SKEW,
     ];
+    const STARTER: Option<&'static str> = Some("stale-slow-pass");
 
     type Store = Table;
     type Op = Op;
@@ -107,6 +108,10 @@ impl Protocol for Stamp {
 
     fn inspect(&self, memory: &memory::Memory) -> Vec<(String, String)> {
         memory.inspect()
+    }
+
+    fn scenarios() -> Vec<(&'static str, &'static str)> {
+        reparent_scenarios::bundled(Self::NAME)
     }
 
     fn benchmark() -> Option<Benchmark<Self>> {

@@ -85,6 +85,7 @@ impl Protocol for Tree {
         rule::VIEW_CYCLE_GUARD,
         "The view walks down from the roots, and a unit has one parent, so the walk cannot enter a cycle.",
     )];
+    const STARTER: Option<&'static str> = Some("opposite-moves-serializable");
 
     type Store = Cluster;
     type Op = Op;
@@ -114,6 +115,10 @@ impl Protocol for Tree {
             }
         }
         Ok(tree)
+    }
+
+    fn scenarios() -> Vec<(&'static str, &'static str)> {
+        reparent_scenarios::bundled(Self::NAME)
     }
 
     fn benchmark() -> Option<Benchmark<Self>> {

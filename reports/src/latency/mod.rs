@@ -1,7 +1,7 @@
 //! The results of `latency`, in each format.
 
-mod csv;
-mod plot;
+pub(crate) mod plot;
+mod tables;
 
 use std::time::Duration;
 
@@ -11,8 +11,10 @@ use reparent_model::verdict::Standing;
 use reparent_scenarios::Profile;
 use thousands::Separable;
 
-pub use csv::csv;
 pub use plot::svg;
+pub(crate) use tables::tables;
+
+use crate::words::counted;
 
 /// All that was measured, and how it compares with the budgets.
 #[derive(Clone, Debug)]
@@ -23,6 +25,8 @@ pub struct Latencies {
     pub budgets: Vec<Budget>,
     /// The flags that changed the protocols' rules.
     pub flags: Vec<String>,
+    /// Whether the work was ended early, so that rows are missing.
+    pub is_interrupted: bool,
 }
 
 /// One protocol's measurements.
@@ -59,6 +63,16 @@ pub(crate) struct Overrun<'a> {
     pub(crate) figure: f64,
 }
 
+impl std::fmt::Display for Overrun<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Overrun { budget, sweep, measurement, figure: value } = self;
+        let [value, limit] = [*value, budget.limit].map(|value| figure(&budget.metric, value));
+        let (name, protocol, point) =
+            (budget.name(), sweep.catalog.name, sweep.label(measurement, 0));
+        write!(f, "{name} is {value}, over its budget of {limit}, for {protocol} with {point}")
+    }
+}
+
 impl Budget {
     pub(crate) fn name(&self) -> String {
         format!("{}.{}", self.metric.term.name, Spread::STATISTICS[self.statistic])
@@ -88,7 +102,32 @@ impl Latencies {
 
     /// Whether every budget is kept.
     pub fn standing(&self) -> Standing {
-        if self.overruns().is_empty() { Standing::AsExpected } else { Standing::Unexpected }
+        match (self.overruns().is_empty(), self.is_interrupted) {
+            (false, _) => Standing::Unexpected,
+            (true, true) => Standing::Undecided,
+            (true, false) => Standing::AsExpected,
+        }
+    }
+
+    /// What a sweep's figures rest on.
+    pub(crate) fn basis(&self, Sweep { profile, .. }: &Sweep) -> String {
+        let source = profile.source.as_ref().map(|source| format!(" {source}")).unwrap_or_default();
+        let flags = Some(self.flags.join(" ")).filter(|flags| !flags.is_empty());
+        let flags = flags.map(|flags| format!(", under {flags}")).unwrap_or_default();
+        format!("These figures are simulated{flags}, with the profile {}.{source}", profile.name)
+    }
+
+    /// The verdict, if there is one to give.
+    pub(crate) fn conclusion(&self) -> Option<String> {
+        Some(match self.overruns().len() {
+            over @ 1.. => format!("Over budget: {}.", counted(over, "figure")),
+            _ if self.is_interrupted => "Interrupted, so some moves are not timed.".into(),
+            _ if self.budgets.is_empty() => return None,
+            _ => format!(
+                "Every figure is within its budget, of {}.",
+                counted(self.budgets.len(), "budget")
+            ),
+        })
     }
 }
 

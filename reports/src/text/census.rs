@@ -1,11 +1,10 @@
 //! What the runs of a simulation came upon.
 
-use std::time::Duration;
-
 use reparent_model::verdict::{Census, Effort, ScenarioResult};
 use thousands::Separable;
 
-use super::layout::{Page, counted, headings, listed, paragraph, table};
+use super::layout::{Page, headings, paragraph, table};
+use crate::words::{counted, length, listed};
 
 /// Adds up the results of one protocol, if they are a simulation's.
 pub(super) fn add(page: &mut Page, results: &[&ScenarioResult]) {
@@ -53,17 +52,5 @@ pub(super) fn add(page: &mut Page, results: &[&ScenarioResult]) {
     let missed = listed(situations.filter(|(_, met)| met.is_none()).map(|(name, _)| name));
     if !missed.is_empty() {
         page.add(paragraph("  Never reached: ", &format!("{missed}.")));
-    }
-}
-
-/// In hours from a day up, in milliseconds below a second, and to the second between.
-pub(super) fn length(time: Duration) -> String {
-    let rounded = match time.as_secs() {
-        0 => Duration::from_millis(time.as_millis() as u64),
-        seconds => Duration::from_secs(seconds),
-    };
-    match rounded.as_secs() / 3600 {
-        hours @ 24.. => counted(hours, "hour"),
-        _ => humantime::format_duration(rounded).to_string(),
     }
 }

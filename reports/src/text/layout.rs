@@ -1,11 +1,9 @@
 //! Tables, paragraphs and lists.
 
-use reparent_model::verdict::Standing;
 use tabled::builder::Builder;
 use tabled::settings::formatting::AlignmentStrategy;
 use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
-use thousands::Separable;
 
 const WIDTH: usize = 100;
 
@@ -61,32 +59,4 @@ pub(super) fn paragraph(first: &str, text: &str) -> String {
 /// `text` wrapped for a table's cell.
 pub(super) fn cell(text: &str, width: usize) -> String {
     textwrap::fill(text, wrapping(width))
-}
-
-/// `a, b and c`
-pub(super) fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
-    match items.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => items.concat(),
-    }
-}
-
-/// `1 process`, `2,000 processes`
-pub(super) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    let ending = match (count, noun.ends_with('s')) {
-        (1, _) => "",
-        (_, true) => "es",
-        (_, false) => "s",
-    };
-    format!("{} {noun}{ending}", count.separate_with_commas())
-}
-
-pub(super) fn mark(standing: Standing) -> &'static str {
-    match standing {
-        Standing::AsExpected => "✓",
-        Standing::Undecided => "?",
-        Standing::Unexpected => "✗",
-    }
 }

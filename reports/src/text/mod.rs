@@ -11,9 +11,18 @@ pub mod stepping;
 mod story;
 mod summary;
 
-pub use latency::latency;
 pub use list::list;
-pub use mutants::mutants;
-pub use replay::replay;
-pub use run::run;
 pub use story::Detail;
+
+use crate::Findings;
+
+/// Each part of the findings in turn.
+pub fn findings(findings: &Findings, detail: Detail) -> String {
+    let parts = [
+        findings.run.as_ref().map(|own| run::run(own, detail)),
+        (!findings.mutants.is_empty()).then(|| mutants::mutants(&findings.mutants, detail)),
+        findings.replay.as_ref().map(replay::replay),
+        findings.latencies.as_ref().map(latency::latency),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join("\n")
+}

@@ -1,13 +1,13 @@
 //! The results of `mutate`.
 
-use reparent_model::verdict::Standing;
-
-use super::layout::{Page, cell, counted, headings, mark, paragraph, table};
+use super::layout::{Page, cell, headings, paragraph, table};
 use super::story::{self, Detail};
 use crate::Mutant;
+use crate::words::mark;
+use crate::words::summary::{caught, fate};
 
 /// The shortest trace of each caught rule, and then a table of all the rules.
-pub fn mutants(mutants: &[Mutant], detail: Detail) -> String {
+pub(super) fn mutants(mutants: &[Mutant], detail: Detail) -> String {
     let mut page = Page::default();
     for (mutant, catch) in
         mutants.iter().filter_map(|mutant| Some((mutant, mutant.catches.first()?)))
@@ -21,14 +21,9 @@ pub fn mutants(mutants: &[Mutant], detail: Detail) -> String {
         page.add(table(std::iter::once(heading).chain(protocol.iter().map(row)), &[2]));
     }
     for mutant in mutants {
-        page.add(remark(mutant).map(|text| paragraph("", &text)).unwrap_or_default());
+        page.add(fate(mutant).map(|text| paragraph("", &text)).unwrap_or_default());
     }
-    let caught = mutants.iter().filter(|mutant| !mutant.catches.is_empty()).count();
-    let standing = mutants.iter().map(Mutant::standing).max().unwrap_or(Standing::AsExpected);
-    let text = format!(
-        "Caught: {caught} of {}, each by a property that holds in the same scenario with the rule in place.",
-        counted(mutants.len(), "rule")
-    );
+    let (standing, text) = caught(mutants);
     page.add(paragraph(&format!("{} ", mark(standing)), &text));
     page.finish()
 }
@@ -42,18 +37,4 @@ fn row(mutant: &Mutant) -> Vec<String> {
     let properties: Vec<_> = mutant.catches.iter().map(|catch| catch.property.name).collect();
     let steps = best.story.steps.len().to_string();
     vec![rule, cell(&properties.join(", "), 34), steps, best.scenario.name.clone()]
-}
-
-fn remark(mutant: &Mutant) -> Option<String> {
-    let rule = mutant.rule.name;
-    Some(match (mutant.catches.is_empty(), mutant.declared_reason(), &mutant.undecided) {
-        (false, None, _) => return None,
-        (false, Some(_), _) => format!("{rule} is declared to survive, but is caught."),
-        (true, _, Some(why)) => format!("{rule} is not caught, but {why}."),
-        (true, Some(reason), None) => format!("{rule} survives, as declared: {reason}"),
-        (true, None, None) => format!(
-            "{rule} survives {}. Either no property needs it, or no scenario tests it.",
-            counted(mutant.tried, "scenario")
-        ),
-    })
 }

@@ -1,25 +1,25 @@
 //! The results of `check` and `simulate`.
 
-use reparent_model::verdict::{
-    Bounds, Effort, Expected, PropertyResult, ScenarioResult, Standing, Verdict,
-};
-use reparent_scenarios::{Budget, Scenario};
+use reparent_model::verdict::{Effort, ScenarioResult, Standing};
+use reparent_scenarios::Scenario;
 use thousands::Separable;
 
-use super::layout::{Page, cell, counted, headings, listed, mark, paragraph, table};
+use super::layout::{Page, cell, headings, paragraph, table};
 use super::story::{self, Detail};
 use super::summary;
+use crate::words::scenario::{coverage, remarks, unreached, verdicts};
+use crate::words::{listed, mark};
 use crate::{Entry, Run};
 
 /// One scenario is reported in full. Several get a line each, and in full only what was not expected.
-pub fn run(run: &Run, detail: Detail) -> String {
+pub(super) fn run(run: &Run, detail: Detail) -> String {
     let mut page = Page::default();
     if let [entry] = &run.entries[..] {
         in_full(&mut page, entry, detail);
     } else {
         page.add(overview(run));
         for entry in &run.entries {
-            if entry.result.standing() != Standing::AsExpected {
+            if entry.needs_attention() {
                 in_full(&mut page, entry, detail);
             }
         }
@@ -53,48 +53,14 @@ fn overview(run: &Run) -> String {
     table(std::iter::once(headings(["  scenario", unit, "verdicts"])).chain(rows), &[1])
 }
 
-/// A scenario's verdicts in a line.
-fn verdicts(result: &ScenarioResult) -> String {
-    let named = |label: &str, wanted: &dyn Fn(&PropertyResult) -> bool| {
-        let names = result.properties.iter().filter(|p| wanted(p)).map(|p| p.property.name);
-        let names = names.collect::<Vec<_>>().join(", ");
-        (!names.is_empty()).then(|| format!("{label}: {names}"))
-    };
-    let missed = |p: &PropertyResult| p.verdict == Verdict::Unrefuted && p.expected.is_violation();
-    let ignored: Vec<_> = result.ignored.iter().map(|property| property.name).collect();
-    let parts = [
-        named("violated", &|p| p.verdict == Verdict::Violated),
-        named("known flaw not reached", &missed),
-        result
-            .properties
-            .iter()
-            .any(|p| p.verdict == Verdict::Inconclusive)
-            .then(|| "inconclusive".into()),
-        (!ignored.is_empty()).then(|| format!("ignored: {}", ignored.join(", "))),
-    ];
-    let parts: Vec<_> = parts.into_iter().flatten().collect();
-    match (parts.is_empty(), result.coverage.effort) {
-        (true, Effort::States(_)) => "all hold".into(),
-        (true, Effort::Seeds { .. }) => "all unrefuted".into(),
-        (false, _) => parts.join("; "),
-    }
-}
-
 fn in_full(page: &mut Page, entry: &Entry, detail: Detail) {
     let result = &entry.result;
     page.add(format!("{}\n{}", title(&result.scenario), paragraph("  ", &coverage(result))));
     let judged = result.properties.iter().map(|result| {
-        let surprise = match (result.standing, &result.expected) {
-            (Standing::Unexpected, Expected::Holds) => Some("expected to hold"),
-            (Standing::AsExpected, _) if result.verdict == Verdict::Violated => Some("as expected"),
-            _ => None,
-        };
-        let seed = result.seed.map(|seed| format!("seed {seed}"));
-        let remarks = [surprise, result.note.as_deref(), seed.as_deref()];
         vec![
             format!("{} {}", mark(result.standing), result.property.name),
             result.verdict.name().into(),
-            cell(&remarks.into_iter().flatten().collect::<Vec<_>>().join("; "), 60),
+            cell(&remarks(result), 60),
         ]
     });
     let ignored = (result.ignored.iter())
@@ -115,57 +81,16 @@ fn in_full(page: &mut Page, entry: &Entry, detail: Detail) {
     }
 }
 
-fn coverage(result: &ScenarioResult) -> String {
-    let Bounds { processes, operations, daemons, faults, pinned, sustained, .. } = &result.bounds;
-    let faults = faults.iter().map(|(fault, budget)| match budget {
-        Budget::AtMost(count) => format!("{} (at most {count})", fault.name),
-        Budget::Unlimited => format!("{} (unlimited)", fault.name),
-    });
-    let faults = Some(listed(faults)).filter(|faults| !faults.is_empty());
-    let pinned = (*pinned > 0).then(|| format!(", after {}", counted(*pinned, "pinned step")));
-    let daemons =
-        (*daemons > 0).then(|| format!("{} in the background, ", counted(*daemons, "process")));
-    let bounds = format!(
-        "Bounds: {}, {}, {}{}{}.",
-        counted(*processes, "process"),
-        counted(*operations, "operation")
-            + &sustained
-                .map(|time| format!(" in {} on average", super::census::length(time)))
-                .unwrap_or_default(),
-        daemons.unwrap_or_default(),
-        faults.unwrap_or("no faults".into()),
-        pinned.unwrap_or_default(),
-    );
-    let work = match (result.coverage.effort, &result.coverage.cut_short) {
-        (Effort::States(states), None) => {
-            format!("Every run checked, in {}.", counted(states, "state"))
-        }
-        (Effort::States(states), Some(why)) => {
-            format!("Inconclusive after {}: {why}.", counted(states, "state"))
-        }
-        (Effort::Seeds { first, count }, None) => {
-            format!("Simulated {} from {first}.", counted(count, "seed"))
-        }
-        (Effort::Seeds { .. }, Some(why)) => format!("Inconclusive: {why}."),
-    };
-    format!("{bounds} {work}")
-}
-
 fn reach(result: &ScenarioResult) -> String {
     let met =
         listed(result.reach.iter().filter(|(_, met)| *met).map(|(situation, _)| situation.name));
-    let unmet = listed(result.unreached().map(|situation| situation.name));
+
     let mut lines = Vec::new();
     if !met.is_empty() {
         lines.push(paragraph("  ✓ ", &format!("reached: {met}")));
     }
-    if !unmet.is_empty() {
-        lines.push(if result.coverage.is_exhaustive() {
-            paragraph("  ✗ ", &format!("no run meets {unmet}, so a pass here may be vacuous"))
-        } else {
-            paragraph("    ", &format!("not reached: {unmet}"))
-        });
-    }
+    let first = if result.coverage.is_exhaustive() { "  ✗ " } else { "    " };
+    lines.extend(unreached(result).map(|text| paragraph(first, &text)));
     lines.join("\n")
 }
 

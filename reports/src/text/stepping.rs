@@ -1,13 +1,14 @@
 //! What `replay --step` prints.
 
-use indexmap::IndexMap;
-use reparent_model::Violation;
-use reparent_model::check::{Choice, Snapshot};
+use reparent_model::check::Choice;
+use reparent_model::{Snapshot, Violation};
 use reparent_scenarios::Scenario;
 
-use super::layout::{Page, cell, counted, paragraph, table};
+use super::layout::{Page, cell, paragraph, table};
 use super::run::title;
 use super::story::effect;
+use crate::words::changes::between;
+use crate::words::counted;
 
 const VALUE_WIDTH: usize = 70;
 
@@ -59,50 +60,10 @@ pub fn violation(found: &Violation) -> String {
 }
 
 fn changes(before: &Snapshot, after: &Snapshot) -> String {
-    let [before, after] = [before, after]
-        .map(|snapshot| IndexMap::<_, _>::from_iter(snapshot.contents.iter().cloned()));
-    let mut rows = Vec::new();
-    for (name, held) in &after {
-        match before.get(name) {
-            None => rows.push(vec![format!(" + {name}"), cell(held, VALUE_WIDTH)]),
-            Some(old) if old != held => {
-                rows.push(vec![format!(" ~ {name}"), cell(&difference(old, held), VALUE_WIDTH)])
-            }
-            Some(_) => {}
-        }
-    }
-    let gone = before.keys().filter(|name| !after.contains_key(*name));
-    rows.extend(gone.map(|name| vec![format!(" - {name}"), String::new()]));
-    table(rows, &[])
-}
-
-/// The parts of two lists that differ. A `name = value` that both have is one change.
-fn difference(old: &str, new: &str) -> String {
-    let [mut gone, come] = [(old, new), (new, old)].map(|(own, other)| {
-        Vec::from_iter(
-            own.split(", ").filter(|part| other.split(", ").all(|shared| shared != *part)),
-        )
-    });
-    let (mut changes, mut added) = (Vec::new(), Vec::new());
-    for part in come {
-        let earlier = part.split_once(" = ").and_then(|(name, value)| {
-            let same = |old: &&str| old.split_once(" = ").is_some_and(|(other, _)| other == name);
-            Some((gone.iter().position(same)?, value))
-        });
-        match earlier {
-            Some((index, value)) => changes.push(format!("{} → {value}", gone.remove(index))),
-            None => added.push(part),
-        }
-    }
-    let [gone, added] = [gone, added].map(|parts| parts.join(", "));
-    match (gone.is_empty(), added.is_empty()) {
-        (true, true) if changes.is_empty() => changes.push(format!("{old} → {new}")),
-        (true, true) => {}
-        (true, false) => changes.push(format!("gains {added}")),
-        (false, true) => changes.push(format!("loses {gone}")),
-        (false, false) => changes.push(format!("{gone} → {added}")),
-    }
-    changes.join(", ")
+    let row = |(sign, name, held): (char, &str, String)| {
+        vec![format!(" {sign} {name}"), cell(&held, VALUE_WIDTH)]
+    };
+    table(between(before, after).into_iter().map(row), &[])
 }
 
 /// Everything whose name has all of `words`.

@@ -3,7 +3,8 @@
 use reparent_model::story::{Step, Story};
 use reparent_scenarios::{Located, Scenario};
 
-use super::layout::{Page, cell, headings, listed, paragraph, table};
+use super::layout::{Page, cell, headings, paragraph, table};
+use crate::words::scenario::{departures, effect as told, why_no_steps};
 
 const EFFECT_WIDTH: usize = 60;
 
@@ -26,7 +27,7 @@ pub(super) fn violation(
     let mut page = Page::default();
     page.add(headline(scenario, story));
     if !story.is_told {
-        page.add(format!("  The run could not be shrunk to a trace. To repeat it: {command}"));
+        page.add(format!("  {} To repeat it: {command}", why_no_steps(story)));
         return page.finish().trim_end().to_owned();
     }
     if let Some(shrunk) = &story.shrunk {
@@ -58,27 +59,17 @@ pub(super) fn headline(scenario: &Scenario, story: &Story) -> String {
     if let Some(violation) = &story.violation {
         lines.push(paragraph("✗ ", &format!("{}: {}", violation.property.name, violation.message)));
     }
-    let named = |names: &[Located<String>]| listed(names.iter().map(|name| &name.value));
-    match scenario.without.len() {
-        0 => {}
-        1 => lines.push(format!("  rule broken: {}", named(&scenario.without))),
-        _ => lines.push(format!("  rules broken: {}", named(&scenario.without))),
-    }
-    if !scenario.with.is_empty() {
-        lines.push(format!("  with: {}", named(&scenario.with)));
-    }
+    lines.extend(departures(scenario).iter().map(|line| format!("  {line}")));
     lines.join("\n")
 }
 
 pub(super) fn effect(step: &Step) -> String {
-    let fault = step.fault.filter(|fault| fault.name != step.request);
-    let fault = fault.map(|fault| format!(" [{}]", fault.name)).unwrap_or_default();
-    cell(format!("{}{fault}", step.narration.effect).trim_start(), EFFECT_WIDTH)
+    cell(&told(step), EFFECT_WIDTH)
 }
 
 pub(super) fn steps(story: &Story, detail: Detail) -> String {
     if story.steps.is_empty() {
-        return "  The setup alone does this.".into();
+        return format!("  {}", why_no_steps(story));
     }
     let all = detail == Detail::AllSteps;
     let shown: Vec<_> =

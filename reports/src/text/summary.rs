@@ -1,176 +1,26 @@
 //! The last lines of a report: what was shown, within which bounds, and where that ends.
 
-use std::collections::BTreeMap;
-
-use indexmap::IndexSet;
-use reparent_model::verdict::{Effort, ScenarioResult, Standing, Verdict};
-use reparent_scenarios::{Purpose, Variant};
-
-use super::layout::{Page, counted, listed, mark, paragraph};
+use super::layout::{Page, paragraph};
 use crate::Run;
+use crate::words::mark;
+use crate::words::summary::{conclusion, findings, notes, skipped};
 
 pub(super) fn add(page: &mut Page, run: &Run) {
-    let results: Vec<_> = run.entries.iter().map(|entry| &entry.result).collect();
-    let notes: IndexSet<_> = results.iter().flat_map(|result| &result.notes).collect();
-    page.add(lines(notes.into_iter().map(|note| paragraph("Note: ", note))));
-    page.add(skipped(run));
-    let protocols: IndexSet<_> = results.iter().map(|result| result.catalog.name).collect();
+    page.add(lines(notes(run.entries.iter()).map(|note| paragraph("Note: ", note))));
+    page.add(lines(skipped(run).iter().map(|which| paragraph("Skipped: ", which))));
     // The first protocol comes last, where a terminal leaves it in view.
-    for protocol in protocols.into_iter().rev() {
-        let mut own: Vec<_> =
-            results.iter().copied().filter(|result| result.catalog.name == protocol).collect();
+    for (catalog, entries) in run.by_protocol().into_iter().rev() {
+        let own = Vec::from_iter(entries.iter().map(|entry| &entry.result));
         super::census::add(page, &own);
-        own.retain(|result| results.len() > 1 && result.coverage.is_exhaustive());
-        page.add(findings(&own));
+        let sentences = findings(&catalog, &entries);
+        if run.entries.len() > 1 && !sentences.is_empty() {
+            let sentences = lines(sentences.iter().map(|sentence| paragraph("  - ", sentence)));
+            page.add(format!("{}: {}\n{sentences}", catalog.name, catalog.title));
+        }
     }
-    page.add(conclusion(run, &results));
+    page.add(paragraph(&format!("{} ", mark(run.standing())), &conclusion(run)));
 }
 
 fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().collect::<Vec<_>>().join("\n")
-}
-
-fn skipped(run: &Run) -> String {
-    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for skip in &run.skipped {
-        by_reason.entry(&skip.why).or_default().push(skip.scenario.as_str());
-    }
-    lines(by_reason.into_iter().map(|(why, names)| {
-        let which = if names.len() > 8 { counted(names.len(), "scenario") } else { listed(names) };
-        paragraph("Skipped: ", &format!("{which} ({why})."))
-    }))
-}
-
-/// What one protocol's scenarios show. Each sentence is made from verdicts, not expectations.
-fn findings(results: &[&ScenarioResult]) -> String {
-    let Some(catalog) = results.first().map(|result| result.catalog) else { return String::new() };
-    let Some(headline) = catalog.properties.first().map(|property| property.name) else {
-        return String::new();
-    };
-    let verdict = |result: &ScenarioResult| result.property(headline).map(|found| found.verdict);
-    let is_violated = |result: &ScenarioResult| {
-        result.properties.iter().any(|found| found.verdict == Verdict::Violated)
-    };
-    let (broken, whole): (Vec<&ScenarioResult>, Vec<_>) =
-        results.iter().partition(|result| !result.scenario.without.is_empty());
-    let (hardened, whole): (Vec<_>, Vec<_>) =
-        whole.into_iter().partition(|result| result.scenario.variant.value == Variant::Hardened);
-    let (patched, intact): (Vec<_>, Vec<_>) =
-        whole.into_iter().partition(|result| !result.scenario.with.is_empty());
-    let holding: Vec<_> =
-        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Holds)).collect();
-    let failing: Vec<_> =
-        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Violated)).collect();
-
-    let mut sentences = Vec::new();
-    if !holding.is_empty() {
-        let failed = purposes(&failing, |purpose| matches!(purpose, Purpose::Against(_)));
-        let withstood = purposes(&holding, |purpose| matches!(purpose, Purpose::Against(_)));
-        let against = listed(withstood.difference(&failed));
-        let against = if against.is_empty() { against } else { format!(" against {against}:") };
-        sentences.push(format!("{headline} holds{against} {}.", bounds(&holding)));
-    }
-    let caught = broken.iter().filter(|r| verdict(r) == Some(Verdict::Violated));
-    let rules: IndexSet<_> =
-        caught.flat_map(|r| &r.scenario.without).map(|rule| &rule.value).collect();
-    if !rules.is_empty() {
-        sentences.push(format!("{headline} is violated once a rule is broken: {}.", listed(rules)));
-    }
-    let flawed: Vec<_> = intact.iter().copied().filter(|result| is_violated(result)).collect();
-    let residuals = purposes(&flawed, |purpose| matches!(purpose, Purpose::Residual(_)));
-    let flaws = purposes(&flawed, |purpose| matches!(purpose, Purpose::Flaw(_)));
-    for (found, noun, which) in
-        [(residuals, "residual", "admits"), (flaws, "flaw", "does not list")]
-    {
-        if !found.is_empty() {
-            let verb = if found.len() == 1 { "reproduces" } else { "reproduce" };
-            let (count, found) = (counted(found.len(), noun), Vec::from_iter(found).join("; "));
-            sentences.push(format!("{count} that the design {which} {verb}: {found}."));
-        }
-    }
-    if !failing.is_empty() {
-        let causes: IndexSet<_> = failing.iter().map(|result| purpose(result)).collect();
-        sentences.push(format!(
-            "The guarantee ends here: with no rule broken, {headline} is violated by {}.",
-            listed(causes)
-        ));
-    }
-    let names = |results: &[&ScenarioResult]| {
-        listed(
-            results.iter().filter(|r| is_violated(r)).map(|r| purpose(r)).collect::<IndexSet<_>>(),
-        )
-    };
-    if patched.iter().any(|result| is_violated(result)) {
-        sentences.push(format!(
-            "With single repairs or alternatives on, a property is still violated by {}.",
-            names(&patched)
-        ));
-    }
-    if hardened.iter().any(|result| is_violated(result)) {
-        sentences.push(format!("Hardened, a property is still violated by {}.", names(&hardened)));
-    } else if !hardened.is_empty()
-        && hardened.iter().all(|r| {
-            r.ignored.is_empty() && r.properties.iter().all(|p| p.verdict == Verdict::Holds)
-        })
-    {
-        sentences.push(format!("Hardened, every property holds {}.", bounds(&hardened)));
-    }
-    let heading = format!("{}: {}", catalog.name, catalog.title);
-    lines(
-        std::iter::once(heading)
-            .chain(sentences.iter().map(|sentence| paragraph("  - ", sentence))),
-    )
-}
-
-fn purpose(result: &ScenarioResult) -> &str {
-    result.scenario.purpose.as_ref().map_or(&result.scenario.name, Purpose::text)
-}
-
-fn purposes<'a>(results: &[&'a ScenarioResult], wanted: fn(&Purpose) -> bool) -> IndexSet<&'a str> {
-    let purposes = results.iter().filter_map(|result| result.scenario.purpose.as_ref());
-    purposes.filter(|purpose| wanted(purpose)).map(Purpose::text).collect()
-}
-
-fn bounds(results: &[&ScenarioResult]) -> String {
-    let most =
-        |size: fn(&ScenarioResult) -> usize| results.iter().map(|r| size(r)).max().unwrap_or(0);
-    let faults = results.iter().flat_map(|result| &result.bounds.faults);
-    let faults = listed(faults.map(|(fault, _)| fault.name).collect::<IndexSet<_>>());
-    format!(
-        "in every run of {}, of up to {} and {}, {}",
-        counted(results.len(), "scenario"),
-        counted(most(|result| result.bounds.processes), "process"),
-        counted(most(|result| result.bounds.operations), "operation"),
-        if faults.is_empty() { "with no faults".into() } else { format!("some with {faults}") },
-    )
-}
-
-fn conclusion(run: &Run, results: &[&ScenarioResult]) -> String {
-    let count = |standing| results.iter().filter(|result| result.standing() == standing).count();
-    let all = counted(results.len(), "scenario");
-    let mut text = match (count(Standing::Unexpected), count(Standing::Undecided)) {
-        (0, 0) => format!("Every verdict is as expected, in {all}."),
-        (0, undecided) => format!("Inconclusive: {undecided} of {all}."),
-        (unexpected, 0) => format!("Not as expected: {unexpected} of {all}."),
-        (unexpected, undecided) => {
-            format!("Not as expected: {unexpected} of {all}. Inconclusive: {undecided}.")
-        }
-    };
-    let states = results.iter().map(|result| match result.coverage.effort {
-        Effort::States(states) => Some(states),
-        Effort::Seeds { .. } => None,
-    });
-    text += &match states.sum::<Option<u64>>() {
-        Some(_) if run.standing() != Standing::AsExpected => String::new(),
-        Some(states) => {
-            let chance: f64 = results.iter().map(|result| result.coverage.collision_chance()).sum();
-            format!(
-                " A pass covers its scenario's processes, operations and faults, and no more. \
-                 Of {}, the chance that a fingerprint collision hid one is {chance:.0e}.",
-                counted(states, "state"),
-            )
-        }
-        None => " A simulation samples runs and proves nothing; `check` covers them all.".into(),
-    };
-    paragraph(&format!("{} ", mark(run.standing())), &text)
 }

@@ -90,9 +90,9 @@ impl<P: Protocol> Stopwatch<P> {
         self.gauge.as_ref().is_some_and(|gauge| gauge.is_stale())
     }
 
-    /// Whether the traffic may stop.
-    pub(super) fn is_done(&self) -> bool {
-        self.took.is_some() && !self.is_stale()
+    /// When the operation returned, if it has.
+    pub(super) fn returned_at(&self) -> Option<Duration> {
+        self.took.as_ref().map(|took| self.began + took.clone().unwrap_or_default())
     }
 
     /// How long copies lagged and the harm of that, if there is a gauge.

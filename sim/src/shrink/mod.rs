@@ -80,9 +80,10 @@ pub(crate) fn shrink<P: Protocol>(
             None => check::confirm(&plan, pins, property, MAX_STATES)?,
             shortest => shortest,
         },
-        None => Some(Story::untold(violation)),
+        None => None,
     };
-    Ok(Sighting { property, explained, story, seed })
+    // The run had real numbers, so the violation stands even if the checker cannot retell it.
+    Ok(Sighting { property, explained, story: story.or(Some(Story::untold(violation))), seed })
 }
 
 fn setup_lines(scenario: &Scenario) -> Vec<Located<String>> {
@@ -102,7 +103,7 @@ impl<P: Protocol> Shrinker<P> {
         if may_change_setup && self.size() > MAX_LINES {
             self.try_only_about(subjects);
         }
-        while may_change_setup && self.spent < MAX_REQUESTS {
+        while may_change_setup && self.may_try() {
             let before = self.size();
             self.take_out(|own| own.best.record.cues.len(), Self::try_without_cues);
             self.try_needed_setup(subjects);
@@ -117,6 +118,7 @@ impl<P: Protocol> Shrinker<P> {
             self.best.violations.iter().any(|found| self.goal.is_met_by(found) && found.1);
         let is_long = self.best.record.cues.len() > SEARCHED_OPERATIONS;
         if is_long
+            && !self.order.stop.is_requested()
             && matches!(self.order.climate, Climate::Sustained(_))
             && self.setup.len() <= MAX_LINES
             && let Some(story) = self.tell_in_miniature(explained)?
@@ -152,6 +154,10 @@ impl<P: Protocol> Shrinker<P> {
         Ok(story.map(|story| (flat.attach(story), explained)))
     }
 
+    fn may_try(&self) -> bool {
+        self.spent < MAX_REQUESTS && !self.order.stop.is_requested()
+    }
+
     fn size(&self) -> usize {
         self.best.record.cues.len() + self.setup.len()
     }
@@ -165,7 +171,7 @@ impl<P: Protocol> Shrinker<P> {
         let mut chunk = length(self);
         while chunk > 0 {
             let mut start = 0;
-            while start < length(self) && self.spent < MAX_REQUESTS {
+            while start < length(self) && self.may_try() {
                 if !try_without(self, start..length(self).min(start + chunk)) {
                     start += chunk;
                 }

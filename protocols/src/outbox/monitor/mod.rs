@@ -7,12 +7,12 @@ mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Statement};
-use reparent_model::{Exchange, Monitor, Report, Scene};
+use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Row, Statement};
+use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::catalog::situation;
 use super::op::{Op, Outcome};
-use super::schema::{self, FENCES, NODES, PARENT, TREE};
+use super::schema::{self, FENCES, LABEL, MIRROR, NODE, NODES, PARENT, TREE};
 use super::{Outbox, narrate};
 use crate::common::{ID, Overlap, Reading};
 
@@ -124,6 +124,28 @@ impl Monitor<Outbox> for Referee {
             }
         }
         lines
+    }
+
+    fn tree(&self, outbox: &Outbox, cluster: &Cluster) -> Vec<Node> {
+        let node = |node: &Row| {
+            let (name, mut copies) = (schema::name(node, ID), Vec::new());
+            let truth = lineage(cluster, name, &[]);
+            let own = outbox.settings.tables.iter().map(|table| (table.as_str(), NODE));
+            for service in &outbox.settings.services {
+                for (table, column) in own.clone().chain([(MIRROR, ID), (FENCES, LABEL)]) {
+                    let rows =
+                        cluster.rows(service, table).filter(|row| row.text(column) == Some(name));
+                    copies.extend(rows.map(|row| {
+                        let is_stale = table != FENCES && *schema::path(row) != truth;
+                        (format!("{service}/{table}: {}", narrate::row(table, row)), is_stale)
+                    }));
+                }
+            }
+            let stored = schema::path(node);
+            let wrong = (*stored != truth).then(|| (format!("its own path: {stored}"), true));
+            Node::new(name, node.text(PARENT)).copies(wrong).copies(copies)
+        };
+        cluster.rows(TREE, NODES).map(node).collect()
     }
 }
 

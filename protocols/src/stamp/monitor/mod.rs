@@ -3,13 +3,14 @@
 
 mod acquires;
 mod changes;
+mod picture;
 mod quiet;
 mod stamps;
 
 use std::collections::BTreeMap;
 
 use reparent_model::dynamo::{Consistency, Request, Table, Write};
-use reparent_model::{Exchange, Monitor, Report, Scene};
+use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::Stamp;
 use super::catalog::situation;
@@ -166,6 +167,10 @@ impl Monitor<Stamp> for Referee {
 
     fn describe(&self, _: &Stamp, table: &Table) -> Vec<String> {
         self.describe_table(table)
+    }
+
+    fn tree(&self, _: &Stamp, table: &Table) -> Vec<Node> {
+        picture::tree(table)
     }
 }
 

@@ -6,13 +6,14 @@ use reparent_model::{Report, Scene};
 use super::{Referee, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::property;
-use crate::stamp::items::{
-    Balance, BucketId, BucketStamp, CASCADE, Entity, Image, Meta, Record, TOKEN,
-};
+use crate::stamp::items::{BucketId, Entity, Image, Record, TOKEN};
 use crate::stamp::narrate::parent;
 use crate::stamp::op::{Op, Target};
 
-fn buckets<'a>(table: &'a Table, prefix: &'a str) -> impl Iterator<Item = (BucketId, Image)> {
+pub(super) fn buckets<'a>(
+    table: &'a Table,
+    prefix: &'a str,
+) -> impl Iterator<Item = (BucketId, Image)> {
     table.items(prefix).filter_map(|(key, item)| Some((Record::bucket(key)?, Image::of(item))))
 }
 
@@ -99,49 +100,5 @@ impl Referee {
             }
         }
         probes
-    }
-
-    /// META, policies and buckets, a line each. A stamp's age is given in changes of META.
-    pub(super) fn describe_table(&self, table: &Table) -> Vec<String> {
-        let stamp = |stamp: &BucketStamp| match (&stamp.link.parent, stamp.cascade) {
-            (Some(parent), true) => format!("cascades to {parent}"),
-            (Some(parent), false) => format!("under {parent}, no cascade"),
-            (None, _) => "no parent".into(),
-        };
-        let items =
-            ["ENTITY#", "RESOURCE#", "BUCKET#"].into_iter().flat_map(|prefix| table.items(prefix));
-        let describe = |(key, item)| {
-            let record = Record::at(key);
-            let state = match &record {
-                Record::Meta(_) => stamp(&Meta::of(item).stamp(None)),
-                Record::Bucket(bucket) => {
-                    let (own, Balance { tokens, shards, .. }) =
-                        (BucketStamp::of(item), Balance::of(item));
-                    let changes = self.lineage(&bucket.entity).held.len();
-                    let age =
-                        match self.place_of(bucket, &own.link).map(|place| changes - 1 - place) {
-                            Some(0) => String::new(),
-                            Some(age) => format!(", {age} behind META"),
-                            None => ", as META never was".into(),
-                        };
-                    let shards = if shards > 1 {
-                        format!(", one of {shards} shards")
-                    } else {
-                        String::new()
-                    };
-                    format!(
-                        "{}{age}{shards}{}",
-                        stamp(&own),
-                        if tokens < TOKEN { ", empty" } else { "" }
-                    )
-                }
-                _ => format!(
-                    "cascade {}",
-                    if item.flag(CASCADE) == Some(true) { "on" } else { "off" }
-                ),
-            };
-            format!("{record}: {state}")
-        };
-        items.map(describe).collect()
     }
 }

@@ -8,7 +8,7 @@ mod shape;
 use std::collections::BTreeMap;
 
 use reparent_model::postgres::{Cluster, Name, Request, Row, Statement};
-use reparent_model::{Exchange, Monitor, Report, Scene, Term};
+use reparent_model::{Exchange, Monitor, Node, Report, Scene, Term};
 
 use super::catalog::situation;
 use super::history::Reparent;
@@ -112,6 +112,10 @@ impl Monitor<Tree> for Referee {
             (!rows.is_empty()).then(|| format!("{title}: {}", listed(rows, "; ")))
         };
         tables.into_iter().filter_map(line).collect()
+    }
+
+    fn tree(&self, _: &Tree, cluster: &Cluster) -> Vec<Node> {
+        units(cluster).map(|unit| shape::node(cluster, unit)).collect()
     }
 }
 

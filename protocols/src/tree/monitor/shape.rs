@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reparent_model::postgres::{Change, Cluster, Name, Row, Value};
-use reparent_model::{Report, Scene};
+use reparent_model::{Node, Report, Scene};
 
 use super::{units, violate};
 use crate::common::counter::VERSION;
@@ -12,7 +12,7 @@ use crate::tree::Tree;
 use crate::tree::catalog::property;
 use crate::tree::op::Outcome;
 use crate::tree::schema::{
-    self, CACHE, CURRENT, DATABASE, PARENT, PATH, SORT_ORDER, STATUS, UNITS, id,
+    self, CACHE, CURRENT, DATABASE, DRAFT, PARENT, PATH, SORT_ORDER, STATUS, UNITS, id,
 };
 
 fn parent_of<'a>(cluster: &'a Cluster, unit: &Row) -> Option<&'a Row> {
@@ -30,6 +30,18 @@ fn path<'a>(cluster: &'a Cluster, unit: &'a Row) -> Result<Vec<Value>, &'a Name>
         path.insert(0, ancestor.into());
     }
     Ok(path)
+}
+
+/// A unit for a picture, with its row of the cache as its copy.
+pub(super) fn node(cluster: &Cluster, unit: &Row) -> Node {
+    let cached =
+        cluster.row(DATABASE, CACHE, id(unit)).filter(|row| *row.get(CURRENT) == true.into());
+    let copy = cached.map(|row| {
+        let agrees = path(cluster, unit).is_ok_and(|path| path == row.list(PATH));
+        (format!("cache: {}", listed(row.list(PATH), "/")), !agrees)
+    });
+    let status = unit.text(STATUS).filter(|status| *status != DRAFT);
+    Node::new(id(unit), unit.text(PARENT)).note(status.map_or("", |status| status)).copies(copy)
 }
 
 /// A new unit can put only itself out of place, and an edit or a new sort order none.

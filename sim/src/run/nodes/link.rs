@@ -55,10 +55,12 @@ impl<'a, P: Protocol> Link<'a, P> {
             && !requests.iter().any(P::Store::is_write);
         let together = if batches { P::Store::BATCH } else { 1 };
         self.stage.books().activity.processes[self.process].pending = requests.len();
-        let mut trip = Trip::default();
+        let (mut trip, count) = (Trip::default(), requests.len());
         let send = |(index, request)| {
             if index % together == 0 {
                 trip = self.trip(&request);
+                // Each read is charged for its own item, and waits for the others of its batch.
+                trip.back += trip.per_item * (together.min(count - index) - 1) as u32;
             }
             self.send(caller, request, trip)
         };

@@ -14,11 +14,13 @@ use super::stage::{Caller, Stage};
 use super::time;
 use crate::cast::{Cue, Script, Task};
 use crate::run::workload::Workload;
-use crate::run::{Climate, Stopwatch};
+use crate::run::{Climate, Run};
 
 /// More turns than any operation that ends would take, and more operations than a daemon would run
 /// once all actors have ended.
 const MAX_TURNS: usize = 1_000_000;
+/// The most operations in a timed run.
+const MAX_TRAFFIC: u64 = 5_000_000;
 
 type Request<P> = <<P as Protocol>::Store as Store>::Request;
 type Reply<P> = <<P as Protocol>::Store as Store>::Reply;
@@ -79,17 +81,16 @@ impl<P: Protocol> Process<'_, P> {
 
     async fn repeat(&mut self, beats: &[Beat], passes: u64) -> Result<(), Defect> {
         let order = &self.stage.order;
-        let end = order.plan.sustained().unwrap_or_default();
+        let length = order.plan.sustained().unwrap_or_default();
         let mut workload = Workload::new(order.seed, &order.climate, self.index, order.cast.len());
         for _ in 0..passes {
             workload.begin_pass();
             for beat in beats {
-                let is_timed =
-                    self.stage.books().run.stopwatch.as_ref().is_some_and(Stopwatch::is_done);
                 if order.stop.is_requested() {
                     self.stage.break_off(Ok(()));
                 }
-                if is_timed || time::now() >= end {
+                let end = self.end_of_traffic(length)?;
+                if time::now() >= end {
                     return Ok(());
                 }
                 match beat {
@@ -107,6 +108,22 @@ impl<P: Protocol> Process<'_, P> {
             }
         }
         Ok(())
+    }
+
+    /// When scripts stop repeating. Around a timed move, `length` counts from its return.
+    fn end_of_traffic(&self, length: Duration) -> Result<Duration, Defect> {
+        let Run { stopwatch, census, .. } = &self.stage.books().run;
+        let Some(stopwatch) = stopwatch else { return Ok(length) };
+        if census.operations > MAX_TRAFFIC {
+            return Err(Defect::new(format!(
+                "the move outlasts {MAX_TRAFFIC} operations of the traffic around it"
+            )));
+        }
+        Ok(match stopwatch.returned_at() {
+            None => Duration::MAX,
+            Some(at) if stopwatch.is_stale() => at + length,
+            Some(_) => Duration::ZERO,
+        })
     }
 
     async fn serve(&mut self, call: &Arc<Call<P::Op>>) -> Result<(), Defect> {

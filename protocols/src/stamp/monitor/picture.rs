@@ -1,0 +1,91 @@
+//! The table for a reader.
+
+use std::collections::BTreeMap;
+
+use reparent_model::Node;
+use reparent_model::dynamo::Table;
+
+use super::quiet::buckets;
+use super::{Referee, meta, true_stamp};
+use crate::stamp::items::{Balance, BucketStamp, CASCADE, Entity, Link, Meta, Record, TOKEN};
+use crate::stamp::narrate::{link, parent};
+
+/// Each entity, with the stamps of its buckets as its copies.
+pub(super) fn tree(table: &Table) -> Vec<Node> {
+    let mut stamps = BTreeMap::<Entity, Vec<_>>::new();
+    for (key, _) in table.items("ENTITY#") {
+        if let Record::Meta(entity) = Record::at(key) {
+            stamps.entry(entity).or_default();
+        }
+    }
+    for (bucket, image) in buckets(table, "BUCKET#") {
+        let BucketStamp { link: own, cascade } = &image.stamp;
+        let is_stale = true_stamp(table, &bucket.entity, &bucket.resource)
+            .is_none_or(|truth| (&truth.link.parent, truth.cascade) != (&own.parent, *cascade));
+        let names = match (&own.parent, cascade) {
+            (None, _) => parent(own).into(),
+            (Some(_), true) => link(own),
+            (Some(_), false) => format!("{}, no cascade", link(own)),
+        };
+        let told = format!("{bucket}: {names}");
+        stamps.entry(bucket.entity).or_default().push((told, is_stale));
+    }
+    let node = |(entity, stamps): (Entity, Vec<_>)| {
+        let link = meta(table, &entity).map(|meta| meta.link);
+        let note = match &link {
+            None => "no META".into(),
+            Some(Link { parent: Some(_), generation: Some(number), .. }) => {
+                format!("generation {number}")
+            }
+            Some(_) => String::new(),
+        };
+        Node::new(entity, link.and_then(|link| link.parent)).note(note).copies(stamps)
+    };
+    stamps.into_iter().map(node).collect()
+}
+
+impl Referee {
+    /// META, policies and buckets, a line each. A stamp's age is given in changes of META.
+    pub(super) fn describe_table(&self, table: &Table) -> Vec<String> {
+        let stamp = |stamp: &BucketStamp| match (&stamp.link.parent, stamp.cascade) {
+            (Some(parent), true) => format!("cascades to {parent}"),
+            (Some(parent), false) => format!("under {parent}, no cascade"),
+            (None, _) => "no parent".into(),
+        };
+        let items =
+            ["ENTITY#", "RESOURCE#", "BUCKET#"].into_iter().flat_map(|prefix| table.items(prefix));
+        let describe = |(key, item)| {
+            let record = Record::at(key);
+            let state = match &record {
+                Record::Meta(_) => stamp(&Meta::of(item).stamp(None)),
+                Record::Bucket(bucket) => {
+                    let (own, Balance { tokens, shards, .. }) =
+                        (BucketStamp::of(item), Balance::of(item));
+                    let changes = self.lineage(&bucket.entity).held.len();
+                    let age =
+                        match self.place_of(bucket, &own.link).map(|place| changes - 1 - place) {
+                            Some(0) => String::new(),
+                            Some(age) => format!(", {age} behind META"),
+                            None => ", as META never was".into(),
+                        };
+                    let shards = if shards > 1 {
+                        format!(", one of {shards} shards")
+                    } else {
+                        String::new()
+                    };
+                    format!(
+                        "{}{age}{shards}{}",
+                        stamp(&own),
+                        if tokens < TOKEN { ", empty" } else { "" }
+                    )
+                }
+                _ => format!(
+                    "cascade {}",
+                    if item.flag(CASCADE) == Some(true) { "on" } else { "off" }
+                ),
+            };
+            format!("{record}: {state}")
+        };
+        items.map(describe).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! Results as a table for a spreadsheet.
+
+use indexmap::{IndexMap, IndexSet};
+use reparent_model::benchmark::Spread;
+use reparent_model::story::Step;
+
+use crate::json::status;
+use crate::latency::{Latencies, column, unit};
+use crate::words::scenario::{coverage, effect, remarks, unreached};
+use crate::{Findings, Mutant, Run};
+
+type Rows = Vec<Vec<String>>;
+
+/// The first part of the findings. A table has room for only one.
+pub fn csv(findings: &Findings) -> String {
+    let rows = match findings {
+        Findings { run: Some(run), .. } => verdicts(run),
+        Findings { latencies: Some(latencies), .. } => measurements(latencies),
+        Findings { replay: Some(replay), .. } => {
+            steps(replay.story.iter().flat_map(|story| &story.steps))
+        }
+        Findings { mutants, .. } => rules(mutants),
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let write = |row: Vec<String>| writer.write_record(row.into_iter().map(text));
+    rows.into_iter().try_for_each(write).expect("the rows are of one length");
+    String::from_utf8(writer.into_inner().expect("memory takes it all"))
+        .expect("only text was written")
+}
+
+fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+    cells.map(String::from).to_vec()
+}
+
+/// A row for each property of each scenario.
+fn verdicts(run: &Run) -> Rows {
+    let mut rows = vec![row([
+        "scenario", "title", "protocol", "variant", "property", "verdict", "status", "remarks",
+        "message", "bounds",
+    ])];
+    for result in run.entries.iter().map(|entry| &entry.result) {
+        let (scenario, bounds) = (&result.scenario, coverage(result));
+        let mut add = |[property, verdict, status, remarks, message]: [&str; 5]| {
+            let (title, variant) =
+                (scenario.title.as_deref().unwrap_or_default(), scenario.variant.value.name());
+            rows.push(row([
+                &scenario.name,
+                title,
+                result.catalog.name,
+                variant,
+                property,
+                verdict,
+                status,
+                remarks,
+                message,
+                &bounds,
+            ]));
+        };
+        for found in &result.properties {
+            let message = crate::json::message(found.story.as_ref()).unwrap_or_default();
+            add([
+                found.property.name,
+                found.verdict.name(),
+                status(found.standing),
+                &remarks(found),
+                message,
+            ]);
+        }
+        result.ignored.iter().for_each(|property| add([property.name, "ignored", "", "", ""]));
+        if let Some(why) = unreached(result).filter(|_| result.coverage.is_exhaustive()) {
+            add(["reach", "", status(result.standing()), &why, ""]);
+        }
+    }
+    rows
+}
+
+fn rules(mutants: &[Mutant]) -> Rows {
+    let rule = |mutant: &Mutant| {
+        let properties = Vec::from_iter(mutant.catches.iter().map(|catch| catch.property.name));
+        let best = mutant.catches.first();
+        let steps = best.map(|catch| catch.story.steps.len().to_string()).unwrap_or_default();
+        let scenario = best.map_or("", |catch| &catch.scenario.name);
+        row([
+            mutant.catalog.name,
+            mutant.rule.name,
+            status(mutant.standing()),
+            &properties.join(" "),
+            &steps,
+            scenario,
+        ])
+    };
+    let heading = row(["protocol", "rule", "status", "caught_by", "steps", "scenario"]);
+    std::iter::once(heading).chain(mutants.iter().map(rule)).collect()
+}
+
+fn steps<'a>(steps: impl Iterator<Item = &'a Step>) -> Rows {
+    let step = |(number, step): (usize, &Step)| {
+        row([&number.to_string(), &step.actor, &step.request, &effect(step)])
+    };
+    std::iter::once(row(["step", "actor", "request", "effect"]))
+        .chain((1..).zip(steps).map(step))
+        .collect()
+}
+
+/// A row for each metric of each measurement.
+fn measurements(latencies: &Latencies) -> Rows {
+    let axes = latencies.sweeps.iter().flat_map(|sweep| sweep.axes);
+    let axes: IndexSet<_> = axes.map(|axis| column(axis, 0).0).collect();
+    let before = ["protocol", "variant", "simulated_with_profile"].into_iter();
+    let after = ["samples", "metric", "unit"].into_iter().chain(Spread::STATISTICS);
+    let mut rows = vec![Vec::from_iter(
+        before.chain(axes.iter().map(String::as_str)).chain(after).map(String::from),
+    )];
+    for sweep in &latencies.sweeps {
+        for measurement in &sweep.measurements {
+            let own = sweep.axes.iter().zip(&measurement.values);
+            let own: IndexMap<_, _> = own.map(|(axis, value)| column(axis, *value)).collect();
+            for (metric, Spread(figures)) in sweep.metrics.iter().zip(&measurement.spreads) {
+                let mut row = [sweep.catalog.name, measurement.variant.name(), &sweep.profile.name]
+                    .map(String::from)
+                    .to_vec();
+                row.extend(
+                    axes.iter()
+                        .map(|axis| own.get(axis).map(ToString::to_string).unwrap_or_default()),
+                );
+                row.extend([
+                    measurement.samples.to_string(),
+                    metric.term.name.into(),
+                    unit(metric).into(),
+                ]);
+                row.extend(figures.map(|figure| figure.to_string()));
+                rows.push(row);
+            }
+        }
+    }
+    rows
+}
+
+/// A cell that a spreadsheet does not take for a formula.
+fn text(cell: String) -> String {
+    let is_formula =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{cell}") } else { cell }
+}

@@ -1,0 +1,155 @@
+//! All that one command has found, and the views of it that several formats take.
+
+use indexmap::IndexSet;
+use reparent_model::check::Replay;
+use reparent_model::story::{Step, Story};
+use reparent_model::verdict::{Standing, Verdict};
+use reparent_model::{Catalog, Term};
+use reparent_scenarios::{Scenario, Variant};
+
+use crate::latency::Latencies;
+use crate::words::{counted, summary};
+use crate::{Entry, Mutant, Run};
+
+/// Most commands fill one part.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// From `check` or `simulate`.
+    pub run: Option<Run>,
+    /// From `mutate`.
+    pub mutants: Vec<Mutant>,
+    /// From `replay`.
+    pub replay: Option<Replay>,
+    /// From `latency`.
+    pub latencies: Option<Latencies>,
+    /// Whether they come from `report`, which may have any number of parts.
+    pub is_report: bool,
+}
+
+/// A run that is worth drawing.
+pub(crate) struct Example<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) story: &'a Story,
+    pub(crate) standing: Standing,
+    /// The command that tells it again.
+    pub(crate) command: Option<String>,
+}
+
+impl Findings {
+    /// The worst standing of any part.
+    pub fn standing(&self) -> Standing {
+        let standings = self.conclusions().into_iter().map(|(standing, _)| standing);
+        standings.max().unwrap_or(Standing::AsExpected)
+    }
+
+    pub(crate) fn headline(&self) -> &'static str {
+        match self.standing() {
+            Standing::AsExpected => "As expected",
+            Standing::Undecided => "Inconclusive",
+            Standing::Unexpected => "Not as expected",
+        }
+    }
+
+    /// A sentence or two for each part that has a verdict.
+    pub(crate) fn conclusions(&self) -> Vec<(Standing, String)> {
+        let parts = [
+            self.run.as_ref().map(|run| (run.standing(), summary::conclusion(run))),
+            (!self.mutants.is_empty()).then(|| summary::caught(&self.mutants)),
+            self.replay.as_ref().map(|replay| (replay.standing(), summary::replayed(replay))),
+            self.latencies.as_ref().and_then(|own| Some((own.standing(), own.conclusion()?))),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
+    /// Every run that is told, those that were not expected first.
+    pub(crate) fn examples(&self) -> Vec<Example<'_>> {
+        let mut examples = Vec::new();
+        for entry in self.run.iter().flat_map(|run| &run.entries) {
+            examples.extend(entry.violations().map(|(found, story)| Example {
+                scenario: &entry.result.scenario,
+                story,
+                standing: found.standing,
+                command: Some(entry.replay_command(found)),
+            }));
+        }
+        for mutant in &self.mutants {
+            examples.extend(mutant.catches.iter().map(|catch| Example {
+                scenario: &catch.scenario,
+                story: &catch.story,
+                standing: mutant.standing(),
+                command: Some(catch.replay_command(mutant.rule)),
+            }));
+        }
+        if let Some(replay @ Replay { scenario, story: Some(story), .. }) = &self.replay {
+            examples.push(Example { scenario, story, standing: replay.standing(), command: None });
+        }
+        examples.sort_by_key(|example| std::cmp::Reverse(example.standing));
+        examples
+    }
+}
+
+impl Example<'_> {
+    pub(crate) fn headline(&self) -> String {
+        match &self.story.violation {
+            Some(violation) => format!("{}: {}", violation.property.name, violation.message),
+            None => "A run with no violation".into(),
+        }
+    }
+
+    /// Whether the step at `index` is the one that commits the violation.
+    pub(crate) fn offends(&self, index: usize) -> bool {
+        self.story.at_last_step && index + 1 == self.story.steps.len()
+    }
+}
+
+/// The actors of these steps, and the parts of the store that they use, in order of appearance.
+pub(crate) fn lanes<'a>(steps: impl Iterator<Item = &'a Step> + Clone) -> [IndexSet<&'a str>; 2] {
+    let actors = steps.clone().map(|step| step.actor.as_str()).collect();
+    [actors, steps.filter_map(|step| step.lane.as_deref()).collect()]
+}
+
+/// Each property of a protocol with its verdicts, over the scenarios that leave a variant as it is.
+pub(crate) struct Claims {
+    pub(crate) variants: Vec<Variant>,
+    /// For each property and variant: a count of each verdict, as in `holds in 3 scenarios`.
+    pub(crate) rows: Vec<(Term, Vec<Tally>)>,
+}
+
+pub(crate) type Tally = Vec<(Verdict, String)>;
+
+impl Claims {
+    pub(crate) fn of(entries: &[&Entry]) -> Claims {
+        let results = entries.iter().map(|entry| &entry.result);
+        let whole =
+            results.filter(|own| own.scenario.with.is_empty() && own.scenario.without.is_empty());
+        let of = |variant: Variant| {
+            whole.clone().filter(move |own| own.scenario.variant.value == variant)
+        };
+        let variants =
+            Vec::from_iter(Variant::ALL.into_iter().filter(|own| of(*own).next().is_some()));
+        let tally = |property: Term, variant: Variant| {
+            let verdicts =
+                [Verdict::Holds, Verdict::Unrefuted, Verdict::Violated, Verdict::Inconclusive];
+            let count = |verdict: Verdict| {
+                let judged = of(variant).filter_map(|result| result.property(property.name));
+                let count = judged.filter(|found| found.verdict == verdict).count();
+                (count > 0).then(|| {
+                    (verdict, format!("{} in {}", verdict.name(), counted(count, "scenario")))
+                })
+            };
+            verdicts.into_iter().filter_map(count).collect()
+        };
+        let declared = whole.clone().take(1).flat_map(|result| result.catalog.properties).copied();
+        let judged =
+            whole.clone().flat_map(|result| &result.properties).map(|found| found.property);
+        let row = |property| (property, variants.iter().map(|own| tally(property, *own)).collect());
+        let rows =
+            IndexSet::<Term>::from_iter(declared.chain(judged)).into_iter().map(row).collect();
+        Claims { variants, rows }
+    }
+}
+
+/// The rules of each protocol.
+pub(crate) fn by_protocol(mutants: &[Mutant]) -> impl Iterator<Item = (Catalog, &[Mutant])> {
+    mutants.chunk_by(|a, b| a.catalog.name == b.catalog.name).map(|own| (own[0].catalog, own))
+}

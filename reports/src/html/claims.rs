@@ -1,0 +1,105 @@
+//! Verdicts with their bounds, and which property catches which rule.
+
+use maud::{Markup, html};
+use reparent_model::verdict::{Census, ScenarioResult};
+
+use super::{Links, sign};
+use crate::findings::{Claims, by_protocol};
+use crate::words::scenario::{coverage, departures, remarks, unreached, verdicts};
+use crate::words::{counted, summary};
+use crate::{Entry, Mutant, Run};
+
+pub(super) fn run(run: &Run, links: &Links<'_>) -> Markup {
+    html! {
+        @for (catalog, mut entries) in run.by_protocol() {
+            h3 { code { (catalog.name) } " " (catalog.title) }
+            ul.findings {
+                @for sentence in summary::findings(&catalog, &entries) { li { (sentence) } }
+                @for note in summary::notes(entries.iter().copied()) { li { "Note: " (note) } }
+            }
+            (claims(&Claims::of(&entries)))
+            h4 { (counted(entries.len(), "scenario")) }
+            @let () = entries.sort_by_key(|entry| std::cmp::Reverse(entry.result.standing()));
+            @for entry in &entries { (scenario(entry, run.entries.len() == 1, links)) }
+        }
+        @for which in summary::skipped(run) { p.aside { "Skipped: " (which) } }
+    }
+}
+
+fn claims(Claims { variants, rows }: &Claims) -> Markup {
+    html! {
+        @if !rows.is_empty() {
+            table.claims {
+                caption { "Over the scenarios that break no rule and try no single repair" }
+                thead { tr { th { "Claim" } @for variant in variants { th { (variant.name()) } } } }
+                tbody { @for (property, tallies) in rows { tr {
+                    td { code { (property) } " " span.aside { (property.about) } }
+                    @for tally in tallies { td {
+                        @for (verdict, words) in tally { div.(verdict.name()) { (words) } }
+                    } }
+                } } }
+            }
+        }
+    }
+}
+
+fn scenario(entry: &Entry, is_alone: bool, links: &Links<'_>) -> Markup {
+    let result = &entry.result;
+    html! {
+        details.scenario open[is_alone || entry.needs_attention()] {
+            summary {
+                (sign(result.standing())) code { (result.scenario.name) } " "
+                @if let Some(title) = &result.scenario.title { span.title { (title) } }
+                span.aside { (Vec::from_iter([verdicts(result)].into_iter().chain(departures(&result.scenario))).join("; ")) }
+                span.aside { (coverage(result)) }
+            }
+            table.verdicts { tbody {
+                @for found in &result.properties { tr {
+                    td { (sign(found.standing)) code title=(found.property.about) { (found.property) } }
+                    td {
+                        a.(found.verdict.name()) href=[found.story.as_ref().and_then(|own| links.to(own))] { (found.verdict.name()) }
+                        " " span.aside { (remarks(found)) }
+                    }
+                } }
+                @for property in &result.ignored { tr { td { code { (property) } } td.aside { "ignored" } } }
+            } }
+            @if let Some(text) = unreached(result) { p.violated { (text) } }
+            @if let Some(census) = &result.census { (situations(result, census)) }
+        }
+    }
+}
+
+fn situations(result: &ScenarioResult, census: &Census) -> Markup {
+    let told = result.catalog.situations.iter().map(|situation| {
+        match census.situations.get(situation.name) {
+            Some((runs, _)) => format!("{situation} in {}", counted(*runs, "run")),
+            None => format!("{situation} never"),
+        }
+    });
+    let told = Vec::from_iter(told).join("; ");
+    html! { @if !told.is_empty() { p.aside { "Reached: " (told) "." } } }
+}
+
+pub(super) fn matrices(mutants: &[Mutant], links: &Links<'_>) -> Markup {
+    html! {
+        p { "Each rule is broken in turn. A number is the steps in which that property catches it." }
+        @for (catalog, mutants) in by_protocol(mutants) {
+            h3 { code { (catalog.name) } }
+            div.wide { table.matrix {
+                thead { tr {
+                    th { "Rule" }
+                    @for property in catalog.properties { th scope="col" title=(property.about) { span { (property) } } }
+                } }
+                tbody { @for mutant in mutants { tr {
+                    th scope="row" { (sign(mutant.standing())) code title=(mutant.rule.about) { (mutant.rule) } }
+                    @for property in catalog.properties { td {
+                        @if let Some(catch) = mutant.caught_by(*property) {
+                            a href=[links.to(&catch.story)] { (catch.story.steps.len()) }
+                        }
+                    } }
+                } } }
+            } }
+            @for text in mutants.iter().filter_map(summary::fate) { p.aside { (text) } }
+        }
+    }
+}

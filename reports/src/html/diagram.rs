@@ -1,0 +1,98 @@
+//! A run as a sequence diagram that can be stepped through.
+//!
+//! All of it is in the markup. The script only says which step is the current one.
+
+use indexmap::IndexSet;
+use maud::{Markup, html};
+use reparent_model::story::{Step, Story};
+use reparent_scenarios::{Located, Scenario};
+
+use super::{sign, state};
+use crate::findings::{Example, lanes};
+use crate::words::counted;
+use crate::words::scenario::{departures, effect, why_no_steps};
+
+pub(super) fn example(example: &Example<'_>, index: usize, is_open: bool) -> Markup {
+    let Example { scenario, story, .. } = example;
+    let length = story.is_told.then(|| counted(story.steps.len(), "step"));
+    let facts = departures(scenario).into_iter().chain(length);
+    html! {
+        details.run id={ "run-" (index + 1) } open[is_open] {
+            summary {
+                (sign(example.standing)) span.title { (example.headline()) }
+                span.aside { code { (scenario.name) } " " (Vec::from_iter(facts).join("; ")) }
+            }
+            @if let Some(shrunk) = &story.shrunk { (scripts(shrunk)) }
+            @if story.steps.is_empty() { p { (why_no_steps(story)) } } @else { (player(example)) }
+            @if let Some(command) = &example.command { p.aside { "In a terminal: " code { (command) } } }
+        }
+    }
+}
+
+fn scripts(scenario: &Scenario) -> Markup {
+    let script = |lines: &[Located<String>]| {
+        Vec::from_iter(lines.iter().map(|line| &*line.value)).join("; ")
+    };
+    html! {
+        p.aside {
+            "Shrunk to " code { "setup" } ": " (script(&scenario.setup)) "."
+            @for actor in &scenario.actors { " " code { (actor.name.value) } ": " (script(&actor.script)) "." }
+        }
+    }
+}
+
+fn player(example: &Example<'_>) -> Markup {
+    let story = example.story;
+    let [actors, stores] = lanes(story.steps.iter());
+    let has_key_steps =
+        [true, false].iter().all(|key| story.steps.iter().any(|step| step.key == *key));
+    html! {
+        div.player tabindex="0" role="group" aria-label="A run. The arrow keys step through it." {
+            div.controls {
+                button data-go="first" { "Start" }
+                button data-go="back" { "← Back" }
+                button data-go="next" { "Next →" }
+                button data-go="last" { "End" }
+                output aria-live="polite" {}
+                @if has_key_steps { label { input type="checkbox" checked; " Only the steps that explain it" } }
+            }
+            div.diagram style={ "--lanes:" (actors.len() + stores.len()) } {
+                div.lanes {
+                    @for actor in &actors { div { span.actor { (actor) } } }
+                    @for store in &stores { div { span.store { (store) } } }
+                }
+                ol { @for index in 0..story.steps.len() { (row(example, index, &actors, &stores)) } }
+                @if story.violation.is_some() && !story.at_last_step { p.verdict { "✗ " (example.headline()) } }
+            }
+            (state::panel(story))
+        }
+    }
+}
+
+fn row(
+    example: &Example<'_>,
+    index: usize,
+    actors: &IndexSet<&str>,
+    stores: &IndexSet<&str>,
+) -> Markup {
+    let Story { steps, .. } = example.story;
+    let step @ Step { begins, returns, .. } = &steps[index];
+    let from = actors.get_index_of(step.actor.as_str()).expect("every actor has a lane");
+    let to = step.lane.as_deref().and_then(|lane| Some(actors.len() + stores.get_index_of(lane)?));
+    let (effect, is_undone) = (effect(step), steps.iter().any(|later| later.undoes == Some(index)));
+    html! {
+        li.key[step.key].offends[example.offends(index)].undone[is_undone].fault[step.fault.is_some()]
+            style={ "--from:" (from) ";--to:" (to.unwrap_or(from)) }
+        {
+            @if let Some(operation) = begins { p.operation { span { "▸ " (operation) } } }
+            p { span { b { (index + 1) } " " span.who { (step.actor) ": " } (step.request) } }
+            @if to.is_some() { div.arrow {} }
+            @if !effect.is_empty() { p.effect { span { (effect) } } }
+            @if let Some(outcome) = returns { p.operation { span { "◂ " (outcome) } } }
+            @if is_undone { p.mark { span { "undone by step " (steps.len()) } } }
+            @if example.offends(index) {
+                p.mark { span { "✗ the violation" @if let Some(undone) = step.undoes { ": it undoes step " (undone + 1) } } }
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Results as one page that needs nothing else.
+
+mod claims;
+mod diagram;
+mod latency;
+mod state;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use reparent_model::story::Story;
+use reparent_model::verdict::Standing;
+
+use crate::Findings;
+use crate::findings::Example;
+use crate::json::status;
+use crate::words::mark;
+
+/// The page loads nothing, whatever it may be made to hold.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+/// The verdicts, the rules, the latencies, and a player for each counterexample.
+pub fn html(findings: &Findings) -> String {
+    let examples = findings.examples();
+    let links = &Links(&examples);
+    let is_alone = examples.len() == 1;
+    let sections = [
+        ("claims", "Claims", findings.run.as_ref().map(|run| claims::run(run, links))),
+        ("rules", "Rules", (!findings.mutants.is_empty()).then(|| claims::matrices(&findings.mutants, links))),
+        ("latency", "Latency", findings.latencies.as_ref().map(latency::sweeps)),
+        ("runs", "Counterexamples", (!examples.is_empty()).then(|| html! {
+            @for (index, example) in examples.iter().enumerate() {
+                (diagram::example(example, index, is_alone || example.standing == Standing::Unexpected))
+            }
+        })),
+    ];
+    let sections =
+        || sections.iter().filter_map(|(id, name, body)| Some((id, name, body.as_ref()?)));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "reparent: " (findings.headline()) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    p.product { "reparent" }
+                    h1 { (sign(findings.standing())) (findings.headline()) }
+                    @for (standing, text) in findings.conclusions() { p { (sign(standing)) (text) } }
+                    nav { @for (id, name, _) in sections() { a href={ "#" (id) } { (name) } } }
+                }
+                main { @for (id, name, body) in sections() { section id=(id) { h2 { (name) } (body) } } }
+                script { (PreEscaped(include_str!("player.js"))) }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn sign(standing: Standing) -> Markup {
+    html! { span.sign.(status(standing)) role="img" aria-label=(status(standing)) { (mark(standing)) } " " }
+}
+
+/// Finds the place of each story on the page.
+struct Links<'a>(&'a [Example<'a>]);
+
+impl Links<'_> {
+    fn to(&self, story: &Story) -> Option<String> {
+        let index = self.0.iter().position(|example| std::ptr::eq(example.story, story))?;
+        Some(format!("#run-{}", index + 1))
+    }
+}

@@ -1,0 +1,122 @@
+//! Results as JUnit XML. What is not as expected is a failure, and what is inconclusive an error.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use reparent_model::story::Story;
+use reparent_model::verdict::Standing;
+
+use crate::findings::by_protocol;
+use crate::json::{message, trace};
+use crate::latency::{Budget, Latencies};
+use crate::words::scenario::{coverage, remarks, unreached};
+use crate::words::summary::{fate, replayed};
+use crate::{Entry, Findings, Mutant};
+
+/// A suite for each scenario, with a case for each property; and a case for each rule and budget.
+pub fn junit(findings: &Findings) -> String {
+    let mut report = Report::new("reparent");
+    if let Some(run) = &findings.run {
+        report.add_test_suites(run.entries.iter().map(scenario));
+        let skips =
+            run.skipped.iter().map(|skip| suite(&skip.scenario, [skipped("scenario", &skip.why)]));
+        report.add_test_suites(skips);
+    }
+    for (catalog, mutants) in by_protocol(&findings.mutants) {
+        report.add_test_suite(suite(&format!("mutate {}", catalog.name), mutants.iter().map(rule)));
+    }
+    if let Some(replay) = &findings.replay {
+        let own = case("replay", replay.standing(), &replayed(replay), told(replay.story.as_ref()));
+        report.add_test_suite(suite(&replay.scenario.name, [own]));
+    }
+    report.add_test_suites(findings.latencies.as_ref().map(budgets));
+    report.to_string().expect("writing into a string cannot fail")
+}
+
+/// XML has no way to write these two, and the library removes only control characters.
+fn legal(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+fn suite(name: &str, cases: impl IntoIterator<Item = TestCase>) -> TestSuite {
+    let mut suite = TestSuite::new(legal(name));
+    for mut case in cases {
+        case.set_classname(legal(name));
+        suite.add_test_case(case);
+    }
+    suite
+}
+
+fn case(name: &str, standing: Standing, message: &str, details: String) -> TestCase {
+    let kind = match standing {
+        Standing::AsExpected => {
+            let mut case = TestCase::new(name, TestCaseStatus::success());
+            case.set_system_out(legal(format!("{message}\n{details}").trim_end()));
+            return case;
+        }
+        Standing::Undecided => NonSuccessKind::Error,
+        Standing::Unexpected => NonSuccessKind::Failure,
+    };
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_message(legal(message)).set_description(legal(&details));
+    TestCase::new(name, status)
+}
+
+fn skipped(name: &str, why: &str) -> TestCase {
+    let mut status = TestCaseStatus::skipped();
+    status.set_message(legal(why));
+    TestCase::new(name, status)
+}
+
+fn told(story: Option<&Story>) -> String {
+    (1..).zip(trace(story)).map(|(number, step)| format!("{number}. {step}\n")).collect()
+}
+
+fn scenario(entry: &Entry) -> TestSuite {
+    let (result, mut cases) = (&entry.result, Vec::new());
+    for found in &result.properties {
+        let story = found.story.as_ref();
+        let words = [Some(found.verdict.name()), message(story), Some(&remarks(found))]
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("; ");
+        let again = story.map(|_| entry.replay_command(found)).unwrap_or_default();
+        cases.push(case(found.property.name, found.standing, &words, told(story) + &again));
+    }
+    cases.extend(result.ignored.iter().map(|property| skipped(property.name, "ignored")));
+    let standing = match (&result.coverage.cut_short, unreached(result)) {
+        (Some(_), _) => Standing::Undecided,
+        (None, Some(_)) if result.coverage.is_exhaustive() => Standing::Unexpected,
+        (None, _) => Standing::AsExpected,
+    };
+    let words = Vec::from_iter([coverage(result)].into_iter().chain(unreached(result))).join(" ");
+    cases.push(case("coverage", standing, &words, String::new()));
+    let mut suite = suite(&result.scenario.name, cases);
+    suite.add_properties(result.scenario.title.iter().map(|title| ("title".into(), legal(title))));
+    suite
+}
+
+fn rule(mutant: &Mutant) -> TestCase {
+    let best = mutant.catches.first();
+    let caught = || format!("caught by {}", best.map_or("", |catch| catch.property.name));
+    let words = fate(mutant).unwrap_or_else(caught);
+    case(mutant.rule.name, mutant.standing(), &words, told(best.map(|catch| &catch.story)))
+}
+
+fn budgets(latencies: &Latencies) -> TestSuite {
+    let overruns = latencies.overruns();
+    let budget = |budget: &Budget| {
+        let own = overruns.iter().filter(|overrun| std::ptr::eq(overrun.budget, budget));
+        let own: String = own.map(|overrun| format!("{overrun}\n")).collect();
+        let (standing, words) = match (own.is_empty(), latencies.is_interrupted) {
+            (false, _) => (Standing::Unexpected, "over budget, in simulation"),
+            (true, true) => (Standing::Undecided, "interrupted"),
+            (true, false) => (Standing::AsExpected, "within budget, in simulation"),
+        };
+        case(&budget.name(), standing, words, own)
+    };
+    let whole = if latencies.is_interrupted { Standing::Undecided } else { Standing::AsExpected };
+    let bases = Vec::from_iter(latencies.sweeps.iter().map(|sweep| latencies.basis(sweep)));
+    let timed = case("every move is timed", whole, &bases.join(" "), String::new());
+    suite("latency", latencies.budgets.iter().map(budget).chain([timed]))
+}

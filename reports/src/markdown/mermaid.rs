@@ -1,0 +1,62 @@
+//! A run as a Mermaid sequence diagram.
+
+use crate::findings::{Example, lanes};
+use crate::words::scenario::{effect, why_no_steps};
+
+/// Mermaid refuses a longer source.
+const MAX_BYTES: usize = 50_000;
+const WIDTH: usize = 44;
+
+/// The steps that explain the run, or why there is no diagram.
+pub(super) fn diagram(example: &Example<'_>) -> Result<String, &'static str> {
+    let story = example.story;
+    if story.steps.is_empty() {
+        return Err(why_no_steps(story));
+    }
+    let shows_all = story.steps.iter().all(|step| !step.key);
+    let shown = story.steps.iter().enumerate().filter(|(_, step)| shows_all || step.key);
+    let [actors, stores] = lanes(shown.clone().map(|(_, step)| step));
+    let mut lines = Vec::new();
+    for (index, name) in actors.iter().chain(&stores).enumerate() {
+        lines.push(format!("participant p{index} as {}", label(name)));
+    }
+    for (index, step) in shown {
+        let from = actors.get_index_of(step.actor.as_str()).expect("every actor has a lane");
+        let to = step.lane.as_deref().and_then(|lane| stores.get_index_of(lane));
+        let (request, effect) = (label(&format!("{}. {}", index + 1, step.request)), effect(step));
+        let mut own = Vec::new();
+        match to.map(|to| actors.len() + to) {
+            Some(to) => {
+                own.push(format!("p{from}->>p{to}: {request}"));
+                own.extend(
+                    (!effect.is_empty()).then(|| format!("p{to}-->>p{from}: {}", label(&effect))),
+                );
+            }
+            None => own.push(format!("Note over p{from}: {request} {}", label(&effect))),
+        }
+        if example.offends(index) {
+            let undone = step.undoes.map(|undone| format!(", and undoes step {}", undone + 1));
+            own.insert(0, "rect rgba(220, 50, 47, 0.2)".into());
+            own.push(format!("Note over p{from}: ✗ the violation{}", undone.unwrap_or_default()));
+            own.push("end".into());
+        }
+        lines.extend(own);
+    }
+    let body: String = lines.iter().map(|line| format!("    {}\n", line.trim_end())).collect();
+    let diagram = format!("sequenceDiagram\n{body}");
+    if diagram.len() > MAX_BYTES { Err("The run is too long to draw.") } else { Ok(diagram) }
+}
+
+/// Text that Mermaid takes for nothing else, on short lines.
+fn label(text: &str) -> String {
+    let encode = |c: char| match c {
+        c if c.is_control() => " ".into(),
+        c if c.is_ascii_punctuation() && !",.-/()='".contains(c) => format!("#{};", u32::from(c)),
+        c => c.to_string(),
+    };
+    let options =
+        textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let lines = textwrap::wrap(text, options.break_words(false));
+    Vec::from_iter(lines.iter().map(|line| line.chars().map(encode).collect::<String>()))
+        .join("<br/>")
+}

@@ -1,0 +1,56 @@
+//! What a step has changed.
+
+use indexmap::IndexMap;
+use reparent_model::Snapshot;
+
+/// Each thing that has come (`+`), changed (`~`) or gone (`-`), with its name and the difference.
+pub(crate) fn between<'a>(
+    before: &'a Snapshot,
+    after: &'a Snapshot,
+) -> Vec<(char, &'a str, String)> {
+    let [before, after] = [before, after].map(|snapshot| {
+        IndexMap::<_, _>::from_iter(
+            snapshot.contents.iter().map(|(name, held)| (name.as_str(), held)),
+        )
+    });
+    let mut changes = Vec::new();
+    for (name, held) in &after {
+        match before.get(name) {
+            None => changes.push(('+', *name, held.to_string())),
+            Some(old) if old != held => changes.push(('~', name, difference(old, held))),
+            Some(_) => {}
+        }
+    }
+    let gone = before.keys().filter(|name| !after.contains_key(*name));
+    changes.extend(gone.map(|name| ('-', *name, String::new())));
+    changes
+}
+
+/// The parts of two lists that differ. A `name = value` that both have is one change.
+fn difference(old: &str, new: &str) -> String {
+    let [mut gone, come] = [(old, new), (new, old)].map(|(own, other)| {
+        Vec::from_iter(
+            own.split(", ").filter(|part| other.split(", ").all(|shared| shared != *part)),
+        )
+    });
+    let (mut changes, mut added) = (Vec::new(), Vec::new());
+    for part in come {
+        let earlier = part.split_once(" = ").and_then(|(name, value)| {
+            let same = |old: &&str| old.split_once(" = ").is_some_and(|(other, _)| other == name);
+            Some((gone.iter().position(same)?, value))
+        });
+        match earlier {
+            Some((index, value)) => changes.push(format!("{} → {value}", gone.remove(index))),
+            None => added.push(part),
+        }
+    }
+    let [gone, added] = [gone, added].map(|parts| parts.join(", "));
+    match (gone.is_empty(), added.is_empty()) {
+        (true, true) if changes.is_empty() => changes.push(format!("{old} → {new}")),
+        (true, true) => {}
+        (true, false) => changes.push(format!("gains {added}")),
+        (false, true) => changes.push(format!("loses {gone}")),
+        (false, false) => changes.push(format!("{gone} → {added}")),
+    }
+    changes.join(", ")
+}

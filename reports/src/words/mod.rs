@@ -1,0 +1,50 @@
+//! The sentences that every format shares.
+
+pub(crate) mod changes;
+pub(crate) mod scenario;
+pub(crate) mod summary;
+
+use std::time::Duration;
+
+use reparent_model::verdict::Standing;
+use thousands::Separable;
+
+/// `a, b and c`
+pub(crate) fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// `1 process`, `2,000 processes`
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    let ending = match (count, noun.ends_with('s')) {
+        (1, _) => "",
+        (_, true) => "es",
+        (_, false) => "s",
+    };
+    format!("{} {noun}{ending}", count.separate_with_commas())
+}
+
+pub(crate) fn mark(standing: Standing) -> &'static str {
+    match standing {
+        Standing::AsExpected => "✓",
+        Standing::Undecided => "?",
+        Standing::Unexpected => "✗",
+    }
+}
+
+/// In hours from a day up, in milliseconds below a second, and to the second between.
+pub(crate) fn length(time: Duration) -> String {
+    let rounded = match time.as_secs() {
+        0 => Duration::from_millis(time.as_millis() as u64),
+        seconds => Duration::from_secs(seconds),
+    };
+    match rounded.as_secs() / 3600 {
+        hours @ 24.. => counted(hours, "hour"),
+        _ => humantime::format_duration(rounded).to_string(),
+    }
+}

@@ -1,0 +1,116 @@
+//! What is said of one scenario.
+
+use reparent_model::story::{Step, Story};
+use reparent_model::verdict::{
+    Bounds, Effort, Expected, PropertyResult, ScenarioResult, Standing, Verdict,
+};
+use reparent_scenarios::{Budget, Located, Scenario};
+
+use super::{counted, length, listed};
+
+/// A scenario's verdicts in a line.
+pub(crate) fn verdicts(result: &ScenarioResult) -> String {
+    let named = |label: &str, wanted: &dyn Fn(&PropertyResult) -> bool| {
+        let names = result.properties.iter().filter(|p| wanted(p)).map(|p| p.property.name);
+        let names = names.collect::<Vec<_>>().join(", ");
+        (!names.is_empty()).then(|| format!("{label}: {names}"))
+    };
+    let missed = |p: &PropertyResult| p.verdict == Verdict::Unrefuted && p.expected.is_violation();
+    let ignored: Vec<_> = result.ignored.iter().map(|property| property.name).collect();
+    let parts = [
+        named("violated", &|p| p.verdict == Verdict::Violated),
+        named("known flaw not reached", &missed),
+        result
+            .properties
+            .iter()
+            .any(|p| p.verdict == Verdict::Inconclusive)
+            .then(|| "inconclusive".into()),
+        (!ignored.is_empty()).then(|| format!("ignored: {}", ignored.join(", "))),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    match (parts.is_empty(), result.coverage.effort) {
+        (true, Effort::States(_)) => "all hold".into(),
+        (true, Effort::Seeds { .. }) => "all unrefuted".into(),
+        (false, _) => parts.join("; "),
+    }
+}
+
+pub(crate) fn coverage(result: &ScenarioResult) -> String {
+    let Bounds { processes, operations, daemons, faults, pinned, sustained, .. } = &result.bounds;
+    let faults = faults.iter().map(|(fault, budget)| match budget {
+        Budget::AtMost(count) => format!("{} (at most {count})", fault.name),
+        Budget::Unlimited => format!("{} (unlimited)", fault.name),
+    });
+    let faults = Some(listed(faults)).filter(|faults| !faults.is_empty());
+    let pinned = (*pinned > 0).then(|| format!(", after {}", counted(*pinned, "pinned step")));
+    let daemons =
+        (*daemons > 0).then(|| format!("{} in the background, ", counted(*daemons, "process")));
+    let bounds = format!(
+        "Bounds: {}, {}, {}{}{}.",
+        counted(*processes, "process"),
+        counted(*operations, "operation")
+            + &sustained.map(|time| format!(" in {} on average", length(time))).unwrap_or_default(),
+        daemons.unwrap_or_default(),
+        faults.unwrap_or("no faults".into()),
+        pinned.unwrap_or_default(),
+    );
+    let work = match (result.coverage.effort, &result.coverage.cut_short) {
+        (Effort::States(states), None) => {
+            format!("Every run checked, in {}.", counted(states, "state"))
+        }
+        (Effort::States(states), Some(why)) => {
+            format!("Inconclusive after {}: {why}.", counted(states, "state"))
+        }
+        (Effort::Seeds { first, count }, None) => {
+            format!("Simulated {} from {first}.", counted(count, "seed"))
+        }
+        (Effort::Seeds { .. }, Some(why)) => format!("Inconclusive: {why}."),
+    };
+    format!("{bounds} {work}")
+}
+
+/// What a verdict's name does not say.
+pub(crate) fn remarks(result: &PropertyResult) -> String {
+    let surprise = match (result.standing, &result.expected) {
+        (Standing::Unexpected, Expected::Holds) => Some("expected to hold"),
+        (Standing::AsExpected, _) if result.verdict == Verdict::Violated => Some("as expected"),
+        _ => None,
+    };
+    let seed = result.seed.map(|seed| format!("seed {seed}"));
+    Vec::from_iter([surprise, result.note.as_deref(), seed.as_deref()].into_iter().flatten())
+        .join("; ")
+}
+
+/// The situations of `reach` that no run has met, if there are any.
+pub(crate) fn unreached(result: &ScenarioResult) -> Option<String> {
+    let unmet = Some(listed(result.unreached().map(|situation| situation.name)));
+    unmet.filter(|unmet| !unmet.is_empty()).map(|unmet| match result.coverage.is_exhaustive() {
+        true => format!("no run meets {unmet}, so a pass here may be vacuous"),
+        false => format!("not reached: {unmet}"),
+    })
+}
+
+/// What the scenario has changed in the design.
+pub(crate) fn departures(scenario: &Scenario) -> Vec<String> {
+    let named = |label: &str, names: &[Located<String>]| {
+        (!names.is_empty())
+            .then(|| format!("{label}: {}", listed(names.iter().map(|name| &name.value))))
+    };
+    let broken = if scenario.without.len() == 1 { "rule broken" } else { "rules broken" };
+    named(broken, &scenario.without).into_iter().chain(named("with", &scenario.with)).collect()
+}
+
+/// What comes of a step, and the fault that strikes it.
+pub(crate) fn effect(step: &Step) -> String {
+    let fault = step.fault.filter(|fault| fault.name != step.request);
+    let fault = fault.map(|fault| format!(" [{}]", fault.name)).unwrap_or_default();
+    format!("{}{fault}", step.narration.effect).trim_start().to_owned()
+}
+
+pub(crate) fn why_no_steps(story: &Story) -> &'static str {
+    match (story.is_told, &story.violation) {
+        (false, _) => "The run could not be shrunk to a trace.",
+        (true, Some(_)) => "The setup alone does this.",
+        (true, None) => "No step is taken.",
+    }
+}

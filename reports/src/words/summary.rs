@@ -1,0 +1,228 @@
+//! What a whole command has shown, within which bounds, and where that ends.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+use reparent_model::Catalog;
+use reparent_model::check::{Replay, Replayed};
+use reparent_model::verdict::{Effort, ScenarioResult, Standing, Verdict};
+use reparent_scenarios::{Purpose, Variant};
+
+use super::{counted, listed};
+use crate::{Entry, Mutant, Run};
+
+/// What a reader of these verdicts must be told.
+pub(crate) fn notes<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+) -> impl Iterator<Item = &'a String> {
+    IndexSet::<_>::from_iter(entries.flat_map(|entry| &entry.result.notes)).into_iter()
+}
+
+/// What was left out, a sentence for each reason.
+pub(crate) fn skipped(run: &Run) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for skip in &run.skipped {
+        by_reason.entry(&skip.why).or_default().push(skip.scenario.as_str());
+    }
+    let sentence = |(why, names): (_, Vec<_>)| {
+        let which = if names.len() > 8 { counted(names.len(), "scenario") } else { listed(names) };
+        format!("{which} ({why}).")
+    };
+    by_reason.into_iter().map(sentence).collect()
+}
+
+/// What one protocol's scenarios show. Each sentence is made from verdicts, not expectations.
+pub(crate) fn findings(catalog: &Catalog, entries: &[&Entry]) -> Vec<String> {
+    let mut results = Vec::from_iter(entries.iter().map(|entry| &entry.result));
+    results.retain(|result| result.coverage.is_exhaustive());
+    let Some(headline) = catalog.properties.first().map(|property| property.name) else {
+        return Vec::new();
+    };
+    let verdict = |result: &ScenarioResult| result.property(headline).map(|found| found.verdict);
+    let is_violated = |result: &ScenarioResult| {
+        result.properties.iter().any(|found| found.verdict == Verdict::Violated)
+    };
+    let (broken, whole): (Vec<&ScenarioResult>, Vec<_>) =
+        results.iter().partition(|result| !result.scenario.without.is_empty());
+    let (hardened, whole): (Vec<_>, Vec<_>) =
+        whole.into_iter().partition(|result| result.scenario.variant.value == Variant::Hardened);
+    let (patched, intact): (Vec<_>, Vec<_>) =
+        whole.into_iter().partition(|result| !result.scenario.with.is_empty());
+    let holding: Vec<_> =
+        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Holds)).collect();
+    let failing: Vec<_> =
+        intact.iter().copied().filter(|r| verdict(r) == Some(Verdict::Violated)).collect();
+
+    let mut sentences = Vec::new();
+    if !holding.is_empty() {
+        let failed = purposes(&failing, |purpose| matches!(purpose, Purpose::Against(_)));
+        let withstood = purposes(&holding, |purpose| matches!(purpose, Purpose::Against(_)));
+        let against = listed(withstood.difference(&failed));
+        let against = if against.is_empty() { against } else { format!(" against {against}:") };
+        sentences.push(format!("{headline} holds{against} {}.", bounds(&holding)));
+    }
+    let caught = broken.iter().filter(|r| verdict(r) == Some(Verdict::Violated));
+    let rules: IndexSet<_> =
+        caught.flat_map(|r| &r.scenario.without).map(|rule| &rule.value).collect();
+    if !rules.is_empty() {
+        sentences.push(format!("{headline} is violated once a rule is broken: {}.", listed(rules)));
+    }
+    let flawed: Vec<_> = intact.iter().copied().filter(|result| is_violated(result)).collect();
+    let residuals = purposes(&flawed, |purpose| matches!(purpose, Purpose::Residual(_)));
+    let flaws = purposes(&flawed, |purpose| matches!(purpose, Purpose::Flaw(_)));
+    for (found, noun, which) in
+        [(residuals, "residual", "admits"), (flaws, "flaw", "does not list")]
+    {
+        if !found.is_empty() {
+            let verb = if found.len() == 1 { "reproduces" } else { "reproduce" };
+            let (count, found) = (counted(found.len(), noun), Vec::from_iter(found).join("; "));
+            sentences.push(format!("{count} that the design {which} {verb}: {found}."));
+        }
+    }
+    if !failing.is_empty() {
+        let causes: IndexSet<_> = failing.iter().map(|result| purpose(result)).collect();
+        sentences.push(format!(
+            "The guarantee ends here: with no rule broken, {headline} is violated by {}.",
+            listed(causes)
+        ));
+    }
+    let names = |results: &[&ScenarioResult]| {
+        listed(
+            results.iter().filter(|r| is_violated(r)).map(|r| purpose(r)).collect::<IndexSet<_>>(),
+        )
+    };
+    if patched.iter().any(|result| is_violated(result)) {
+        sentences.push(format!(
+            "With single repairs or alternatives on, a property is still violated by {}.",
+            names(&patched)
+        ));
+    }
+    if hardened.iter().any(|result| is_violated(result)) {
+        sentences.push(format!("Hardened, a property is still violated by {}.", names(&hardened)));
+    } else if !hardened.is_empty()
+        && hardened.iter().all(|r| {
+            r.ignored.is_empty() && r.properties.iter().all(|p| p.verdict == Verdict::Holds)
+        })
+    {
+        sentences.push(format!("Hardened, every property holds {}.", bounds(&hardened)));
+    }
+    sentences
+}
+
+fn purpose(result: &ScenarioResult) -> &str {
+    result.scenario.purpose.as_ref().map_or(&result.scenario.name, Purpose::text)
+}
+
+fn purposes<'a>(results: &[&'a ScenarioResult], wanted: fn(&Purpose) -> bool) -> IndexSet<&'a str> {
+    let purposes = results.iter().filter_map(|result| result.scenario.purpose.as_ref());
+    purposes.filter(|purpose| wanted(purpose)).map(Purpose::text).collect()
+}
+
+fn bounds(results: &[&ScenarioResult]) -> String {
+    let most =
+        |size: fn(&ScenarioResult) -> usize| results.iter().map(|r| size(r)).max().unwrap_or(0);
+    let faults = results.iter().flat_map(|result| &result.bounds.faults);
+    let faults = listed(faults.map(|(fault, _)| fault.name).collect::<IndexSet<_>>());
+    format!(
+        "in every run of {}, of up to {} and {}, {}",
+        counted(results.len(), "scenario"),
+        counted(most(|result| result.bounds.processes), "process"),
+        counted(most(|result| result.bounds.operations), "operation"),
+        if faults.is_empty() { "with no faults".into() } else { format!("some with {faults}") },
+    )
+}
+
+pub(crate) fn conclusion(run: &Run) -> String {
+    let results = Vec::from_iter(run.entries.iter().map(|entry| &entry.result));
+    let count = |standing| results.iter().filter(|result| result.standing() == standing).count();
+    let all = counted(results.len(), "scenario");
+    let mut text = match (count(Standing::Unexpected), count(Standing::Undecided)) {
+        (0, 0) => format!("Every verdict is as expected, in {all}."),
+        (0, undecided) => format!("Inconclusive: {undecided} of {all}."),
+        (unexpected, 0) => format!("Not as expected: {unexpected} of {all}."),
+        (unexpected, undecided) => {
+            format!("Not as expected: {unexpected} of {all}. Inconclusive: {undecided}.")
+        }
+    };
+    let states = results.iter().map(|result| match result.coverage.effort {
+        Effort::States(states) => Some(states),
+        Effort::Seeds { .. } => None,
+    });
+    text += &match states.sum::<Option<u64>>() {
+        Some(_) if run.standing() != Standing::AsExpected => String::new(),
+        Some(states) => {
+            let chance: f64 = results.iter().map(|result| result.coverage.collision_chance()).sum();
+            format!(
+                " A pass covers its scenario's processes, operations and faults, and no more. \
+                 Of {}, the chance that a fingerprint collision hid one is {chance:.0e}.",
+                counted(states, "state"),
+            )
+        }
+        None => " A simulation samples runs and proves nothing; `check` covers them all.".into(),
+    };
+    if results.iter().any(|result| result.coverage.is_interrupted()) {
+        text.insert_str(0, "Interrupted. ");
+    }
+    text
+}
+
+pub(crate) fn caught(mutants: &[Mutant]) -> (Standing, String) {
+    let caught = mutants.iter().filter(|mutant| !mutant.catches.is_empty()).count();
+    let standing = mutants.iter().map(Mutant::standing).max().unwrap_or(Standing::AsExpected);
+    let text = format!(
+        "Caught: {caught} of {}, each by a property that holds in the same scenario with the rule in place.",
+        counted(mutants.len(), "rule")
+    );
+    (standing, text)
+}
+
+/// What has come of a rule, unless it is simply caught.
+pub(crate) fn fate(mutant: &Mutant) -> Option<String> {
+    let rule = mutant.rule.name;
+    Some(match (mutant.catches.is_empty(), mutant.declared_reason(), &mutant.undecided) {
+        (false, None, _) => return None,
+        (false, Some(_), _) => format!("{rule} is declared to survive, but is caught."),
+        (true, _, Some(why)) => format!("{rule} is not caught, but {why}."),
+        (true, Some(reason), None) => format!("{rule} survives, as declared: {reason}"),
+        (true, None, None) => format!(
+            "{rule} survives {}. Either no property needs it, or no scenario tests it.",
+            counted(mutant.tried, "scenario")
+        ),
+    })
+}
+
+pub(crate) fn replayed(replay: &Replay) -> String {
+    let story = replay.story.as_ref();
+    match &replay.outcome {
+        Replayed::AsRecorded => "The trace ends as recorded.".into(),
+        Replayed::NotAsRecorded(property) => {
+            format!("Every step fits, but the trace no longer violates {}.", property.name)
+        }
+        Replayed::Misfit { pin, possible } => format!(
+            "Step {} (line {}) no longer fits: `{}: {}`. {}",
+            story.map_or(0, |story| story.steps.len()) + 1,
+            pin.line,
+            pin.value.actor,
+            pin.value.step,
+            if possible.is_empty() { "The run is over by then." } else { "What could run there:" },
+        ),
+        Replayed::Inconclusive(why) => format!("Inconclusive: {why}."),
+        Replayed::Chosen(standing) => {
+            let which = match story.map(|story| (story.violation.is_some(), story.shortest)) {
+                Some((true, true)) => "This is a shortest violation.",
+                Some((true, false)) => "There may be a shorter violation than this.",
+                _ => {
+                    "With no violation to tell, this is a shortest run that meets the scenario's `reach`."
+                }
+            };
+            let verdicts = match standing {
+                Standing::AsExpected => "Every verdict of the scenario is as expected.",
+                Standing::Undecided => "The check of the scenario is inconclusive.",
+                Standing::Unexpected => {
+                    "A verdict of the scenario is not as expected; see `check`."
+                }
+            };
+            format!("{which} {verdicts}")
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! From a process's arguments to its exit code.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+use reparent_model::Protocol;
+use reparent_model::verdict::Standing;
+
+use crate::args::Args;
+use crate::registry::Registry;
+use crate::{commands, latency, output};
+
+/// The exit code for bad usage or input, which clap uses too.
+const BAD_INPUT: u8 = 2;
+
+/// The whole command line, over the protocols that it is given.
+#[derive(Default)]
+pub struct Cli {
+    registry: Registry,
+}
+
+impl Cli {
+    /// A command line that knows no protocol yet.
+    pub fn new() -> Self {
+        Cli::default()
+    }
+
+    /// Adds a protocol, with its [`Protocol::scenarios`].
+    #[must_use]
+    pub fn protocol<P: Protocol>(mut self) -> Self {
+        self.registry.add::<P>();
+        self
+    }
+
+    /// Runs the command that the process's arguments give.
+    pub fn run(self) -> ExitCode {
+        let matches = grammar(&self.registry).get_matches();
+        let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        ExitCode::from(match commands::run(&self.registry, &args, &matches) {
+            Ok(Standing::AsExpected) => 0,
+            Ok(Standing::Unexpected) => 1,
+            Ok(Standing::Undecided) => 3,
+            Err(errors) => {
+                errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));
+                BAD_INPUT
+            }
+        })
+    }
+}
+
+/// The commands and their flags, under the name by which the program was called.
+pub(crate) fn grammar(registry: &Registry) -> clap::Command {
+    let program = reparent_reports::PROGRAM.get_or_init(|| {
+        let path = std::env::args_os().next().unwrap_or("reparent".into());
+        Path::new(&path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    });
+    let with_axes = |command| latency::add_axes(command, registry);
+    Args::command()
+        .name(program.as_str())
+        .mut_subcommand("latency", with_axes)
+        .mut_subcommand("report", with_axes)
+}

@@ -1,0 +1,77 @@
+//! Findings to stdout, and to the files that were asked for.
+
+use std::path::PathBuf;
+
+use reparent_reports::text::{self, Detail};
+use reparent_reports::{Findings, csv, html, json, junit, markdown};
+use reparent_scenarios::Error;
+
+use crate::args::Format;
+use crate::output::{print, print_marked, write_file};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Files {
+    /// Also writes the results as one web page, which works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Also writes the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also writes the results as Markdown, with Mermaid diagrams
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+}
+
+impl Files {
+    fn wanted(&self) -> impl Iterator<Item = (Format, &PathBuf)> {
+        let all = [
+            (Format::Html, &self.html),
+            (Format::Junit, &self.junit),
+            (Format::Markdown, &self.markdown),
+        ];
+        all.into_iter().filter_map(|(format, path)| Some((format, path.as_ref()?)))
+    }
+
+    /// Refuses, before any work is done, a path that would lose a file or a report.
+    pub(crate) fn refuse_bad(&self, plot: Option<&PathBuf>) -> Result<(), Error> {
+        let paths: Vec<_> = self.wanted().map(|(_, path)| path).chain(plot).collect();
+        for (index, path) in paths.iter().enumerate() {
+            let why = if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+            {
+                "a report is not written to a .toml file, which may be a scenario; the flag needs a file of its own"
+            } else if path.is_dir() {
+                "this is a folder, and a report needs a file"
+            } else if paths[..index]
+                .iter()
+                .any(|other| std::path::absolute(other).ok() == std::path::absolute(path).ok())
+            {
+                "two reports cannot share this file"
+            } else {
+                continue;
+            };
+            return Err(Error::new(why).within(&path.to_string_lossy()));
+        }
+        Ok(())
+    }
+
+    /// Prints and writes all that it can, and returns what failed.
+    pub(crate) fn publish(
+        &self,
+        findings: &Findings,
+        format: Format,
+        detail: Detail,
+    ) -> Vec<Error> {
+        let render = |format| match format {
+            Format::Text => text::findings(findings, detail),
+            Format::Json => json::findings(findings),
+            Format::Csv => csv(findings),
+            Format::Markdown => markdown(findings),
+            Format::Junit => junit(findings),
+            Format::Html => html(findings),
+        };
+        let written: Vec<_> =
+            self.wanted().map(|(format, path)| write_file(path, &render(format))).collect();
+        let printed = if format == Format::Text { print_marked } else { print }(&render(format));
+        written.into_iter().chain([printed]).filter_map(Result::err).collect()
+    }
+}
