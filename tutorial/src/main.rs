@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    reparent::Cli::new().protocol::<drive::Drive>().run()
+}
