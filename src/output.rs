@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -56,11 +57,12 @@ pub(crate) fn note(line: impl Display) {
 /// A bar on stderr. Where that is no terminal, as in CI, a line now and then.
 pub(crate) struct Progress {
     bar: ProgressBar,
-    lines: AtomicU64,
+    /// Dropping it ends the thread that prints the lines.
+    _alive: mpsc::Sender<()>,
 }
 
 impl Progress {
-    const SECONDS_BETWEEN_LINES: u64 = 5;
+    const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
     pub(crate) fn new(total: Option<u64>, unit: &'static str) -> Progress {
         let (bar, template) = match total {
@@ -71,24 +73,28 @@ impl Progress {
         };
         let bar =
             bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"));
-        Progress {
-            bar: bar.with_message(unit).with_finish(ProgressFinish::AndClear),
-            lines: AtomicU64::new(0),
+        let bar = bar.with_message(unit).with_finish(ProgressFinish::AndClear);
+        let (_alive, ended) = mpsc::channel();
+        if bar.is_hidden() {
+            let (bar, total) =
+                (bar.clone(), total.map(|total| format!(" of {total}")).unwrap_or_default());
+            std::thread::spawn(move || {
+                while ended.recv_timeout(Self::BETWEEN_LINES) == Err(RecvTimeoutError::Timeout) {
+                    note(format_args!(
+                        "{}{total} {unit} after {} s",
+                        bar.position(),
+                        bar.elapsed().as_secs()
+                    ));
+                }
+            });
+        } else {
+            bar.enable_steady_tick(Duration::from_millis(250));
         }
+        Progress { bar, _alive }
     }
 
     pub(crate) fn advance(&self) {
         self.bar.inc(1);
-        let seconds = self.bar.elapsed().as_secs();
-        let due = seconds / Self::SECONDS_BETWEEN_LINES;
-        if self.bar.is_hidden() && self.lines.fetch_max(due, Ordering::Relaxed) < due {
-            let total = self.bar.length().map(|total| format!(" of {total}")).unwrap_or_default();
-            note(format_args!(
-                "{}{total} {} after {seconds} s",
-                self.bar.position(),
-                self.bar.message()
-            ));
-        }
     }
 }
 

@@ -27,7 +27,7 @@ pub fn available() -> Result<(), Error> {
     }
     Err(Error::new(
         "this build cannot simulate, because it was made without `--cfg madsim`. From a clone, \
-         rebuild with:\n  RUSTFLAGS=\"--cfg madsim\" cargo install --locked --force --path .",
+         rebuild with:\n  RUSTFLAGS=\"--cfg madsim\" cargo install --locked --force --git \"file://$PWD\" reparent",
     ))
 }
 

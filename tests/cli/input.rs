@@ -78,6 +78,7 @@ fn bad_usage_is_refused() {
         ("replay stamp/two-moves --property setled", "the nearest is `settled`"),
         ("simulate stamp/two-moves --seeds 0", "there must be a seed"),
         ("check --timeout soon", "--timeout"),
+        ("check stamp --with replan --without replan", "both"),
     ] {
         desk.run(arguments).exits(2).says(complaint);
     }

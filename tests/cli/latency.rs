@@ -78,6 +78,17 @@ fn a_longer_fan_out_charges_the_old_parent_more() {
 }
 
 #[test]
+fn traffic_lasts_as_long_as_a_slow_move() {
+    let debits = |query: &str| {
+        let desk = Desk::with("p.toml", format!("default.p50 = '50ms'\nquery.p50 = '{query}'"));
+        let sizes = "--buckets 1 --concurrency 1 --clients 1 --samples 1";
+        let row = row(&desk, &format!("latency {sizes} --profile p.toml"));
+        row["metrics"]["old-parent"]["max"].as_f64().unwrap()
+    };
+    assert!((9.0..11.0).contains(&(debits("20m") / debits("2m"))));
+}
+
+#[test]
 fn services_lag_by_up_to_a_relay_interval_and_the_fence_has_a_price() {
     let sizes = "--rows 10 --services 3 --relay-interval 2s --samples 50";
     let json = Desk::new().run(&format!("latency {sizes} --format json")).exits(0).json();
@@ -97,6 +108,7 @@ fn a_budget_fails_the_run_only_when_it_is_passed() {
     desk.run(&format!("{timed} --budget move.p99=42ms")).exits(1).says("move.p99 is 43.0 ms");
     desk.run(&format!("{timed} --budget wcu.max=2")).exits(1);
     desk.run(&format!("{timed} --budget move.p98=1s")).exits(2).says("unknown statistic");
+    desk.run(&format!("{timed} --budget move.p99.9=1s")).exits(2).says("unknown statistic");
     desk.run(&format!("{timed} --budget move.p99=500")).exits(2).says("needs a duration");
 }
 

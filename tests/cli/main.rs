@@ -1,13 +1,17 @@
 //! The `reparent` command, as a user runs it.
 
+mod authoring;
+mod formats;
 mod input;
 mod latency;
+mod manual;
+mod process;
 mod simulation;
 mod stepping;
 mod traces;
 mod verdicts;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -77,20 +81,34 @@ impl Desk {
         command
     }
 
+    /// A line for the shell, with `reparent` on its path.
+    fn shell(&self, line: &str) -> Command {
+        let folder = Path::new(env!("CARGO_BIN_EXE_reparent")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new("sh");
+        command.args(["-c", line]).env("PATH", path).current_dir(self.0.path());
+        command
+    }
+
     fn run(&self, arguments: &str) -> Output {
         Output::of(self.command(arguments))
     }
 }
 
-impl Output {
-    fn of(mut command: Command) -> Output {
-        let output = command.output().unwrap();
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Output {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output {
             code: output.status.code().unwrap(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
+    }
+}
+
+impl Output {
+    fn of(mut command: Command) -> Output {
+        command.output().unwrap().into()
     }
 
     #[track_caller]

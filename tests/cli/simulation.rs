@@ -124,6 +124,12 @@ fn a_run_that_the_time_does_not_allow_is_no_pass() {
 }
 
 #[test]
+fn a_run_with_no_operation_is_no_pass() {
+    let idle = SUSTAINED.replace("wait 1s", "wait 300days").replace("wait 500ms", "wait 300days");
+    Desk::with("idle.toml", idle).run("simulate idle.toml --seeds 1").exits(3);
+}
+
+#[test]
 fn shards_share_out_the_seeds() {
     let desk = Desk::with("race.toml", RACE);
     let result = |shard: &str| {

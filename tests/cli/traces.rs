@@ -100,3 +100,10 @@ fn a_trace_can_be_tried_on_the_hardened_design() {
         .exits(1)
         .says("What could run there");
 }
+
+#[test]
+fn a_trace_does_not_pass_for_one_of_another_property() {
+    let replay = "replay traces/race.toml --property";
+    with_trace().run(&format!("{replay} settled")).exits(2).says("a trace of never-undone");
+    with_trace().run(&format!("{replay} never-undone")).exits(0);
+}

@@ -5,6 +5,7 @@
 use indexmap::IndexSet;
 use maud::{Markup, html};
 use reparent_model::story::{Step, Story};
+use reparent_model::verdict::Standing;
 use reparent_scenarios::{Located, Scenario};
 
 use super::{sign, state};
@@ -15,11 +16,17 @@ use crate::words::scenario::{departures, effect, why_no_steps};
 pub(super) fn example(example: &Example<'_>, index: usize, is_open: bool) -> Markup {
     let Example { scenario, story, .. } = example;
     let length = story.is_told.then(|| counted(story.steps.len(), "step"));
-    let facts = departures(scenario).into_iter().chain(length);
+    let standing = match example.standing {
+        Standing::AsExpected => "as expected",
+        Standing::Undecided => "inconclusive",
+        Standing::Unexpected => "not as expected",
+    };
+    let facts = departures(scenario).into_iter().chain(length).chain([standing.into()]);
     html! {
         details.run id={ "run-" (index + 1) } open[is_open] {
             summary {
-                (sign(example.standing)) span.title { (example.headline()) }
+                @if example.standing != Standing::AsExpected { (sign(example.standing)) }
+                span.title { (example.headline()) }
                 span.aside { code { (scenario.name) } " " (Vec::from_iter(facts).join("; ")) }
             }
             @if let Some(shrunk) = &story.shrunk { (scripts(shrunk)) }

@@ -1,0 +1,102 @@
+//! A protocol on PostgreSQL that uses only what the crate `reparent` exports.
+
+use reparent::postgres::{
+    Cluster, Failure, Isolation, Query, Row, Schema, Statement, Table, Type, column, literal,
+};
+use reparent::{Call, Cx, Error, Monitor, Precision, Protocol, Report, Setting, Term};
+
+reparent::terms! {
+    LEAVE = "leave NAME": "Goes off call, if someone else is on.";
+}
+const OK: Term = Term { name: "ok", about: "It is done, or was not allowed." };
+const COVERED: Term = Term { name: "covered", about: "Someone is on call." };
+const SERIALIZABLE: Term = Term { name: "serializable", about: "Transactions are serializable." };
+
+const BOTH_LEAVE: &str = "protocol = 'rota'\nactors = { a = ['leave a'], b = ['leave b'] }";
+
+struct Rota;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Referee;
+
+impl Monitor<Rota> for Referee {
+    type Watch = ();
+
+    fn quiet(&self, _: &Rota, store: &Cluster, report: &mut Report) {
+        if store.rows("rota", "on_call").next().is_none() {
+            report.violate(COVERED, "nobody is on call".into());
+        }
+    }
+}
+
+impl Protocol for Rota {
+    const NAME: &str = "rota";
+    const TITLE: &str = "Write skew";
+    const OPERATIONS: &[Term] = ALL;
+    const RESULTS: &[Term] = &[OK];
+    const PROPERTIES: &[Term] = &[COVERED];
+    const RULES: &[Term] = &[SERIALIZABLE];
+    const FAULTS: &[Term] = &[reparent::fault::CRASH];
+
+    type Store = Cluster;
+    type Op = String;
+    type Outcome = Term;
+    type Memory = ();
+    type Monitor = Referee;
+
+    fn scenarios() -> Vec<(&'static str, &'static str)> {
+        vec![("both-leave", BOTH_LEAVE)]
+    }
+
+    fn operation(_: Term, arguments: &[&str]) -> Result<String, Error> {
+        Ok(arguments[0].into())
+    }
+
+    fn new(_: &[(Term, &Setting)], _: &[Call<String>]) -> Result<Self, Error> {
+        Ok(Rota)
+    }
+
+    fn store(&self, precision: Precision) -> Cluster {
+        let row = |name| Row::default().with("name", name);
+        let table = Table::new("on_call", "name", Type::Text).row(row("a")).row(row("b"));
+        Cluster::new(vec![Schema::new("rota", [table])], precision)
+    }
+
+    async fn run(&self, cx: &Cx<Self>, name: &String) -> Term {
+        let db = cx.database("rota");
+        let level =
+            if cx.on(SERIALIZABLE) { Isolation::Serializable } else { Isolation::RepeatableRead };
+        let leave = async || {
+            if db.select("count", Query::new("on_call", &["name"])).await?.len() > 1 {
+                let own = column("name").equals(literal(name.as_str()));
+                db.execute("leave", Statement::delete("on_call", own)).await?;
+            }
+            Ok::<(), Failure>(())
+        };
+        db.transaction(level, leave).await.expect("a failure to serialize is retried");
+        OK
+    }
+}
+
+#[test]
+fn write_skew_needs_serializable() {
+    reparent::check::<Rota>(BOTH_LEAVE).unwrap().assert_as_expected();
+    let broken =
+        reparent::check::<Rota>(&format!("without = ['serializable']\n{BOTH_LEAVE}")).unwrap();
+    assert!(!broken.are_as_expected());
+    assert!(broken.to_string().contains("nobody is on call"), "{broken}");
+    reparent::mutate::<Rota>().unwrap().assert_as_expected();
+}
+
+#[test]
+#[should_panic = "nobody is on call"]
+fn a_failed_assertion_tells_the_trace() {
+    let broken = format!("without = ['serializable']\n{BOTH_LEAVE}");
+    reparent::check::<Rota>(&broken).unwrap().assert_as_expected();
+}
+
+#[test]
+fn a_scenario_of_another_protocol_is_an_error() {
+    let error = reparent::check::<Rota>(&BOTH_LEAVE.replace("rota", "stamp")).unwrap_err();
+    assert!(error.to_string().contains("unknown protocol `stamp`"), "{error}");
+}
