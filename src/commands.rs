@@ -121,7 +121,7 @@ impl Context<'_> {
         if selection.what.is_empty() {
             let share = if selection.shard == Shard::WHOLE { "" } else { "a share of " };
             note(format_args!(
-                "No scenario is named, so this runs {share}the {} bundled ones.",
+                "No scenario is named, so this runs {share}the bundled ones ({}).",
                 jobs.len()
             ));
         }

@@ -131,7 +131,7 @@ impl<P: Protocol> Explorer<P> {
 
     /// Every step that could follow `path`, whatever is pinned there.
     pub(super) fn steps_after(&mut self, path: &Path) -> Result<Vec<Step>, Defect> {
-        debug_assert_eq!(self.engine.mode.fusing, Fusing::None);
+        assert_eq!(self.engine.mode.fusing, Fusing::None);
         let state = self.walk(path)?.1.pop().expect("a run has a start");
         let mut steps = Vec::new();
         for (process, (_, name)) in state.processes.iter().zip(&self.names) {
