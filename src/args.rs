@@ -163,6 +163,7 @@ pub(crate) enum Authoring {
     /// Prints a script that completes commands and flags in a shell
     Completions {
         /// The shell
+        #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
 }

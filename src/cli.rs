@@ -27,8 +27,13 @@ impl Cli {
     }
 
     /// Adds a protocol, with its [`Protocol::scenarios`].
+    ///
+    /// # Panics
+    ///
+    /// If it has one of that name.
     #[must_use]
     pub fn protocol<P: Protocol>(mut self) -> Self {
+        assert!(self.registry.named(P::NAME).is_err(), "two protocols are named `{}`", P::NAME);
         self.registry.add::<P>();
         self
     }

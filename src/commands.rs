@@ -1,5 +1,6 @@
 //! What each command that runs scenarios does.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -43,7 +44,8 @@ pub(crate) fn run(
         Command::Replay { files, .. } => (files, None, None),
         Command::Latency { files, svg, .. } => (files, None, svg.as_ref()),
     };
-    files.refuse_bad(plot)?;
+    let inputs = ["what", "profile"].into_iter().filter_map(|id| matches.try_get_raw(id).ok()?);
+    files.refuse_bad(plot, &Vec::from_iter(inputs.flatten().map(Path::new)))?;
     let is_dialogue = matches!(args.command, Command::Replay { step: true, .. });
     let stop = if is_dialogue { Stop::default() } else { stop_on_interrupt() };
     let context = Context { registry, matches, stop, format: args.format };

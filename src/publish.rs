@@ -1,6 +1,6 @@
 //! Findings to stdout, and to the files that were asked for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reparent_reports::text::{self, Detail};
 use reparent_reports::{Findings, csv, html, json, junit, markdown};
@@ -33,18 +33,20 @@ impl Files {
     }
 
     /// Refuses, before any work is done, a path that would lose a file or a report.
-    pub(crate) fn refuse_bad(&self, plot: Option<&PathBuf>) -> Result<(), Error> {
+    pub(crate) fn refuse_bad(&self, plot: Option<&PathBuf>, inputs: &[&Path]) -> Result<(), Error> {
         let paths: Vec<_> = self.wanted().map(|(_, path)| path).chain(plot).collect();
         for (index, path) in paths.iter().enumerate() {
-            let why = if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+            let file = resolved(path);
+            let why = if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
             {
                 "a report is not written to a .toml file, which may be a scenario; the flag needs a file of its own"
-            } else if path.is_dir() {
+            } else if inputs.iter().any(|input| input.is_file() && resolved(input) == file) {
+                "a report is not written over the command's own input"
+            } else if file.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
                 "this is a folder, and a report needs a file"
-            } else if paths[..index]
-                .iter()
-                .any(|other| std::path::absolute(other).ok() == std::path::absolute(path).ok())
-            {
+            } else if path.as_os_str() == "-" {
+                "`--format` prints a report"
+            } else if paths[..index].iter().any(|other| resolved(other) == file) {
                 "two reports cannot share this file"
             } else {
                 continue;
@@ -74,4 +76,9 @@ impl Files {
         let printed = if format == Format::Text { print_marked } else { print }(&render(format));
         written.into_iter().chain([printed]).filter_map(Result::err).collect()
     }
+}
+
+/// The file that a path leads to, though it may not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    soft_canonicalize::soft_canonicalize(path).unwrap_or(path.into())
 }

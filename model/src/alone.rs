@@ -145,7 +145,7 @@ impl<P: Protocol> World<P> {
                     let outcome = outcome.ok_or_else(|| refuse("waits for ever".into()))?;
                     if !call
                         .asserts
-                        .map_or(outcome.succeeded(), |result| result == outcome.result())
+                        .map_or(outcome.succeeded(), |result| result.name == outcome.result().name)
                     {
                         return Err(refuse(format!("failed: {outcome}")));
                     }

@@ -130,9 +130,14 @@ impl<'a, P: Protocol> Operation<'a, P> {
         &mut self,
         answer: Option<Answer<<P::Store as Store>::Reply>>,
     ) -> Result<TurnOf<P>, Defect> {
+        let op = self.op;
+        if let Some(Answer::Replies(replies)) = &answer
+            && let Some(why) = replies.iter().find_map(P::Store::complaint)
+        {
+            return Err(Defect(format!("`{op}` sends a malformed request: {why}")));
+        }
         self.mailbox.borrow_mut().answer = answer;
         let mut context = Context::from_waker(Waker::noop());
-        let op = self.op;
         match Defect::catch(format_args!("`{op}`"), || self.future.as_mut().poll(&mut context))? {
             Poll::Ready(outcome) => Ok(Turn::Returns(outcome)),
             Poll::Pending => {

@@ -113,7 +113,7 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     const REPAIRS: &'static [Term] = &[];
     /// Other designs that a scenario can try.
     const ALTERNATIVES: &'static [Term] = &[];
-    /// The faults that can strike it.
+    /// The faults that can strike it, from the constants of [`crate::fault`] and of its store.
     const FAULTS: &'static [Term];
     /// The situations that its code and its monitor mark, at most 64.
     const SITUATIONS: &'static [Term] = &[];

@@ -25,6 +25,8 @@ pub trait Store: Value {
     const NAME: &'static str;
     /// The kinds of request that a latency profile tells apart.
     const KINDS: &'static [&'static str];
+    /// The faults that are modelled on it.
+    const FAULTS: &'static [Term];
     /// The units that it bills in, two at most.
     const UNITS: &'static [&'static str] = &[];
     /// How many reads that are sent together make one request on the wire.
@@ -55,6 +57,10 @@ pub trait Store: Value {
 
     /// The reply that a client makes up when it hears nothing.
     fn timed_out() -> Self::Reply;
+
+    /// Why the request was malformed, if its reply says so. That is a defect of the protocol, which
+    /// might otherwise take it for a refusal and pass because nothing ever happens.
+    fn complaint(reply: &Self::Reply) -> Option<&str>;
 
     /// Whether the request can change the store.
     fn is_write(request: &Self::Request) -> bool;

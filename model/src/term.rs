@@ -1,5 +1,7 @@
 //! The names that a protocol offers to scenarios.
 
+use reparent_scenarios::{Error, same_name};
+
 use crate::{Protocol, Store};
 
 /// A rule, property, fault, situation, setting or form of operation, with what it means.
@@ -35,7 +37,8 @@ macro_rules! terms {
     };
 }
 
-/// The faults that runners inject, whatever the store. A protocol lists those that apply to it.
+/// The faults that runners inject. A protocol lists those that apply to it. On PostgreSQL, only
+/// crashes and clock skew are modelled.
 pub mod fault {
     use super::Term;
 
@@ -100,6 +103,7 @@ pub struct Catalog {
     /// See [`Protocol::SETTINGS`].
     pub settings: &'static [Term],
     can_wait: bool,
+    modelled_faults: &'static [Term],
 }
 
 impl Catalog {
@@ -119,6 +123,7 @@ impl Catalog {
             situations: P::SITUATIONS,
             settings: P::SETTINGS,
             can_wait: P::Store::CAN_WAIT,
+            modelled_faults: P::Store::FAULTS,
         }
     }
 
@@ -135,6 +140,29 @@ impl Catalog {
             ("situations", self.situations),
             ("settings", self.settings),
         ]
+    }
+
+    /// Refuses declarations that would let a verdict claim more than was checked.
+    pub(crate) fn refuse_bad(&self) -> Result<(), Error> {
+        let refuse = |what: String| Err(Error::new(format!("the protocol {} {what}", self.name)));
+        let switches = [self.rules, self.repairs, self.alternatives].concat();
+        let judged = [self.properties, &[FINISHES, RESULTS]].concat();
+        for terms in
+            self.sections().map(|(_, terms)| terms).into_iter().chain([&*switches, &*judged])
+        {
+            for (index, term) in terms.iter().enumerate() {
+                if terms[..index].iter().any(|other| same_name(other.name, term.name)) {
+                    return refuse(format!("declares `{term}`, a name that is already taken"));
+                }
+            }
+        }
+        match self.faults.iter().find(|fault| !self.modelled_faults.contains(fault)) {
+            Some(fault) => refuse(format!(
+                "declares a fault `{fault}` that nothing would inject; use the crate's constants for {}",
+                Vec::from_iter(self.modelled_faults.iter().map(|own| own.name)).join(", ")
+            )),
+            None => Ok(()),
+        }
     }
 
     /// What `[expect]` may name, in some scenario or other.
@@ -160,7 +188,12 @@ impl Catalog {
 /// If the protocol uses a term that it did not declare, which runners report as its defect.
 pub(crate) fn bit(declared: &[Term], term: Term) -> u64 {
     let index = declared.iter().position(|other| other.name == term.name);
-    1 << index.unwrap_or_else(|| panic!("`{}` is used but not declared", term.name))
+    let index = index.unwrap_or_else(|| panic!("`{term}` is used but not declared"));
+    assert!(
+        declared[index] == term,
+        "`{term}` is used with another `about` than it is declared with"
+    );
+    1 << index
 }
 
 /// The set of `terms`, drawn from `declared`.

@@ -78,12 +78,10 @@ fn a_cancelled_transaction_writes_nothing_and_gives_a_reason_per_item() {
 #[test]
 fn a_transaction_has_few_and_distinct_items() {
     let mut table = Table::new(Schema::default().transaction_items(2), []);
-    for names in [&["a", "a"][..], &["a", "b", "c"]] {
+    let twice = Failure::Invalid("a transaction names one item twice");
+    for (names, failure) in [(&["a", "a"][..], twice), (&["a", "b", "c"], Failure::TooManyItems)] {
         let writes = names.iter().map(|name| Write::put(key(name), item(0))).collect();
-        assert!(matches!(
-            send(&mut table, Request::Transact(writes), None),
-            Err(Failure::Invalid(_))
-        ));
+        assert_eq!(send(&mut table, Request::Transact(writes), None), Err(failure));
     }
 }
 

@@ -3,6 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use reparent_model::benchmark::Spread;
 use reparent_model::story::Step;
+use reparent_model::verdict::Standing;
 
 use crate::json::status;
 use crate::latency::{Latencies, column, unit};
@@ -32,7 +33,7 @@ fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(String::from).to_vec()
 }
 
-/// A row for each property of each scenario.
+/// A row for each property of each scenario, and for whatever else bears on the exit code.
 fn verdicts(run: &Run) -> Rows {
     let mut rows = vec![row([
         "scenario", "title", "protocol", "variant", "property", "verdict", "status", "remarks",
@@ -67,9 +68,15 @@ fn verdicts(run: &Run) -> Rows {
             ]);
         }
         result.ignored.iter().for_each(|property| add([property.name, "ignored", "", "", ""]));
+        if let Some(why) = &result.coverage.cut_short {
+            add(["coverage", "inconclusive", status(Standing::Undecided), why, ""]);
+        }
         if let Some(why) = unreached(result).filter(|_| result.coverage.is_exhaustive()) {
             add(["reach", "", status(result.standing()), &why, ""]);
         }
+    }
+    for skip in &run.skipped {
+        rows.push(row([&skip.scenario, "", "", "", "", "skipped", "", &skip.why, "", ""]));
     }
     rows
 }

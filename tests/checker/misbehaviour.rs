@@ -90,6 +90,11 @@ impl Protocol for Unruly {
                     .await
             }
             "spin-if-set" => {}
+            "query-no-index" => {
+                let (index, partition, prefix) = ("nowhere".into(), "a".into(), "".into());
+                _ = cx.send(Request::QueryIndex { index, partition, prefix, after: None }).await;
+            }
+            "read-no-stream" => _ = cx.stream(key()).await,
             "read-a-static" => _ = set(OUTSIDE.fetch_add(1, Ordering::Relaxed)).await,
             "await-elsewhere" => std::future::pending().await,
             "leak-from-a-summary" => {
@@ -143,6 +148,17 @@ fn an_operation_that_is_not_deterministic_is_reported() {
         assert_inconclusive(
             &check(&unruly(op), &Options::default()),
             &format!("`{op}` is not deterministic"),
+        );
+    }
+}
+
+#[test]
+fn a_malformed_request_is_reported_though_the_operation_ignores_its_reply() {
+    for (op, why) in [("query-no-index", "has no index"), ("read-no-stream", "has no stream")] {
+        assert_inconclusive(&check(&unruly(op), &Options::default()), why);
+        assert_inconclusive(
+            &reparent_sim::simulate(&unruly(op), &Default::default()).unwrap(),
+            why,
         );
     }
 }

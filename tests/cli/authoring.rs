@@ -66,7 +66,7 @@ fn the_schema_takes_what_the_program_writes_and_refuses_mistakes() {
 
 #[test]
 fn completions_know_the_flags_that_protocols_add() {
-    for shell in ["bash", "zsh", "fish", "powershell"] {
+    for shell in ["bash", "zsh", "fish", "PowerShell"] {
         Desk::new().run(&format!("completions {shell}")).exits(0).says("mutate").says("buckets");
     }
 }

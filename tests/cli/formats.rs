@@ -94,6 +94,15 @@ fn no_cell_is_a_formula() {
 }
 
 #[test]
+fn a_table_shows_a_cut_and_a_skip() {
+    let desk = Desk::with("race.toml", RACE);
+    desk.run("check race.toml tree/one-move --without pin-slow-pass --max-states 5 --format csv")
+        .exits(3)
+        .says(",coverage,inconclusive,undecided,")
+        .says("tree/one-move,,,,,skipped,");
+}
+
+#[test]
 fn a_report_has_what_each_command_gives() {
     let desk = Desk::new();
     let sizes = "--units 1 --rivals 0 --samples 2";

@@ -70,10 +70,16 @@ fn a_report_that_does_not_fit_leaves_the_old_one() {
 #[test]
 fn a_path_that_would_lose_something_is_refused_before_any_work() {
     let desk = Desk::with("race.toml", RACE);
+    desk.write("race.txt", RACE);
+    std::os::unix::fs::symlink("race.toml", desk.path("link.html")).unwrap();
     for (flags, cause) in [
+        ("--html link.html", "may be a scenario"),
+        ("race.txt --html ./race.txt", "own input"),
+        ("--html new/", "this is a folder"),
+        ("--html -", "`--format` prints"),
         ("--html race.toml", "may be a scenario"),
         ("--junit .", "this is a folder"),
-        ("--junit out --markdown ./out", "cannot share"),
+        ("--junit out --markdown new/../out", "cannot share"),
     ] {
         assert_eq!(desk.run(&format!("check {flags}")).exits(2).says(cause).stdout, "");
     }

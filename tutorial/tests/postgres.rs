@@ -12,31 +12,43 @@ const OK: Term = Term { name: "ok", about: "It is done, or was not allowed." };
 const COVERED: Term = Term { name: "covered", about: "Someone is on call." };
 const SERIALIZABLE: Term = Term { name: "serializable", about: "Transactions are serializable." };
 
-const BOTH_LEAVE: &str = "protocol = 'rota'\nactors = { a = ['leave a'], b = ['leave b'] }";
+const BOTH_LEAVE: &'static str = "protocol = 'rota'\nactors = { a = ['leave a'], b = ['leave b'] }";
 
-struct Rota;
+/// The protocol, with one of the mistakes below or with none.
+struct Rota<const MISTAKE: u8 = 0>;
+
+const MISSPELT_COLUMN: u8 = 1;
+const REWORDED_PROPERTY: u8 = 2;
+const INVENTED_FAULT: u8 = 3;
+const RULE_AS_REPAIR: u8 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Referee;
 
-impl Monitor<Rota> for Referee {
+impl<const MISTAKE: u8> Monitor<Rota<MISTAKE>> for Referee {
     type Watch = ();
 
-    fn quiet(&self, _: &Rota, store: &Cluster, report: &mut Report) {
+    fn quiet(&self, _: &Rota<MISTAKE>, store: &Cluster, report: &mut Report) {
         if store.rows("rota", "on_call").next().is_none() {
-            report.violate(COVERED, "nobody is on call".into());
+            let about = if MISTAKE == REWORDED_PROPERTY { "" } else { COVERED.about };
+            report.violate(Term { about, ..COVERED }, "nobody is on call".into());
         }
     }
 }
 
-impl Protocol for Rota {
-    const NAME: &str = "rota";
-    const TITLE: &str = "Write skew";
-    const OPERATIONS: &[Term] = ALL;
-    const RESULTS: &[Term] = &[OK];
-    const PROPERTIES: &[Term] = &[COVERED];
-    const RULES: &[Term] = &[SERIALIZABLE];
-    const FAULTS: &[Term] = &[reparent::fault::CRASH];
+impl<const MISTAKE: u8> Protocol for Rota<MISTAKE> {
+    const NAME: &'static str = "rota";
+    const TITLE: &'static str = "Write skew";
+    const OPERATIONS: &'static [Term] = ALL;
+    const RESULTS: &'static [Term] = &[OK];
+    const PROPERTIES: &'static [Term] = &[COVERED];
+    const RULES: &'static [Term] = &[SERIALIZABLE];
+    const REPAIRS: &'static [Term] = if MISTAKE == RULE_AS_REPAIR { &[SERIALIZABLE] } else { &[] };
+    const FAULTS: &'static [Term] = &[if MISTAKE == INVENTED_FAULT {
+        Term { name: "flood", about: "" }
+    } else {
+        reparent::fault::CRASH
+    }];
 
     type Store = Cluster;
     type Op = String;
@@ -68,12 +80,13 @@ impl Protocol for Rota {
             if cx.on(SERIALIZABLE) { Isolation::Serializable } else { Isolation::RepeatableRead };
         let leave = async || {
             if db.select("count", Query::new("on_call", &["name"])).await?.len() > 1 {
-                let own = column("name").equals(literal(name.as_str()));
+                let own = column(if MISTAKE == MISSPELT_COLUMN { "nmae" } else { "name" })
+                    .equals(literal(name.as_str()));
                 db.execute("leave", Statement::delete("on_call", own)).await?;
             }
             Ok::<(), Failure>(())
         };
-        db.transaction(level, leave).await.expect("a failure to serialize is retried");
+        _ = db.transaction(level, leave).await;
         OK
     }
 }
@@ -99,4 +112,24 @@ fn a_failed_assertion_tells_the_trace() {
 fn a_scenario_of_another_protocol_is_an_error() {
     let error = reparent::check::<Rota>(&BOTH_LEAVE.replace("rota", "stamp")).unwrap_err();
     assert!(error.to_string().contains("unknown protocol `stamp`"), "{error}");
+}
+
+#[test]
+fn a_mistake_in_the_protocol_is_named_and_never_passes() {
+    fn told<const MISTAKE: u8>() -> String {
+        match reparent::check::<Rota<MISTAKE>>(&format!("without = ['serializable']\n{BOTH_LEAVE}"))
+        {
+            Ok(verdicts) if verdicts.are_as_expected() => panic!("{verdicts}"),
+            Ok(verdicts) => Vec::from_iter(verdicts.to_string().split_whitespace()).join(" "),
+            Err(error) => error.to_string(),
+        }
+    }
+    for (told, cause) in [
+        (told::<MISSPELT_COLUMN>(), "has no column `nmae`"),
+        (told::<REWORDED_PROPERTY>(), "`covered` is used with another `about`"),
+        (told::<INVENTED_FAULT>(), "`flood` that nothing would inject"),
+        (told::<RULE_AS_REPAIR>(), "`serializable`, a name that is already taken"),
+    ] {
+        assert!(told.contains(cause), "{told}");
+    }
 }

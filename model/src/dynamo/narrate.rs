@@ -44,6 +44,7 @@ pub(super) fn narrate(Exchange { request, reply, changes }: &Exchange<Table>) ->
         Err(Failure::Refused(_)) => "refused by its condition".into(),
         Err(Failure::Conflict) => "meets a transaction".into(),
         Err(Failure::TimedOut) => "times out".into(),
+        Err(Failure::TooManyItems) => "has too many items".into(),
         Err(Failure::Invalid(why)) => format!("invalid: {why}"),
         Ok(Response::Item(item)) => item.as_ref().map_or("not found".into(), Item::to_string),
         Ok(Response::Page { items, .. }) => listed(items.iter().map(|(key, _)| key.to_string())),

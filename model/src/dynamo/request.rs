@@ -162,7 +162,9 @@ pub enum Failure {
     Conflict,
     /// No reply came. A write may have landed, or may land yet.
     TimedOut,
-    /// DynamoDB does not accept such a request.
+    /// The transaction has more items than the table allows, and nothing was written.
+    TooManyItems,
+    /// The request is malformed. An operation never gets this reply: the verdict is inconclusive.
     Invalid(&'static str),
 }
 

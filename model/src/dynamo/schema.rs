@@ -86,6 +86,10 @@ impl Schema {
         Schema { lock: Some(attribute.into()), ..self }
     }
 
+    pub(super) fn has_index(&self, name: &Name) -> bool {
+        self.indexes.iter().any(|index| index.name == *name)
+    }
+
     /// The size of an entry of an index: the item's key, and its key there.
     pub(super) fn bytes(&self, listing: &Listing) -> usize {
         let index = self.indexes.iter().find(|index| index.name == listing.index);

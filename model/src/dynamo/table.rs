@@ -15,8 +15,9 @@ use super::{
     Action, CONFLICT, Change, Consistency, Edit, Failure, INDEX_LAG, Item, Key, Name, Reason,
     Reply, Request, Response, STALE_READ, Schema, Write,
 };
+use crate::fault::{CLOCK_SKEW, CRASH, LATE_WRITE, LOST_REPLY, LOST_REQUEST};
 use crate::story::Narration;
-use crate::{Access, Chance, Exchange, Handled, Store};
+use crate::{Access, Chance, Exchange, Handled, Store, Term};
 
 /// One DynamoDB table with its replicas, indexes and stream.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -90,6 +91,12 @@ impl Table {
             )),
             Request::Query { partition, consistency, after } => {
                 Ok(self.query(partition, *consistency, after.as_ref(), chance))
+            }
+            Request::QueryIndex { index, .. } if !self.schema.has_index(index) => {
+                Err(Failure::Invalid("the table has no index of that name"))
+            }
+            Request::ReadStream(_) if self.schema.streamed.is_empty() => {
+                Err(Failure::Invalid("the table has no stream"))
             }
             Request::QueryIndex { index, partition, prefix, after } => {
                 Ok(self.page(self.listings(index, partition, prefix, after.as_deref()), chance))
@@ -184,8 +191,11 @@ impl Table {
 
     /// Applies all of `writes` or none.
     fn write(&mut self, writes: &[Write], chance: &mut dyn Chance) -> Result<Vec<Change>, Failure> {
-        if writes.is_empty() || writes.len() > self.schema.transaction_items {
-            return Err(Failure::Invalid("a transaction has too many items, or none"));
+        if writes.is_empty() {
+            return Err(Failure::Invalid("a transaction has no item"));
+        }
+        if writes.len() > self.schema.transaction_items {
+            return Err(Failure::TooManyItems);
         }
         if has_twice(writes, |write| &write.key) {
             return Err(Failure::Invalid("a transaction names one item twice"));
@@ -296,6 +306,8 @@ impl Store for Table {
 
     const NAME: &'static str = "dynamodb";
     const KINDS: &'static [&'static str] = &["read", "query", "write", "transaction"];
+    const FAULTS: &'static [Term] =
+        &[STALE_READ, INDEX_LAG, CONFLICT, CRASH, LOST_REQUEST, LOST_REPLY, LATE_WRITE, CLOCK_SKEW];
     const UNITS: &'static [&'static str] = &["RCU", "WCU"];
     /// The most keys in a `BatchGetItem`.
     const BATCH: usize = 100;
@@ -317,6 +329,10 @@ impl Store for Table {
 
     fn timed_out() -> Reply {
         Err(Failure::TimedOut)
+    }
+
+    fn complaint(reply: &Reply) -> Option<&str> {
+        if let Err(Failure::Invalid(why)) = reply { Some(why) } else { None }
     }
 
     fn is_write(request: &Request) -> bool {

@@ -81,7 +81,10 @@ impl<P: Protocol> Plan<P> {
             assert!(P::PROPERTIES.len() <= 60 && P::SITUATIONS.len() <= 64);
             assert!(P::RULES.len() + P::REPAIRS.len() + P::ALTERNATIVES.len() <= 64);
         }
-        Self::resolve(scenario.clone(), overrides).map_err(|error| error.within(&scenario.name))
+        crate::Catalog::of::<P>().refuse_bad()?;
+        Defect::catch(P::NAME, || Self::resolve(scenario.clone(), overrides))
+            .unwrap_or_else(|defect| Err(Error::new(defect.to_string())))
+            .map_err(|error| error.within(&scenario.name))
     }
 
     fn resolve(mut scenario: Scenario, overrides: &Overrides) -> Result<Self, Error> {
@@ -243,7 +246,7 @@ impl<P: Protocol> Plan<P> {
     #[doc(hidden)]
     pub fn judge_result(call: &Call<P::Op>, outcome: &P::Outcome, report: &mut Report) {
         let Call { op, asserts, .. } = call;
-        if let Some(asserted) = asserts.filter(|asserted| *asserted != outcome.result()) {
+        if let Some(asserted) = asserts.filter(|asserted| asserted.name != outcome.result().name) {
             report.violate(
                 RESULTS,
                 format!("`{op}` should end as {}, but: {outcome}", asserted.name),

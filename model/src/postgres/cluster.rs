@@ -314,6 +314,8 @@ impl Store for Cluster {
     const NAME: &'static str = "postgres";
     const KINDS: &'static [&'static str] =
         &["control", "select", "poll", "modify", "commit", "broker"];
+    const FAULTS: &'static [crate::Term] =
+        &[super::DUPLICATE, super::REORDER, crate::fault::CRASH, crate::fault::CLOCK_SKEW];
     const ATTEMPTS: u8 = 1;
     const CAN_WAIT: bool = true;
 
@@ -348,6 +350,10 @@ impl Store for Cluster {
 
     fn timed_out() -> Reply {
         Err(Failure::TimedOut)
+    }
+
+    fn complaint(reply: &Reply) -> Option<&str> {
+        if let Err(Failure::Invalid(why)) = reply { Some(why) } else { None }
     }
 
     fn is_write(request: &Request) -> bool {

@@ -102,7 +102,7 @@ pub enum Failure {
     Aborted,
     /// No reply came.
     TimedOut,
-    /// The request makes no sense, for this reason.
+    /// The request is malformed. An operation never gets this reply: the verdict is inconclusive.
     Invalid(Name),
 }
 

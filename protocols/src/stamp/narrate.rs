@@ -105,7 +105,7 @@ pub(super) fn narrate(exchange: &Exchange<Table>) -> Narration {
             Narration::new(format!("refused: {}", list(refusals, "")))
         }
         (_, Err(Failure::Conflict)) => Narration::new("meets a transaction"),
-        (_, Err(Failure::Invalid(why))) => Narration::new(format!("invalid: {why}")),
+        (_, Err(Failure::TooManyItems)) => Narration::new("has too many items"),
         (_, Err(_)) => Narration::new("fails"),
     };
     for write in exchange.request.writes() {

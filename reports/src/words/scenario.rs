@@ -20,11 +20,9 @@ pub(crate) fn verdicts(result: &ScenarioResult) -> String {
     let parts = [
         named("violated", &|p| p.verdict == Verdict::Violated),
         named("known flaw not reached", &missed),
-        result
-            .properties
-            .iter()
-            .any(|p| p.verdict == Verdict::Inconclusive)
-            .then(|| "inconclusive".into()),
+        (result.coverage.cut_short.is_some()
+            || result.properties.iter().any(|p| p.verdict == Verdict::Inconclusive))
+        .then(|| "inconclusive".into()),
         (!ignored.is_empty()).then(|| format!("ignored: {}", ignored.join(", "))),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
