@@ -12,7 +12,7 @@ const OK: Term = Term { name: "ok", about: "It is done, or was not allowed." };
 const COVERED: Term = Term { name: "covered", about: "Someone is on call." };
 const SERIALIZABLE: Term = Term { name: "serializable", about: "Transactions are serializable." };
 
-const BOTH_LEAVE: &'static str = "protocol = 'rota'\nactors = { a = ['leave a'], b = ['leave b'] }";
+const BOTH_LEAVE: &str = "protocol = 'rota'\nactors = { a = ['leave a'], b = ['leave b'] }";
 
 /// The protocol, with one of the mistakes below or with none.
 struct Rota<const MISTAKE: u8 = 0>;
