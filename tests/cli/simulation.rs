@@ -31,6 +31,8 @@ fn simulation_catches_every_rule_that_mutate_does_in_at_most_twice_the_steps() {
     let desk = Desk::new();
     let mutants = desk.run("mutate --format json").exits(0).json();
     assert_eq!(list(&mutants["rules"]).iter().filter(|of| of["protocol"] == "stamp").count(), 15);
+    assert_eq!(mutants["rules"][0]["rule"], "pin-slow-pass");
+    assert_eq!(mutants["rules"][0]["caught_by"][0], "never-undone");
     for mutant in list(&mutants["rules"]).iter().filter(|of| of["survives_because"].is_null()) {
         assert_eq!(mutant["steps"], list(&mutant["trace"]).len());
         let [rule, scenario, variant] =
@@ -126,7 +128,10 @@ fn a_run_that_the_time_does_not_allow_is_no_pass() {
 #[test]
 fn a_run_with_no_operation_is_no_pass() {
     let idle = SUSTAINED.replace("wait 1s", "wait 300days").replace("wait 500ms", "wait 300days");
-    Desk::with("idle.toml", idle).run("simulate idle.toml --seeds 1").exits(3);
+    Desk::with("idle.toml", idle)
+        .run("simulate idle.toml --seeds 1")
+        .exits(3)
+        .says("no time for an operation");
 }
 
 #[test]
