@@ -28,10 +28,6 @@ pub(crate) fn run(
     matches: &ArgMatches,
 ) -> Result<Standing, Errors> {
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(args.threads.map_or(0, |n| n.get().into()));
-    let pool =
-        pool.build().map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
     let (files, traces, plot) = match &args.command {
         Command::Authoring(command) => {
             authoring::run(registry, command, args.format)?;
@@ -49,6 +45,10 @@ pub(crate) fn run(
     let is_dialogue = matches!(args.command, Command::Replay { step: true, .. });
     let stop = if is_dialogue { Stop::default() } else { stop_on_interrupt() };
     let context = Context { registry, matches, stop, format: args.format };
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(args.threads.map_or(0, |n| n.get().into()));
+    let pool =
+        pool.build().map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
     let mut findings = pool.install(|| context.find(&args.command))?;
     if is_dialogue && findings.replay.as_ref().is_some_and(|replay| replay.story.is_some()) {
         return Ok(findings.standing());
@@ -81,7 +81,10 @@ impl Context<'_> {
         let mut found = Findings::default();
         match command {
             Command::Check { selection, changes, limits, .. } => {
-                found.run = Some(self.check(selection, changes, limits)?)
+                let (mut jobs, skipped) = self.plan(selection, changes, Runner::Checker)?;
+                let mut is_own = selection.shard.dealer();
+                jobs.retain(|_| is_own());
+                found.run = Some(gather(self.check(&jobs, limits), skipped, changes)?);
             }
             Command::Simulate { selection, changes, seeds, .. } => {
                 found.run = Some(self.simulate(selection, changes, seeds)?)
@@ -130,18 +133,10 @@ impl Context<'_> {
         Ok((jobs, selected.skipped))
     }
 
-    fn check(
-        &self,
-        selection: &Selection,
-        changes: &Changes,
-        limits: &Limits,
-    ) -> Result<Run, Errors> {
-        let (mut jobs, skipped) = self.plan(selection, changes, Runner::Checker)?;
-        let mut is_own = selection.shard.dealer();
-        jobs.retain(|_| is_own());
+    fn check(&self, jobs: &Jobs, limits: &Limits) -> Vec<ScenarioResult> {
         let progress = Progress::new(Some(jobs.len() as u64), "scenarios");
         let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&self.options(limits)));
-        gather(results.inspect(|_| progress.advance()).collect(), skipped, changes)
+        results.inspect(|_| progress.advance()).collect()
     }
 
     /// Scenarios run one after another, each on all threads and for an equal share of the time that is left.
@@ -245,11 +240,11 @@ impl Context<'_> {
                 Error::new("`report` has no CSV and no shards; `check` and `mutate` do").into()
             );
         }
-        let mut selected = Selected::new(self.registry, selection, Runner::Checker)?;
-        selected.plan(self.registry, &Overrides::default())?;
+        let changes = &Changes::default();
+        let (jobs, skipped) = self.plan(selection, changes, Runner::Checker)?;
+        let mut scenarios = Vec::from_iter(jobs.iter().map(|job| job.scenario().clone()));
         let timed = self.registry.benches().map(|(protocol, _)| protocol.catalog.name);
-        let is_run =
-            |name: &&str| selected.scenarios.iter().any(|own| same_name(&own.protocol.value, name));
+        let is_run = |name: &&str| scenarios.iter().any(|own| same_name(&own.protocol.value, name));
         let timed = Vec::from_iter(timed.filter(is_run).map(String::from));
         let sweeps = match reparent_sim::available() {
             _ if timed.is_empty() && timing.budgets.is_empty() => None,
@@ -257,13 +252,13 @@ impl Context<'_> {
                 note(format_args!("The report has no latencies: {error}"));
                 None
             }
-            available => Some(available.and_then(|()| {
-                timing.plan(self.registry, &timed, &Changes::default(), self.matches)
-            })?),
+            available => Some(
+                available
+                    .and_then(|()| timing.plan(self.registry, &timed, changes, self.matches))?,
+            ),
         };
 
-        let run = Some(self.check(selection, &Changes::default(), limits)?);
-        let mut scenarios = selected.scenarios;
+        let run = Some(gather(self.check(&jobs, limits), skipped, changes)?);
         scenarios.retain(|own| {
             mutate::can_test(own)
                 && self.registry.of(own).is_ok_and(|own| !own.catalog.breakable().is_empty())

@@ -1,9 +1,10 @@
 //! The checker in a `#[test]`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use reparent_model::verdict::Standing;
-use reparent_model::{Overrides, Protocol, check::Options};
+use reparent_model::{Overrides, Plan, Protocol, check::Options};
 use reparent_reports::text::{self, Detail};
 use reparent_reports::{Entry, Findings, Run};
 use reparent_scenarios::{Error, Scenario};
@@ -37,12 +38,6 @@ impl fmt::Display for Verdicts {
     }
 }
 
-fn registry<P: Protocol>() -> Registry {
-    let mut registry = Registry::default();
-    registry.add::<P>();
-    registry
-}
-
 /// Explores every run of a scenario, given as its text. It writes no file.
 ///
 /// # Errors
@@ -50,9 +45,9 @@ fn registry<P: Protocol>() -> Registry {
 /// If the text is no scenario of `P`.
 pub fn check<P: Protocol>(scenario: &str) -> Result<Verdicts, Error> {
     let scenario = Scenario::parse("scenario", scenario)?;
-    let job = (registry::<P>().of(&scenario)?.plan)(&scenario, &Overrides::default())?;
+    let plan = Arc::new(Plan::<P>::new(&scenario, &Overrides::default())?);
     let entry = Entry {
-        result: job.check(&Options::default()),
+        result: reparent_model::check::check(&plan, &Options::default()),
         saved: Default::default(),
         flags: Vec::new(),
     };
@@ -67,7 +62,8 @@ pub fn check<P: Protocol>(scenario: &str) -> Result<Verdicts, Error> {
 ///
 /// If a scenario is bad, or there is no scenario or no rule.
 pub fn mutate<P: Protocol>() -> Result<Verdicts, Error> {
-    let registry = registry::<P>();
+    let mut registry = Registry::default();
+    registry.add::<P>();
     let mut scenarios = registry.bundled()?;
     scenarios.retain(|scenario| scenario.sustain.is_none() && !scenario.slow);
     if scenarios.is_empty() {

@@ -120,8 +120,6 @@ pub struct Story {
     pub steps: Vec<Step>,
     /// Whether no run gets there in fewer steps.
     pub shortest: bool,
-    /// The store after the last step that is not a probe's.
-    pub ending: Vec<String>,
     /// The system at the start, and after each step that is not a probe's.
     pub snapshots: Vec<Arc<Snapshot>>,
     /// Whether the last step commits the violation, as against leaving a quiet state that does.
@@ -139,7 +137,6 @@ impl Story {
         mut steps: Vec<Step>,
         snapshots: Vec<Arc<Snapshot>>,
     ) -> Story {
-        let ending = snapshots.last().map(|last| last.summary.clone()).unwrap_or_default();
         let about = violation.as_ref().map_or(&[][..], |violation| &violation.about);
         let is_about = |subjects: &[String]| subjects.iter().any(|subject| about.contains(subject));
         let offender = steps.last().filter(|_| at_last_step).map(|step| step.actor.clone());
@@ -161,7 +158,6 @@ impl Story {
             violation,
             steps,
             shortest: false,
-            ending,
             snapshots,
             at_last_step,
             shrunk: None,
@@ -173,6 +169,11 @@ impl Story {
     #[doc(hidden)]
     pub fn untold(violation: Violation) -> Story {
         Story { is_told: false, ..Story::new(Some(violation), false, Vec::new(), Vec::new()) }
+    }
+
+    /// The store after the last step that is not a probe's.
+    pub fn ending(&self) -> &[String] {
+        self.snapshots.last().map_or(&[], |last| &last.summary)
     }
 
     pub(crate) fn pins(&self) -> Vec<Pin> {

@@ -8,7 +8,7 @@ use reparent_model::{Catalog, Term};
 use reparent_scenarios::{Scenario, Variant};
 
 use crate::latency::Latencies;
-use crate::words::{counted, summary};
+use crate::words::{counted, heading, summary};
 use crate::{Entry, Mutant, Run};
 
 /// Most commands fill one part.
@@ -43,11 +43,7 @@ impl Findings {
     }
 
     pub(crate) fn headline(&self) -> &'static str {
-        match self.standing() {
-            Standing::AsExpected => "As expected",
-            Standing::Undecided => "Inconclusive",
-            Standing::Unexpected => "Not as expected",
-        }
+        heading(self.standing())
     }
 
     /// A sentence or two for each part that has a verdict.
@@ -102,10 +98,25 @@ impl Example<'_> {
     }
 }
 
-/// The actors of these steps, and the parts of the store that they use, in order of appearance.
-pub(crate) fn lanes<'a>(steps: impl Iterator<Item = &'a Step> + Clone) -> [IndexSet<&'a str>; 2] {
-    let actors = steps.clone().map(|step| step.actor.as_str()).collect();
-    [actors, steps.filter_map(|step| step.lane.as_deref()).collect()]
+/// The lanes of a sequence diagram: the actors, and then the parts of the store that they use.
+pub(crate) struct Lanes<'a> {
+    pub(crate) actors: IndexSet<&'a str>,
+    pub(crate) stores: IndexSet<&'a str>,
+}
+
+impl<'a> Lanes<'a> {
+    /// In order of appearance.
+    pub(crate) fn of(steps: impl Iterator<Item = &'a Step> + Clone) -> Self {
+        let actors = steps.clone().map(|step| step.actor.as_str()).collect();
+        Lanes { actors, stores: steps.filter_map(|step| step.lane.as_deref()).collect() }
+    }
+
+    /// The lane of a step's actor, and the one that it sends to, if any.
+    pub(crate) fn ends(&self, step: &Step) -> (usize, Option<usize>) {
+        let from = self.actors.get_index_of(step.actor.as_str()).expect("every actor has a lane");
+        let store = step.lane.as_deref().and_then(|lane| self.stores.get_index_of(lane));
+        (from, store.map(|store| self.actors.len() + store))
+    }
 }
 
 /// Each property of a protocol with its verdicts, over the scenarios that leave a variant as it is.

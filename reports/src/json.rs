@@ -206,7 +206,7 @@ fn replay(replay: &Replay) -> Value {
         "violates": violation.map(|violation| violation.property.name),
         "message": message(story),
         "steps": story.iter().flat_map(|story| &story.steps).map(step).collect::<Vec<_>>(),
-        "ending": story.map(|story| &story.ending),
+        "ending": story.map(Story::ending),
     });
     match &replay.outcome {
         Replayed::Misfit { pin, possible } => {

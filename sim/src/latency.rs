@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 use reparent_model::benchmark::{Measurement, Metric, Spread};
+use reparent_model::verdict::Coverage;
 use reparent_model::{Overrides, Plan, Protocol, Stop, Store, Term};
 use reparent_scenarios::{Error, Profile, Scenario};
 
@@ -48,7 +49,7 @@ pub fn metrics<P: Protocol>() -> Vec<Metric> {
 pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error> {
     crate::available()?;
     let go_on = || match request.interrupt.is_requested() {
-        true => Err(Error::new("it was interrupted")),
+        true => Err(Error::new(Coverage::INTERRUPTED)),
         false => Ok(()),
     };
     go_on()?;

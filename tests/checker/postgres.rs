@@ -8,9 +8,7 @@ use reparent_model::{Overrides, Plan, Protocol};
 use reparent_protocols::{Outbox, Tree};
 use reparent_scenarios::{Scenario, Variant};
 
-use crate::bundled;
-
-use crate::plan;
+use crate::{bundled, plan};
 
 const LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
 

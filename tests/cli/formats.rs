@@ -2,10 +2,10 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
+use crate::traces::BREAK;
 use crate::{Desk, RACE};
 
 const HOSTILE: &str = "=1+1 | <b>*x*</b> `y` [z](u) &amp; ]]> \", ~~w~~ $m$";
-const BROKEN: &str = "check race.toml --without pin-slow-pass";
 
 /// The race, with markup for its title and for an actor's name.
 fn hostile() -> Desk {
@@ -32,7 +32,7 @@ fn junit_has_a_failure_exactly_when_the_exit_code_does() {
     let timed = "latency tree --units 1 --rivals 0 --samples 2";
     for (arguments, code, fault) in [
         ("check race.toml", 0, None),
-        (BROKEN, 1, Some("failure never-undone")),
+        (BREAK, 1, Some("failure never-undone")),
         ("check fixed.toml", 1, Some("failure never-undone")),
         ("check unmet.toml", 1, Some("failure coverage")),
         ("check race.toml --max-states 5", 3, Some("error never-undone")),
@@ -51,7 +51,7 @@ fn junit_has_a_failure_exactly_when_the_exit_code_does() {
 
 #[test]
 fn names_stay_text_in_junit() {
-    let xml = hostile().run(&format!("{BROKEN} --format junit")).exits(1).stdout;
+    let xml = hostile().run(&format!("{BREAK} --format junit")).exits(1).stdout;
     let document = roxmltree::Document::parse(&xml).unwrap();
     let first = |tag| document.descendants().find(|node| node.has_tag_name(tag)).unwrap();
     assert_eq!(first("property").attribute("value"), Some(HOSTILE));
@@ -63,7 +63,7 @@ fn names_stay_text_in_junit() {
 
 #[test]
 fn names_stay_text_in_markdown() {
-    let markdown = hostile().run(&format!("{BROKEN} --format markdown")).exits(1).stdout;
+    let markdown = hostile().run(&format!("{BREAK} --format markdown")).exits(1).stdout;
     let (mut cells, mut diagrams) = (vec![String::new()], 0);
     for event in Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION) {
         match event {
@@ -84,7 +84,7 @@ fn names_stay_text_in_markdown() {
 #[test]
 fn no_cell_is_a_formula() {
     let desk = hostile();
-    for (arguments, code) in [(BROKEN, 1), ("replay traces/race.toml", 0)] {
+    for (arguments, code) in [(BREAK, 1), ("replay traces/race.toml", 0)] {
         let table = desk.run(&format!("{arguments} --format csv")).exits(code).stdout;
         let rows = csv::Reader::from_reader(table.as_bytes()).into_records();
         let rows = rows.collect::<Result<Vec<_>, _>>().unwrap();

@@ -2,7 +2,7 @@
 
 use crate::{Desk, RACE};
 
-const BREAK: &str = "check race.toml --without pin-slow-pass";
+pub(crate) const BREAK: &str = "check race.toml --without pin-slow-pass";
 
 pub(crate) fn with_trace() -> Desk {
     let desk = Desk::with("race.toml", RACE);

@@ -2,26 +2,21 @@
 //!
 //! All of it is in the markup. The script only says which step is the current one.
 
-use indexmap::IndexSet;
 use maud::{Markup, html};
 use reparent_model::story::{Step, Story};
 use reparent_model::verdict::Standing;
 use reparent_scenarios::{Located, Scenario};
 
 use super::{sign, state};
-use crate::findings::{Example, lanes};
-use crate::words::counted;
+use crate::findings::{Example, Lanes};
 use crate::words::scenario::{departures, effect, why_no_steps};
+use crate::words::{counted, heading};
 
 pub(super) fn example(example: &Example<'_>, index: usize, is_open: bool) -> Markup {
     let Example { scenario, story, .. } = example;
     let length = story.is_told.then(|| counted(story.steps.len(), "step"));
-    let standing = match example.standing {
-        Standing::AsExpected => "as expected",
-        Standing::Undecided => "inconclusive",
-        Standing::Unexpected => "not as expected",
-    };
-    let facts = departures(scenario).into_iter().chain(length).chain([standing.into()]);
+    let standing = heading(example.standing).to_lowercase();
+    let facts = departures(scenario).into_iter().chain(length).chain([standing]);
     html! {
         details.run id={ "run-" (index + 1) } open[is_open] {
             summary {
@@ -50,7 +45,7 @@ fn scripts(scenario: &Scenario) -> Markup {
 
 fn player(example: &Example<'_>) -> Markup {
     let story = example.story;
-    let [actors, stores] = lanes(story.steps.iter());
+    let lanes @ Lanes { actors, stores } = &Lanes::of(story.steps.iter());
     let has_key_steps =
         [true, false].iter().all(|key| story.steps.iter().any(|step| step.key == *key));
     html! {
@@ -65,10 +60,10 @@ fn player(example: &Example<'_>) -> Markup {
             }
             div.diagram style={ "--lanes:" (actors.len() + stores.len()) } {
                 div.lanes {
-                    @for actor in &actors { div { span.actor { (actor) } } }
-                    @for store in &stores { div { span.store { (store) } } }
+                    @for actor in actors { div { span.actor { (actor) } } }
+                    @for store in stores { div { span.store { (store) } } }
                 }
-                ol { @for index in 0..story.steps.len() { (row(example, index, &actors, &stores)) } }
+                ol { @for index in 0..story.steps.len() { (row(example, index, lanes)) } }
                 @if story.violation.is_some() && !story.at_last_step { p.verdict { "✗ " (example.headline()) } }
             }
             (state::panel(story))
@@ -76,16 +71,10 @@ fn player(example: &Example<'_>) -> Markup {
     }
 }
 
-fn row(
-    example: &Example<'_>,
-    index: usize,
-    actors: &IndexSet<&str>,
-    stores: &IndexSet<&str>,
-) -> Markup {
+fn row(example: &Example<'_>, index: usize, lanes: &Lanes<'_>) -> Markup {
     let Story { steps, .. } = example.story;
     let step @ Step { begins, returns, .. } = &steps[index];
-    let from = actors.get_index_of(step.actor.as_str()).expect("every actor has a lane");
-    let to = step.lane.as_deref().and_then(|lane| Some(actors.len() + stores.get_index_of(lane)?));
+    let (from, to) = lanes.ends(step);
     let (effect, is_undone) = (effect(step), steps.iter().any(|later| later.undoes == Some(index)));
     html! {
         li.key[step.key].offends[example.offends(index)].undone[is_undone].fault[step.fault.is_some()]

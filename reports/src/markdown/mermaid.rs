@@ -1,6 +1,6 @@
 //! A run as a Mermaid sequence diagram.
 
-use crate::findings::{Example, lanes};
+use crate::findings::{Example, Lanes};
 use crate::words::scenario::{effect, why_no_steps};
 
 /// Mermaid refuses a longer source.
@@ -15,17 +15,16 @@ pub(super) fn diagram(example: &Example<'_>) -> Result<String, &'static str> {
     }
     let shows_all = story.steps.iter().all(|step| !step.key);
     let shown = story.steps.iter().enumerate().filter(|(_, step)| shows_all || step.key);
-    let [actors, stores] = lanes(shown.clone().map(|(_, step)| step));
+    let lanes = Lanes::of(shown.clone().map(|(_, step)| step));
     let mut lines = Vec::new();
-    for (index, name) in actors.iter().chain(&stores).enumerate() {
+    for (index, name) in lanes.actors.iter().chain(&lanes.stores).enumerate() {
         lines.push(format!("participant p{index} as {}", label(name)));
     }
     for (index, step) in shown {
-        let from = actors.get_index_of(step.actor.as_str()).expect("every actor has a lane");
-        let to = step.lane.as_deref().and_then(|lane| stores.get_index_of(lane));
+        let (from, to) = lanes.ends(step);
         let (request, effect) = (label(&format!("{}. {}", index + 1, step.request)), effect(step));
         let mut own = Vec::new();
-        match to.map(|to| actors.len() + to) {
+        match to {
             Some(to) => {
                 own.push(format!("p{from}->>p{to}: {request}"));
                 own.extend(

@@ -17,7 +17,7 @@ pub(super) fn replay(replay: &Replay) -> String {
         if !story.steps.is_empty() || story.violation.is_some() {
             page.add(story::steps(story, Detail::AllSteps));
         }
-        page.add(format!("  The store then holds:\n    {}", story.ending.join("\n    ")));
+        page.add(format!("  The store then holds:\n    {}", story.ending().join("\n    ")));
         page.add(story::headline(&replay.scenario, story));
     }
     page.add(paragraph(&format!("{} ", mark(replay.standing())), &replayed(replay)));

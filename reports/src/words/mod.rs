@@ -29,6 +29,14 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{ending}", count.separate_with_commas())
 }
 
+pub(crate) fn heading(standing: Standing) -> &'static str {
+    match standing {
+        Standing::AsExpected => "As expected",
+        Standing::Undecided => "Inconclusive",
+        Standing::Unexpected => "Not as expected",
+    }
+}
+
 pub(crate) fn mark(standing: Standing) -> &'static str {
     match standing {
         Standing::AsExpected => "✓",
