@@ -11,6 +11,7 @@ use reparent_reports::text::Detail;
 use reparent_scenarios::Variant;
 
 use crate::latency::Timing;
+use crate::memory;
 use crate::publish::Files;
 
 const EXIT_CODES: &str = "Exit codes: 0 every verdict is as expected; 1 one is not; \
@@ -253,6 +254,12 @@ pub(crate) struct Limits {
     /// Stops each scenario's search as inconclusive after this many states
     #[arg(long, value_name = "N", default_value_t = check::Options::default().max_states)]
     max_states: u64,
+    /// Stops a search as inconclusive when the process holds this much, such as 2GB [default: three quarters of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = memory::size)]
+    max_memory: Option<bytesize::ByteSize>,
+    /// Turns the reductions off. It is much slower, and changes no verdict
+    #[arg(long)]
+    no_reduce: bool,
 }
 
 /// A bare number is seconds.
@@ -265,6 +272,7 @@ impl Limits {
     pub(crate) fn options(&self) -> check::Options {
         let mut options = check::Options::default();
         (options.timeout, options.max_states) = (self.timeout, self.max_states);
+        (options.memory, options.reduce) = (memory::limit(self.max_memory), !self.no_reduce);
         options
     }
 }

@@ -42,16 +42,22 @@ impl Cli {
     pub fn run(self) -> ExitCode {
         let matches = grammar(&self.registry).get_matches();
         let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        ExitCode::from(match commands::run(&self.registry, &args, &matches) {
-            Ok(Standing::AsExpected) => 0,
-            Ok(Standing::Unexpected) => 1,
-            Ok(Standing::Undecided) => 3,
+        match commands::run(&self.registry, &args, &matches) {
+            Ok(standing) => exit_code(standing),
             Err(errors) => {
                 errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));
-                BAD_INPUT
+                ExitCode::from(BAD_INPUT)
             }
-        })
+        }
     }
+}
+
+pub(crate) fn exit_code(standing: Standing) -> ExitCode {
+    ExitCode::from(match standing {
+        Standing::AsExpected => 0,
+        Standing::Unexpected => 1,
+        Standing::Undecided => 3,
+    })
 }
 
 /// The commands and their flags, under the name by which the program was called.

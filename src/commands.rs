@@ -134,8 +134,10 @@ impl Context<'_> {
     }
 
     fn check(&self, jobs: &Jobs, limits: &Limits) -> Vec<ScenarioResult> {
-        let progress = Progress::new(Some(jobs.len() as u64), "scenarios");
-        let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&self.options(limits)));
+        let mut options = self.options(limits);
+        options.threads = (rayon::current_num_threads() / jobs.len().max(1)).max(1);
+        let progress = Progress::of_search(jobs.len(), "scenarios", &options);
+        let results = jobs.par_iter().with_max_len(1).map(|job| job.check(&options));
         results.inspect(|_| progress.advance()).collect()
     }
 
@@ -221,9 +223,13 @@ impl Context<'_> {
             );
             return Err(Error::new(why).within(what).into());
         }
-        let replay = job.replay(property, &self.options(limits))?;
+        let mut options = self.options(limits);
+        options.threads = rayon::current_num_threads();
+        let progress = Progress::of_search(1, "scenarios", &options);
+        let replay = job.replay(property, &options)?;
+        drop(progress);
         if by_step && replay.story.is_some() {
-            step::run(job.scenario(), job.stepper(property, &self.options(limits))?)?;
+            step::run(&replay.scenario, job.stepper(property, &options)?)?;
         }
         Ok(replay)
     }

@@ -34,6 +34,7 @@ mod authoring;
 mod cli;
 mod commands;
 mod latency;
+mod memory;
 mod mutate;
 mod output;
 mod publish;
@@ -50,7 +51,7 @@ pub use reparent_model::{
     Term, Value, Violation, benchmark, dynamo, fault, postgres, terms,
 };
 pub use reparent_scenarios::{Error, Setting};
-pub use testing::{Verdicts, check, mutate};
+pub use testing::{Verdicts, check, check_with, mutate};
 
 /// All that is wrong with the input, so that one run names every bad file.
 struct Errors(Vec<Error>);

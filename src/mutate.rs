@@ -42,7 +42,7 @@ pub(crate) fn mutate(
         let lab = Lab { protocol: registry.named(catalog.name)?, options };
         let baselines =
             lab.baselines(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
-        let bar = Progress::new(Some(rules.len() as u64), "rules");
+        let bar = Progress::of_search(rules.len(), "rules", options);
         let broken = rules
             .par_iter()
             .with_max_len(1)
@@ -93,7 +93,7 @@ impl Lab<'_> {
                 self.protocol.catalog.name
             )));
         }
-        let bar = Progress::new(Some(trials.len() as u64), "scenarios");
+        let bar = Progress::of_search(trials.len(), "scenarios", self.options);
         let check = |(scenario, overrides): &(&Scenario, _)| {
             self.check(scenario, overrides).inspect(|_| bar.advance())
         };

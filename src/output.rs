@@ -1,14 +1,17 @@
 //! Writing to the terminal and to files.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use reparent_model::Stop;
+use reparent_model::check::Options;
 use reparent_scenarios::Error;
 
 /// Prints results. A reader that has left, as `head` does, is no error.
@@ -65,26 +68,42 @@ impl Progress {
     const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
     pub(crate) fn new(total: Option<u64>, unit: &'static str) -> Progress {
+        Progress::with_detail(total, unit, String::new)
+    }
+
+    /// It also shows how many states the searches with these `options` have visited.
+    pub(crate) fn of_search(total: usize, unit: &'static str, options: &Options) -> Progress {
+        let visited = Arc::clone(&options.visited);
+        let states = move || format!(", {} states", HumanCount(visited.load(Ordering::Relaxed)));
+        Progress::with_detail(Some(total as u64), unit, states)
+    }
+
+    fn with_detail(
+        total: Option<u64>,
+        unit: &'static str,
+        detail: impl Fn() -> String + Clone + Send + Sync + 'static,
+    ) -> Progress {
         let (bar, template) = match total {
-            Some(total) => {
-                (ProgressBar::new(total), "{bar:30} {human_pos}/{human_len} {msg} {elapsed}")
-            }
-            None => (ProgressBar::no_length(), "{human_pos} {msg} {elapsed}"),
+            Some(total) => (
+                ProgressBar::new(total),
+                "{bar:30} {human_pos}/{human_len} {msg} {elapsed}{detail}",
+            ),
+            None => (ProgressBar::no_length(), "{human_pos} {msg} {elapsed}{detail}"),
         };
-        let bar =
-            bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"));
-        let bar = bar.with_message(unit).with_finish(ProgressFinish::AndClear);
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        let live = detail.clone();
+        let style = style.with_key("detail", move |_: &ProgressState, out: &mut dyn fmt::Write| {
+            _ = out.write_str(&live());
+        });
+        let bar = bar.with_style(style).with_message(unit).with_finish(ProgressFinish::AndClear);
         let (_alive, ended) = mpsc::channel();
         if bar.is_hidden() {
             let (bar, total) =
                 (bar.clone(), total.map(|total| format!(" of {total}")).unwrap_or_default());
             std::thread::spawn(move || {
                 while ended.recv_timeout(Self::BETWEEN_LINES) == Err(RecvTimeoutError::Timeout) {
-                    note(format_args!(
-                        "{}{total} {unit} after {} s",
-                        bar.position(),
-                        bar.elapsed().as_secs()
-                    ));
+                    let (done, seconds) = (bar.position(), bar.elapsed().as_secs());
+                    note(format_args!("{done}{total} {unit} after {seconds} s{}", detail()));
                 }
             });
         } else {

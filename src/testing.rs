@@ -1,16 +1,22 @@
 //! The checker in a `#[test]`.
 
+use std::ffi::OsString;
 use std::fmt;
+use std::num::NonZeroU16;
+use std::process::{ExitCode, Termination};
 use std::sync::Arc;
 
+use clap::Parser;
 use reparent_model::verdict::Standing;
-use reparent_model::{Overrides, Plan, Protocol, check::Options};
+use reparent_model::{Plan, Protocol};
 use reparent_reports::text::{self, Detail};
 use reparent_reports::{Entry, Findings, Run};
 use reparent_scenarios::{Error, Scenario};
 
-use crate::args::Shard;
+use crate::args::{Changes, Limits, Shard};
+use crate::output::Progress;
 use crate::registry::Registry;
+use crate::{cli, output};
 
 /// What a check has found. It displays as the command line's report.
 #[derive(Clone, Debug)]
@@ -38,18 +44,66 @@ impl fmt::Display for Verdicts {
     }
 }
 
+/// Returned from `main`, it prints the report and exits as the command would.
+impl Termination for Verdicts {
+    fn report(self) -> ExitCode {
+        output::print_marked(&self.to_string()).unwrap_or_else(output::note);
+        cli::exit_code(self.0.standing())
+    }
+}
+
+/// Checks a scenario.
+#[derive(Parser)]
+#[command(name = "check", no_binary_name = true)]
+struct Flags {
+    #[command(flatten)]
+    changes: Changes,
+    #[command(flatten)]
+    limits: Limits,
+    /// How many threads to use
+    #[arg(long, value_name = "N", default_value = "1")]
+    threads: NonZeroU16,
+}
+
+impl Flags {
+    const NONE: [&str; 0] = [];
+
+    fn read(flags: impl IntoIterator<Item: Into<OsString>>) -> Result<Flags, Error> {
+        let flags = Flags::try_parse_from(flags.into_iter().map(Into::into));
+        flags
+            .map_err(|error| Error::new(error.to_string().trim_start_matches("error: ").trim_end()))
+    }
+}
+
 /// Explores every run of a scenario, given as its text. It writes no file.
 ///
 /// # Errors
 ///
 /// If the text is no scenario of `P`.
 pub fn check<P: Protocol>(scenario: &str) -> Result<Verdicts, Error> {
+    check_with::<P>(scenario, Flags::NONE)
+}
+
+/// As [`check`], with flags of the command: `--without`, `--with`, `--variant`, `--timeout`,
+/// `--max-states`, `--max-memory`, `--no-reduce`, and `--threads`, which is 1 by default.
+///
+/// # Errors
+///
+/// If the text is no scenario of `P`, or a flag is bad.
+pub fn check_with<P: Protocol>(
+    scenario: &str,
+    flags: impl IntoIterator<Item: Into<OsString>>,
+) -> Result<Verdicts, Error> {
+    let Flags { changes, limits, threads } = Flags::read(flags)?;
     let scenario = Scenario::parse("scenario", scenario)?;
-    let plan = Arc::new(Plan::<P>::new(&scenario, &Overrides::default())?);
+    let plan = Arc::new(Plan::<P>::new(&scenario, &changes.overrides())?);
+    let mut options = limits.options();
+    options.threads = threads.get().into();
+    let _progress = Progress::of_search(1, "scenarios", &options);
     let entry = Entry {
-        result: reparent_model::check::check(&plan, &Options::default()),
+        result: reparent_model::check::check(&plan, &options),
         saved: Default::default(),
-        flags: Vec::new(),
+        flags: changes.flags(),
     };
     let run = Run { entries: vec![entry], skipped: Vec::new() };
     Ok(Verdicts(Findings { run: Some(run), ..Findings::default() }))
@@ -69,7 +123,7 @@ pub fn mutate<P: Protocol>() -> Result<Verdicts, Error> {
     if scenarios.is_empty() {
         return Err(Error::new(format!("{} has no scenario to break its rules in", P::NAME)));
     }
-    let mutants =
-        crate::mutate::mutate(&registry, &scenarios, &[], Shard::WHOLE, &Options::default())?;
+    let options = Flags::read(Flags::NONE)?.limits.options();
+    let mutants = crate::mutate::mutate(&registry, &scenarios, &[], Shard::WHOLE, &options)?;
     Ok(Verdicts(Findings { mutants, ..Findings::default() }))
 }

@@ -124,7 +124,8 @@ pub struct Story {
     pub snapshots: Vec<Arc<Snapshot>>,
     /// Whether the last step commits the violation, as against leaving a quiet state that does.
     pub at_last_step: bool,
-    /// The smaller scenario that it is a run of, if a simulated run was shrunk to it.
+    /// The smaller scenario that it is a run of, if a simulated run was shrunk to it, or if it
+    /// gives numbers to actors that had any number of copies.
     pub shrunk: Option<Box<Scenario>>,
     /// Whether it has its steps. A long simulated run that could not be shrunk does not.
     pub is_told: bool,

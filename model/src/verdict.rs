@@ -141,6 +141,8 @@ pub struct Bounds {
     pub processes: usize,
     /// The number of operations that they run in all.
     pub operations: usize,
+    /// The actors that have any number of copies. The two counts above leave them out.
+    pub any_number_of: Vec<String>,
     /// The number of further processes that run by themselves.
     pub daemons: usize,
     /// The faults that are on.
@@ -243,6 +245,7 @@ impl ScenarioResult {
         let (daemons, actors): (Vec<_>, Vec<_>) =
             plan.actors.iter().partition(|actor| actor.is_daemon);
         let bounds = Bounds {
+            any_number_of: plan.crowds().map(|actor| plan.actors[actor].name.clone()).collect(),
             daemons: daemons.iter().map(|daemon| daemon.copies).sum(),
             processes: actors.iter().map(|actor| actor.copies).sum(),
             operations: actors.iter().map(|actor| actor.copies * runs(&actor.script)).sum(),

@@ -108,6 +108,7 @@ fn entry(entry: &Entry) -> Value {
         "bounds": {
             "processes": result.bounds.processes,
             "operations": result.bounds.operations,
+            "any_number_of": result.bounds.any_number_of,
             "daemons": result.bounds.daemons,
             "faults": faults.collect::<Map<_, _>>(),
             "pinned_steps": result.bounds.pinned,

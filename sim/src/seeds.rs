@@ -102,6 +102,9 @@ fn met_only(whole: Census) -> Census {
     census
 }
 
+/// How many copies stand for any number.
+const CROWD: usize = 3;
+
 /// Runs `plan` once for each seed, on all of rayon's threads, and shrinks the first run that
 /// violates each property. Pinned steps are not followed.
 pub fn simulate<P: Protocol>(
@@ -109,6 +112,11 @@ pub fn simulate<P: Protocol>(
     options: &Options,
 ) -> Result<ScenarioResult, Error> {
     crate::available()?;
+    if plan.has_crowd() {
+        let mut result = simulate(&Arc::new(plan.instance(|_| CROWD)?), options)?;
+        result.notes.push(format!("A simulation takes \"any\" for {CROWD} copies."));
+        return Ok(result);
+    }
     let (first, count) = options.range(plan.sustained().is_some())?;
     let base = Order::new(plan, first);
     let next = AtomicU64::new(0);

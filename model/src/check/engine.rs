@@ -1,9 +1,14 @@
 //! The tables that a search fills as it goes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use derive_where::derive_where;
+use parking_lot::RwLock;
 
 use super::Options;
 use super::exchanges::Exchanges;
+use super::footprint::Footprint;
 use super::intern::{ClockId, Interner, MemoryId, SessionId, WatchId};
 use super::judge::Judge;
 use super::nodes::Nodes;
@@ -17,6 +22,8 @@ pub(super) struct Mode {
     /// Whether to merge histories, forget versions, and sort copies.
     pub(super) reduce: bool,
     pub(super) fusing: Fusing,
+    /// Whether to leave out orders of steps that commute.
+    pub(super) partial_order: bool,
     /// Whether states remember what operations returned.
     pub(super) keep_results: bool,
 }
@@ -38,12 +45,14 @@ impl Mode {
         precision: Precision::Exact,
         reduce: false,
         fusing: Fusing::None,
+        partial_order: false,
         keep_results: false,
     };
 
     pub(super) fn checking(options: &Options) -> Mode {
         let fusing = if options.reduce { Fusing::Lagging } else { Fusing::None };
-        Mode { precision: Precision::Levels, reduce: options.reduce, fusing, keep_results: false }
+        let (precision, reduce) = (Precision::Levels, options.reduce);
+        Mode { precision, reduce, fusing, partial_order: reduce, keep_results: false }
     }
 }
 
@@ -51,7 +60,7 @@ impl Mode {
 /// and each contradiction weakens it and restarts the search; so a search that finishes has seen
 /// it hold in every state.
 pub(super) struct Assumptions<P: Protocol> {
-    usage: <P::Store as Store>::Usage,
+    usage: Arc<RwLock<<P::Store as Store>::Usage>>,
     time_passes: bool,
     loops: bool,
 }
@@ -62,6 +71,8 @@ impl<P: Protocol> Default for Assumptions<P> {
     }
 }
 
+/// A clone shares the tables, and is for another thread.
+#[derive_where(Clone)]
 pub(super) struct Engine<P: Protocol> {
     pub(super) plan: Arc<Plan<P>>,
     pub(super) mode: Mode,
@@ -77,12 +88,16 @@ pub(super) struct Engine<P: Protocol> {
     pub(super) time_passes: bool,
     /// Whether a process may come back to where it has been, so that a run might never end.
     pub(super) loops: bool,
+    /// Whether time has been seen to pass.
+    has_woken: Arc<AtomicBool>,
+    /// What has been read and written since this was last emptied.
+    pub(super) touched: Footprint,
 }
 
 impl<P: Protocol> Engine<P> {
     pub(super) fn new(plan: &Arc<Plan<P>>, mode: Mode, assumptions: Assumptions<P>) -> Self {
-        let (mut nodes, mut judge) = (Nodes::<P>::new(mode.reduce), Judge::<P>::default());
-        let mut exchanges = Exchanges::<P>::new(mode.reduce, assumptions.usage);
+        let (nodes, judge) = (Nodes::<P>::new(mode.reduce), Judge::<P>::default());
+        let exchanges = Exchanges::<P>::new(mode.reduce, assumptions.usage);
         let connect = |actor| exchanges.sessions.intern(P::Store::connect(actor));
         Engine {
             new_sessions: (1..=plan.actors.len()).map(connect).collect(),
@@ -95,22 +110,35 @@ impl<P: Protocol> Engine<P> {
             judge,
             clocks: Interner::default(),
             time_passes: assumptions.time_passes,
+            has_woken: Arc::default(),
+            touched: Footprint::default(),
             loops: assumptions.loops || plan.actors.iter().any(|actor| actor.is_daemon),
         }
     }
 
-    pub(super) fn note_time_passes(&mut self) {
-        self.exchanges.overturned |= !self.time_passes;
-        self.time_passes = true;
+    pub(super) fn note_time_passes(&self) {
+        if !self.time_passes {
+            self.has_woken.store(true, Ordering::Relaxed);
+            self.exchanges.overturned.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Whether the search so far rests on an assumption that has proved false.
     pub(super) fn is_overturned(&self) -> bool {
-        self.mode.reduce && self.exchanges.overturned
+        self.mode.reduce && self.exchanges.overturned.load(Ordering::Relaxed)
     }
 
-    pub(super) fn into_assumptions(self) -> Assumptions<P> {
-        let loops = self.loops || self.nodes.has_cycle();
-        Assumptions { usage: self.exchanges.usage, time_passes: self.time_passes, loops }
+    /// Whether steps can be told to commute, and put off without being put off for ever.
+    pub(super) fn can_reorder(&self) -> bool {
+        self.mode.partial_order && !P::Store::CAN_WAIT && !self.time_passes && !self.loops
+    }
+
+    /// What the next search should assume.
+    pub(super) fn assumptions(&self) -> Assumptions<P> {
+        Assumptions {
+            usage: Arc::clone(&self.exchanges.usage),
+            time_passes: self.time_passes || self.has_woken.load(Ordering::Relaxed),
+            loops: self.loops || self.nodes.has_cycle(|_| true),
+        }
     }
 }

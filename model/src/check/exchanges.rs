@@ -1,11 +1,16 @@
 //! Every way in which the store can handle a request.
 
-use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use derive_where::derive_where;
+use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use super::intern::{ExchangeId, Interner, ReplyId, RequestId, SessionId, StoreId};
+use super::footprint::{Footprint, Variable};
+use super::intern::{ExchangeId, Interner, Memo, RegionId, ReplyId, RequestId, SessionId, StoreId};
 use super::nodes::Nodes;
 use crate::operation::Defect;
 use crate::{Access, Chance, Exchange, Handled, Plan, Protocol, Store, Term};
@@ -20,42 +25,62 @@ pub(super) struct Way {
     pub(super) session: SessionId,
     /// `None` if the request is left waiting.
     pub(super) answer: Option<(ExchangeId, ReplyId)>,
-    pub(super) fault: Option<Term>,
+    /// The fault that strikes, by its place among the plan's.
+    fault: Option<u8>,
     /// See [`Store::waits_needlessly`].
     pub(super) is_needless: bool,
 }
 
+impl Way {
+    pub(super) fn fault<P: Protocol>(&self, plan: &Plan<P>) -> Option<Term> {
+        self.fault.map(|index| plan.faults[usize::from(index)].0)
+    }
+}
+
+/// All the ways in which a request can go, and what they touch.
+#[derive(Clone, Default)]
+pub(super) struct Ways {
+    pub(super) all: SmallVec<[Way; 1]>,
+    pub(super) footprint: Footprint,
+}
+
+#[derive_where(Clone)]
 pub(super) struct Exchanges<P: Protocol> {
     forget: bool,
     pub(super) stores: Interner<StoreId, P::Store>,
     pub(super) exchanges: Interner<ExchangeId, Exchange<P::Store>>,
     pub(super) sessions: Interner<SessionId, <P::Store as Store>::Session>,
-    known: FxHashMap<(StoreId, SessionId, RequestId), Range<u32>>,
-    ways: Vec<Way>,
-    noted: FxHashSet<RequestId>,
-    pub(super) usage: <P::Store as Store>::Usage,
+    regions: Interner<RegionId, u64>,
+    known: Memo<(StoreId, SessionId, RequestId), Ways>,
+    pub(super) usage: Arc<RwLock<<P::Store as Store>::Usage>>,
     /// Whether a request has contradicted what was assumed from `usage`.
-    pub(super) overturned: bool,
+    pub(super) overturned: Arc<AtomicBool>,
+    noted: FxHashSet<RequestId>,
+    /// They stand until the usage is overturned.
+    accesses: FxHashMap<(SessionId, RequestId), Access>,
 }
 
 impl<P: Protocol> Exchanges<P> {
-    pub(super) fn new(forget: bool, usage: <P::Store as Store>::Usage) -> Self {
+    pub(super) fn new(forget: bool, usage: Arc<RwLock<<P::Store as Store>::Usage>>) -> Self {
         Exchanges {
             forget,
             stores: Interner::default(),
             exchanges: Interner::default(),
             sessions: Interner::default(),
-            known: FxHashMap::default(),
-            ways: Vec::new(),
-            noted: FxHashSet::default(),
+            regions: Interner::default(),
+            known: Memo::default(),
             usage,
-            overturned: false,
+            overturned: Arc::default(),
+            noted: FxHashSet::default(),
+            accesses: FxHashMap::default(),
         }
     }
 
     fn note(&mut self, nodes: &Nodes<P>, request: RequestId) {
-        if self.noted.insert(request) {
-            self.overturned |= P::Store::note(&mut self.usage, &nodes.requests[request]);
+        if self.noted.insert(request)
+            && P::Store::note(&mut self.usage.write(), &nodes.requests[request])
+        {
+            self.overturned.store(true, Ordering::Relaxed);
         }
     }
 
@@ -66,46 +91,49 @@ impl<P: Protocol> Exchanges<P> {
         request: RequestId,
     ) -> Access {
         self.note(nodes, request);
-        P::Store::access(&self.usage, &self.sessions[session], &nodes.requests[request])
+        *self.accesses.entry((session, request)).or_insert_with(|| {
+            P::Store::access(&self.usage.read(), &self.sessions[session], &nodes.requests[request])
+        })
     }
 
     /// The store once `session` has ended.
-    pub(super) fn disconnect(&mut self, store: StoreId, session: SessionId) -> StoreId {
+    pub(super) fn disconnect(&self, store: StoreId, session: SessionId) -> StoreId {
         let mut after = self.stores[store].clone();
         after.disconnect(self.sessions[session].clone());
         self.keep(store, after)
     }
 
-    fn keep(&mut self, before: StoreId, mut after: P::Store) -> StoreId {
-        if self.forget {
-            after.forget(&mut self.usage);
+    fn keep(&self, before: StoreId, mut after: P::Store) -> StoreId {
+        if after == self.stores[before] {
+            return before;
         }
-        if after == self.stores[before] { before } else { self.stores.intern(after) }
+        if self.forget {
+            after.forget(&self.usage.read());
+        }
+        self.stores.intern(after)
     }
 
-    pub(super) fn way(&self, index: u32) -> Way {
-        self.ways[index as usize]
-    }
-
-    /// The indexes of all the ways that the plan's faults allow, whatever is left of their budgets.
+    /// All the ways that the plan's faults allow, whatever is left of their budgets.
     pub(super) fn ways(
         &mut self,
         plan: &Plan<P>,
-        nodes: &mut Nodes<P>,
+        nodes: &Nodes<P>,
         store: StoreId,
         session: SessionId,
-        request: RequestId,
-    ) -> Result<Range<u32>, Defect> {
-        if let Some(known) = self.known.get(&(store, session, request)) {
-            return Ok(known.clone());
+        id: RequestId,
+    ) -> Result<Ways, Defect> {
+        if let Some(known) = self.known.get(&(store, session, id)) {
+            return Ok(known);
         }
-        self.note(nodes, request);
-        let first = self.ways.len();
+        self.note(nodes, id);
+        let (request, mut ways) = (&nodes.requests[id], Ways::default());
         let mut odometer = Odometer::new(plan.faults.iter().map(|(fault, _)| *fault).collect());
         loop {
             let (mut after, mut left) =
                 (self.stores[store].clone(), self.sessions[session].clone());
-            let answer = match after.handle(&mut left, &nodes.requests[request], &mut odometer) {
+            let handled = after.handle(&mut left, request, &mut odometer);
+            ways.footprint |= self.footprint(&after, &handled);
+            let answer = match handled {
                 Handled::Answered(exchange) => {
                     let reply = nodes.replies.intern(exchange.reply.clone());
                     Some(Some((self.exchanges.intern(exchange), reply)))
@@ -114,22 +142,34 @@ impl<P: Protocol> Exchanges<P> {
                 Handled::Idle => None,
             };
             if let Some(answer) = answer {
-                let is_needless = answer.is_none()
-                    && after.waits_needlessly(&self.usage, &left, &nodes.requests[request]);
+                let is_needless =
+                    answer.is_none() && after.waits_needlessly(&self.usage.read(), &left, request);
                 let (store, session) = (self.keep(store, after), self.sessions.intern(left));
-                self.ways.push(Way { store, session, answer, fault: odometer.struck, is_needless });
+                let fault = odometer.faults.iter().position(|own| Some(*own) == odometer.struck);
+                let fault = fault.map(|index| index as u8);
+                ways.all.push(Way { store, session, answer, fault, is_needless });
             }
-            if self.ways.len() - first > MAX_WAYS {
-                let name = plan.protocol.name_request(&nodes.requests[request]);
+            if ways.all.len() > MAX_WAYS {
+                let name = plan.protocol.name_request(request);
                 return Err(Defect(format!("`{name}` can go more than {MAX_WAYS} ways")));
             }
             if !odometer.turn() {
-                break;
+                return Ok(self.known.keep((store, session, id), ways));
             }
         }
-        let range = first as u32..self.ways.len() as u32;
-        self.known.insert((store, session, request), range.clone());
-        Ok(range)
+    }
+
+    fn footprint(&self, store: &P::Store, handled: &Handled<P::Store>) -> Footprint {
+        let Handled::Answered(exchange) = handled else { return Footprint::EVERYTHING };
+        let Some(regions) = store.regions(exchange) else { return Footprint::EVERYTHING };
+        let variable = |region| Variable::of(self.regions.intern(region));
+        let mut footprint = Footprint::default();
+        regions.read.into_iter().for_each(|region| footprint.read(variable(region)));
+        for region in regions.written {
+            footprint.write(variable(region));
+            footprint.write(Variable::STORE);
+        }
+        footprint
     }
 }
 

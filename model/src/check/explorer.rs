@@ -1,42 +1,24 @@
 //! The graph of states: what follows from each, and what each edge violates.
 
-use std::ops::Range;
 use std::sync::Arc;
 
+use derive_where::derive_where;
 use reparent_scenarios::Pin;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::engine::{Assumptions, Engine, Fusing, Mode};
+use super::edges::{Edge, Events, Steps};
+use super::engine::{Assumptions, Engine, Mode};
 use super::focus::{Focus, parts};
-use super::intern::{EventsId, Interner, ProcessId, SharedId};
-use super::moves::Done;
-use super::state::{Move, Phase, Process, Shared, State};
+use super::intern::{EventsId, Interner, Memo, ProcessId, SharedId};
+use super::persistent::{Chart, Movers, Reducer};
+use super::state::{Phase, Process, Shared, State};
 use crate::alone::{QuietReport, World};
 use crate::operation::Defect;
 use crate::plan::Line;
 use crate::term::{bit, bits};
 use crate::verdict::Expected;
-use crate::{Plan, Protocol, Report, Violation};
-
-/// The most reads that are fused into one edge, so that no cycle consists of fused steps alone.
-const MAX_FUSED: usize = 32;
-
-/// What happens on an edge: sets of situations, and of properties that are not ignored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Events {
-    pub(super) met: u64,
-    pub(super) violated: u64,
-}
-
-/// A step of one process, with any reads that are fused into it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Edge {
-    shared: SharedId,
-    process: ProcessId,
-    events: EventsId,
-    pub(super) steps: u8,
-    pub(super) faults: u8,
-}
+use crate::{Plan, Protocol, Report, Store, Violation};
 
 pub(super) struct Successor {
     pub(super) state: State,
@@ -54,6 +36,8 @@ pub(super) struct Pins {
     pub(super) whole_run: bool,
 }
 
+/// A clone shares the ids, and is for another thread.
+#[derive_where(Clone)]
 pub(super) struct Explorer<P: Protocol> {
     pub(super) engine: Engine<P>,
     pub(super) pins: Pins,
@@ -70,10 +54,14 @@ pub(super) struct Explorer<P: Protocol> {
     pub(super) parts: Vec<Option<u16>>,
     pub(super) shareds: Interner<SharedId, Shared>,
     pub(super) processes: Interner<ProcessId, Process>,
-    events: Interner<EventsId, Events>,
-    known: FxHashMap<(SharedId, ProcessId), Range<u32>>,
-    edges: Vec<Edge>,
-    quiet: FxHashMap<SharedId, Events>,
+    pub(super) events: Interner<EventsId, Events>,
+    pub(super) known: FxHashMap<(SharedId, ProcessId), Steps>,
+    pub(super) edges: Vec<Edge>,
+    quiet: Memo<SharedId, Events>,
+    /// Kept only if partial-order reduction applies.
+    pub(super) chart: Option<Chart>,
+    /// Without one, every process moves in every state.
+    pub(super) reducer: Option<Reducer>,
 }
 
 impl<P: Protocol> Explorer<P> {
@@ -83,9 +71,12 @@ impl<P: Protocol> Explorer<P> {
         pins: Pins,
         assumptions: Assumptions<P>,
     ) -> Result<Self, Defect> {
-        let mut engine = Engine::new(plan, mode, assumptions);
-        let (world, setup_violations) = plan.set_up(mode.precision)?;
-        let (mut shareds, mut processes) = (Interner::default(), Interner::default());
+        let engine = Engine::new(plan, mode, assumptions);
+        let (mut world, setup_violations) = plan.set_up(mode.precision)?;
+        if plan.has_crowd() {
+            world.store.admit_any_number().map_err(Defect::new)?;
+        }
+        let (shareds, processes) = (Interner::default(), Interner::default());
         let shared = shareds.intern(Shared {
             store: engine.exchanges.stores.intern(world.store),
             monitor: engine.judge.monitors.intern(world.monitor),
@@ -93,21 +84,7 @@ impl<P: Protocol> Explorer<P> {
             spent: plan.faults.iter().map(|_| 0).collect(),
         });
         let names = plan.processes();
-        let started = names.iter().map(|&(actor, _)| {
-            let (session, actor, watch) =
-                (engine.new_sessions[actor], actor as u16, engine.no_watch);
-            let mut process = Process {
-                actor,
-                line: 0,
-                phase: Phase::Ended,
-                session,
-                watch,
-                late: Vec::new(),
-                results: Vec::new(),
-            };
-            engine.go_to(&mut process, 0, engine.no_memory);
-            processes.intern(process)
-        });
+        let started = names.iter().map(|&(actor, _)| processes.intern(engine.new_process(actor)));
         let mut start =
             State { shared, pinned: 0, met: 0, processes: started.collect(), focus: Focus::Open };
         let causes = plan.expected.iter().map(|expected| match expected {
@@ -118,6 +95,8 @@ impl<P: Protocol> Explorer<P> {
         let mut lines = plan.actors.iter().flat_map(|actor| &actor.script);
         let mut explorer = Explorer {
             parts: parts(plan, mode, &pins),
+            chart: engine.can_reorder().then(Chart::default),
+            reducer: None,
             engine,
             pins,
             names,
@@ -131,20 +110,24 @@ impl<P: Protocol> Explorer<P> {
             events: Interner::default(),
             known: FxHashMap::default(),
             edges: Vec::new(),
-            quiet: FxHashMap::default(),
+            quiet: Memo::default(),
         };
         explorer.pass_afters(&mut start);
         explorer.start = start;
         Ok(explorer)
     }
 
-    /// Changes which reads are fused, if any are.
-    pub(super) fn set_fusing(&mut self, fusing: Fusing) {
-        if ![Fusing::None, fusing].contains(&self.engine.mode.fusing) {
-            self.engine.mode.fusing = fusing;
-            self.known.clear();
-            self.edges.clear();
-        }
+    /// Another with empty tables, which assumes what this one has learnt.
+    pub(super) fn afresh(&self) -> Result<Self, Defect> {
+        let Engine { plan, mode, .. } = &self.engine;
+        Explorer::new(plan, *mode, self.pins.clone(), self.engine.assumptions())
+    }
+
+    /// The state in which the processes of each actor begin, if it has any.
+    pub(super) fn firsts(&self) -> Vec<Option<ProcessId>> {
+        let first = |actor| self.names.iter().position(|(own, _)| *own == actor);
+        let actors = 0..self.engine.plan.actors.len();
+        actors.map(|actor| Some(self.start.processes[first(actor)?])).collect()
     }
 
     /// The properties among `violations` that are not ignored.
@@ -193,14 +176,24 @@ impl<P: Protocol> Explorer<P> {
             }
             return Ok(None);
         }
-        // A state in which only a fault could happen is quiet too.
-        let mut quiet = true;
-        for mover in 0..state.processes.len() {
-            if self.is_in_focus(state, mover) {
-                quiet &= !self.add_steps(state, mover, out)?;
+        let mut steps = SmallVec::<[Steps; 12]>::new();
+        for (mover, process) in state.processes.iter().enumerate() {
+            let is_in_focus = self.is_in_focus(state, mover);
+            steps.push(if is_in_focus {
+                self.steps(state.shared, *process)?
+            } else {
+                Steps::default()
+            });
+        }
+        let reducer = self.reducer.as_mut().filter(|_| steps.len() <= Movers::BITS as usize);
+        let movers = reducer.map(|reducer| reducer.choose(&state.processes, &steps));
+        for (mover, steps) in steps.iter().enumerate() {
+            if movers.is_none_or(|movers| movers & 1 << mover != 0) {
+                self.add_steps(state, mover, *steps, out);
             }
         }
-        if !quiet || self.finish_other_parts(state, out)? {
+        // A state in which only a fault could happen is quiet too.
+        if steps.iter().any(|steps| steps.can_move) || self.finish_other_parts(state, out)? {
             return Ok(None);
         }
         let mut events = self.quiet_events(state.shared)?;
@@ -208,26 +201,20 @@ impl<P: Protocol> Explorer<P> {
         Ok(Some(events))
     }
 
-    /// Adds the successors by one process. Returns whether it can move without a fault.
+    /// Adds the successors by one process, unless an earlier one is just like it.
     pub(super) fn add_steps(
         &mut self,
         state: &State,
         mover: usize,
+        steps: Steps,
         out: &mut Vec<Successor>,
-    ) -> Result<bool, Defect> {
-        let process = state.processes[mover];
-        if self.engine.mode.reduce && state.processes[..mover].contains(&process) {
-            return Ok(false);
-        }
-        let mut can_move = false;
-        for index in self.edges_of(state.shared, process)? {
-            let edge = self.edges[index as usize];
-            can_move |= edge.faults == 0;
-            if !self.pins.whole_run {
-                out.push(self.follow(state, mover, edge));
+    ) {
+        let is_twin = state.processes[..mover].contains(&state.processes[mover]);
+        if !(self.pins.whole_run || self.engine.mode.reduce && is_twin) {
+            for index in steps.edges() {
+                out.push(self.follow(state, mover, self.edges[index]));
             }
         }
-        Ok(can_move)
     }
 
     /// A violation for each operation that a quiet state leaves waiting.
@@ -262,129 +249,43 @@ impl<P: Protocol> Explorer<P> {
         let mut again = self.has_afters;
         while std::mem::take(&mut again) {
             for index in 0..state.processes.len() {
-                let process = &self.processes[state.processes[index]];
-                let (Some(Line::After(actor)), Phase::Idle(memory)) =
-                    (self.engine.line(process), &process.phase)
-                else {
-                    continue;
-                };
-                let mut all = state.processes.iter().map(|id| &self.processes[*id]);
-                if all.all(|other| usize::from(other.actor) != actor || other.phase == Phase::Ended)
-                {
-                    let mut passed = process.clone();
-                    self.engine.go_to(&mut passed, process.line + 1, *memory);
-                    state.processes[index] = self.processes.intern(passed);
+                if let Some(passed) = self.past_after(state.processes[index], state) {
+                    state.processes[index] = passed;
                     again = true;
                 }
             }
         }
     }
 
-    fn edges_of(&mut self, shared: SharedId, process: ProcessId) -> Result<Range<u32>, Defect> {
-        if let Some(known) = self.known.get(&(shared, process)) {
-            return Ok(known.clone());
-        }
-        let mut edges = Vec::new();
-        self.each_run(shared, process, &mut |edge, _| edges.push(edge))?;
-        // Of the runs that lead to one place, the sort puts the cheapest first.
-        edges.sort_unstable();
-        edges.dedup_by_key(|edge| (edge.shared, edge.process, edge.events, edge.faults == 0));
-        let first = self.edges.len() as u32;
-        self.edges.extend(edges);
-        self.known.insert((shared, process), first..self.edges.len() as u32);
-        Ok(first..self.edges.len() as u32)
-    }
-
-    /// The edges of the process at `mover`, each with its steps.
-    pub(super) fn runs(
-        &mut self,
-        state: &State,
-        mover: usize,
-    ) -> Result<Vec<(Edge, Vec<Move>)>, Defect> {
-        let pin = self.pin(state).cloned();
-        if pin
-            .as_ref()
-            .is_some_and(|pin| !reparent_scenarios::same_name(&pin.actor, &self.names[mover].1))
-        {
-            return Ok(Vec::new());
-        }
-        let fusing = self.engine.mode.fusing;
-        if pin.is_some() {
-            self.engine.mode.fusing = Fusing::None;
-        }
-        let mut runs = Vec::new();
-        let done = self.each_run(state.shared, state.processes[mover], &mut |edge, steps| {
-            runs.push((edge, steps.to_vec()));
-        });
-        self.engine.mode.fusing = fusing;
-        runs.retain(|(_, steps)| pin.as_ref().is_none_or(|pin| self.engine.fits(pin, &steps[0])));
-        done.map(|()| runs)
-    }
-
-    fn each_run(
-        &mut self,
-        shared: SharedId,
-        process: ProcessId,
-        found: &mut dyn FnMut(Edge, &[Move]),
-    ) -> Done {
-        let mut moves = Vec::new();
-        self.engine.moves(&self.shareds[shared], &self.processes[process], &mut moves)?;
-        self.fuse(moves, &mut Vec::new(), found)
-    }
-
-    /// Extends `run` by each of `moves`, and further for as long as its last step is fusable.
-    fn fuse(
-        &mut self,
-        moves: Vec<Move>,
-        run: &mut Vec<Move>,
-        found: &mut dyn FnMut(Edge, &[Move]),
-    ) -> Done {
-        for step in moves {
-            let mut next = Vec::new();
-            let repeats = || run.iter().any(|earlier| earlier.process == step.process);
-            if step.fusable && step.returns.is_none() && run.len() < MAX_FUSED && !repeats() {
-                self.engine.own_moves(&step.shared, &step.process, &mut next)?;
-                // What follows has to wait, so this may as well.
-                if next.is_empty() && run.iter().chain([&step]).all(|step| step.met == 0) {
-                    continue;
-                }
-            }
-            run.push(step);
-            if next.is_empty() {
-                found(self.edge(run), run);
-            } else {
-                self.fuse(next, run, found)?;
-            }
-            run.pop();
-        }
-        Ok(())
-    }
-
-    fn edge(&mut self, run: &[Move]) -> Edge {
-        let last = &run[run.len() - 1];
-        let violations = last.violations.iter().map(|id| &self.engine.judge.violations[*id]);
-        let events = Events {
-            met: run.iter().fold(0, |met, step| met | step.met),
-            violated: self.violated(violations),
+    /// Where a process goes, if it is at an `after` whose actor has ended in `state`.
+    pub(super) fn past_after(&mut self, id: ProcessId, state: &State) -> Option<ProcessId> {
+        let process = &self.processes[id];
+        let (Line::After(actor), Phase::Idle(memory)) =
+            (self.engine.line(process)?, &process.phase)
+        else {
+            return None;
         };
-        Edge {
-            shared: self.shareds.intern(last.shared.clone()),
-            process: self.processes.intern(last.process.clone()),
-            events: self.events.intern(events),
-            steps: run.len() as u8,
-            faults: run.iter().filter(|step| step.fault.is_some()).count() as u8,
-        }
+        self.has_ended(actor, state).then_some(())?;
+        let mut passed = process.clone();
+        self.engine.go_to(&mut passed, process.line + 1, *memory);
+        let passed = self.processes.intern(passed);
+        self.chart.iter_mut().for_each(|chart| chart.link(id, passed));
+        Some(passed)
     }
 
-    fn quiet_events(&mut self, shared: SharedId) -> Result<Events, Defect> {
+    pub(super) fn has_ended(&self, actor: usize, state: &State) -> bool {
+        let mut all = state.processes.iter().map(|id| &self.processes[*id]);
+        all.all(|other| usize::from(other.actor) != actor || other.phase == Phase::Ended)
+    }
+
+    pub(super) fn quiet_events(&self, shared: SharedId) -> Result<Events, Defect> {
         if let Some(known) = self.quiet.get(&shared) {
-            return Ok(*known);
+            return Ok(known);
         }
         let report = self.quiet_report(shared)?;
         let violated = self.violated(report.violations.iter().map(|(violation, _)| violation));
         let events = Events { met: bits(P::SITUATIONS, report.met), violated };
-        self.quiet.insert(shared, events);
-        Ok(events)
+        Ok(self.quiet.keep(shared, events))
     }
 
     pub(super) fn quiet_report(&self, shared: SharedId) -> Result<QuietReport<P>, Defect> {

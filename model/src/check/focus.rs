@@ -55,19 +55,24 @@ impl<P: Protocol> Explorer<P> {
         }
     }
 
-    /// Adds the fault-free steps of the first process out of focus that has any, if one does.
+    /// Adds the fault-free steps of the first actor out of focus that has any, if one does.
     pub(super) fn finish_other_parts(
         &mut self,
         state: &State,
         out: &mut Vec<Successor>,
     ) -> Result<bool, Defect> {
+        let mut first = None;
         for mover in 0..state.processes.len() {
-            let mut steps = Vec::new();
-            if !self.is_in_focus(state, mover) && self.add_steps(state, mover, &mut steps)? {
-                out.extend(steps.into_iter().filter(|step| step.edge.faults == 0));
-                return Ok(true);
+            if self.is_in_focus(state, mover) {
+                continue;
+            }
+            let steps = self.steps(state.shared, state.processes[mover])?;
+            if steps.can_move && *first.get_or_insert(steps.actor) == steps.actor {
+                let mut all = Vec::new();
+                self.add_steps(state, mover, steps, &mut all);
+                out.extend(all.into_iter().filter(|step| step.edge.faults == 0));
             }
         }
-        Ok(false)
+        Ok(first.is_some())
     }
 }

@@ -1,10 +1,16 @@
-//! Small integers that stand for values.
+//! Small integers that stand for values, and answers that are worked out once.
+//!
+//! A clone of either table is another handle on it, for another thread.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 use std::ops::Index;
+use std::sync::Arc;
 
-use indexmap::IndexSet;
+use crossbeam_utils::CachePadded;
+use dashmap::DashMap;
+use hashbrown::HashTable;
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 macro_rules! ids {
@@ -13,12 +19,14 @@ macro_rules! ids {
         pub(super) struct $id(u32);
 
         impl From<usize> for $id {
+            #[inline]
             fn from(index: usize) -> Self {
                 $id(u32::try_from(index).expect("memory runs out before ids do"))
             }
         }
 
         impl From<$id> for usize {
+            #[inline]
             fn from(id: $id) -> usize {
                 id.0 as usize
             }
@@ -35,6 +43,7 @@ ids!(
     NodeId,
     OutcomeId,
     ProcessId,
+    RegionId,
     ReplyId,
     RequestId,
     SessionId,
@@ -44,21 +53,45 @@ ids!(
     WatchId
 );
 
+/// Enough that threads seldom meet at a lock, and that no table doubles by much at once.
+const SHARDS: usize = 32;
+
 /// Gives equal values the same id.
 pub(super) struct Interner<Id, T> {
-    values: IndexSet<T, FxBuildHasher>,
+    values: Arc<boxcar::Vec<T>>,
+    shards: Arc<[Shard; SHARDS]>,
     id: PhantomData<Id>,
 }
 
+/// Each entry is half of a value's hash, so that growing hashes nothing again, and its index.
+type Shard = CachePadded<Mutex<HashTable<(u32, u32)>>>;
+
 impl<Id, T> Default for Interner<Id, T> {
     fn default() -> Self {
-        Interner { values: IndexSet::default(), id: PhantomData }
+        Interner { values: Arc::default(), shards: Arc::default(), id: PhantomData }
+    }
+}
+
+impl<Id, T> Clone for Interner<Id, T> {
+    fn clone(&self) -> Self {
+        Interner { values: self.values.clone(), shards: self.shards.clone(), id: PhantomData }
     }
 }
 
 impl<Id: From<usize>, T: Hash + Eq> Interner<Id, T> {
-    pub(super) fn intern(&mut self, value: T) -> Id {
-        self.values.insert_full(value).0.into()
+    pub(super) fn intern(&self, value: T) -> Id {
+        let hash = FxBuildHasher.hash_one(&value);
+        let (shard, half) = ((hash >> 32) as usize % SHARDS, hash as u32);
+        let spread = |half: u32| u64::from(half) << 32 | u64::from(half);
+        let is_value =
+            |(own, index): &(u32, u32)| *own == half && self.values[*index as usize] == value;
+        let mut shard = self.shards[shard].lock();
+        if let Some((_, index)) = shard.find(spread(half), is_value) {
+            return Id::from(*index as usize);
+        }
+        let index = self.values.push(value);
+        shard.insert_unique(spread(half), (half, index as u32), |(half, _)| spread(*half));
+        Id::from(index)
     }
 }
 
@@ -67,5 +100,31 @@ impl<Id: Into<usize>, T> Index<Id> for Interner<Id, T> {
 
     fn index(&self, id: Id) -> &T {
         &self.values[id.into()]
+    }
+}
+
+/// The values of a pure function. Two threads may both work one out, and must agree.
+pub(super) struct Memo<K, V>(Arc<DashMap<K, V, FxBuildHasher>>);
+
+impl<K: Hash + Eq, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Memo(Arc::new(DashMap::with_hasher_and_shard_amount(FxBuildHasher, SHARDS)))
+    }
+}
+
+impl<K, V> Clone for Memo<K, V> {
+    fn clone(&self) -> Self {
+        Memo(Arc::clone(&self.0))
+    }
+}
+
+impl<K: Hash + Eq, V: Clone> Memo<K, V> {
+    pub(super) fn get(&self, key: &K) -> Option<V> {
+        self.0.get(key).as_deref().cloned()
+    }
+
+    pub(super) fn keep(&self, key: K, value: V) -> V {
+        self.0.insert(key, value.clone());
+        value
     }
 }

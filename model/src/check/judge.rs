@@ -1,10 +1,13 @@
 //! The protocol's monitor, asked once for each distinct event.
 
-use rustc_hash::FxHashMap;
+use derive_where::derive_where;
 use smallvec::SmallVec;
 
 use super::engine::Engine;
-use super::intern::{ExchangeId, Interner, MonitorId, OutcomeId, StoreId, ViolationId, WatchId};
+use super::footprint::Variable;
+use super::intern::{
+    ExchangeId, Interner, Memo, MonitorId, OutcomeId, StoreId, ViolationId, WatchId,
+};
 use super::state::Move;
 use crate::term::bits;
 use crate::{Monitor, Protocol, Report, Scene, Violation};
@@ -24,11 +27,12 @@ struct Judgement {
     violations: SmallVec<[ViolationId; 2]>,
 }
 
+#[derive_where(Clone)]
 pub(super) struct Judge<P: Protocol> {
     pub(super) monitors: Interner<MonitorId, P::Monitor>,
     pub(super) watches: Interner<WatchId, <P::Monitor as Monitor<P>>::Watch>,
     pub(super) violations: Interner<ViolationId, Violation>,
-    known: FxHashMap<(StoreId, MonitorId, WatchId, u32, Event), Judgement>,
+    known: Memo<(StoreId, MonitorId, WatchId, u32, Event), Judgement>,
 }
 
 impl<P: Protocol> Default for Judge<P> {
@@ -37,7 +41,7 @@ impl<P: Protocol> Default for Judge<P> {
             monitors: Interner::default(),
             watches: Interner::default(),
             violations: Interner::default(),
-            known: FxHashMap::default(),
+            known: Memo::default(),
         }
     }
 }
@@ -59,44 +63,49 @@ impl<P: Protocol> Engine<P> {
         {
             return watch;
         }
+        if matches!(event, Event::Applied(_)) || P::Monitor::OBSERVES_OPERATIONS {
+            self.touched.read(Variable::STORE);
+            self.touched.read(Variable::MONITOR);
+        }
         let key = (step.shared.store, step.shared.monitor, watch, call as u32, event);
-        let judgement = match self.judge.known.get(&key) {
-            Some(known) => known.clone(),
-            None => {
-                let judgement = self.ask_monitor(step, call, watch, event);
-                self.judge.known.insert(key, judgement.clone());
-                judgement
-            }
-        };
+        let ask = || self.judge.known.keep(key, self.ask_monitor(step, call, watch, event));
+        let judgement = self.judge.known.get(&key).unwrap_or_else(ask);
         step.shared.monitor = judgement.monitor;
         step.met |= judgement.met;
         step.violations.extend(judgement.violations);
         judgement.watch
     }
 
-    fn ask_monitor(&mut self, step: &Move, call: usize, watch: WatchId, event: Event) -> Judgement {
+    fn ask_monitor(&self, step: &Move, call: usize, watched: WatchId, event: Event) -> Judgement {
         let Engine { plan, judge, exchanges, nodes, .. } = self;
         let scene =
             Scene::new(&plan.protocol, &exchanges.stores[step.shared.store], &plan.calls[call].op);
-        let mut monitor = judge.monitors[step.shared.monitor].clone();
-        let mut watch = judge.watches[watch].clone();
-        let mut report = Report::default();
+        let before = (&judge.monitors[step.shared.monitor], &judge.watches[watched]);
+        let (mut monitor, mut watch) = (before.0.clone(), before.1.clone());
+        let (mut report, mut result) = (Report::default(), None);
         match event {
             Event::Started => monitor.started(&scene, &mut watch),
             Event::Applied(exchange) => {
                 monitor.applied(&scene, &mut watch, &exchanges.exchanges[exchange], &mut report);
             }
             Event::Ended(outcome) => {
-                let outcome = outcome.map(|outcome| &nodes.outcomes[outcome]);
-                monitor.ended(&scene, &mut watch, outcome, &mut report);
-                if let Some(outcome) = outcome {
-                    crate::Plan::<P>::judge_result(&plan.calls[call], outcome, &mut report);
-                }
+                result = outcome.map(|outcome| &nodes.outcomes[outcome]);
+                monitor.ended(&scene, &mut watch, result, &mut report);
             }
         }
+        let is_same = (monitor == *before.0, watch == *before.1);
+        assert!(
+            P::Monitor::OBSERVES_OPERATIONS
+                || matches!(event, Event::Applied(_))
+                || is_same == (true, true) && report == Report::default(),
+            "its monitor acts on an operation's start or end, but OBSERVES_OPERATIONS is false"
+        );
+        if let Some(outcome) = result {
+            crate::Plan::<P>::judge_result(&plan.calls[call], outcome, &mut report);
+        }
         Judgement {
-            monitor: judge.monitors.intern(monitor),
-            watch: judge.watches.intern(watch),
+            monitor: if is_same.0 { step.shared.monitor } else { judge.monitors.intern(monitor) },
+            watch: if is_same.1 { watched } else { judge.watches.intern(watch) },
             met: bits(P::SITUATIONS, report.met),
             violations: report
                 .violations

@@ -5,15 +5,22 @@
 //! system is a few small integers, and has stateright visit them all. A violation is then searched
 //! for again, cheapest run first, and that run is repeated with real numbers before it is reported.
 
+mod crowd;
+mod edges;
 mod engine;
 mod exchanges;
 mod explorer;
+mod findings;
 mod focus;
+mod footprint;
 mod intern;
 mod judge;
+mod limits;
 mod moves;
 mod network;
 mod nodes;
+mod pass;
+mod persistent;
 mod progress;
 mod replay;
 mod search;
@@ -21,11 +28,12 @@ mod shortest;
 mod state;
 mod stepper;
 mod tell;
+mod unbounded;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+pub use limits::{MemoryLimit, Options};
 pub use replay::{Replay, Replayed, confirm, replay};
 #[doc(hidden)]
 pub use stepper::{Choice, Stepper, stepper};
@@ -33,90 +41,59 @@ pub use stepper::{Choice, Stepper, stepper};
 use crate::operation::Defect;
 use crate::story::Story;
 use crate::verdict::{Coverage, Effort, ScenarioResult, Sighting};
-use crate::{Plan, Protocol, Stop, Term};
+use crate::{Plan, Protocol, Term};
 use engine::Mode;
 use explorer::Explorer;
-use search::Findings;
+use findings::Findings;
+use limits::Limits;
 use shortest::Goal;
 
-/// Limits on a check.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The most states to visit.
-    pub max_states: u64,
-    /// The longest to search.
-    pub timeout: Option<Duration>,
-    /// Whether to merge, fuse, forget and use symmetry. No verdict depends on it.
-    pub reduce: bool,
-    /// Ends the search early.
-    pub stop: Stop,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Options { max_states: 20_000_000, timeout: None, reduce: true, stop: Stop::default() }
-    }
-}
-
-/// [`Options`] for a search that has begun.
-#[derive(Clone, Debug)]
-struct Limits {
-    max_states: u64,
-    deadline: Option<Instant>,
-    stop: Option<Stop>,
-}
-
-impl Limits {
-    const NONE: Limits = Limits { max_states: u64::MAX, deadline: None, stop: None };
-
-    fn starting_now(options: &Options) -> Self {
-        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Limits { max_states: options.max_states, deadline, stop: Some(options.stop.clone()) }
-    }
-
-    /// Why a search that has visited this many states may not visit another.
-    fn exceeded(&self, states: u64) -> Option<String> {
-        if states >= self.max_states {
-            return Some(format!("the search stopped at its limit of {} states", self.max_states));
-        }
-        if self.stop.as_ref().is_some_and(Stop::is_requested) {
-            return Some(Coverage::INTERRUPTED.into());
-        }
-        let late =
-            states.is_multiple_of(64) && self.deadline.is_some_and(|end| Instant::now() >= end);
-        late.then(|| "the search ran out of time".into())
-    }
-}
+/// How many times the states of the reduced search may be spent on finding a shortest run.
+const PATIENCE: u64 = 4;
 
 /// Explores every run of `plan`.
 pub fn check<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> ScenarioResult {
-    let limits = &Limits::starting_now(options);
-    let (explorer, mut findings) = search::exhaust(plan, Mode::checking(options), limits);
-    let mut sightings = Vec::new();
-    if let Some(mut explorer) = explorer {
-        match sight(&mut explorer, &findings, limits) {
-            Ok(found) => sightings = found,
-            Err(defect) => findings.cut_short = Some(defect.to_string()),
-        }
+    let (mode, limits) = (Mode::checking(options), &Limits::starting_now(options));
+    if plan.has_crowd() {
+        return unbounded::check(plan, mode, limits);
     }
+    let (findings, sightings) = investigate(plan, mode, limits, &|_| true);
     let coverage = Coverage::new(Effort::States(findings.states), findings.cut_short.clone());
     ScenarioResult::new(plan, coverage, &sightings, &findings.situations::<P>())
+}
+
+/// Searches `plan`, and tells those of its violations that are `wanted`.
+fn investigate<P: Protocol>(
+    plan: &Arc<Plan<P>>,
+    mode: Mode,
+    limits: &Limits,
+    wanted: &dyn Fn(&(Term, bool)) -> bool,
+) -> (Findings, Vec<Sighting>) {
+    let (explorer, mut findings) = search::exhaust(plan, mode, limits);
+    let violations = Vec::from_iter(findings.violations(plan).into_iter().filter(wanted));
+    let patience = findings.states.saturating_mul(PATIENCE);
+    let sighted = explorer.map(|mut explorer| sight(&mut explorer, violations, limits, patience));
+    let sightings = sighted.transpose().unwrap_or_else(|defect| {
+        findings.cut_short = Some(defect.to_string());
+        None
+    });
+    (findings, sightings.unwrap_or_default())
 }
 
 /// Finds a shortest run for each violation, and repeats it with real numbers.
 fn sight<P: Protocol>(
     explorer: &mut Explorer<P>,
-    findings: &Findings,
+    violations: Vec<(Term, bool)>,
     limits: &Limits,
+    patience: u64,
 ) -> Result<Vec<Sighting>, Defect> {
     let plan = Arc::clone(&explorer.engine.plan);
-    let violations = findings.violations(&plan);
     let goals: Vec<_> = violations
         .iter()
         .map(|&(property, explained)| Goal::violation(property, Some(explained)))
         .collect();
-    let stories = Defect::catch("the checker", || shortest::stories(explorer, &goals, limits))??;
+    let search = || shortest::stories(explorer, &goals, limits, patience);
+    let stories = Defect::catch("the checker", search)??;
     let mut sightings = Vec::new();
     for (((property, explained), goal), story) in violations.into_iter().zip(goals).zip(stories) {
         let story = story.map(|story| replay::repeat(&plan, &story, goal)).transpose()?.flatten();
@@ -133,22 +110,20 @@ pub fn shortest<P: Protocol>(
     explained: bool,
     max_states: u64,
 ) -> Result<Option<Story>, Defect> {
-    let (mode, goal) =
-        (Mode::checking(&Options::default()), Goal::violation(property, Some(explained)));
-    let limits = Limits { max_states, ..Limits::NONE };
+    let mode = Mode { partial_order: false, ..Mode::checking(&Options::default()) };
+    let (goal, limits) =
+        (Goal::violation(property, Some(explained)), Limits::NONE.at_most(max_states));
     let search = || {
-        let explorer = |assumptions| Explorer::new(plan, mode, Default::default(), assumptions);
-        let mut assumptions = search::scout(explorer(Default::default())?)?;
+        let first = Explorer::new(plan, mode, Default::default(), Default::default())?;
+        let mut explorer = search::scout(first, &limits)?;
         loop {
-            let mut explorer = explorer(assumptions)?;
-            let stories = shortest::stories(&mut explorer, &[goal], &limits);
+            let stories = shortest::stories(&mut explorer, &[goal], &limits, u64::MAX);
             if !explorer.engine.is_overturned() {
                 return stories;
             }
-            assumptions = explorer.engine.into_assumptions();
+            explorer = explorer.afresh()?;
         }
     };
-
     let story = Defect::catch("the protocol", search)??.remove(0).filter(|story| story.shortest);
     Ok(story.map(|story| replay::repeat(plan, &story, goal)).transpose()?.flatten())
 }
@@ -188,4 +163,14 @@ pub fn survey<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> Result<Sur
         endings: findings.endings,
     };
     findings.cut_short.map_or(Ok(survey), Err)
+}
+
+/// The states of `plan` when every step of every process is taken by itself, and only dead values
+/// are dropped. For tests that compare a protocol with a model of it in another checker.
+#[doc(hidden)]
+pub fn count_states<P: Protocol>(plan: &Arc<Plan<P>>) -> Result<u64, String> {
+    let reduced = Mode::checking(&Options::default());
+    let mode = Mode { fusing: engine::Fusing::None, partial_order: false, ..reduced };
+    let (_, findings) = search::exhaust(plan, mode, &Limits::NONE);
+    findings.cut_short.map_or(Ok(findings.states), Err)
 }

@@ -17,7 +17,7 @@ use crate::clock::Clock;
 use crate::fault::{CLOCK_SKEW, CRASH};
 use crate::operation::{Answer, Defect, Effect, Turn};
 use crate::plan::{Actor, Line};
-use crate::{Outcome, Protocol, Term};
+use crate::{Outcome, Precision, Protocol, Term};
 
 /// More questions than an operation would ask its handle between two requests.
 const MAX_LOCAL_TURNS: usize = 1000;
@@ -84,6 +84,21 @@ impl<P: Protocol> Engine<P> {
             Some(Line::After(_) | Line::Restart) | None => {}
         }
         Ok(())
+    }
+
+    /// A process at the start of the script of `actor`.
+    pub(super) fn new_process(&self, actor: usize) -> Process {
+        let mut process = Process {
+            actor: actor as u16,
+            line: 0,
+            phase: Phase::Ended,
+            session: self.new_sessions[actor],
+            watch: self.no_watch,
+            late: Vec::new(),
+            results: Vec::new(),
+        };
+        self.go_to(&mut process, 0, self.no_memory);
+        process
     }
 
     pub(super) fn actor(&self, process: &Process) -> &Actor {
@@ -229,9 +244,11 @@ impl<P: Protocol> Engine<P> {
             Turn::Asks(Effect::BackOff(_)) => return only(0),
             Turn::Asks(Effect::IsPast(deadline)) => return Some(i64::from(now >= deadline)..=1),
             Turn::Asks(Effect::Pick(options)) => return Some(0..=options as i64 - 1),
+            Turn::Asks(Effect::Now) if self.mode.precision == Precision::Levels => {
+                return only(now.as_micros() as i64);
+            }
             Turn::Asks(Effect::Now) => {
-                let precision = self.mode.precision;
-                return only(self.with_clock(step, |clock| clock.read(precision)));
+                return only(self.with_clock(step, |clock| clock.read(Precision::Exact)));
             }
             Turn::Asks(Effect::FreshId) => {
                 let source = usize::from(step.process.actor) + 1;

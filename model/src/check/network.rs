@@ -1,8 +1,7 @@
 //! What can become of a request between a process and the store.
 
-use std::ops::Range;
-
 use reparent_scenarios::Budget;
+use smallvec::SmallVec;
 
 use super::engine::{Engine, Fusing};
 use super::exchanges::Way;
@@ -80,11 +79,10 @@ impl<P: Protocol> Engine<P> {
             }
         } else {
             for way in self.ways(from, request)? {
-                let way = self.exchanges.way(way);
                 if way.is_needless && self.mode.fusing != Fusing::None {
                     continue;
                 }
-                let Some(mut step) = self.struck(from, way.fault) else { continue };
+                let Some(mut step) = self.struck(from, way.fault(&self.plan)) else { continue };
                 step.process.session = way.session;
                 let Some((exchange, reply)) = way.answer else {
                     step.shared.store = way.store;
@@ -94,8 +92,8 @@ impl<P: Protocol> Engine<P> {
                 step.process.watch = self.land(&mut step, way, exchange, call, from.process.watch);
                 let is_final = P::Store::is_final(&self.exchanges.exchanges[exchange]);
                 step.process.late.retain(|late| !is_final || late.flight != Some(flight));
-                let lost =
-                    (is_write && way.fault.is_none()).then(|| self.struck(&step, Some(LOST_REPLY)));
+                let lost = (is_write && way.fault(&self.plan).is_none())
+                    .then(|| self.struck(&step, Some(LOST_REPLY)));
                 self.reply(step, flight, reply, out)?;
                 if let Some(step) = lost.flatten() {
                     self.unanswered(step, flight, attempts, is_final.then_some(reply), out)?;
@@ -130,14 +128,11 @@ impl<P: Protocol> Engine<P> {
         Ok(())
     }
 
-    fn ways(&mut self, from: &Move, request: RequestId) -> Result<Range<u32>, Defect> {
-        self.exchanges.ways(
-            &self.plan,
-            &mut self.nodes,
-            from.shared.store,
-            from.process.session,
-            request,
-        )
+    fn ways(&mut self, from: &Move, request: RequestId) -> Result<SmallVec<[Way; 1]>, Defect> {
+        let (store, session) = (from.shared.store, from.process.session);
+        let ways = self.exchanges.ways(&self.plan, &self.nodes, store, session, request)?;
+        self.touched |= ways.footprint;
+        Ok(ways.all)
     }
 
     /// The store handles a request in this `way`. Returns the watch after it.
@@ -200,8 +195,7 @@ impl<P: Protocol> Engine<P> {
     pub(super) fn land_late(&mut self, from: &Move, index: usize, out: &mut Vec<Move>) -> Done {
         let LateWrite { call, request, copies, flight, watch } = from.process.late[index].clone();
         for way in self.ways(from, request)? {
-            let way = self.exchanges.way(way);
-            let Some(mut step) = self.struck(from, way.fault) else { continue };
+            let Some(mut step) = self.struck(from, way.fault(&self.plan)) else { continue };
             let Some((exchange, reply)) = way.answer else { continue };
             let after =
                 self.land(&mut step, way, exchange, call, watch.unwrap_or(from.process.watch));

@@ -3,9 +3,13 @@
 //! A node stands for all the histories that agree on the operation, the digest and the memory. An
 //! operation is run again from its start only when a node is given an answer for the first time.
 
+use std::sync::Arc;
+
+use derive_where::derive_where;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
-use super::intern::{Interner, MemoryId, NodeId, OutcomeId, ReplyId, RequestId};
+use super::intern::{Interner, Memo, MemoryId, NodeId, OutcomeId, ReplyId, RequestId};
 use crate::operation::{Answer, Defect, Operation, Turn};
 use crate::term::bits;
 use crate::{Plan, Protocol, Store};
@@ -23,8 +27,8 @@ pub(super) struct Arrival {
 pub(super) struct Node {
     pub(super) point: Point,
     /// One or two ways to get here. Each new answer is tried on both, which tests the merge.
-    histories: Vec<History>,
-    edges: Vec<(Answer<ReplyId>, Arrival)>,
+    histories: Mutex<Vec<History>>,
+    edges: RwLock<Vec<(Answer<ReplyId>, Arrival)>>,
 }
 
 /// Where a run of an operation stands.
@@ -50,11 +54,15 @@ impl History {
     }
 }
 
+type Merged = FxHashMap<(usize, u128, MemoryId), NodeId>;
+
+#[derive_where(Clone)]
 pub(super) struct Nodes<P: Protocol> {
     merge: bool,
-    nodes: Vec<Node>,
-    roots: FxHashMap<(usize, MemoryId), Arrival>,
-    merged: FxHashMap<(usize, u128, MemoryId), NodeId>,
+    nodes: Arc<boxcar::Vec<Node>>,
+    roots: Memo<(usize, MemoryId), Arrival>,
+    /// A thread holds it for as long as it adds to the nodes.
+    merged: Arc<Mutex<Merged>>,
     pub(super) requests: Interner<RequestId, <P::Store as Store>::Request>,
     pub(super) replies: Interner<ReplyId, <P::Store as Store>::Reply>,
     pub(super) outcomes: Interner<OutcomeId, P::Outcome>,
@@ -65,9 +73,9 @@ impl<P: Protocol> Nodes<P> {
     pub(super) fn new(merge: bool) -> Self {
         Nodes {
             merge,
-            nodes: Vec::new(),
-            roots: FxHashMap::default(),
-            merged: FxHashMap::default(),
+            nodes: Arc::default(),
+            roots: Memo::default(),
+            merged: Arc::default(),
             requests: Interner::default(),
             replies: Interner::default(),
             outcomes: Interner::default(),
@@ -79,54 +87,60 @@ impl<P: Protocol> Nodes<P> {
         &self.nodes[usize::from(node)].point
     }
 
-    /// Whether some operation can come back to a point that it has been at.
-    pub(super) fn has_cycle(&self) -> bool {
-        let edges = self.nodes.iter().enumerate().flat_map(|(from, node)| {
-            node.edges
-                .iter()
-                .map(move |(_, arrival)| (from as u32, usize::from(arrival.node) as u32))
-        });
+    /// Whether the operation of one of these calls can come back to a point that it has been at.
+    pub(super) fn has_cycle(&self, is_among: impl Fn(usize) -> bool) -> bool {
+        let mut edges = Vec::new();
+        for (from, node) in self.nodes.iter() {
+            if is_among(node.histories.lock()[0].call) {
+                let edge = |(_, to): &(_, Arrival)| (from as u32, usize::from(to.node) as u32);
+                edges.extend(node.edges.read().iter().map(edge));
+            }
+        }
         petgraph::algo::toposort(&petgraph::Graph::<(), ()>::from_edges(edges), None).is_err()
     }
 
     /// Where `call` stands when it has just begun in a process with this memory.
     pub(super) fn root(
-        &mut self,
+        &self,
         plan: &Plan<P>,
         call: usize,
         memory: MemoryId,
     ) -> Result<Arrival, Defect> {
         if let Some(arrival) = self.roots.get(&(call, memory)) {
-            return Ok(*arrival);
+            return Ok(arrival);
         }
         let history = History { call, memory, answers: Vec::new() };
-        let arrival = self.reach(plan, history.clone(), &history)?;
-        self.roots.insert((call, memory), arrival);
-        Ok(arrival)
+        let arrival = self.reach(plan, &mut self.merged.lock(), history.clone(), &history)?;
+        Ok(self.roots.keep((call, memory), arrival))
     }
 
     /// Where `node` goes with this answer.
     pub(super) fn next(
-        &mut self,
+        &self,
         plan: &Plan<P>,
         node: NodeId,
         answer: Answer<ReplyId>,
     ) -> Result<Arrival, Defect> {
         let Node { histories, edges, .. } = &self.nodes[usize::from(node)];
-        if let Some((_, arrival)) = edges.iter().find(|(known, _)| *known == answer) {
+        if let Some((_, arrival)) = edges.read().iter().find(|(known, _)| *known == answer) {
             return Ok(*arrival);
         }
-        let (first, last) = (&histories[0], &histories[histories.len() - 1]);
-        let arrival = self.reach(plan, first.then(node, &answer), &last.then(node, &answer))?;
-        self.nodes[usize::from(node)].edges.push((answer, arrival));
+        let mut merged = self.merged.lock();
+        let [first, last] = {
+            let histories = histories.lock();
+            [0, histories.len() - 1].map(|index| histories[index].then(node, &answer))
+        };
+        let arrival = self.reach(plan, &mut merged, first, &last)?;
+        edges.write().push((answer, arrival));
         Ok(arrival)
     }
 
     /// The node that `history` leads to. `twin` is the same history or one merged with it, and
     /// must lead to the same place.
     fn reach(
-        &mut self,
+        &self,
         plan: &Plan<P>,
+        merged: &mut Merged,
         history: History,
         twin: &History,
     ) -> Result<Arrival, Defect> {
@@ -134,27 +148,31 @@ impl<P: Protocol> Nodes<P> {
         if self.run(plan, twin)? != (point.clone(), met) {
             return Err(diverged(plan, &history));
         }
-        let fresh = NodeId::from(self.nodes.len());
+        let fresh = NodeId::from(self.nodes.count());
         let key = point.digest.map(|digest| (history.call, digest, point.memory));
-        let node = key.map_or(fresh, |key| *self.merged.entry(key).or_insert(fresh));
-        if node == fresh {
-            self.nodes.push(Node { point, histories: vec![history], edges: Vec::new() });
-        } else if *self.point(node) != point {
+        let node = key.map_or(fresh, |key| *merged.entry(key).or_insert(fresh));
+        let Some(old) = self.nodes.get(usize::from(node)) else {
+            let histories = Mutex::new(vec![history]);
+            self.nodes.push(Node { point, histories, edges: RwLock::default() });
+            return Ok(Arrival { node, met });
+        };
+        if old.point != point {
             return Err(diverged(plan, &history));
-        } else if self.nodes[usize::from(node)].histories.len() == 1 {
-            for (answer, arrival) in self.nodes[usize::from(node)].edges.clone() {
+        }
+        if old.histories.lock().len() == 1 {
+            for (answer, arrival) in old.edges.read().iter() {
                 let known = (self.point(arrival.node).clone(), arrival.met);
-                if self.run(plan, &history.then(node, &answer))? != known {
+                if self.run(plan, &history.then(node, answer))? != known {
                     return Err(diverged(plan, &history));
                 }
             }
-            self.nodes[usize::from(node)].histories.push(history);
+            old.histories.lock().push(history);
         }
         Ok(Arrival { node, met })
     }
 
     /// Runs an operation through `history`. Gives where it then stands, and what it met last.
-    fn run(&mut self, plan: &Plan<P>, history: &History) -> Result<(Point, u64), Defect> {
+    fn run(&self, plan: &Plan<P>, history: &History) -> Result<(Point, u64), Defect> {
         let op = &plan.calls[history.call].op;
         if history.answers.len() > MAX_HISTORY {
             return Err(Defect::endless(op));
@@ -175,7 +193,7 @@ impl<P: Protocol> Nodes<P> {
     }
 
     fn resume(
-        &mut self,
+        &self,
         operation: &mut Operation<'_, P>,
         answer: Option<&Answer<ReplyId>>,
     ) -> Result<Turn<RequestId, OutcomeId>, Defect> {

@@ -26,22 +26,28 @@ impl Default for Progress {
     }
 }
 
+pub(super) fn fingerprint(state: &State) -> u64 {
+    BuildHasherDefault::<SipHasher13>::default().hash_one(state)
+}
+
 impl Progress {
-    pub(super) fn visit(&mut self, state: &State, is_quiet: bool) -> NodeIndex {
-        let fingerprint = BuildHasherDefault::<SipHasher13>::default().hash_one(state);
-        let node = *self.nodes.entry(fingerprint).or_insert_with(|| self.graph.add_node(()));
+    /// Adds a state with its fault-free successors, each by its [`fingerprint`].
+    pub(super) fn visit(&mut self, state: u64, is_quiet: bool, successors: &[u64]) {
+        let from = self.node(state);
         if is_quiet {
-            self.graph.add_edge(self.goal, node, ());
+            self.graph.add_edge(self.goal, from, ());
         }
-        node
+        for successor in successors {
+            let to = self.node(*successor);
+            self.graph.add_edge(to, from, ());
+        }
     }
 
-    pub(super) fn step(&mut self, from: NodeIndex, to: &State) {
-        let to = self.visit(to, false);
-        self.graph.add_edge(to, from, ());
+    fn node(&mut self, state: u64) -> NodeIndex {
+        *self.nodes.entry(state).or_insert_with(|| self.graph.add_node(()))
     }
 
-    pub(super) fn has_trap(self) -> bool {
+    pub(super) fn has_trap(&self) -> bool {
         Dfs::new(&self.graph, self.goal).iter(&self.graph).count() < self.graph.node_count()
     }
 }

@@ -6,12 +6,13 @@ use reparent_scenarios::{Located, Pin, Scenario};
 
 use super::engine::{Assumptions, Mode};
 use super::explorer::{Explorer, Pins};
+use super::limits::Limits;
 use super::shortest::{self, Goal, Order};
-use super::{Limits, Options, check, search};
+use super::{Options, check, search, unbounded};
 use crate::operation::Defect;
 use crate::story::{Step, Story};
 use crate::term::bits;
-use crate::verdict::Standing;
+use crate::verdict::{ScenarioResult, Standing};
 use crate::{Plan, Protocol, Term};
 
 /// A run that is told for its own sake.
@@ -65,6 +66,9 @@ pub fn replay<P: Protocol>(
     property: Option<Term>,
     options: &Options,
 ) -> Replay {
+    if plan.has_crowd() {
+        return unbounded::replay(plan, property, options);
+    }
     let told = Defect::catch("the protocol", || match follow_pins(plan)? {
         Some(told) => Ok(told),
         None => choose(plan, property, options),
@@ -114,12 +118,7 @@ fn choose<P: Protocol>(
 ) -> Result<Told, Defect> {
     let result = check(plan, options);
     let chosen = Replayed::Chosen(result.standing());
-    let violations = (result.properties.iter())
-        .filter(|result| property.is_none_or(|wanted| wanted == result.property))
-        .filter_map(|result| Some((result.standing, result.story.as_ref()?)));
-    let worst = violations
-        .min_by_key(|(standing, story)| (std::cmp::Reverse(*standing), story.steps.len()));
-    if let Some((_, story)) = worst {
+    if let Some(story) = worst(&result, property) {
         return Ok((Some(story.clone()), chosen));
     }
     if let Some(why) = result.coverage.cut_short {
@@ -133,11 +132,22 @@ fn choose<P: Protocol>(
     for count in (0..=plan.reach.len()).rev() {
         explorer.tracked = bits(P::SITUATIONS, plan.reach[..count].iter().copied());
         let goal = Goal::Quiet { met: explorer.tracked };
-        if let Some(story) = shortest::stories(&mut explorer, &[goal], limits)?.remove(0) {
+        if let Some(story) = shortest::stories(&mut explorer, &[goal], limits, u64::MAX)?.remove(0)
+        {
             return Ok((repeat(plan, &story, goal)?, chosen));
         }
     }
     Ok((None, Replayed::Inconclusive("no run to a quiet state was found in time".into())))
+}
+
+/// The shortest of the violations that stand worst, among those of `property` if that is given.
+pub(super) fn worst(result: &ScenarioResult, property: Option<Term>) -> Option<&Story> {
+    let violations = (result.properties.iter())
+        .filter(|result| property.is_none_or(|wanted| wanted == result.property))
+        .filter_map(|result| Some((result.standing, result.story.as_ref()?)));
+    let worst = violations
+        .min_by_key(|(standing, story)| (std::cmp::Reverse(*standing), story.steps.len()));
+    worst.map(|(_, story)| story)
 }
 
 /// Repeats `story` with real numbers, if it still reaches `goal` with them.
@@ -158,7 +168,7 @@ pub fn confirm<P: Protocol>(
     property: Term,
     max_states: u64,
 ) -> Result<Option<Story>, Defect> {
-    reach(plan, steps, Goal::violation(property, None), &Limits { max_states, ..Limits::NONE })
+    reach(plan, steps, Goal::violation(property, None), &Limits::NONE.at_most(max_states))
 }
 
 fn reach<P: Protocol>(

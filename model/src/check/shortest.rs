@@ -9,9 +9,10 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::Limits;
+use super::edges::{Edge, Events};
 use super::engine::Fusing;
-use super::explorer::{Edge, Events, Explorer};
+use super::explorer::Explorer;
+use super::limits::Limits;
 use super::state::State;
 use crate::operation::Defect;
 use crate::story::Story;
@@ -56,33 +57,33 @@ pub(super) enum End {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Order {
     CheapestFirst,
-    /// The order of the exhaustive search, which is known to reach whatever that found.
+    /// It gets to deep goals in little memory.
     DepthFirst,
 }
 
-/// A story for each goal, shortest if the limits allow.
+/// A story for each goal, shortest if the limits allow and that takes no more than `patience` states.
 pub(super) fn stories<P: Protocol>(
     explorer: &mut Explorer<P>,
     goals: &[Goal],
     limits: &Limits,
+    patience: u64,
 ) -> Result<Vec<Option<Story>>, Defect> {
-    let tidy = Limits { max_states: limits.max_states.min(TIDY_STATES), ..limits.clone() };
     let attempts = [
-        (Fusing::Constant, Order::CheapestFirst, tidy),
-        (Fusing::Lagging, Order::CheapestFirst, limits.clone()),
-        (
-            Fusing::Lagging,
-            Order::DepthFirst,
-            Limits { max_states: limits.max_states.saturating_mul(2), ..Limits::NONE },
-        ),
+        (Fusing::Constant, Order::CheapestFirst, TIDY_STATES),
+        (Fusing::Lagging, Order::CheapestFirst, patience),
+        (Fusing::Lagging, Order::DepthFirst, u64::MAX),
     ];
     let mut stories = vec![None; goals.len()];
-    for (fusing, order, limits) in attempts {
+    for (fusing, order, states) in attempts {
         let open: Vec<_> = (0..goals.len()).filter(|index| stories[*index].is_none()).collect();
         if open.is_empty() {
             break;
         }
         explorer.set_fusing(fusing);
+        let limits = match order {
+            Order::CheapestFirst => limits.at_most(states),
+            Order::DepthFirst => limits.last_resort(),
+        };
         let wanted: Vec<_> = open.iter().map(|index| goals[*index]).collect();
         for (index, path) in open.into_iter().zip(paths(explorer, &wanted, order, &limits)?) {
             stories[index] = path.map(|path| explorer.tell(&path, goals[index])).transpose()?;

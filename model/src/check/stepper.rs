@@ -6,9 +6,10 @@ use reparent_scenarios::{Pin, same_name};
 
 use super::engine::{Assumptions, Mode};
 use super::explorer::{Explorer, Pins};
+use super::limits::Limits;
 use super::shortest::{self, Goal, Order};
 use super::state::State;
-use super::{Limits, Options, Replayed, replay};
+use super::{Options, Replayed, replay};
 use crate::operation::Defect;
 use crate::story::Step;
 use crate::{Plan, Protocol, Snapshot, Term, Violation};
@@ -65,6 +66,9 @@ pub fn stepper<P: Protocol>(
     options: &Options,
 ) -> Result<Box<dyn Stepper>, Defect> {
     let told = replay(plan, property, options);
+    let instance = plan.has_crowd().then(|| Plan::new(&told.scenario, &Default::default()));
+    let instance = instance.transpose().map_err(Defect::new)?.map(Arc::new);
+    let plan = instance.as_ref().unwrap_or(plan);
     let recorded = match (&told.outcome, &told.story) {
         (Replayed::Inconclusive(why), _) if plan.pins().is_empty() => {
             return Err(Defect(why.clone()));

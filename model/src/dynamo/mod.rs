@@ -11,6 +11,7 @@ mod expression;
 mod item;
 mod keyed;
 mod narrate;
+mod regions;
 mod request;
 mod schema;
 mod table;

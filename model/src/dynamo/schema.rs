@@ -10,6 +10,8 @@ pub struct Schema {
     pub(super) transaction_items: usize,
     pub(super) levels: Vec<Level>,
     pub(super) lock: Option<Name>,
+    /// Whether the lock keeps no count of its writes, so that any condition on it may find one.
+    pub(super) is_lock_blurred: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +44,7 @@ impl Default for Schema {
             transaction_items: 100,
             levels: Vec::new(),
             lock: None,
+            is_lock_blurred: false,
         }
     }
 }
@@ -81,6 +84,9 @@ impl Schema {
 
     /// For [`crate::Precision::Levels`]: `attribute` is a time used as an optimistic lock. Each
     /// write of it stores a value that it never had, as it would under a clock that moves.
+    ///
+    /// A proof for any number of processes lets every condition on it find it rewritten instead.
+    /// That is sound if only conditions ask whether it has changed.
     #[must_use]
     pub fn lock(self, attribute: &str) -> Self {
         Schema { lock: Some(attribute.into()), ..self }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::capacity::PAGE_BYTES;
 use super::keyed::Keyed;
-use super::schema::Listing;
+use super::schema::{Level, Listing};
 use super::usage::Usage;
 use super::versions::Versions;
 use super::{
@@ -24,7 +24,7 @@ use crate::{Access, Chance, Exchange, Handled, Store, Term};
 pub struct Table {
     schema: Arc<Schema>,
     cells: Keyed<Arc<Cell>>,
-    listings: BTreeMap<Listing, Versions<bool>>,
+    listings: Arc<BTreeMap<Listing, Versions<bool>>>,
 }
 
 /// All that is kept under one key.
@@ -40,7 +40,7 @@ impl Table {
     /// A table that holds these items.
     pub fn new(schema: Schema, items: impl IntoIterator<Item = (Key, Item)>) -> Self {
         let mut table =
-            Table { schema: Arc::new(schema), cells: Keyed::default(), listings: BTreeMap::new() };
+            Table { schema: Arc::new(schema), cells: Keyed::default(), listings: Arc::default() };
         for (key, item) in items {
             table.store(&Write::put(key, item.clone()), Some(item), &crate::alone::Calm);
         }
@@ -204,19 +204,31 @@ impl Table {
             return Err(Failure::Conflict);
         }
         let before: SmallVec<[_; 4]> = writes.iter().map(|write| self.item(&write.key)).collect();
-        let reason = |(write, item): (&Write, &Option<&Item>)| match write.condition.holds(*item) {
-            true => Reason::Held,
-            false => Reason::Failed(item.cloned()),
-        };
-        let reasons = writes.iter().zip(&before).map(reason);
-        if reasons.clone().any(|reason| reason != Reason::Held) {
-            return Err(Failure::Refused(reasons.collect()));
+        let reason =
+            |(write, item): (&Write, &Option<&Item>)| match self.holds(write, *item, chance) {
+                true => Reason::Held,
+                false => Reason::Failed(item.cloned()),
+            };
+        let reasons: SmallVec<[_; 4]> = writes.iter().zip(&before).map(reason).collect();
+        if reasons.iter().any(|reason| *reason != Reason::Held) {
+            return Err(Failure::Refused(reasons.into_vec()));
         }
         let after =
             writes.iter().zip(before).map(|(write, before)| Self::written(write, before.cloned()));
         let after: SmallVec<[_; 4]> = after.collect::<Result<_, _>>().map_err(Failure::Invalid)?;
         let writes = writes.iter().zip(after).filter(|(write, _)| write.action != Action::Check);
         Ok(writes.filter_map(|(write, after)| self.store(write, after, chance)).collect())
+    }
+
+    /// Whether the condition of `write` holds of `item`.
+    fn holds(&self, write: &Write, item: Option<&Item>, chance: &mut dyn Chance) -> bool {
+        let holds = write.condition.holds(item);
+        let rewritten = || {
+            let lock = self.schema.lock.as_ref().filter(|_| self.schema.is_lock_blurred)?;
+            Some(item?.clone().with(lock, item?.number(lock)?.saturating_sub(1)))
+        };
+        let differs = rewritten().is_some_and(|item| write.condition.holds(Some(&item)) != holds);
+        holds != (differs && chance.pick(2) == 1)
     }
 
     /// The item as `write` would leave it.
@@ -261,7 +273,7 @@ impl Table {
         let was = self.schema.listings(key, change.before.as_ref());
         let is = self.schema.listings(key, change.after.as_ref());
         for listing in was.iter().chain(&is) {
-            let listed = self.listings.entry(listing.clone()).or_default();
+            let listed = Arc::make_mut(&mut self.listings).entry(listing.clone()).or_default();
             listed.write(is.contains(listing), INDEX_LAG, chance);
         }
         Some(change)
@@ -285,6 +297,7 @@ impl Cell {
             _ => true,
         };
         if let Some(lock) = schema.lock.as_ref().filter(is_written)
+            && !schema.is_lock_blurred
             && let Some(mut time) = item.number(lock)
         {
             // Downwards, so that the time since the write is never less than was waited.
@@ -324,7 +337,7 @@ impl Store for Table {
         for (_, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.has_past()) {
             Arc::make_mut(cell).item.catch_up();
         }
-        self.listings.values_mut().for_each(Versions::catch_up);
+        Arc::make_mut(&mut self.listings).values_mut().for_each(Versions::catch_up);
     }
 
     fn timed_out() -> Reply {
@@ -380,8 +393,8 @@ impl Store for Table {
         usage.access(request)
     }
 
-    fn forget(&mut self, usage: &mut Usage) {
-        for (key, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.has_past()) {
+    fn forget(&mut self, usage: &Usage) {
+        for (key, cell) in self.cells.iter_mut().filter(|(_, cell)| cell.item.is_untidy()) {
             let versions = &mut Arc::make_mut(cell).item;
             match usage.lagging(key) {
                 Some(names) => {
@@ -390,8 +403,22 @@ impl Store for Table {
                 None => versions.catch_up(),
             }
         }
-        for listed in self.listings.values_mut() {
-            listed.keep_only(|listed| *listed);
+        if self.listings.values().any(Versions::is_untidy) {
+            let listings = Arc::make_mut(&mut self.listings).values_mut();
+            listings.for_each(|listed| listed.keep_only(|listed| *listed));
         }
+    }
+
+    fn regions(&self, exchange: &Exchange<Self>) -> Option<crate::Regions> {
+        Some(super::regions::of(&self.schema, exchange))
+    }
+
+    fn admit_any_number(&mut self) -> Result<Vec<String>, &'static str> {
+        Arc::make_mut(&mut self.schema).is_lock_blurred = true;
+        let levels = self.schema.levels.iter().filter(|level| level.from > i64::MIN);
+        let granted = |level: &Level| {
+            format!("A well-stocked `{}` is taken never to run out.", level.attribute)
+        };
+        Ok(levels.map(granted).collect())
     }
 }

@@ -9,6 +9,8 @@ pub(super) struct Versions<T> {
     pub(super) current: T,
     past: Vec<T>,
     replaced_at: Vec<Duration>,
+    /// Whether the past has grown since it was last reduced.
+    is_untidy: bool,
 }
 
 impl<T: Ord + Clone> Versions<T> {
@@ -18,6 +20,7 @@ impl<T: Ord + Clone> Versions<T> {
         if chance.allows(fault) && old != self.current {
             self.past.push(old);
             self.replaced_at.push(chance.now());
+            self.is_untidy = true;
         }
         // Only when half is out of reach, so that a busy item is not shifted at each write.
         let is_gone =
@@ -41,9 +44,14 @@ impl<T: Ord + Clone> Versions<T> {
         !self.past.is_empty()
     }
 
+    pub(super) fn is_untidy(&self) -> bool {
+        self.is_untidy
+    }
+
     pub(super) fn catch_up(&mut self) {
         self.past.clear();
         self.replaced_at.clear();
+        self.is_untidy = false;
     }
 
     /// Reduces the past to the set of its `view`s that differ from that of the current value.
@@ -53,5 +61,6 @@ impl<T: Ord + Clone> Versions<T> {
         self.past.sort();
         self.past.dedup();
         self.replaced_at = vec![Duration::ZERO; self.past.len()];
+        self.is_untidy = false;
     }
 }

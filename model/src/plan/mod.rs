@@ -1,5 +1,6 @@
 //! A scenario resolved against its protocol.
 
+mod crowd;
 mod script;
 mod sustain;
 mod switches;
@@ -59,6 +60,8 @@ pub struct Actor {
     pub script: Vec<Line>,
     /// Whether it is a [`Daemon`], whose script is one operation that repeats.
     pub is_daemon: bool,
+    /// Whether it has any number of copies. `copies` is then 0.
+    pub(crate) is_crowd: bool,
     pub(crate) part: Option<usize>,
 }
 
@@ -100,9 +103,14 @@ impl<P: Protocol> Plan<P> {
         let setup = script::read::<P>(&lines(&scenario.setup)?, None, &mut calls)?;
         let actors = (scenario.actors.iter())
             .map(|actor| {
-                let Copies::Exactly(copies) = actor.copies.value else {
-                    let message = "the checker needs a number of copies, and cannot take \"any\"";
-                    return Err(Error::new(message).at(actor.copies.line));
+                let copies = match actor.copies.value {
+                    Copies::Exactly(copies) => copies,
+                    Copies::Any if scenario.trace.is_none() => 0,
+                    Copies::Any => {
+                        let message =
+                            "pinned steps need a number of copies, and cannot take \"any\"";
+                        return Err(Error::new(message).at(actor.copies.line));
+                    }
                 };
                 let script =
                     script::read::<P>(&lines(&actor.script)?, Some(&scenario.actors), &mut calls)?;
@@ -111,6 +119,7 @@ impl<P: Protocol> Plan<P> {
                     copies,
                     script,
                     is_daemon: false,
+                    is_crowd: actor.copies.value == Copies::Any,
                     part: None,
                 })
             })
@@ -185,7 +194,14 @@ impl<P: Protocol> Plan<P> {
                 in_setup: false,
                 line: 0,
             });
-            self.actors.push(Actor { name, copies, script, is_daemon: true, part });
+            self.actors.push(Actor {
+                name,
+                copies,
+                script,
+                is_daemon: true,
+                is_crowd: false,
+                part,
+            });
         }
         Ok(())
     }

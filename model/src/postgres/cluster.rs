@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::DerefMut;
 
+use dashmap::DashSet;
 use rustc_hash::FxBuildHasher;
 
 use super::broker::{Delivery, Queue};
@@ -56,10 +57,10 @@ struct Connection {
 }
 
 /// The parts of stores that the checker has met, so that equal parts share their memory.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Parts {
-    databases: HashSet<Hashed<Database>, FxBuildHasher>,
-    queues: HashSet<Hashed<Queue>, FxBuildHasher>,
+    databases: DashSet<Hashed<Database>, FxBuildHasher>,
+    queues: DashSet<Hashed<Queue>, FxBuildHasher>,
     deleted_from: HashSet<Name, FxBuildHasher>,
 }
 
@@ -444,20 +445,22 @@ impl Store for Cluster {
             && session.connections.iter().find_map(is_needless).unwrap_or(false)
     }
 
-    fn forget(&mut self, parts: &mut Parts) {
+    fn forget(&mut self, parts: &Parts) {
         for Site { database, queue } in &mut self.sites {
-            share(database, &mut parts.databases);
-            share(queue, &mut parts.queues);
+            share(database, &parts.databases);
+            share(queue, &parts.queues);
         }
+    }
+
+    fn admit_any_number(&mut self) -> Result<Vec<String>, &'static str> {
+        Err("PostgreSQL keeps every open transaction, so its states have no bound")
     }
 }
 
-fn share<T: Eq + std::hash::Hash>(
-    part: &mut Hashed<T>,
-    known: &mut HashSet<Hashed<T>, FxBuildHasher>,
-) {
-    match known.get(part) {
-        Some(equal) => *part = equal.clone(),
+fn share<T: Eq + std::hash::Hash>(part: &mut Hashed<T>, known: &DashSet<Hashed<T>, FxBuildHasher>) {
+    let equal = known.get(part).as_deref().cloned();
+    match equal {
+        Some(equal) => *part = equal,
         None => _ = known.insert(part.clone()),
     }
 }

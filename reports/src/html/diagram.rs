@@ -38,7 +38,7 @@ fn scripts(scenario: &Scenario) -> Markup {
     html! {
         p.aside {
             "Shrunk to " code { "setup" } ": " (script(&scenario.setup)) "."
-            @for actor in &scenario.actors { " " code { (actor.name.value) } ": " (script(&actor.script)) "." }
+            @for actor in &scenario.actors { " " code { (crate::words::scenario::cast(actor)) } ": " (script(&actor.script)) "." }
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn violation(
         let actors = shrunk
             .actors
             .iter()
-            .map(|actor| vec![format!("  {}", actor.name.value), script(&actor.script)]);
+            .map(|actor| vec![format!("  {}", crate::words::scenario::cast(actor)), script(&actor.script)]);
         page.add(format!("  Shrunk to:\n{}", table(setup.into_iter().chain(actors), &[])));
     }
     page.add(steps(story, detail));

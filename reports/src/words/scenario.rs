@@ -4,7 +4,7 @@ use reparent_model::story::{Step, Story};
 use reparent_model::verdict::{
     Bounds, Effort, Expected, PropertyResult, ScenarioResult, Standing, Verdict,
 };
-use reparent_scenarios::{Budget, Located, Scenario};
+use reparent_scenarios::{Actor, Budget, Copies, Located, Scenario};
 
 use super::{counted, length, listed};
 
@@ -43,11 +43,14 @@ pub(crate) fn coverage(result: &ScenarioResult) -> String {
     let pinned = (*pinned > 0).then(|| format!(", after {}", counted(*pinned, "pinned step")));
     let daemons =
         (*daemons > 0).then(|| format!("{} in the background, ", counted(*daemons, "process")));
+    let crowds = Some(listed(&result.bounds.any_number_of)).filter(|crowds| !crowds.is_empty());
+    let crowds = crowds.map(|crowds| format!("any number of {crowds} besides, "));
     let bounds = format!(
-        "Bounds: {}, {}, {}{}{}.",
+        "Bounds: {}, {}, {}{}{}{}.",
         counted(*processes, "process"),
         counted(*operations, "operation")
             + &sustained.map(|time| format!(" in {} on average", length(time))).unwrap_or_default(),
+        crowds.unwrap_or_default(),
         daemons.unwrap_or_default(),
         faults.unwrap_or("no faults".into()),
         pinned.unwrap_or_default(),
@@ -96,6 +99,14 @@ pub(crate) fn departures(scenario: &Scenario) -> Vec<String> {
     };
     let broken = if scenario.without.len() == 1 { "rule broken" } else { "rules broken" };
     named(broken, &scenario.without).into_iter().chain(named("with", &scenario.with)).collect()
+}
+
+/// An actor's name, with its number of copies if it has several.
+pub(crate) fn cast(actor: &Actor) -> String {
+    match actor.copies.value {
+        Copies::Exactly(copies @ 2..) => format!("{} × {copies}", actor.name.value),
+        _ => actor.name.value.clone(),
+    }
 }
 
 /// What comes of a step, and the fault that strikes it.

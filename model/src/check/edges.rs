@@ -1,0 +1,204 @@
+//! The edges of one process: its steps, with the reads that are fused into them.
+
+use std::ops::Range;
+
+use super::engine::Fusing;
+use super::explorer::Explorer;
+use super::footprint::{Footprint, Variable};
+use super::intern::{EventsId, ProcessId, SharedId};
+use super::moves::Done;
+use super::state::{Move, State};
+use crate::Protocol;
+use crate::operation::Defect;
+use crate::plan::Line;
+
+/// The most reads that are fused into one edge, so that no cycle consists of fused steps alone.
+const MAX_FUSED: usize = 32;
+
+/// What happens on an edge: sets of situations, and of properties that are not ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Events {
+    pub(super) met: u64,
+    pub(super) violated: u64,
+}
+
+/// A step of one process, with any reads that are fused into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Edge {
+    pub(super) shared: SharedId,
+    pub(super) process: ProcessId,
+    pub(super) events: EventsId,
+    pub(super) steps: u8,
+    pub(super) faults: u8,
+}
+
+/// All the edges of one process from one shared state.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Steps {
+    first: u32,
+    pub(super) count: u32,
+    pub(super) footprint: Footprint,
+    pub(super) actor: u16,
+    /// Whether one of them needs no fault.
+    pub(super) can_move: bool,
+    /// Whether the process is at an `after`.
+    pub(super) is_waiting: bool,
+}
+
+impl Steps {
+    /// Their places among the explorer's edges.
+    #[inline]
+    pub(super) fn edges(self) -> Range<usize> {
+        self.first as usize..(self.first + self.count) as usize
+    }
+}
+
+impl<P: Protocol> Explorer<P> {
+    /// Changes which reads are fused, if any are.
+    pub(super) fn set_fusing(&mut self, fusing: Fusing) {
+        if ![Fusing::None, fusing].contains(&self.engine.mode.fusing) {
+            self.engine.mode.fusing = fusing;
+            self.known.clear();
+            self.edges.clear();
+        }
+    }
+
+    #[inline]
+    pub(super) fn steps(&mut self, shared: SharedId, process: ProcessId) -> Result<Steps, Defect> {
+        match self.known.get(&(shared, process)) {
+            Some(known) => Ok(*known),
+            None => self.find_steps(shared, process),
+        }
+    }
+
+    #[inline(never)]
+    fn find_steps(&mut self, shared: SharedId, process: ProcessId) -> Result<Steps, Defect> {
+        let mut edges = Vec::new();
+        self.engine.touched = Footprint::default();
+        self.each_run(shared, process, &mut |edge, _| edges.push(edge))?;
+        // Of the runs that lead to one place, the sort puts the cheapest first.
+        edges.sort_unstable();
+        edges.dedup_by_key(|edge| (edge.shared, edge.process, edge.events, edge.faults == 0));
+        let own = &self.processes[process];
+        let steps = Steps {
+            first: self.edges.len() as u32,
+            count: edges.len() as u32,
+            footprint: self.footprint(shared, &edges),
+            actor: own.actor,
+            can_move: edges.iter().any(|edge| edge.faults == 0),
+            is_waiting: matches!(self.engine.line(own), Some(Line::After(_))),
+        };
+        if let Some(chart) = &mut self.chart {
+            chart.touch(process, steps.footprint);
+            edges.iter().for_each(|edge| chart.link(process, edge.process));
+        }
+        self.edges.extend(edges);
+        self.known.insert((shared, process), steps);
+        Ok(steps)
+    }
+
+    /// What the engine has touched in finding `edges`, and what else they change.
+    fn footprint(&self, from: SharedId, edges: &[Edge]) -> Footprint {
+        let (mut footprint, before) = (self.engine.touched, &self.shareds[from]);
+        for edge in edges {
+            let (after, events) = (&self.shareds[edge.shared], self.events[edge.events]);
+            for (variable, has_changed) in [
+                (Variable::MONITOR, after.monitor != before.monitor),
+                (Variable::CLOCK, after.clock != before.clock),
+                (Variable::BUDGETS, after.spent != before.spent),
+            ] {
+                if has_changed {
+                    footprint.update(variable);
+                }
+            }
+            if events.met & self.tracked != 0 {
+                footprint.write(Variable::CAUSES);
+            }
+            if events.violated != 0 {
+                footprint.read(Variable::CAUSES);
+            }
+        }
+        footprint
+    }
+
+    /// The edges of the process at `mover`, each with its steps.
+    pub(super) fn runs(
+        &mut self,
+        state: &State,
+        mover: usize,
+    ) -> Result<Vec<(Edge, Vec<Move>)>, Defect> {
+        let pin = self.pin(state).cloned();
+        if pin
+            .as_ref()
+            .is_some_and(|pin| !reparent_scenarios::same_name(&pin.actor, &self.names[mover].1))
+        {
+            return Ok(Vec::new());
+        }
+        let fusing = self.engine.mode.fusing;
+        if pin.is_some() {
+            self.engine.mode.fusing = Fusing::None;
+        }
+        let mut runs = Vec::new();
+        let done = self.each_run(state.shared, state.processes[mover], &mut |edge, steps| {
+            runs.push((edge, steps.to_vec()));
+        });
+        self.engine.mode.fusing = fusing;
+        runs.retain(|(_, steps)| pin.as_ref().is_none_or(|pin| self.engine.fits(pin, &steps[0])));
+        done.map(|()| runs)
+    }
+
+    fn each_run(
+        &mut self,
+        shared: SharedId,
+        process: ProcessId,
+        found: &mut dyn FnMut(Edge, &[Move]),
+    ) -> Done {
+        let mut moves = Vec::new();
+        self.engine.moves(&self.shareds[shared], &self.processes[process], &mut moves)?;
+        self.fuse(moves, &mut Vec::new(), found)
+    }
+
+    /// Extends `run` by each of `moves`, and further for as long as its last step is fusable.
+    fn fuse(
+        &mut self,
+        moves: Vec<Move>,
+        run: &mut Vec<Move>,
+        found: &mut dyn FnMut(Edge, &[Move]),
+    ) -> Done {
+        for step in moves {
+            let mut next = Vec::new();
+            let repeats = || run.iter().any(|earlier| earlier.process == step.process);
+            if step.fusable && step.returns.is_none() && run.len() < MAX_FUSED && !repeats() {
+                self.engine.own_moves(&step.shared, &step.process, &mut next)?;
+                // What follows has to wait, so this may as well.
+                if next.is_empty() && run.iter().chain([&step]).all(|step| step.met == 0) {
+                    continue;
+                }
+            }
+            run.push(step);
+            if next.is_empty() {
+                found(self.edge(run), run);
+            } else {
+                self.fuse(next, run, found)?;
+            }
+            run.pop();
+        }
+        Ok(())
+    }
+
+    fn edge(&mut self, run: &[Move]) -> Edge {
+        let last = &run[run.len() - 1];
+        let violations = last.violations.iter().map(|id| &self.engine.judge.violations[*id]);
+        let events = Events {
+            met: run.iter().fold(0, |met, step| met | step.met),
+            violated: self.violated(violations),
+        };
+        Edge {
+            shared: self.shareds.intern(last.shared.clone()),
+            process: self.processes.intern(last.process.clone()),
+            events: self.events.intern(events),
+            steps: run.len() as u8,
+            faults: run.iter().filter(|step| step.fault.is_some()).count() as u8,
+        }
+    }
+}
