@@ -172,7 +172,6 @@ impl Monitor<Core> for Referee {
     type Watch = ();
 
     const LATER_STARTS_ARE_STRICTER: bool = true;
-    const OBSERVES_OPERATIONS: bool = false;
 
     fn observes(_: &Core, _: &Request) -> bool {
         false

@@ -32,7 +32,7 @@ pub use protocol::{Call, Daemon, Outcome, Protocol, Value};
 pub use stop::Stop;
 pub use store::{Access, Chance, Exchange, Handled, Precision, Store};
 #[doc(hidden)]
-pub use store::{Bill, Regions, Waiting};
+pub use store::{Bill, Waiting};
 pub use term::{Catalog, Term, fault};
 
 /// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and

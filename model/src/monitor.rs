@@ -13,12 +13,7 @@ pub trait Monitor<P: Protocol>: Value + Default {
     /// reads with what follows.
     const LATER_STARTS_ARE_STRICTER: bool = false;
 
-    /// Whether [`Monitor::started`] or [`Monitor::ended`] does anything. If neither does, saying so
-    /// lets the checker leave out orders of steps that only they could tell apart.
-    const OBSERVES_OPERATIONS: bool = true;
-
-    /// Whether [`Monitor::applied`] needs to see this request. The checker can fuse and reorder
-    /// only unseen ones.
+    /// Whether [`Monitor::applied`] needs to see this request. Only unseen reads can be fused.
     fn observes(_protocol: &P, _request: &<P::Store as Store>::Request) -> bool {
         true
     }

@@ -1,10 +1,11 @@
 //! An operation as a coroutine: it asks, a runner answers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Once;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -84,6 +85,24 @@ impl Defect {
             let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
             Defect(format!("{culprit} panicked: {}", text.unwrap_or("with no message")))
         })
+    }
+
+    /// What `code` gives, unless it fails. A panic in it is expected, and prints nothing.
+    pub(crate) fn catch_quietly<T>(code: impl FnOnce() -> Result<T, Defect>) -> Option<T> {
+        thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let earlier = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                if !IS_QUIET.get() {
+                    earlier(panic);
+                }
+            }));
+        });
+        IS_QUIET.set(true);
+        let result = catch_unwind(AssertUnwindSafe(code));
+        IS_QUIET.set(false);
+        result.ok()?.ok()
     }
 
     /// An operation has gone on past any plausible end.

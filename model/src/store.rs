@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use smallvec::SmallVec;
-
 use crate::story::Narration;
 use crate::{Term, Value};
 
@@ -123,24 +121,10 @@ pub trait Store: Value {
     /// Drops whatever no request in `usage` could tell was there.
     fn forget(&mut self, usage: &Self::Usage);
 
-    /// The regions that an exchange has read and written, if it can tell them apart.
-    #[doc(hidden)]
-    fn regions(&self, _exchange: &Exchange<Self>) -> Option<Regions> {
-        None
-    }
-
     /// Makes it stay finite under any number of processes, by letting it go more ways than it
     /// really could. Says what that takes for granted, or why it cannot be done.
     #[doc(hidden)]
     fn admit_any_number(&mut self) -> Result<Vec<String>, &'static str>;
-}
-
-/// Parts of a store, each by a hash of its name. Two exchanges commute unless one writes a region
-/// that the other reads.
-#[derive(Debug, Default)]
-pub struct Regions {
-    pub(crate) read: SmallVec<[u64; 4]>,
-    pub(crate) written: SmallVec<[u64; 4]>,
 }
 
 /// The size and the cost of an exchange.

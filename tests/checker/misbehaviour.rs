@@ -1,133 +1,17 @@
 //! A search that is cut short, or a protocol that misbehaves, must never pass.
 
-use std::cell::Cell;
-use std::fmt;
-use std::ops::ControlFlow::{Break, Continue};
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use reparent_model::check::{Options, check};
-use reparent_model::dynamo::{Consistency, Edit, Key, Request, Schema, Table, Write};
-use reparent_model::story::Narration;
-use reparent_model::verdict::{ScenarioResult, Standing, Verdict};
-use reparent_model::{Call, Cx, Exchange, Monitor, Outcome, Precision, Protocol, Term};
+use reparent_model::check::{MemoryLimit, Options, check};
+use reparent_model::verdict::{Standing, Verdict};
 use reparent_protocols::Stamp;
-use reparent_scenarios::{Error, Setting};
 
-use crate::plan;
-
-const fn term(name: &'static str) -> Term {
-    Term { name, about: "" }
-}
-
-struct Unruly;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Nothing;
-
-impl fmt::Display for Nothing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ok")
-    }
-}
-
-impl Outcome for Nothing {
-    fn result(&self) -> Term {
-        term("ok")
-    }
-
-    fn succeeded(&self) -> bool {
-        true
-    }
-}
-
-impl Monitor<Unruly> for Nothing {
-    type Watch = ();
-
-    fn describe(&self, _: &Unruly, _: &Table) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-impl Protocol for Unruly {
-    const NAME: &'static str = "unruly";
-    const TITLE: &'static str = "";
-    const OPERATIONS: &'static [Term] = &[term("do WHAT")];
-    const RESULTS: &'static [Term] = &[term("ok")];
-    const PROPERTIES: &'static [Term] = &[term("anything")];
-    const RULES: &'static [Term] = &[];
-    const FAULTS: &'static [Term] = &[];
-
-    type Store = Table;
-    type Op = String;
-    type Outcome = Nothing;
-    type Memory = ();
-    type Monitor = Nothing;
-
-    fn operation(_: Term, arguments: &[&str]) -> Result<String, Error> {
-        Ok(arguments[0].into())
-    }
-
-    fn new(_: &[(Term, &Setting)], _: &[Call<String>]) -> Result<Self, Error> {
-        Ok(Unruly)
-    }
-
-    fn store(&self, _: Precision) -> Table {
-        Table::new(Schema::default(), [])
-    }
-
-    async fn run(&self, cx: &Cx<Self>, op: &String) -> Nothing {
-        static OUTSIDE: AtomicI64 = AtomicI64::new(0);
-        let key = || Key::new("counter", "");
-        let set =
-            async |value: i64| cx.write(Write::update(key(), vec![Edit::set("n", value)])).await;
-        let is_set = async || cx.get(key(), Consistency::Strong).await.unwrap().is_some();
-        match op.as_str() {
-            "set" => _ = set(1).await,
-            "panic-if-set" => assert!(!is_set().await, "it was set"),
-            "spin-if-set" if is_set().await => {
-                cx.iterate((), async |()| if is_set().await { Continue(()) } else { Break(()) })
-                    .await
-            }
-            "spin-if-set" => {}
-            "query-no-index" => {
-                let (index, partition, prefix) = ("nowhere".into(), "a".into(), "".into());
-                _ = cx.send(Request::QueryIndex { index, partition, prefix, after: None }).await;
-            }
-            "read-no-stream" => _ = cx.stream(key()).await,
-            "read-a-static" => _ = set(OUTSIDE.fetch_add(1, Ordering::Relaxed)).await,
-            "await-elsewhere" => std::future::pending().await,
-            "leak-from-a-summary" => {
-                let leak = Cell::new(false);
-                cx.summarise(async || leak.set(is_set().await)).await;
-                _ = set(leak.get().into()).await;
-            }
-            _ => loop {
-                is_set().await;
-            },
-        }
-        Nothing
-    }
-
-    fn name_request(&self, _: &Request) -> String {
-        "request".into()
-    }
-
-    fn narrate(&self, _: &Exchange<Table>) -> Narration {
-        Narration::default()
-    }
-}
+use crate::unruly::Unruly;
+use crate::{assert_inconclusive, plan};
 
 fn unruly(op: &str) -> std::sync::Arc<reparent_model::Plan<Unruly>> {
     plan(&format!("protocol = 'unruly'\n[actors]\na = ['do {op}']\nb = ['do set']"))
-}
-
-#[track_caller]
-fn assert_inconclusive(result: &ScenarioResult, why: &str) {
-    assert_eq!(result.standing(), Standing::Undecided);
-    assert!(result.properties.iter().all(|found| found.verdict == Verdict::Inconclusive));
-    let given = result.coverage.cut_short.as_deref().unwrap();
-    assert!(given.contains(why), "{given}");
 }
 
 #[test]
@@ -204,4 +88,23 @@ fn a_search_that_runs_out_of_time_is_inconclusive() {
     let mut options = Options::default();
     options.timeout = Some(Duration::ZERO);
     assert_inconclusive(&check(&plan::<Stamp>(RACE), &options), "ran out of time");
+}
+
+#[test]
+fn memory_that_grows_past_the_limit_stops_a_search_and_memory_held_before_does_not() {
+    static GROWING: AtomicU64 = AtomicU64::new(0);
+    let (plan, mut options) = (plan::<Stamp>(RACE), Options::default());
+    let resident = || GROWING.fetch_add(1_000_000, Ordering::Relaxed);
+    options.memory = Some(MemoryLimit { bytes: 5_000_000, resident });
+    assert_inconclusive(&check(&plan, &options), "memory limit of 5.0 MB");
+    options.memory = Some(MemoryLimit { bytes: 5_000_000, resident: || 9_000_000 });
+    assert_eq!(check(&plan, &options).standing(), Standing::AsExpected);
+}
+
+/// By all that random runs see, the read is foregone. Only the search itself finds that it is not.
+#[test]
+fn a_change_that_no_random_run_meets_is_not_reduced_away() {
+    let text = "protocol = 'unruly'\nactors = { a = ['do gamble'], b = ['do alarm-if-set'] }";
+    let result = check(&plan::<Unruly>(text), &Options::default());
+    assert_eq!(result.properties[0].verdict, Verdict::Violated);
 }

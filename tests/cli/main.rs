@@ -1,11 +1,13 @@
 //! The `reparent` command, as a user runs it.
 
+mod any_number;
 mod authoring;
 mod formats;
 mod input;
 mod latency;
 mod manual;
 mod process;
+mod search;
 mod simulation;
 mod stepping;
 mod traces;

@@ -15,6 +15,7 @@ fn an_interrupt_prints_what_is_decided() {
     // The first line of progress comes once a search is well under way.
     let progress = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
     assert!(progress.starts_with("1 of 2 scenarios"), "{progress}");
+    assert!(progress.ends_with(" states") && !progress.ends_with(" 0 states"), "{progress}");
     assert!(
         Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
     );

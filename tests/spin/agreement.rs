@@ -10,13 +10,13 @@ use super::{Core, scenario};
 
 /// Movers, writers, the rule that is broken, and what Spin finds: its states, and whether all is well.
 const FOUND_BY_SPIN: [(u8, u8, Option<&str>, u64, bool); 7] = [
-    (1, 1, None, 0, true),
-    (1, 4, None, 0, true),
-    (2, 2, None, 0, true),
-    (2, 3, None, 0, true),
-    (3, 1, None, 0, true),
-    (2, 2, Some("pin"), 0, false),
-    (2, 2, Some("create-check"), 0, false),
+    (1, 1, None, 44, true),
+    (1, 4, None, 36_872, true),
+    (2, 2, None, 18_447, true),
+    (2, 3, None, 331_369, true),
+    (3, 1, None, 46_430, true),
+    (2, 2, Some("pin"), 17_439, false),
+    (2, 2, Some("create-check"), 16_235, false),
 ];
 
 #[test]

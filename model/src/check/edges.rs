@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::engine::Fusing;
 use super::explorer::Explorer;
-use super::footprint::{Footprint, Variable};
+
 use super::intern::{EventsId, ProcessId, SharedId};
 use super::moves::Done;
 use super::state::{Move, State};
@@ -33,16 +33,20 @@ pub(super) struct Edge {
 }
 
 /// All the edges of one process from one shared state.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Steps {
     first: u32,
-    pub(super) count: u32,
-    pub(super) footprint: Footprint,
+    count: u32,
+
     pub(super) actor: u16,
     /// Whether one of them needs no fault.
     pub(super) can_move: bool,
-    /// Whether the process is at an `after`.
-    pub(super) is_waiting: bool,
+
+    /// See the module [`super::foregone`].
+    pub(super) is_silent: bool,
+    /// `None` until it has been asked under the present forecast.
+    pub(super) is_foregone: Option<bool>,
+    is_charted: bool,
 }
 
 impl Steps {
@@ -66,59 +70,57 @@ impl<P: Protocol> Explorer<P> {
     #[inline]
     pub(super) fn steps(&mut self, shared: SharedId, process: ProcessId) -> Result<Steps, Defect> {
         match self.known.get(&(shared, process)) {
-            Some(known) => Ok(*known),
-            None => self.find_steps(shared, process),
+            Some(known) if known.is_charted => Ok(*known),
+            _ => self.chart_steps(shared, process),
         }
     }
 
     #[inline(never)]
-    fn find_steps(&mut self, shared: SharedId, process: ProcessId) -> Result<Steps, Defect> {
+    fn chart_steps(&mut self, shared: SharedId, process: ProcessId) -> Result<Steps, Defect> {
+        let steps = Steps { is_charted: true, ..self.uncharted_steps(shared, process)? };
+        if let Some(chart) = &mut self.chart {
+            let after = self.edges[steps.edges()].iter().map(|edge| edge.shared);
+            chart.extend(after.chain([shared]).map(|after| (shared, after)));
+        }
+        self.known.insert((shared, process), steps);
+        Ok(steps)
+    }
+
+    /// The steps that `process` would have, though no run may bring it together with `shared`.
+    pub(super) fn uncharted_steps(
+        &mut self,
+        shared: SharedId,
+        process: ProcessId,
+    ) -> Result<Steps, Defect> {
+        if let Some(known) = self.known.get(&(shared, process)) {
+            return Ok(*known);
+        }
         let mut edges = Vec::new();
-        self.engine.touched = Footprint::default();
+
         self.each_run(shared, process, &mut |edge, _| edges.push(edge))?;
         // Of the runs that lead to one place, the sort puts the cheapest first.
         edges.sort_unstable();
         edges.dedup_by_key(|edge| (edge.shared, edge.process, edge.events, edge.faults == 0));
         let own = &self.processes[process];
+        // At an `after`, it may come to have another step with no change in the shared state.
+        let is_waiting = matches!(self.engine.line(own), Some(Line::After(_)));
+        let is_silent = |edge: Edge| {
+            let Events { met, violated } = self.events[edge.events];
+            edge.shared == shared && edge.faults == 0 && violated | met & self.tracked == 0
+        };
         let steps = Steps {
             first: self.edges.len() as u32,
             count: edges.len() as u32,
-            footprint: self.footprint(shared, &edges),
+
             actor: own.actor,
             can_move: edges.iter().any(|edge| edge.faults == 0),
-            is_waiting: matches!(self.engine.line(own), Some(Line::After(_))),
+            is_silent: !is_waiting && matches!(edges[..], [only] if is_silent(only)),
+            is_foregone: None,
+            is_charted: false,
         };
-        if let Some(chart) = &mut self.chart {
-            chart.touch(process, steps.footprint);
-            edges.iter().for_each(|edge| chart.link(process, edge.process));
-        }
         self.edges.extend(edges);
         self.known.insert((shared, process), steps);
         Ok(steps)
-    }
-
-    /// What the engine has touched in finding `edges`, and what else they change.
-    fn footprint(&self, from: SharedId, edges: &[Edge]) -> Footprint {
-        let (mut footprint, before) = (self.engine.touched, &self.shareds[from]);
-        for edge in edges {
-            let (after, events) = (&self.shareds[edge.shared], self.events[edge.events]);
-            for (variable, has_changed) in [
-                (Variable::MONITOR, after.monitor != before.monitor),
-                (Variable::CLOCK, after.clock != before.clock),
-                (Variable::BUDGETS, after.spent != before.spent),
-            ] {
-                if has_changed {
-                    footprint.update(variable);
-                }
-            }
-            if events.met & self.tracked != 0 {
-                footprint.write(Variable::CAUSES);
-            }
-            if events.violated != 0 {
-                footprint.read(Variable::CAUSES);
-            }
-        }
-        footprint
     }
 
     /// The edges of the process at `mover`, each with its steps.

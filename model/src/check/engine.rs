@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::Options;
 use super::exchanges::Exchanges;
-use super::footprint::Footprint;
+
 use super::intern::{ClockId, Interner, MemoryId, SessionId, WatchId};
 use super::judge::Judge;
 use super::nodes::Nodes;
@@ -22,7 +22,7 @@ pub(super) struct Mode {
     /// Whether to merge histories, forget versions, and sort copies.
     pub(super) reduce: bool,
     pub(super) fusing: Fusing,
-    /// Whether to leave out orders of steps that commute.
+    /// Whether to take foregone steps at once.
     pub(super) partial_order: bool,
     /// Whether states remember what operations returned.
     pub(super) keep_results: bool,
@@ -90,8 +90,6 @@ pub(super) struct Engine<P: Protocol> {
     pub(super) loops: bool,
     /// Whether time has been seen to pass.
     has_woken: Arc<AtomicBool>,
-    /// What has been read and written since this was last emptied.
-    pub(super) touched: Footprint,
 }
 
 impl<P: Protocol> Engine<P> {
@@ -111,7 +109,7 @@ impl<P: Protocol> Engine<P> {
             clocks: Interner::default(),
             time_passes: assumptions.time_passes,
             has_woken: Arc::default(),
-            touched: Footprint::default(),
+
             loops: assumptions.loops || plan.actors.iter().any(|actor| actor.is_daemon),
         }
     }
@@ -128,9 +126,8 @@ impl<P: Protocol> Engine<P> {
         self.mode.reduce && self.exchanges.overturned.load(Ordering::Relaxed)
     }
 
-    /// Whether steps can be told to commute, and put off without being put off for ever.
-    pub(super) fn can_reorder(&self) -> bool {
-        self.mode.partial_order && !P::Store::CAN_WAIT && !self.time_passes && !self.loops
+    pub(super) fn has_unforeseen_loop(&self) -> bool {
+        !self.loops && self.nodes.has_cycle(|_| true)
     }
 
     /// What the next search should assume.
@@ -138,7 +135,7 @@ impl<P: Protocol> Engine<P> {
         Assumptions {
             usage: Arc::clone(&self.exchanges.usage),
             time_passes: self.time_passes || self.has_woken.load(Ordering::Relaxed),
-            loops: self.loops || self.nodes.has_cycle(|_| true),
+            loops: self.loops || self.has_unforeseen_loop(),
         }
     }
 }

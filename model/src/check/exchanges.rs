@@ -9,8 +9,7 @@ use parking_lot::RwLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::footprint::{Footprint, Variable};
-use super::intern::{ExchangeId, Interner, Memo, RegionId, ReplyId, RequestId, SessionId, StoreId};
+use super::intern::{ExchangeId, Interner, Memo, ReplyId, RequestId, SessionId, StoreId};
 use super::nodes::Nodes;
 use crate::operation::Defect;
 use crate::{Access, Chance, Exchange, Handled, Plan, Protocol, Store, Term};
@@ -37,12 +36,7 @@ impl Way {
     }
 }
 
-/// All the ways in which a request can go, and what they touch.
-#[derive(Clone, Default)]
-pub(super) struct Ways {
-    pub(super) all: SmallVec<[Way; 1]>,
-    pub(super) footprint: Footprint,
-}
+pub(super) type Ways = SmallVec<[Way; 1]>;
 
 #[derive_where(Clone)]
 pub(super) struct Exchanges<P: Protocol> {
@@ -50,7 +44,7 @@ pub(super) struct Exchanges<P: Protocol> {
     pub(super) stores: Interner<StoreId, P::Store>,
     pub(super) exchanges: Interner<ExchangeId, Exchange<P::Store>>,
     pub(super) sessions: Interner<SessionId, <P::Store as Store>::Session>,
-    regions: Interner<RegionId, u64>,
+
     known: Memo<(StoreId, SessionId, RequestId), Ways>,
     pub(super) usage: Arc<RwLock<<P::Store as Store>::Usage>>,
     /// Whether a request has contradicted what was assumed from `usage`.
@@ -67,7 +61,7 @@ impl<P: Protocol> Exchanges<P> {
             stores: Interner::default(),
             exchanges: Interner::default(),
             sessions: Interner::default(),
-            regions: Interner::default(),
+
             known: Memo::default(),
             usage,
             overturned: Arc::default(),
@@ -131,9 +125,7 @@ impl<P: Protocol> Exchanges<P> {
         loop {
             let (mut after, mut left) =
                 (self.stores[store].clone(), self.sessions[session].clone());
-            let handled = after.handle(&mut left, request, &mut odometer);
-            ways.footprint |= self.footprint(&after, &handled);
-            let answer = match handled {
+            let answer = match after.handle(&mut left, request, &mut odometer) {
                 Handled::Answered(exchange) => {
                     let reply = nodes.replies.intern(exchange.reply.clone());
                     Some(Some((self.exchanges.intern(exchange), reply)))
@@ -147,9 +139,9 @@ impl<P: Protocol> Exchanges<P> {
                 let (store, session) = (self.keep(store, after), self.sessions.intern(left));
                 let fault = odometer.faults.iter().position(|own| Some(*own) == odometer.struck);
                 let fault = fault.map(|index| index as u8);
-                ways.all.push(Way { store, session, answer, fault, is_needless });
+                ways.push(Way { store, session, answer, fault, is_needless });
             }
-            if ways.all.len() > MAX_WAYS {
+            if ways.len() > MAX_WAYS {
                 let name = plan.protocol.name_request(request);
                 return Err(Defect(format!("`{name}` can go more than {MAX_WAYS} ways")));
             }
@@ -157,19 +149,6 @@ impl<P: Protocol> Exchanges<P> {
                 return Ok(self.known.keep((store, session, id), ways));
             }
         }
-    }
-
-    fn footprint(&self, store: &P::Store, handled: &Handled<P::Store>) -> Footprint {
-        let Handled::Answered(exchange) = handled else { return Footprint::EVERYTHING };
-        let Some(regions) = store.regions(exchange) else { return Footprint::EVERYTHING };
-        let variable = |region| Variable::of(self.regions.intern(region));
-        let mut footprint = Footprint::default();
-        regions.read.into_iter().for_each(|region| footprint.read(variable(region)));
-        for region in regions.written {
-            footprint.write(variable(region));
-            footprint.write(Variable::STORE);
-        }
-        footprint
     }
 }
 

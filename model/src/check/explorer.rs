@@ -5,13 +5,13 @@ use std::sync::Arc;
 use derive_where::derive_where;
 use reparent_scenarios::Pin;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::edges::{Edge, Events, Steps};
 use super::engine::{Assumptions, Engine, Mode};
 use super::focus::{Focus, parts};
+use super::foregone::Chart;
 use super::intern::{EventsId, Interner, Memo, ProcessId, SharedId};
-use super::persistent::{Chart, Movers, Reducer};
+
 use super::state::{Phase, Process, Shared, State};
 use crate::alone::{QuietReport, World};
 use crate::operation::Defect;
@@ -60,8 +60,6 @@ pub(super) struct Explorer<P: Protocol> {
     quiet: Memo<SharedId, Events>,
     /// Kept only if partial-order reduction applies.
     pub(super) chart: Option<Chart>,
-    /// Without one, every process moves in every state.
-    pub(super) reducer: Option<Reducer>,
 }
 
 impl<P: Protocol> Explorer<P> {
@@ -95,8 +93,8 @@ impl<P: Protocol> Explorer<P> {
         let mut lines = plan.actors.iter().flat_map(|actor| &actor.script);
         let mut explorer = Explorer {
             parts: parts(plan, mode, &pins),
-            chart: engine.can_reorder().then(Chart::default),
-            reducer: None,
+            chart: mode.partial_order.then(Chart::default),
+
             engine,
             pins,
             names,
@@ -121,13 +119,6 @@ impl<P: Protocol> Explorer<P> {
     pub(super) fn afresh(&self) -> Result<Self, Defect> {
         let Engine { plan, mode, .. } = &self.engine;
         Explorer::new(plan, *mode, self.pins.clone(), self.engine.assumptions())
-    }
-
-    /// The state in which the processes of each actor begin, if it has any.
-    pub(super) fn firsts(&self) -> Vec<Option<ProcessId>> {
-        let first = |actor| self.names.iter().position(|(own, _)| *own == actor);
-        let actors = 0..self.engine.plan.actors.len();
-        actors.map(|actor| Some(self.start.processes[first(actor)?])).collect()
     }
 
     /// The properties among `violations` that are not ignored.
@@ -176,24 +167,16 @@ impl<P: Protocol> Explorer<P> {
             }
             return Ok(None);
         }
-        let mut steps = SmallVec::<[Steps; 12]>::new();
+        // A state in which only a fault could happen is quiet too.
+        let mut quiet = true;
         for (mover, process) in state.processes.iter().enumerate() {
-            let is_in_focus = self.is_in_focus(state, mover);
-            steps.push(if is_in_focus {
-                self.steps(state.shared, *process)?
-            } else {
-                Steps::default()
-            });
-        }
-        let reducer = self.reducer.as_mut().filter(|_| steps.len() <= Movers::BITS as usize);
-        let movers = reducer.map(|reducer| reducer.choose(&state.processes, &steps));
-        for (mover, steps) in steps.iter().enumerate() {
-            if movers.is_none_or(|movers| movers & 1 << mover != 0) {
-                self.add_steps(state, mover, *steps, out);
+            if self.is_in_focus(state, mover) {
+                let steps = self.steps(state.shared, *process)?;
+                quiet &= !steps.can_move;
+                self.add_steps(state, mover, steps, out);
             }
         }
-        // A state in which only a fault could happen is quiet too.
-        if steps.iter().any(|steps| steps.can_move) || self.finish_other_parts(state, out)? {
+        if !quiet || self.finish_other_parts(state, out)? {
             return Ok(None);
         }
         let mut events = self.quiet_events(state.shared)?;
@@ -203,7 +186,7 @@ impl<P: Protocol> Explorer<P> {
 
     /// Adds the successors by one process, unless an earlier one is just like it.
     pub(super) fn add_steps(
-        &mut self,
+        &self,
         state: &State,
         mover: usize,
         steps: Steps,
@@ -232,7 +215,7 @@ impl<P: Protocol> Explorer<P> {
         report.violations
     }
 
-    pub(super) fn follow(&mut self, from: &State, mover: usize, edge: Edge) -> Successor {
+    pub(super) fn follow(&self, from: &State, mover: usize, edge: Edge) -> Successor {
         let events = self.events[edge.events];
         let mut state = from.clone();
         state.shared = edge.shared;
@@ -245,7 +228,7 @@ impl<P: Protocol> Explorer<P> {
     }
 
     /// Moves each process past any `after` whose actor has ended.
-    fn pass_afters(&mut self, state: &mut State) {
+    pub(super) fn pass_afters(&self, state: &mut State) {
         let mut again = self.has_afters;
         while std::mem::take(&mut again) {
             for index in 0..state.processes.len() {
@@ -258,7 +241,7 @@ impl<P: Protocol> Explorer<P> {
     }
 
     /// Where a process goes, if it is at an `after` whose actor has ended in `state`.
-    pub(super) fn past_after(&mut self, id: ProcessId, state: &State) -> Option<ProcessId> {
+    pub(super) fn past_after(&self, id: ProcessId, state: &State) -> Option<ProcessId> {
         let process = &self.processes[id];
         let (Line::After(actor), Phase::Idle(memory)) =
             (self.engine.line(process)?, &process.phase)
@@ -268,9 +251,7 @@ impl<P: Protocol> Explorer<P> {
         self.has_ended(actor, state).then_some(())?;
         let mut passed = process.clone();
         self.engine.go_to(&mut passed, process.line + 1, *memory);
-        let passed = self.processes.intern(passed);
-        self.chart.iter_mut().for_each(|chart| chart.link(id, passed));
-        Some(passed)
+        Some(self.processes.intern(passed))
     }
 
     pub(super) fn has_ended(&self, actor: usize, state: &State) -> bool {

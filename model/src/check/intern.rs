@@ -43,7 +43,6 @@ ids!(
     NodeId,
     OutcomeId,
     ProcessId,
-    RegionId,
     ReplyId,
     RequestId,
     SessionId,

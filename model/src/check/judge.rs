@@ -4,7 +4,6 @@ use derive_where::derive_where;
 use smallvec::SmallVec;
 
 use super::engine::Engine;
-use super::footprint::Variable;
 use super::intern::{
     ExchangeId, Interner, Memo, MonitorId, OutcomeId, StoreId, ViolationId, WatchId,
 };
@@ -49,7 +48,7 @@ impl<P: Protocol> Default for Judge<P> {
 impl<P: Protocol> Engine<P> {
     /// Shows the monitor an event of `call`, adds its findings to `step`, and returns the new watch.
     pub(super) fn judge(
-        &mut self,
+        &self,
         step: &mut Move,
         call: usize,
         watch: WatchId,
@@ -63,10 +62,6 @@ impl<P: Protocol> Engine<P> {
         {
             return watch;
         }
-        if matches!(event, Event::Applied(_)) || P::Monitor::OBSERVES_OPERATIONS {
-            self.touched.read(Variable::STORE);
-            self.touched.read(Variable::MONITOR);
-        }
         let key = (step.shared.store, step.shared.monitor, watch, call as u32, event);
         let ask = || self.judge.known.keep(key, self.ask_monitor(step, call, watch, event));
         let judgement = self.judge.known.get(&key).unwrap_or_else(ask);
@@ -76,36 +71,29 @@ impl<P: Protocol> Engine<P> {
         judgement.watch
     }
 
-    fn ask_monitor(&self, step: &Move, call: usize, watched: WatchId, event: Event) -> Judgement {
+    fn ask_monitor(&self, step: &Move, call: usize, watch: WatchId, event: Event) -> Judgement {
         let Engine { plan, judge, exchanges, nodes, .. } = self;
         let scene =
             Scene::new(&plan.protocol, &exchanges.stores[step.shared.store], &plan.calls[call].op);
-        let before = (&judge.monitors[step.shared.monitor], &judge.watches[watched]);
-        let (mut monitor, mut watch) = (before.0.clone(), before.1.clone());
-        let (mut report, mut result) = (Report::default(), None);
+        let mut monitor = judge.monitors[step.shared.monitor].clone();
+        let mut watch = judge.watches[watch].clone();
+        let mut report = Report::default();
         match event {
             Event::Started => monitor.started(&scene, &mut watch),
             Event::Applied(exchange) => {
                 monitor.applied(&scene, &mut watch, &exchanges.exchanges[exchange], &mut report);
             }
             Event::Ended(outcome) => {
-                result = outcome.map(|outcome| &nodes.outcomes[outcome]);
-                monitor.ended(&scene, &mut watch, result, &mut report);
+                let outcome = outcome.map(|outcome| &nodes.outcomes[outcome]);
+                monitor.ended(&scene, &mut watch, outcome, &mut report);
+                if let Some(outcome) = outcome {
+                    crate::Plan::<P>::judge_result(&plan.calls[call], outcome, &mut report);
+                }
             }
         }
-        let is_same = (monitor == *before.0, watch == *before.1);
-        assert!(
-            P::Monitor::OBSERVES_OPERATIONS
-                || matches!(event, Event::Applied(_))
-                || is_same == (true, true) && report == Report::default(),
-            "its monitor acts on an operation's start or end, but OBSERVES_OPERATIONS is false"
-        );
-        if let Some(outcome) = result {
-            crate::Plan::<P>::judge_result(&plan.calls[call], outcome, &mut report);
-        }
         Judgement {
-            monitor: if is_same.0 { step.shared.monitor } else { judge.monitors.intern(monitor) },
-            watch: if is_same.1 { watched } else { judge.watches.intern(watch) },
+            monitor: judge.monitors.intern(monitor),
+            watch: judge.watches.intern(watch),
             met: bits(P::SITUATIONS, report.met),
             violations: report
                 .violations

@@ -12,7 +12,7 @@ mod exchanges;
 mod explorer;
 mod findings;
 mod focus;
-mod footprint;
+mod foregone;
 mod intern;
 mod judge;
 mod limits;
@@ -20,7 +20,6 @@ mod moves;
 mod network;
 mod nodes;
 mod pass;
-mod persistent;
 mod progress;
 mod replay;
 mod search;
@@ -115,7 +114,7 @@ pub fn shortest<P: Protocol>(
         (Goal::violation(property, Some(explained)), Limits::NONE.at_most(max_states));
     let search = || {
         let first = Explorer::new(plan, mode, Default::default(), Default::default())?;
-        let mut explorer = search::scout(first, &limits)?;
+        let mut explorer = search::scout(first, search::FEW_RUNS, &limits)?;
         loop {
             let stories = shortest::stories(&mut explorer, &[goal], &limits, u64::MAX);
             if !explorer.engine.is_overturned() {

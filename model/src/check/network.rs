@@ -1,10 +1,9 @@
 //! What can become of a request between a process and the store.
 
 use reparent_scenarios::Budget;
-use smallvec::SmallVec;
 
 use super::engine::{Engine, Fusing};
-use super::exchanges::Way;
+use super::exchanges::{Way, Ways};
 use super::intern::{ExchangeId, ReplyId, RequestId, SessionId, WatchId};
 use super::judge::Event;
 use super::moves::Done;
@@ -128,11 +127,9 @@ impl<P: Protocol> Engine<P> {
         Ok(())
     }
 
-    fn ways(&mut self, from: &Move, request: RequestId) -> Result<SmallVec<[Way; 1]>, Defect> {
+    fn ways(&mut self, from: &Move, request: RequestId) -> Result<Ways, Defect> {
         let (store, session) = (from.shared.store, from.process.session);
-        let ways = self.exchanges.ways(&self.plan, &self.nodes, store, session, request)?;
-        self.touched |= ways.footprint;
-        Ok(ways.all)
+        self.exchanges.ways(&self.plan, &self.nodes, store, session, request)
     }
 
     /// The store handles a request in this `way`. Returns the watch after it.

@@ -1,14 +1,18 @@
 //! One pass over the states, on stateright.
 
+use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 use stateright::{Checker, Model, Property};
 use thread_local::ThreadLocal;
 
 use super::explorer::{Explorer, Successor};
 use super::findings::Findings;
+use super::foregone::Forecast;
 use super::limits::Limits;
 use super::progress::{Progress, fingerprint};
 use super::state::State;
@@ -24,12 +28,14 @@ pub(super) struct Pass {
 /// Visits the states depth first, on a thread for each of `explorers`.
 pub(super) fn pass<P: Protocol>(
     explorers: &mut Vec<Explorer<P>>,
+    forecast: Option<Arc<Forecast>>,
     limits: &Limits,
 ) -> Result<Pass, Defect> {
     let (threads, first) = (explorers.len(), &explorers[0]);
     let mut findings = Findings::at_start(first);
     let space = Space {
         start: first.representative(first.start.clone()),
+        forecast,
         limits: limits.clone(),
         progress: first.engine.loops.then(Mutex::default),
         visited: CachePadded::default(),
@@ -60,6 +66,7 @@ pub(super) fn pass<P: Protocol>(
 /// conditions on states, and it overwrites one discovery with the next.
 struct Space<P: Protocol> {
     start: State,
+    forecast: Option<Arc<Forecast>>,
     limits: Limits,
     /// Kept only if the states can form a cycle.
     progress: Option<Mutex<Progress>>,
@@ -75,6 +82,27 @@ struct Worker<P: Protocol> {
     findings: Findings,
     defect: Option<Defect>,
     successors: Vec<Successor>,
+    recent: Recent,
+}
+
+/// Some of the states that a thread has handed to stateright. Most successors are among them, and
+/// this is quicker to ask than stateright's own set, which is large and which threads must lock.
+#[derive(Default)]
+struct Recent(Vec<Option<State>>);
+
+impl Recent {
+    const SIZE: usize = 1 << 13;
+
+    /// Returns whether `state` may be new.
+    fn insert(&mut self, state: &State) -> bool {
+        self.0.resize(Self::SIZE, None);
+        let place = &mut self.0[FxBuildHasher.hash_one(state) as usize % Self::SIZE];
+        let is_new = place.as_ref() != Some(state);
+        if is_new {
+            *place = Some(state.clone());
+        }
+        is_new
+    }
 }
 
 impl<P: Protocol> Space<P> {
@@ -86,13 +114,14 @@ impl<P: Protocol> Space<P> {
             findings: Findings::default(),
             defect: None,
             successors: Vec::new(),
+            recent: Recent::default(),
         });
         let visited = self.visited.fetch_add(1, Ordering::Relaxed);
         if let Some(why) = self.limits.exceeded(visited) {
             worker.findings.cut_short = Some(why);
             return false;
         }
-        let expand = || worker.expand(state, next, self.progress.as_ref());
+        let expand = || worker.expand(self, state, next);
         worker.defect = Defect::catch("the protocol", expand).and_then(|result| result).err();
         worker.defect.is_none() && !worker.explorer.engine.is_overturned()
     }
@@ -101,11 +130,11 @@ impl<P: Protocol> Space<P> {
 impl<P: Protocol> Worker<P> {
     fn expand(
         &mut self,
+        space: &Space<P>,
         state: &State,
         next: &mut Vec<State>,
-        progress: Option<&Mutex<Progress>>,
     ) -> Result<(), Defect> {
-        let Worker { explorer, findings, successors, .. } = self;
+        let Worker { explorer, findings, successors, recent, .. } = self;
         findings.states += 1;
         findings.pinned = findings.pinned.max(state.pinned as usize);
         let quiet = explorer.expand(state, successors)?;
@@ -117,15 +146,21 @@ impl<P: Protocol> Worker<P> {
             }
         }
         // Whatever the pinned steps leave open, only one of the ways need fit them all.
-        let progress = progress.filter(|_| explorer.pin(state).is_none());
+        let progress = space.progress.as_ref().filter(|_| explorer.pin(state).is_none());
         let mut fault_free = Vec::new();
-        for Successor { state, events, edge, .. } in successors.drain(..) {
+        for mut successor in successors.drain(..) {
+            if let Some(forecast) = &space.forecast {
+                explorer.hasten(forecast, state.shared, &mut successor)?;
+            }
+            let Successor { state, events, edge, .. } = successor;
             findings.record(explorer, events, state.met);
             let state = explorer.representative(state);
             if progress.is_some() && edge.faults == 0 {
                 fault_free.push(fingerprint(&state));
             }
-            next.push(state);
+            if findings.states < Recent::SIZE as u64 || recent.insert(&state) {
+                next.push(state);
+            }
         }
         if let Some(progress) = progress {
             let from = fingerprint(state);

@@ -6,22 +6,24 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
-use super::engine::{Assumptions, Mode};
+use super::engine::Mode;
 use super::explorer::{Explorer, Pins};
 use super::findings::Findings;
+use super::foregone::Forecast;
 use super::limits::Limits;
 use super::pass::{Pass, pass};
-use super::persistent::{Forecast, Reducer};
+
 use crate::operation::Defect;
 use crate::{Plan, Protocol};
 
 /// Random runs are made first, so that few assumptions are left for a pass to overturn. They go
-/// on until this many in a row have taught nothing, or up to the most.
+/// on until this many in a row have taught nothing, or up to a limit.
 const SCOUTING_PATIENCE: usize = 32;
-const MAX_SCOUTING_RUNS: usize = 500;
 const SCOUTING_STEPS: usize = 200;
+pub(super) const FEW_RUNS: usize = 64;
+const MANY_RUNS: usize = 4000;
 
-/// A search of fewer states is not worth a second thread.
+/// A search of fewer states is worth neither a second thread nor many random runs.
 const LARGE: u64 = 20_000;
 
 pub(super) const SUSTAINED: &str = "a sustained scenario can only be simulated";
@@ -52,41 +54,37 @@ struct Search<'a, P: Protocol> {
 }
 
 impl<P: Protocol> Search<'_, P> {
-    fn explorer(&self, assumptions: Assumptions<P>) -> Result<Explorer<P>, Defect> {
-        Explorer::new(self.plan, self.mode, self.pins.clone(), assumptions)
-    }
-
     fn run(&self) -> Result<(Explorer<P>, Findings), Defect> {
-        let mut explorers = vec![scout(self.explorer(Assumptions::default())?, self.limits)?];
-        let (mut forecast, mut is_large) = (forecast_of(&explorers), false);
+        let first = Explorer::new(self.plan, self.mode, self.pins.clone(), Default::default())?;
+        let mut explorers = vec![scout(first, FEW_RUNS, self.limits)?];
+        let mut is_large = false;
         let (mut findings, has_trap) = loop {
-            let is_trial = !is_large && self.limits.threads > 1;
+            let is_trial = !is_large;
             let limits = self.limits.at_most(if is_trial { LARGE + 1 } else { u64::MAX });
+            explorers.iter_mut().for_each(|explorer| drop(explorer.unmark_foregone()));
             while is_large && explorers.len() < self.limits.threads {
                 explorers.push(explorers[0].clone());
             }
-            for explorer in &mut explorers {
-                explorer.reducer = forecast.clone().map(Reducer::new);
-            }
-            let Pass { findings, has_trap } = pass(&mut explorers, &limits)?;
+            let forecast = forecast_of(&explorers).map(Arc::new);
+            let Pass { findings, has_trap } = pass(&mut explorers, forecast, &limits)?;
             is_large |= findings.states > LARGE;
 
-            let engine = &explorers[0].engine;
-            if engine.is_overturned() || !engine.loops && engine.nodes.has_cycle(|_| true) {
-                let assumptions = engine.assumptions();
+            let is_cut_trial = is_trial && is_large;
+            let is_whole = findings.cut_short.is_none();
+            let later = forecast_of(&explorers).filter(|_| is_whole);
+            let was_foreseen = later.is_none_or(|later| {
+                explorers.iter_mut().all(|own| own.has_foreseen_rightly(&later))
+            });
+            let (first, runs) = (&explorers[0], if is_large { MANY_RUNS } else { FEW_RUNS });
+            if first.engine.is_overturned() || first.engine.has_unforeseen_loop() {
+                let fresh = first.afresh()?;
                 explorers.clear();
-                explorers.push(scout(self.explorer(assumptions)?, self.limits)?);
-                forecast = forecast_of(&explorers);
-            } else if is_trial && is_large {
-                continue;
-            } else if findings.cut_short.is_some() {
-                break (findings, false);
-            } else {
-                forecast = forecast_of(&explorers);
-                let mut reducers = explorers.iter().filter_map(|own| own.reducer.as_ref());
-                if forecast.iter().all(|later| reducers.all(|reducer| reducer.stands(later))) {
-                    break (findings, has_trap);
-                }
+                explorers.push(scout(fresh, runs, self.limits)?);
+            } else if is_cut_trial {
+                explorers[0].keep_chart_if_it_pays();
+                explorers = vec![scout(explorers.remove(0), runs, self.limits)?];
+            } else if was_foreseen {
+                break (findings, has_trap);
             }
         };
         findings.cut_short = findings.cut_short.take().or(self.vacuity(&findings, has_trap));
@@ -94,9 +92,9 @@ impl<P: Protocol> Search<'_, P> {
         // Threads number things in no fixed order, and numbers break ties between traces.
         let mut explorer = explorers.swap_remove(0);
         if is_large {
-            explorer = self.explorer(explorer.engine.assumptions())?;
+            explorer = explorer.afresh()?;
         }
-        (explorer.reducer, explorer.chart) = (None, None);
+        explorer.chart = None;
         Ok((explorer, findings))
     }
 
@@ -114,25 +112,26 @@ impl<P: Protocol> Search<'_, P> {
     }
 }
 
-/// What these explorers have learnt of the processes' futures, if the search can use that.
-fn forecast_of<P: Protocol>(explorers: &[Explorer<P>]) -> Option<Arc<Forecast>> {
-    let charts: Option<Vec<_>> = explorers.iter().map(|own| own.chart.as_ref()).collect();
-    Some(Arc::new(Forecast::new(&charts?, &explorers[0].firsts())))
+/// What these explorers have learnt of how the shared state changes, if the search can use that.
+fn forecast_of<P: Protocol>(explorers: &[Explorer<P>]) -> Option<Forecast> {
+    let charts = explorers.iter().filter_map(|own| own.chart.as_ref());
+    explorers[0].chart.is_some().then(|| Forecast::new(charts))
 }
 
 /// An explorer like this one, whose assumptions random runs have not overturned.
 pub(super) fn scout<P: Protocol>(
     mut explorer: Explorer<P>,
+    runs: usize,
     limits: &Limits,
 ) -> Result<Explorer<P>, Defect> {
-    let mut rng = SmallRng::seed_from_u64(0);
+    let mut rng = SmallRng::seed_from_u64(runs as u64);
     let (mut successors, mut in_vain) = (Vec::new(), 0);
-    for _ in 0..MAX_SCOUTING_RUNS {
+    for _ in 0..runs {
         let is_stopped = limits.exceeded(0).is_some();
         if !explorer.engine.mode.reduce || in_vain == SCOUTING_PATIENCE || is_stopped {
             break;
         }
-        let discoveries = |own: &Explorer<P>| own.chart.as_ref().map(|chart| chart.discoveries);
+        let discoveries = |own: &Explorer<P>| own.chart.as_ref().map(|chart| chart.len());
         let (mut state, known) = (explorer.start.clone(), discoveries(&explorer));
         for _ in 0..SCOUTING_STEPS {
             successors.clear();
@@ -145,8 +144,6 @@ pub(super) fn scout<P: Protocol>(
             (explorer, in_vain) = (explorer.afresh()?, 0);
         }
     }
-    if !explorer.engine.loops && explorer.engine.nodes.has_cycle(|_| true) {
-        return scout(explorer.afresh()?, limits);
-    }
+    explorer.engine.loops |= explorer.engine.has_unforeseen_loop();
     Ok(explorer)
 }

@@ -11,7 +11,7 @@ use super::intern::{
 };
 use crate::Term;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct State {
     pub(super) shared: SharedId,
     /// How many pinned steps have been taken.
@@ -20,6 +20,14 @@ pub(super) struct State {
     pub(super) met: u64,
     pub(super) processes: SmallVec<[ProcessId; 8]>,
     pub(super) focus: Focus,
+}
+
+impl Clone for State {
+    /// A derived one would copy the processes one at a time.
+    #[inline]
+    fn clone(&self) -> State {
+        State { processes: SmallVec::from_slice(&self.processes), ..*self }
+    }
 }
 
 /// All that processes have in common.

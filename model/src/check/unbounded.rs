@@ -83,7 +83,7 @@ fn prove<P: Protocol>(
     let explorer = Defect::catch("the protocol", || {
         let pairs = Arc::new(plan.instance(|_| 2).map_err(Defect::new)?);
         let scout = Explorer::new(&pairs, mode, Default::default(), Default::default())?;
-        let assumptions = search::scout(scout, limits)?.engine.assumptions();
+        let assumptions = search::scout(scout, search::FEW_RUNS, limits)?.engine.assumptions();
         Explorer::new(plan, mode, Default::default(), assumptions)
     })??;
     Ok((crowd::cover(explorer, limits), granted))

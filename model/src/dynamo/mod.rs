@@ -11,7 +11,6 @@ mod expression;
 mod item;
 mod keyed;
 mod narrate;
-mod regions;
 mod request;
 mod schema;
 mod table;

@@ -409,10 +409,6 @@ impl Store for Table {
         }
     }
 
-    fn regions(&self, exchange: &Exchange<Self>) -> Option<crate::Regions> {
-        Some(super::regions::of(&self.schema, exchange))
-    }
-
     fn admit_any_number(&mut self) -> Result<Vec<String>, &'static str> {
         Arc::make_mut(&mut self.schema).is_lock_blurred = true;
         let levels = self.schema.levels.iter().filter(|level| level.from > i64::MIN);

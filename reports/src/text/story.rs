@@ -36,10 +36,9 @@ pub(super) fn violation(
         };
         let setup =
             (!shrunk.setup.is_empty()).then(|| vec!["  setup".into(), script(&shrunk.setup)]);
-        let actors = shrunk
-            .actors
-            .iter()
-            .map(|actor| vec![format!("  {}", crate::words::scenario::cast(actor)), script(&actor.script)]);
+        let actors = shrunk.actors.iter().map(|actor| {
+            vec![format!("  {}", crate::words::scenario::cast(actor)), script(&actor.script)]
+        });
         page.add(format!("  Shrunk to:\n{}", table(setup.into_iter().chain(actors), &[])));
     }
     page.add(steps(story, detail));
