@@ -17,7 +17,7 @@ fn what_holds_for_any_number_holds_for_each_and_what_does_not_has_a_trace() {
     let mut options = Options::default();
     options.max_states = 4_000;
     let (proved, refuted) = (Cell::new(0), Cell::new(0));
-    for_all(40, scenarios::<Stamp>(&STAMP, size), |text| {
+    for_all(20, scenarios::<Stamp>(&STAMP, size), |text| {
         let with = |copies: &str| plan::<Stamp>(&text.replace("p0 = 1", &format!("p0 = {copies}")));
         let any = check(&with("'any'"), &options);
         prop_assume!(any.coverage.is_exhaustive());

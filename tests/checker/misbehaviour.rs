@@ -50,8 +50,8 @@ fn a_malformed_request_is_reported_though_the_operation_ignores_its_reply() {
 #[test]
 fn an_endless_operation_is_reported() {
     let mut options = Options::default();
-    options.max_states = 500;
-    assert_inconclusive(&check(&unruly("loop"), &options), "limit of 500 states");
+    options.max_states = 10;
+    assert_inconclusive(&check(&unruly("loop"), &options), "limit of 10 states");
 }
 
 #[test]

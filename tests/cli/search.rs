@@ -31,10 +31,10 @@ fn without_reductions_there_are_more_states_and_the_same_verdicts() {
 
 #[test]
 fn a_search_stops_at_the_memory_limit() {
-    let desk = Desk::with("race.toml", RACE.replace("app = 2", "app = 200"));
-    let output = desk.run("check race.toml --max-memory 40MB").exits(3);
-    output.says("stopped at its memory limit of 40.0 MB").says("never-undone inconclusive");
+    let desk = Desk::new();
+    let output = desk.run("check outbox/hardened-all-at-once --max-memory 40MB").exits(3);
+    output.says("stopped at its memory limit of 40.0 MB").says("? Inconclusive: 1 of 1");
     for size in ["500", "lots", "3kB"] {
-        desk.run(&format!("check race.toml --max-memory {size}")).exits(2).says("as in 500MB");
+        desk.run(&format!("check --max-memory {size}")).exits(2).says("as in 500MB");
     }
 }

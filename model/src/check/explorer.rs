@@ -192,7 +192,9 @@ impl<P: Protocol> Explorer<P> {
         steps: Steps,
         out: &mut Vec<Successor>,
     ) {
-        let is_twin = state.processes[..mover].contains(&state.processes[mover]);
+        // Sorted, twins are neighbours.
+        let is_twin =
+            state.processes[..mover].iter().rev().any(|own| *own == state.processes[mover]);
         if !(self.pins.whole_run || self.engine.mode.reduce && is_twin) {
             for index in steps.edges() {
                 out.push(self.follow(state, mover, self.edges[index]));

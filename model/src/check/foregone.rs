@@ -59,13 +59,18 @@ impl<P: Protocol> Explorer<P> {
         }
         // The others have had their chance, unless the shared state has changed.
         let only_mover = next.mover..next.mover + 1;
+        let mut unmoved = None;
         for at in if state.shared == shared { only_mover } else { 0..state.processes.len() } {
             // A step of an independent part can move the focus, so it is not silent.
-            for _ in 0..if self.parts[at].is_none() { MAX_IN_A_ROW } else { 0 } {
+            if self.parts[at].is_some() || unmoved == Some(state.processes[at]) {
+                continue;
+            }
+            for _ in 0..MAX_IN_A_ROW {
                 let place = (state.shared, state.processes[at]);
                 let steps = self.steps(place.0, place.1)?;
                 let ask = || steps.is_silent && self.stays_the_same(forecast, place);
                 if !steps.is_foregone.unwrap_or_else(ask) {
+                    unmoved = Some(place.1);
                     break;
                 }
                 let edge = self.edges[steps.edges().start];
