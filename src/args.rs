@@ -10,6 +10,7 @@ use reparent_model::{Overrides, check};
 use reparent_reports::text::Detail;
 use reparent_scenarios::Variant;
 
+use crate::hunt::Quarry;
 use crate::latency::Timing;
 use crate::memory;
 use crate::publish::Files;
@@ -107,6 +108,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         files: Files,
     },
+    /// Checks generated scenarios, and writes one for each flaw that no scenario covers
+    Hunt(Quarry),
     /// Times a move on the simulated clock, by its size
     Latency {
         /// The protocols to time [default: all that the other flags and the profile fit]
@@ -263,7 +266,7 @@ pub(crate) struct Limits {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub(crate) fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
     humantime::parse_duration(&format!("{text}{unit}"))
 }

@@ -33,6 +33,7 @@ mod args;
 mod authoring;
 mod cli;
 mod commands;
+mod hunt;
 mod latency;
 mod memory;
 mod mutate;
@@ -48,7 +49,7 @@ pub use cli::Cli;
 pub use reparent_model::story::Narration;
 pub use reparent_model::{
     Call, Cx, Daemon, Exchange, Monitor, Node, Outcome, Precision, Protocol, Report, Scene, Store,
-    Term, Value, Violation, benchmark, dynamo, fault, postgres, terms,
+    Term, Value, Violation, Workloads, benchmark, dynamo, fault, postgres, terms,
 };
 pub use reparent_scenarios::{Error, Setting};
 pub use testing::{Verdicts, check, check_with, mutate};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reparent_model::benchmark::{Axis, Measurement, Metric};
 use reparent_model::check::{self, Replay, Stepper};
 use reparent_model::verdict::ScenarioResult;
-use reparent_model::{Catalog, Overrides, Plan, Protocol, Store};
+use reparent_model::{Catalog, Overrides, Plan, Protocol, Store, Workloads};
 use reparent_scenarios::{Error, Scenario, same_name};
 use reparent_sim::latency;
 
@@ -56,6 +56,7 @@ type Planner = fn(&Scenario, &Overrides) -> Result<Box<dyn Job>, Error>;
 pub(crate) struct Registered {
     pub(crate) catalog: Catalog,
     pub(crate) plan: Planner,
+    pub(crate) workloads: Option<Workloads>,
     bench: Option<Bench>,
     scenarios: Vec<(&'static str, &'static str)>,
     starter: Option<&'static str>,
@@ -110,6 +111,7 @@ impl Registry {
             bench,
             scenarios: P::scenarios(),
             starter: P::STARTER,
+            workloads: P::WORKLOADS,
         });
     }
 

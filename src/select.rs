@@ -119,6 +119,11 @@ impl Selected {
         }
     }
 
+    /// The scenarios, if all could be read.
+    pub(crate) fn all(self) -> Result<Vec<Scenario>, Errors> {
+        if self.errors.is_empty() { Ok(self.scenarios) } else { Err(Errors(self.errors)) }
+    }
+
     /// Resolves each scenario that `overrides` apply to, and leaves only those in `scenarios`.
     /// Nothing runs unless all the input is good.
     pub(crate) fn plan(

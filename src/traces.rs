@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reparent_model::story::Story;
 use reparent_model::verdict::{PropertyResult, Standing};
-use reparent_reports::{Entry, Findings};
+use reparent_reports::{Entry, Findings, Flaw};
 use reparent_scenarios::{Error, Scenario};
 
 use crate::args;
@@ -23,8 +23,21 @@ pub(crate) struct Archive {
 
 impl Archive {
     pub(crate) fn new(traces: &args::Traces) -> Self {
-        let folder = traces.folder.clone().unwrap_or(DEFAULT_FOLDER.into());
-        Archive { folder, keeps_expected: traces.folder.is_some(), taken: HashSet::new() }
+        let folder = traces.folder.as_deref().unwrap_or(Path::new(DEFAULT_FOLDER));
+        Archive { keeps_expected: traces.folder.is_some(), ..Archive::at(folder) }
+    }
+
+    pub(crate) fn at(folder: &Path) -> Self {
+        Archive { folder: folder.into(), keeps_expected: false, taken: HashSet::new() }
+    }
+
+    /// Saves the scenario of each flaw that no other covers, and notes its file.
+    pub(crate) fn save_flaws(mut self, flaws: &mut [Flaw]) -> Result<(), Error> {
+        for flaw in flaws.iter_mut().filter(|flaw| flaw.covered_by.is_none()) {
+            let name = &flaw.scenario.name;
+            flaw.saved = Some(self.write(name, name, &flaw.scenario.to_toml())?);
+        }
+        Ok(())
     }
 
     /// Saves the violations that it keeps, and notes each one's file.
@@ -73,16 +86,20 @@ impl Archive {
             story.pinned(scenario, verdicts).to_toml(),
         );
         let stem = Path::new(&scenario.name).file_stem().unwrap_or_default().to_string_lossy();
-        let longer = format!("{stem}.{}", violation.property.name);
+        self.write(&stem, &format!("{stem}.{}", violation.property.name), &text)
+    }
+
+    /// Writes `text` under the first free name of `stem`, `longer`, and `longer` with a number.
+    fn write(&mut self, stem: &str, longer: &str, text: &str) -> Result<String, Error> {
         let numbered = (2..).map(|number| format!("{longer}.{number}"));
-        let names = [stem.to_string(), longer.clone()].into_iter().chain(numbered);
+        let names = [stem, longer].into_iter().map(String::from).chain(numbered);
         let mut paths = names.map(|name| self.folder.join(name + ".toml"));
         let is_free = |path: &PathBuf| {
             let is_same = || std::fs::read(path).is_ok_and(|there| there == text.as_bytes());
             !self.taken.contains(path) && (!path.exists() || is_same())
         };
         let path = paths.find(is_free).expect("the numbers do not run out");
-        write_file(&path, &text)?;
+        write_file(&path, text)?;
         let shown = path.to_string_lossy().into_owned();
         self.taken.insert(path);
         Ok(shown)

@@ -23,6 +23,7 @@ mod store;
 pub mod story;
 mod term;
 pub mod verdict;
+mod workloads;
 
 pub use cx::Cx;
 pub use monitor::{Monitor, Report, Scene, Violation};
@@ -34,6 +35,7 @@ pub use store::{Access, Chance, Exchange, Handled, Precision, Store};
 #[doc(hidden)]
 pub use store::{Bill, Waiting};
 pub use term::{Catalog, Term, fault};
+pub use workloads::Workloads;
 
 /// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and
 /// free to change with them.

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use reparent_scenarios::{Error, Setting};
 
 use crate::story::Narration;
-use crate::{Cx, Exchange, Monitor, Precision, Store, Term};
+use crate::{Cx, Exchange, Monitor, Precision, Store, Term, Workloads};
 
 /// Plain data that the checker can copy, compare and intern.
 pub trait Value: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
@@ -121,6 +121,8 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     const SETTINGS: &'static [Term] = &[];
     /// Which of its [`Protocol::scenarios`] the command `new` starts from, if not the first.
     const STARTER: Option<&'static str> = None;
+    /// What `hunt` makes its scenarios from.
+    const WORKLOADS: Option<Workloads> = None;
 
     /// The store it talks to.
     type Store: Store;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::latency::{Latencies, Overrun, Sweep, column, unit};
-use crate::{Entry, Findings, Mutant, Run};
+use crate::{Entry, Findings, Flaw, Hunt, Mutant, Run};
 
 const VERSION: u32 = 1;
 
@@ -32,6 +32,35 @@ pub fn findings(findings: &Findings) -> String {
                 .collect::<Value>(),
         ),
     }
+}
+
+/// The results of `hunt`.
+pub fn hunt(hunt: &Hunt) -> String {
+    let flaw = |flaw: &Flaw| {
+        json!({
+            "cause": flaw.words,
+            "cause_is_named": flaw.cause.is_some(),
+            "property": flaw.property.name,
+            "covered_by": flaw.covered_by,
+            "file": flaw.saved,
+            "scenario": flaw.scenario.to_toml(),
+            "message": message(Some(&flaw.story)),
+            "trace": trace(Some(&flaw.story)),
+        })
+    };
+    let undecided =
+        |(scenario, why): &(Scenario, _)| json!({"scenario": scenario.to_toml(), "why": why});
+    document(json!({
+        "status": status(hunt.standing()),
+        "protocol": hunt.catalog.name,
+        "seed": hunt.seed,
+        "max_states": hunt.max_states,
+        "tried": hunt.tried,
+        "exhausted": hunt.exhausted,
+        "interrupted": hunt.is_interrupted,
+        "undecided": hunt.undecided.as_ref().map(undecided),
+        "flaws": hunt.flaws.iter().map(flaw).collect::<Vec<_>>(),
+    }))
 }
 
 fn document(body: impl Serialize) -> String {

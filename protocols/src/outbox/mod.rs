@@ -17,11 +17,12 @@ mod relay;
 mod rows;
 mod schema;
 mod settings;
+mod workloads;
 
 use reparent_model::benchmark::Benchmark;
 use reparent_model::postgres::{self, Cluster, Connection, Name, Request};
 use reparent_model::story::Narration;
-use reparent_model::{Call, Cx, Daemon, Exchange, Precision, Protocol, Term, fault};
+use reparent_model::{Call, Cx, Daemon, Exchange, Precision, Protocol, Term, Workloads, fault};
 use reparent_scenarios::{Error, Setting};
 
 use crate::common::{self, Refusal};
@@ -65,6 +66,7 @@ impl Protocol for Outbox {
         "It acts only where a listener's scope is too narrow, which breaks another rule. There it turns a silent loss into an error.",
     )];
     const STARTER: Option<&'static str> = Some("one-move");
+    const WORKLOADS: Option<Workloads> = Some(workloads::WORKLOADS);
 
     type Store = Cluster;
     type Op = Op;

@@ -23,13 +23,14 @@ mod rejection_cache;
 mod settings;
 mod shards;
 mod slow_pass;
+mod workloads;
 
 use std::collections::BTreeSet;
 
 use reparent_model::benchmark::Benchmark;
 use reparent_model::dynamo::{self, Request, Table};
 use reparent_model::story::Narration;
-use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
+use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, Workloads, fault};
 use reparent_scenarios::{Error, Setting};
 
 use catalog::{alternative, operation, property, result, rule, setting, situation};
@@ -73,6 +74,7 @@ impl Protocol for Stamp {
         fault::CLOCK_SKEW,
     ];
     const STARTER: Option<&'static str> = Some("stale-slow-pass");
+    const WORKLOADS: Option<Workloads> = Some(workloads::WORKLOADS);
 
     type Store = Table;
     type Op = Op;

@@ -15,11 +15,12 @@ mod op;
 mod propagation;
 mod reparent;
 mod schema;
+mod workloads;
 
 use reparent_model::benchmark::Benchmark;
 use reparent_model::postgres::{Cluster, Connection, Failure, Isolation, Request};
 use reparent_model::story::Narration;
-use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, fault};
+use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, Workloads, fault};
 use reparent_scenarios::{Error, Setting};
 
 use crate::common::{self, Refusal, counter};
@@ -86,6 +87,7 @@ impl Protocol for Tree {
         "The view walks down from the roots, and a unit has one parent, so the walk cannot enter a cycle.",
     )];
     const STARTER: Option<&'static str> = Some("opposite-moves-serializable");
+    const WORKLOADS: Option<Workloads> = Some(workloads::WORKLOADS);
 
     type Store = Cluster;
     type Op = Op;

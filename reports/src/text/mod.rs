@@ -1,6 +1,7 @@
 //! Results for a terminal.
 
 mod census;
+mod hunt;
 mod latency;
 mod layout;
 mod list;
@@ -11,6 +12,7 @@ pub mod stepping;
 mod story;
 mod summary;
 
+pub use hunt::hunt;
 pub use list::list;
 pub use story::Detail;
 

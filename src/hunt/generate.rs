@@ -1,0 +1,86 @@
+//! Small random scenarios, and smaller ones made from them.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select, subsequence};
+use proptest::{collection, option};
+use reparent_model::{Catalog, Workloads};
+use reparent_scenarios::{Actor, Budget, Error, Located, Scenario};
+
+const NAMES: [&str; 3] = ["first", "second", "third"];
+const MAX_PHRASES: usize = 2;
+const MAX_FAULTS: usize = 2;
+
+fn lines(text: &str) -> impl Iterator<Item = Located<String>> {
+    let lines = text.split(';').map(str::trim).filter(|line| !line.is_empty());
+    lines.map(|line| Located::nowhere(line.into()))
+}
+
+fn after(actor: &str) -> String {
+    format!("after {actor}")
+}
+
+/// Up to three actors, of which the later may wait for an earlier, and up to two faults.
+pub(super) fn scenarios(
+    catalog: &Catalog,
+    workloads: &Workloads,
+) -> Result<impl Strategy<Value = Scenario> + use<>, Error> {
+    if workloads.setups.is_empty() || workloads.phrases.is_empty() {
+        return Err(Error::new("its workloads need a setup and a phrase").within(catalog.name));
+    }
+    let blank = |setting: &str| {
+        let text = format!("protocol = ''\nactors.first = ['restart']\n[settings]\n{setting}");
+        let mut blank = Scenario::parse("a setting of the workloads", &text)?;
+        blank.protocol.value = catalog.name.into();
+        Ok::<_, Error>(blank)
+    };
+    // Half of the scenarios have no setting.
+    let settings = workloads.settings.iter().flat_map(|setting| [setting, ""]).chain([""]);
+    let blanks = settings.map(blank).collect::<Result<Vec<_>, _>>()?;
+    let phrases = collection::vec(select(workloads.phrases), 1..=MAX_PHRASES);
+    let scripts = collection::vec((phrases, option::of(any::<[Index; 2]>())), 1..=NAMES.len());
+    let faults = subsequence(catalog.faults, 0..=MAX_FAULTS.min(catalog.faults.len()));
+    let parts = (select(blanks), select(workloads.setups), scripts, faults);
+    Ok(parts.prop_map(|(mut scenario, setup, scripts, faults)| {
+        scenario.setup = lines(setup).collect();
+        scenario.actors.clear();
+        for (index, (phrases, wait)) in scripts.into_iter().enumerate() {
+            let mut script = Vec::from_iter(phrases.into_iter().flat_map(lines));
+            if let Some([other, place]) = wait.filter(|_| index > 0 && !script.is_empty()) {
+                let line = Located::nowhere(after(NAMES[other.index(index)]));
+                script.insert(place.index(script.len()), line);
+            }
+            scenario.actors.push(Actor::new(NAMES[index].into(), script));
+        }
+        let once = faults.iter().map(|fault| Located::nowhere(fault.name.to_owned()));
+        scenario.faults = once.map(|fault| (fault, Budget::AtMost(1))).collect();
+        scenario
+    }))
+}
+
+/// `scenario` without one fault, actor, line or setting, in each way.
+pub(super) fn smaller(scenario: &Scenario) -> Vec<Scenario> {
+    let mut all = Vec::new();
+    let mut add = |count: usize, remove: &dyn Fn(&mut Scenario, usize)| {
+        for index in (0..count).rev() {
+            let mut smaller = scenario.clone();
+            remove(&mut smaller, index);
+            drop_idle_actors(&mut smaller);
+            all.extend((!smaller.actors.is_empty()).then_some(smaller));
+        }
+    };
+    add(scenario.faults.len(), &|own, index| drop(own.faults.remove(index)));
+    add(scenario.actors.len(), &|own, index| own.actors[index].script.clear());
+    for (actor, written) in scenario.actors.iter().enumerate() {
+        add(written.script.len(), &|own, index| drop(own.actors[actor].script.remove(index)));
+    }
+    add(scenario.settings.len(), &|own, index| drop(own.settings.remove(index)));
+    add(scenario.setup.len(), &|own, index| drop(own.setup.remove(index)));
+    all
+}
+
+fn drop_idle_actors(scenario: &mut Scenario) {
+    while let Some(idle) = scenario.actors.iter().position(|actor| actor.script.is_empty()) {
+        let wait = after(&scenario.actors.remove(idle).name.value);
+        scenario.actors.iter_mut().for_each(|own| own.script.retain(|line| line.value != wait));
+    }
+}

@@ -1,0 +1,174 @@
+//! `hunt`: checking generated scenarios, for the flaws that nobody has written down.
+
+mod flaws;
+mod generate;
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use rayon::prelude::*;
+use reparent_model::verdict::{Effort, ScenarioResult, Verdict};
+use reparent_model::{Stop, Term, check};
+use reparent_reports::Hunt;
+use reparent_scenarios::{Error, Scenario, same_name};
+
+use crate::args::{self, Changes, Selection, Shard};
+use crate::output::Progress;
+use crate::registry::Registry;
+use crate::select::{Runner, Selected, refuse_unknown};
+use crate::{Errors, memory};
+use flaws::Casebook;
+
+/// The scenarios of a round are checked together, against the flaws of earlier rounds. So what is
+/// found does not depend on the threads.
+const ROUND: u64 = 32;
+const DEFAULT_DURATION: Duration = Duration::from_secs(60);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Quarry {
+    /// The protocol
+    protocol: String,
+    /// Hunts only violations of this property
+    #[arg(long = "property", value_name = "NAME", value_delimiter = ',')]
+    properties: Vec<String>,
+    /// Tries this many scenarios
+    #[arg(long, value_name = "N")]
+    cases: Option<NonZeroU64>,
+    /// Begins no more of them after this long, such as 90s or 5m [default: 1m, unless --cases is given]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    duration: Option<Duration>,
+    /// The seed that decides them
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+    /// Leaves each after this many states
+    #[arg(long, value_name = "N", default_value_t = 3_000)]
+    max_states: u64,
+    /// Files or folders of scenarios that expect flaws, besides the bundled ones
+    #[arg(long, value_name = "PATH")]
+    known: Vec<String>,
+    /// Takes no flaw for known because a bundled scenario expects it
+    #[arg(long)]
+    no_bundled: bool,
+    /// Where to write a scenario for each new flaw
+    #[arg(long, value_name = "DIR", default_value = "found")]
+    pub(crate) into: PathBuf,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+impl Quarry {
+    pub(crate) fn hunt(&self, registry: &Registry, stop: Stop) -> Result<Hunt, Errors> {
+        let protocol = registry.named(&self.protocol)?;
+        let catalog = protocol.catalog;
+        let workloads = protocol.workloads.ok_or_else(|| {
+            Error::new(format!("{} has no `Protocol::WORKLOADS` to hunt with", catalog.name))
+        })?;
+        if let Some(cause) = workloads.causes.iter().find(|own| !catalog.situations.contains(own)) {
+            let why = format!("the cause `{}` is not among its situations", cause.name);
+            return Err(Error::new(why).within(catalog.name).into());
+        }
+        refuse_unknown("property", &self.properties, &[&catalog], |own| own.properties.to_vec())?;
+        let is_hunted = |property: &Term| {
+            let mut names = self.properties.iter();
+            self.properties.is_empty() || names.any(|name| same_name(name, property.name))
+        };
+        let known = self.known(registry)?;
+        let mut options = check::Options::default();
+        (options.max_states, options.memory, options.stop) =
+            (self.max_states, memory::limit(None), stop);
+        let ignored = catalog.properties.iter().copied().filter(|own| !is_hunted(own)).collect();
+        let causes = workloads.causes;
+        let mut book = Casebook { protocol, causes, options: &options, ignored, flaws: Vec::new() };
+
+        let mut hunt = Hunt::new(catalog, self.seed, self.max_states);
+        self.search(&generate::scenarios(&catalog, &workloads)?, &mut book, &mut hunt)?;
+        hunt.is_interrupted = options.stop.is_requested();
+        hunt.flaws = book.flaws;
+        for flaw in &mut hunt.flaws {
+            let covering = known.iter().find(|scenario| flaws::covers(scenario, flaw));
+            flaw.covered_by = covering.map(|scenario| scenario.name.clone());
+        }
+        let place = |terms: &[Term], term| terms.iter().position(|own| Some(*own) == term);
+        hunt.flaws.sort_by_key(|flaw| {
+            let property = place(catalog.properties, Some(flaw.property));
+            (place(causes, flaw.cause), flaw.words.clone(), property)
+        });
+        Ok(hunt)
+    }
+
+    /// The scenarios that may expect a flaw, as they are under the flags.
+    fn known(&self, registry: &Registry) -> Result<Vec<Scenario>, Errors> {
+        let bundled = (!self.no_bundled).then(|| self.protocol.clone());
+        let what = Vec::from_iter(self.known.iter().cloned().chain(bundled));
+        if what.is_empty() {
+            return Ok(Vec::new());
+        }
+        let selection = Selection { what, slow: true, shard: Shard::WHOLE };
+        let mut known = Vec::new();
+        for scenario in Selected::new(registry, &selection, Runner::Checker)?.all()? {
+            let (protocol, overrides) = (registry.of(&scenario)?, self.changes.overrides());
+            if same_name(protocol.catalog.name, &self.protocol)
+                && overrides.skips(&scenario, &protocol.catalog).is_none()
+            {
+                (protocol.plan)(&scenario, &Default::default())?;
+                // Its setup may need a rule that the flags break.
+                let job = (protocol.plan)(&scenario, &overrides).ok();
+                known.extend(job.map(|job| job.scenario().clone()));
+            }
+        }
+        Ok(known)
+    }
+
+    fn search(
+        &self,
+        scenarios: &impl Strategy<Value = Scenario>,
+        book: &mut Casebook<'_>,
+        hunt: &mut Hunt,
+    ) -> Result<(), Error> {
+        let seed = self.seed.to_le_bytes().repeat(4);
+        let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed);
+        let mut runner = TestRunner::new_with_rng(Config::default(), rng);
+        let (began, overrides) = (Instant::now(), self.changes.overrides());
+        let duration = self.duration.or(self.cases.is_none().then_some(DEFAULT_DURATION));
+        let progress = Progress::new(self.cases.map(NonZeroU64::get), "scenarios");
+        let (mut left, mut refusal) = (self.cases.map_or(u64::MAX, NonZeroU64::get), None);
+        while left > 0 && !book.options.stop.is_requested() {
+            let draw = |_| scenarios.new_tree(&mut runner).expect("nothing is filtered").current();
+            let round = Vec::from_iter((0..left.min(ROUND)).map(draw));
+            left -= round.len() as u64;
+            let screen = |scenario: &Scenario| {
+                progress.advance();
+                book.screen((book.protocol.plan)(scenario, &overrides)?.scenario())
+            };
+            for screened in round.par_iter().with_max_len(1).map(screen).collect::<Vec<_>>() {
+                match screened {
+                    Ok(screened) => {
+                        count(hunt, &screened);
+                        book.investigate(&screened);
+                    }
+                    // A phrase may name what this setup lacks.
+                    Err(error) => refusal = Some(error),
+                }
+            }
+            if hunt.tried == 0 || duration.is_some_and(|duration| began.elapsed() >= duration) {
+                break;
+            }
+        }
+        refusal.filter(|_| hunt.tried == 0).map_or(Ok(()), Err)
+    }
+}
+
+fn count(hunt: &mut Hunt, screened: &ScenarioResult) {
+    let coverage = &screened.coverage;
+    let is_large = matches!(coverage.effort, Effort::States(states) if states >= hunt.max_states);
+    let unconfirmed = screened.properties.iter().find(|own| own.verdict == Verdict::Inconclusive);
+    hunt.tried += 1;
+    match coverage.cut_short.as_ref().or(unconfirmed.and_then(|own| own.note.as_ref())) {
+        None => hunt.exhausted += 1,
+        Some(_) if is_large || coverage.is_interrupted() => {}
+        Some(why) => _ = hunt.undecided.get_or_insert((screened.scenario.clone(), why.clone())),
+    }
+}
