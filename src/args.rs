@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 use reparent_model::{Overrides, check};
 use reparent_reports::text::Detail;
-use reparent_scenarios::Variant;
+use reparent_scenarios::{Error, Variant};
 
 use crate::hunt::Quarry;
 use crate::latency::Timing;
@@ -30,6 +30,14 @@ pub(crate) struct Args {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", display_order = 100)]
     pub(crate) threads: Option<NonZeroU16>,
+}
+
+impl Args {
+    pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {
+        let threads = self.threads.map_or(0, |threads| threads.get().into());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.map_err(|error| Error::new(format!("cannot start threads: {error}")))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -110,6 +118,8 @@ pub(crate) enum Command {
     },
     /// Checks generated scenarios, and writes one for each flaw that no scenario covers
     Hunt(Quarry),
+    /// Lists the causes that fit what a scenario has `observed`
+    Explain(Incident),
     /// Times a move on the simulated clock, by its size
     Latency {
         /// The protocols to time [default: all that the other flags and the profile fit]
@@ -170,6 +180,21 @@ pub(crate) enum Authoring {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Incident {
+    /// A scenario file, or a bundled name
+    pub(crate) what: String,
+    /// The most kinds of fault in one cause
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub(crate) max_faults: usize,
+    #[command(flatten)]
+    pub(crate) changes: Changes,
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+    #[command(flatten)]
+    pub(crate) traces: Traces,
 }
 
 #[derive(Debug, clap::Args)]

@@ -8,18 +8,18 @@ use clap::ArgMatches;
 use rayon::prelude::*;
 use reparent_model::verdict::{ScenarioResult, Standing};
 use reparent_model::{Overrides, Stop, check};
-use reparent_reports::text::{self, Detail};
-use reparent_reports::{Entry, Findings, Mutant, Run, Skip, json, latency};
+use reparent_reports::text::Detail;
+use reparent_reports::{Entry, Findings, Mutant, Run, Skip, latency};
 use reparent_scenarios::{Error, same_name};
 
 use crate::args::{Args, Changes, Command, Format, Limits, Seeds, Selection, Shard, Traces};
-use crate::hunt::Quarry;
+
 use crate::latency::Timing;
-use crate::output::{Progress, note, print, print_marked, stop_on_interrupt, write_file};
+use crate::output::{Progress, note, stop_on_interrupt, write_file};
 use crate::registry::{Job, Registry};
-use crate::select::{Runner, Selected};
+use crate::select::{Runner, Selected, one_job};
 use crate::traces::Archive;
-use crate::{Errors, authoring, mutate, step};
+use crate::{Errors, authoring, inquiries, mutate, step};
 
 type Jobs = Vec<Box<dyn Job>>;
 
@@ -34,7 +34,8 @@ pub(crate) fn run(
             authoring::run(registry, command, args.format)?;
             return Ok(Standing::AsExpected);
         }
-        Command::Hunt(quarry) => return hunt(registry, quarry, args),
+        Command::Hunt(quarry) => return inquiries::hunt(registry, quarry, args),
+        Command::Explain(incident) => return inquiries::explain(registry, incident, args),
         Command::Check { files, traces, .. }
         | Command::Simulate { files, traces, .. }
         | Command::Mutate { files, traces, .. }
@@ -47,7 +48,7 @@ pub(crate) fn run(
     let is_dialogue = matches!(args.command, Command::Replay { step: true, .. });
     let stop = if is_dialogue { Stop::default() } else { stop_on_interrupt() };
     let context = Context { registry, matches, stop, format: args.format };
-    let mut findings = pool(args)?.install(|| context.find(&args.command))?;
+    let mut findings = args.pool()?.install(|| context.find(&args.command))?;
     if is_dialogue && findings.replay.as_ref().is_some_and(|replay| replay.story.is_some()) {
         return Ok(findings.standing());
     }
@@ -64,27 +65,6 @@ pub(crate) fn run(
         traces.map_or(Detail::KeySteps, Traces::detail),
     ));
     if errors.is_empty() { Ok(findings.standing()) } else { Err(Errors(errors)) }
-}
-
-fn pool(args: &Args) -> Result<rayon::ThreadPool, Error> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(args.threads.map_or(0, |n| n.get().into()));
-    pool.build().map_err(|error| Error::new(format!("cannot start threads: {error}")))
-}
-
-fn hunt(registry: &Registry, quarry: &Quarry, args: &Args) -> Result<Standing, Errors> {
-    if ![Format::Text, Format::Json].contains(&args.format) {
-        let why = "`hunt` prints text or JSON; `check` the files that it writes for other formats";
-        return Err(Error::new(why).into());
-    }
-    let mut hunt = pool(args)?.install(|| quarry.hunt(registry, stop_on_interrupt()))?;
-    // The results are printed even if a file cannot be written.
-    let saved = Archive::at(&quarry.into).save_flaws(&mut hunt.flaws);
-    match args.format {
-        Format::Json => print(&json::hunt(&hunt))?,
-        _ => print_marked(&text::hunt(&hunt))?,
-    }
-    Ok(saved.map(|()| hunt.standing())?)
 }
 
 struct Context<'a> {
@@ -123,7 +103,9 @@ impl Context<'_> {
             Command::Report { selection, limits, timing, .. } => {
                 return self.report(selection, limits, timing);
             }
-            Command::Authoring(_) | Command::Hunt(_) => unreachable!("it has no `Findings`"),
+            Command::Authoring(_) | Command::Hunt(_) | Command::Explain(_) => {
+                unreachable!("it has no `Findings`")
+            }
         }
         Ok(found)
     }
@@ -223,15 +205,7 @@ impl Context<'_> {
         if by_step && self.format != Format::Text {
             return Err(Error::new("`--step` is a dialogue, and prints only text").into());
         }
-        let selection = Selection { what: vec![what.to_owned()], slow: true, shard: Shard::WHOLE };
-        let (jobs, _) = self.plan(&selection, changes, Runner::Checker)?;
-        let [job] = &jobs[..] else {
-            return Err(Error::new(format!(
-                "`replay` takes one scenario, and `{what}` has {}",
-                jobs.len()
-            ))
-            .into());
-        };
+        let job = one_job(self.registry, what, &changes.overrides(), "replay")?;
         let recorded = job.scenario().trace.as_ref().and_then(|trace| trace.violates.as_ref());
         if let Some((recorded, _)) =
             recorded.zip(property).filter(|(own, wanted)| !same_name(&own.value, wanted))

@@ -200,7 +200,7 @@ impl Timing {
             }
             let profile = own.clone().map_or_else(|| bundled(bench.store), Ok)?;
             bench.kinds.iter().try_for_each(|kind| profile.of(kind).map(drop))?;
-            let both = &Variant::ALL[..if protocol.catalog.repairs.is_empty() { 1 } else { 2 }];
+            let both = &Variant::ALL[..if bench.times_both { 2 } else { 1 }];
             let variants = overrides.variant.map_or(both.to_vec(), |variant| vec![variant]);
             for point in points(bench.axes, matches)? {
                 jobs.extend(

@@ -18,6 +18,7 @@ pub(crate) trait Job: Send + Sync {
         options: &check::Options,
     ) -> Result<Box<dyn Stepper>, Error>;
     fn check(&self, options: &check::Options) -> ScenarioResult;
+    fn screen(&self, options: &check::Options, first: bool) -> check::Screening;
     fn simulate(&self, options: &reparent_sim::Options) -> Result<ScenarioResult, Error>;
     fn replay(&self, property: Option<&str>, options: &check::Options) -> Result<Replay, Error>;
 }
@@ -39,6 +40,10 @@ impl<P: Protocol> Job for Arc<Plan<P>> {
 
     fn check(&self, options: &check::Options) -> ScenarioResult {
         check::check(self, options)
+    }
+
+    fn screen(&self, options: &check::Options, first: bool) -> check::Screening {
+        check::screen(self, options, first)
     }
 
     fn simulate(&self, options: &reparent_sim::Options) -> Result<ScenarioResult, Error> {
@@ -83,6 +88,7 @@ impl Registered {
 pub(crate) struct Bench {
     pub(crate) axes: &'static [Axis],
     pub(crate) metrics: Vec<Metric>,
+    pub(crate) times_both: bool,
     /// The name of its store, and the kinds of request there.
     pub(crate) store: &'static str,
     pub(crate) kinds: &'static [&'static str],
@@ -100,6 +106,7 @@ impl Registry {
             |scenario, overrides| Ok(Box::new(Arc::new(Plan::<P>::new(scenario, overrides)?)));
         let bench = P::benchmark().map(|benchmark| Bench {
             axes: benchmark.axes,
+            times_both: P::TIMES_BOTH_VARIANTS && !P::REPAIRS.is_empty(),
             metrics: latency::metrics::<P>(),
             store: P::Store::NAME,
             kinds: P::Store::KINDS,

@@ -9,7 +9,7 @@ use reparent_scenarios::{Error, Scenario, nearest, same_name};
 use walkdir::WalkDir;
 
 use crate::Errors;
-use crate::args::Selection;
+use crate::args::{Selection, Shard};
 use crate::registry::{Job, Registry};
 
 /// The scenarios that were asked for.
@@ -226,6 +226,25 @@ pub(crate) fn find_bundled(
             );
             let near = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
             Err(Error::new(format!("`{name}` is no {wanted}{near}")))
+        }
+    }
+}
+
+/// The one scenario that `what` names, for a `command` that takes no more.
+pub(crate) fn one_job(
+    registry: &Registry,
+    what: &str,
+    overrides: &Overrides,
+    command: &str,
+) -> Result<Box<dyn Job>, Errors> {
+    let selection = Selection { what: vec![what.to_owned()], slow: true, shard: Shard::WHOLE };
+    let mut jobs =
+        Selected::new(registry, &selection, Runner::Checker)?.plan(registry, overrides)?;
+    match jobs.len() {
+        1 => Ok(jobs.remove(0)),
+        count => {
+            Err(Error::new(format!("`{command}` takes one scenario, and `{what}` has {count}"))
+                .into())
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reparent_model::story::Story;
 use reparent_model::verdict::{PropertyResult, Standing};
-use reparent_reports::{Entry, Findings, Flaw};
+use reparent_reports::{Cause, Entry, Findings, Flaw};
 use reparent_scenarios::{Error, Scenario};
 
 use crate::args;
@@ -36,6 +36,14 @@ impl Archive {
         for flaw in flaws.iter_mut().filter(|flaw| flaw.covered_by.is_none()) {
             let name = &flaw.scenario.name;
             flaw.saved = Some(self.write(name, name, &flaw.scenario.to_toml())?);
+        }
+        Ok(())
+    }
+
+    /// Saves the run of each cause, and notes its file.
+    pub(crate) fn save_causes(mut self, causes: &mut [Cause]) -> Result<(), Error> {
+        for cause in causes {
+            cause.saved = Some(self.save(&cause.scenario, &cause.story, &cause.verdicts)?);
         }
         Ok(())
     }

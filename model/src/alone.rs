@@ -208,6 +208,16 @@ impl<P: Protocol> World<P> {
         Ok(report.violations.into_iter().map(|found| (found, loner.exchanges.clone())).collect())
     }
 
+    /// Runs `script` in a new process, and lets the daemons work after each operation.
+    pub(crate) fn run_to_rest(&mut self, plan: &Plan<P>, script: &[P::Op]) -> Result<(), Defect> {
+        let mut loner = Loner::new();
+        for op in script {
+            self.run(plan, &mut loner, op)?;
+            self.drain(plan, &mut loner.report)?;
+        }
+        Ok(())
+    }
+
     /// Lets the daemons work until none has any left.
     fn drain(&mut self, plan: &Plan<P>, report: &mut Report) -> Result<(), Defect> {
         let daemons =

@@ -13,6 +13,7 @@ mod clock;
 mod cx;
 pub mod dynamo;
 mod monitor;
+mod observed;
 mod operation;
 mod picture;
 mod plan;
@@ -34,7 +35,7 @@ pub use stop::Stop;
 pub use store::{Access, Chance, Exchange, Handled, Precision, Store};
 #[doc(hidden)]
 pub use store::{Bill, Waiting};
-pub use term::{Catalog, Term, fault};
+pub use term::{Catalog, NOT_OBSERVED, Term, fault};
 pub use workloads::Workloads;
 
 /// What a runner needs in order to execute a [`Plan`]. Internal to the `reparent` crates, and

@@ -53,6 +53,12 @@ pub trait Monitor<P: Protocol>: Value + Default {
     /// A probe has run. The scene and the outcome are those of its last operation.
     fn probed(&self, _scene: &Scene<'_, P>, _outcome: &P::Outcome, _report: &mut Report) {}
 
+    /// Scripts that might put wrong data right. `explain` tries each on a copy, and offers those
+    /// that do. By default, the probes.
+    fn remedies(&self, protocol: &P, store: &P::Store) -> Vec<Vec<P::Op>> {
+        self.probes(protocol, store)
+    }
+
     /// The state of the store for a reader. By default, all that it holds.
     fn describe(&self, _protocol: &P, store: &P::Store) -> Vec<String> {
         store.inspect().into_iter().map(|(name, held)| format!("{name}: {held}")).collect()

@@ -121,6 +121,8 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     const SETTINGS: &'static [Term] = &[];
     /// Which of its [`Protocol::scenarios`] the command `new` starts from, if not the first.
     const STARTER: Option<&'static str> = None;
+    /// Whether `latency` times the hardened variant too, when no `--variant` is given.
+    const TIMES_BOTH_VARIANTS: bool = true;
     /// What `hunt` makes its scenarios from.
     const WORKLOADS: Option<Workloads> = None;
 

@@ -225,6 +225,11 @@ pub trait Chance {
         None
     }
 
+    /// Whether a page of a query ends early, with this many keys still to come.
+    fn cuts_page(&mut self, _left: usize) -> bool {
+        self.pick(2) == 1
+    }
+
     /// One of `options` ways to go, none of them a fault. The first is the usual one.
     fn pick(&mut self, options: usize) -> usize;
 }

@@ -129,6 +129,10 @@ pub struct Story {
     pub shrunk: Option<Box<Scenario>>,
     /// Whether it has its steps. A long simulated run that could not be shrunk does not.
     pub is_told: bool,
+    /// The situations that it meets.
+    pub met: Vec<Term>,
+    /// If it ends as its scenario has observed: scripts that put the data right from there.
+    pub remedies: Vec<String>,
 }
 
 impl Story {
@@ -163,6 +167,8 @@ impl Story {
             at_last_step,
             shrunk: None,
             is_told: true,
+            met: Vec::new(),
+            remedies: Vec::new(),
         }
     }
 

@@ -71,6 +71,12 @@ pub mod fault {
 pub(crate) const RESULTS: Term =
     Term { name: "results", about: "Each operation has the result that the scenario asserts." };
 
+/// The property that is judged when a scenario has `observed`.
+pub const NOT_OBSERVED: Term = Term {
+    name: "not-observed",
+    about: "No run has the asserted results and ends as `observed` says.",
+};
+
 /// The property that is judged on a store whose requests can be left waiting.
 pub(crate) const FINISHES: Term = Term { name: "finishes", about: "No operation waits for ever." };
 

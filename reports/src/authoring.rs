@@ -69,7 +69,7 @@ pub fn schema(catalogs: &[Catalog]) -> String {
         "format" => json!({"type": "integer", "minimum": 1, "maximum": FORMAT}),
         "protocol" => one_of(catalogs.iter().map(|own| Term { name: own.name, about: own.title })),
         "variant" => json!({"enum": Variant::ALL.map(Variant::name)}),
-        "without" | "with" | "reach" | "setup" => texts.clone(),
+        "without" | "with" | "reach" | "setup" | "observed" => texts.clone(),
         "slow" => json!({"type": "boolean"}),
         "actors" => json!({"type": "object", "minProperties": 1, "additionalProperties": texts}),
         "copies" => table(

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::latency::{Latencies, Overrun, Sweep, column, unit};
-use crate::{Entry, Findings, Flaw, Hunt, Mutant, Run};
+use crate::{Cause, Entry, Explanation, Findings, Flaw, Hunt, Mutant, Run};
 
 const VERSION: u32 = 1;
 
@@ -60,6 +60,28 @@ pub fn hunt(hunt: &Hunt) -> String {
         "interrupted": hunt.is_interrupted,
         "undecided": hunt.undecided.as_ref().map(undecided),
         "flaws": hunt.flaws.iter().map(flaw).collect::<Vec<_>>(),
+    }))
+}
+
+/// The results of `explain`.
+pub fn explanation(explanation: &Explanation) -> String {
+    let cause = |cause: &Cause| {
+        json!({
+            "faults": names(&cause.faults),
+            "situations": names(&cause.named),
+            "trace": trace(Some(&cause.story)),
+            "trace_file": cause.saved,
+            "signs": explanation.signs(cause),
+            "repairs": cause.story.remedies,
+        })
+    };
+    document(json!({
+        "status": status(explanation.standing()),
+        "scenario": explanation.incident.name,
+        "faults": Vec::from_iter(explanation.faults.iter().map(|(fault, _)| &fault.value)),
+        "max_faults": explanation.max_faults,
+        "cut_short": explanation.undecided,
+        "causes": explanation.causes.iter().map(cause).collect::<Vec<_>>(),
     }))
 }
 

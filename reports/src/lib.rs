@@ -5,6 +5,7 @@
 
 pub mod authoring;
 mod csv;
+mod explanation;
 mod findings;
 mod html;
 mod hunt;
@@ -17,6 +18,7 @@ pub mod text;
 mod words;
 
 pub use csv::csv;
+pub use explanation::{Cause, Explanation};
 pub use findings::Findings;
 pub use html::html;
 pub use hunt::{Flaw, Hunt};

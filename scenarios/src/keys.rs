@@ -1,7 +1,7 @@
 //! The top-level keys of a scenario, in the words of starter files and of the JSON Schema.
 
 /// Each key, and what it means.
-pub const KEYS: [(&str, &str); 19] = [
+pub const KEYS: [(&str, &str); 20] = [
     ("format", "The version of the file format."),
     ("title", "The race, in a sentence."),
     ("protocol", "The design to run."),
@@ -10,6 +10,7 @@ pub const KEYS: [(&str, &str); 19] = [
     ("with", "Single repairs, or rejected alternatives, to turn on."),
     ("reach", "Situations that some run must meet, so that a pass is not vacuous."),
     ("setup", "Operations that run first, alone and without faults."),
+    ("observed", "For `explain`: lines of the end state that was found, in the words of `replay`."),
     ("slow", "Whether a bundled scenario runs only when named, or under --slow."),
     ("sustain", "How long the scripts repeat in a simulation, such as \"2h\"."),
     ("against", "A few words for a summary: what the design withstands here."),

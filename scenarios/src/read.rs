@@ -42,6 +42,7 @@ impl Reader {
             with: self.list(fields.get("with"))?,
             reach: self.list(fields.get("reach"))?,
             setup: self.list(fields.get("setup"))?,
+            observed: self.list(fields.get("observed"))?,
             actors: self.actors(fields.get("actors"), fields.get("copies"))?,
             faults: self
                 .table(fields.get("faults"))?

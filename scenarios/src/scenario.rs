@@ -38,6 +38,8 @@ pub struct Scenario {
     pub reach: Vec<Located<String>>,
     /// Operations that run first, alone and without faults.
     pub setup: Vec<Located<String>>,
+    /// Words from the description of the end state that someone found.
+    pub observed: Vec<Located<String>>,
     /// The processes.
     pub actors: Vec<Actor>,
     /// The faults that are on.

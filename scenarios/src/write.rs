@@ -56,6 +56,7 @@ impl Scenario {
             ("with", &self.with),
             ("reach", &self.reach),
             ("setup", &self.setup),
+            ("observed", &self.observed),
         ];
         for (key, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
             file[key] = value(list(names));

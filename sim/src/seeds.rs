@@ -112,6 +112,11 @@ pub fn simulate<P: Protocol>(
     options: &Options,
 ) -> Result<ScenarioResult, Error> {
     crate::available()?;
+    if let Some(fact) = plan.scenario.observed.first() {
+        let why =
+            "a scenario with `observed` is for `explain` and `check`, and cannot be simulated";
+        return Err(Error::new(why).at(fact.line).within(&plan.scenario.name));
+    }
     if plan.has_crowd() {
         let mut result = simulate(&Arc::new(plan.instance(|_| CROWD)?), options)?;
         result.notes.push(format!("A simulation takes \"any\" for {CROWD} copies."));

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rayon::prelude::*;
-use reparent_model::verdict::{Effort, ScenarioResult, Verdict};
+use reparent_model::verdict::{Coverage, Effort};
 use reparent_model::{Stop, Term, check};
 use reparent_reports::Hunt;
 use reparent_scenarios::{Error, Scenario, same_name};
@@ -141,13 +141,14 @@ impl Quarry {
             left -= round.len() as u64;
             let screen = |scenario: &Scenario| {
                 progress.advance();
-                book.screen((book.protocol.plan)(scenario, &overrides)?.scenario())
+                let scenario = (book.protocol.plan)(scenario, &overrides)?.scenario().clone();
+                book.screen(&scenario).map(|screened| (scenario, screened))
             };
             for screened in round.par_iter().with_max_len(1).map(screen).collect::<Vec<_>>() {
                 match screened {
-                    Ok(screened) => {
-                        count(hunt, &screened);
-                        book.investigate(&screened);
+                    Ok((scenario, screened)) => {
+                        count(hunt, &scenario, &screened.coverage);
+                        book.investigate(&scenario, &screened);
                     }
                     // A phrase may name what this setup lacks.
                     Err(error) => refusal = Some(error),
@@ -161,14 +162,12 @@ impl Quarry {
     }
 }
 
-fn count(hunt: &mut Hunt, screened: &ScenarioResult) {
-    let coverage = &screened.coverage;
+fn count(hunt: &mut Hunt, scenario: &Scenario, coverage: &Coverage) {
     let is_large = matches!(coverage.effort, Effort::States(states) if states >= hunt.max_states);
-    let unconfirmed = screened.properties.iter().find(|own| own.verdict == Verdict::Inconclusive);
     hunt.tried += 1;
-    match coverage.cut_short.as_ref().or(unconfirmed.and_then(|own| own.note.as_ref())) {
+    match &coverage.cut_short {
         None => hunt.exhausted += 1,
         Some(_) if is_large || coverage.is_interrupted() => {}
-        Some(why) => _ = hunt.undecided.get_or_insert((screened.scenario.clone(), why.clone())),
+        Some(why) => _ = hunt.undecided.get_or_insert((scenario.clone(), why.clone())),
     }
 }

@@ -63,3 +63,20 @@ fn pinned_steps_need_a_number() {
     let text = format!("format = 1\n{}{pins}", RACE.replace("app = 2", "app = 'any'"));
     Desk::with("race.toml", text).run("check race.toml").exits(2).says("need a number of copies");
 }
+
+#[test]
+fn an_instance_with_no_writer_is_still_a_scenario() {
+    let text = r#"
+        protocol = "stamp"
+        setup = ["create org-a", "create org-b", "create user under org-a", "acquire user chat"]
+        actors.admin = ["move user under org-b"]
+        actors.idle = ["after app"]
+        actors.app = ["after admin", "slow-acquire user chat => admitted"]
+        copies.app = "any"
+        faults.crash = 1
+        expect.results = "holds"
+    "#;
+    let desk = Desk::with("race.toml", text);
+    let found = desk.run("check race.toml --format json").exits(1).property("settled");
+    desk.run(&format!("replay {}", found["trace_file"].as_str().unwrap())).exits(0);
+}

@@ -80,6 +80,7 @@ impl<P: Protocol> Explorer<P> {
             monitor: engine.judge.monitors.intern(world.monitor),
             clock: engine.clocks.intern(world.clock),
             spent: plan.faults.iter().map(|_| 0).collect(),
+            is_astray: false,
         });
         let names = plan.processes();
         let started = names.iter().map(|&(actor, _)| processes.intern(engine.new_process(actor)));
@@ -272,13 +273,22 @@ impl<P: Protocol> Explorer<P> {
     }
 
     pub(super) fn quiet_report(&self, shared: SharedId) -> Result<QuietReport<P>, Defect> {
+        let (world, mut observed) = (self.world(shared), Report::default());
+        let mut report = world.judge_quiet(&self.engine.plan, crate::alone::Probing::OnCopies)?;
+        if !self.shareds[shared].is_astray {
+            world.judge_observed(&self.engine.plan, &mut observed);
+        }
+        report.violations.extend(observed.violations.into_iter().map(|own| (own, Vec::new())));
+        Ok(report)
+    }
+
+    pub(super) fn world(&self, shared: SharedId) -> World<P> {
         let (engine, shared) = (&self.engine, &self.shareds[shared]);
-        let world = World {
+        World {
             store: engine.exchanges.stores[shared.store].clone(),
             monitor: engine.judge.monitors[shared.monitor].clone(),
             clock: engine.clocks[shared.clock].clone(),
             precision: engine.mode.precision,
-        };
-        world.judge_quiet(&engine.plan, crate::alone::Probing::OnCopies)
+        }
     }
 }

@@ -46,6 +46,10 @@ impl Findings {
         }
     }
 
+    pub(super) fn has_surprise(&self) -> bool {
+        self.unexplained != 0
+    }
+
     /// Adds what another thread of the same search has seen.
     pub(super) fn join(mut self, other: Findings) -> Findings {
         self.endings.extend(other.endings);
@@ -74,7 +78,7 @@ impl Findings {
     }
 }
 
-fn members(declared: &[Term], set: u64) -> impl Iterator<Item = Term> {
+pub(super) fn members(declared: &[Term], set: u64) -> impl Iterator<Item = Term> {
     declared
         .iter()
         .enumerate()

@@ -22,12 +22,14 @@ pub(super) enum Focus {
     Finishing,
 }
 
-/// Each process's part. Endings differ in all parts at once, so none has one if they are kept.
+/// Each process's part. Endings differ in all parts at once, so none has one if they are kept
+/// or observed.
 pub(super) fn parts<P: Protocol>(plan: &Plan<P>, mode: Mode, pins: &Pins) -> Vec<Option<u16>> {
     let part = |(actor, _): (usize, _)| u16::try_from(plan.actors[actor].part?).ok();
     let parts: Vec<_> = plan.processes().into_iter().map(part).collect();
     let is_useful = BTreeSet::from_iter(parts.iter().flatten()).len() > 1;
-    let applies = is_useful && mode.reduce && !mode.keep_results && !pins.whole_run;
+    let needs_all = mode.keep_results || !plan.scenario.observed.is_empty();
+    let applies = is_useful && mode.reduce && !needs_all && !pins.whole_run;
     parts.into_iter().map(|part| part.filter(|_| applies)).collect()
 }
 

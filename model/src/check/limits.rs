@@ -24,7 +24,7 @@ pub struct Options {
     pub memory: Option<MemoryLimit>,
     /// Whether to use the reductions. No verdict depends on it.
     pub reduce: bool,
-    /// How many threads a large search runs on. No result depends on it.
+    /// How many threads a large search runs on. Unless a limit stops it, no result depends on that.
     pub threads: usize,
     /// Ends the search early.
     pub stop: Stop,
@@ -68,6 +68,8 @@ impl MemoryLimit {
 pub(super) struct Limits {
     pub(super) max_states: u64,
     pub(super) threads: usize,
+    /// Whether to stop at the first violation that no named cause explains.
+    pub(super) ends_at_surprise: bool,
     deadline: Option<Instant>,
     stop: Option<Stop>,
     /// The limit and its ceiling.
@@ -79,6 +81,7 @@ impl Limits {
     pub(super) const NONE: Limits = Limits {
         max_states: u64::MAX,
         threads: 1,
+        ends_at_surprise: false,
         deadline: None,
         stop: None,
         memory: None,
@@ -89,6 +92,7 @@ impl Limits {
         Limits {
             max_states: options.max_states,
             threads: options.threads,
+            ends_at_surprise: false,
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             stop: Some(options.stop.clone()),
             memory: options.memory.map(|limit| (limit, limit.ceiling())),

@@ -61,6 +61,30 @@ pub fn check<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options) -> ScenarioRes
     ScenarioResult::new(plan, coverage, &sightings, &findings.situations::<P>())
 }
 
+/// What a search has come upon, with no trace and unconfirmed.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Screening {
+    pub coverage: Coverage,
+    /// The properties that are violated in a run which meets none of their named causes.
+    pub surprises: Vec<Term>,
+    pub met: Vec<Term>,
+}
+
+/// A quick look at `plan`, which may end at the `first` surprise.
+#[doc(hidden)]
+pub fn screen<P: Protocol>(plan: &Arc<Plan<P>>, options: &Options, first: bool) -> Screening {
+    let mut limits = Limits::starting_now(options);
+    limits.ends_at_surprise = first;
+    let (_, findings) = search::exhaust(plan, Mode::checking(options), &limits);
+    let surprises = findings.violations(plan).into_iter().filter(|(_, explained)| !explained);
+    Screening {
+        surprises: surprises.map(|(property, _)| property).collect(),
+        met: findings.situations::<P>(),
+        coverage: Coverage::new(Effort::States(findings.states), findings.cut_short),
+    }
+}
+
 /// Searches `plan`, and tells those of its violations that are `wanted`.
 fn investigate<P: Protocol>(
     plan: &Arc<Plan<P>>,

@@ -43,6 +43,7 @@ impl<P: Protocol> Engine<P> {
             && (is_working || !is_daemon)
             && let Some(mut step) = self.struck(&from, Some(CRASH))
         {
+            self.note_if_astray(&mut step, None);
             if is_working {
                 self.end_operation(&mut step, None);
             }
@@ -263,6 +264,7 @@ impl<P: Protocol> Engine<P> {
     }
 
     fn finish(&mut self, step: &mut Move, outcome: OutcomeId, memory: MemoryId) {
+        self.note_if_astray(step, Some(outcome));
         self.end_operation(step, Some(outcome));
         step.returns = Some(outcome);
         let is_daemon = self.actor(&step.process).is_daemon;
@@ -275,6 +277,12 @@ impl<P: Protocol> Engine<P> {
             let next = if is_daemon { 0 } else { step.process.line + 1 };
             self.go_to(&mut step.process, next, memory);
         }
+    }
+
+    fn note_if_astray(&self, step: &mut Move, outcome: Option<OutcomeId>) {
+        let (actor, line) = (step.process.actor.into(), step.process.line.into());
+        let outcome = outcome.map(|outcome| &self.nodes.outcomes[outcome]);
+        step.shared.is_astray |= self.plan.strays(actor, line, outcome);
     }
 
     fn end_operation(&mut self, step: &mut Move, outcome: Option<OutcomeId>) {

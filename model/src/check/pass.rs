@@ -123,7 +123,8 @@ impl<P: Protocol> Space<P> {
         }
         let expand = || worker.expand(self, state, next);
         worker.defect = Defect::catch("the protocol", expand).and_then(|result| result).err();
-        worker.defect.is_none() && !worker.explorer.engine.is_overturned()
+        let has_enough = self.limits.ends_at_surprise && worker.findings.has_surprise();
+        worker.defect.is_none() && !has_enough && !worker.explorer.engine.is_overturned()
     }
 }
 

@@ -38,6 +38,8 @@ pub(super) struct Shared {
     pub(super) clock: ClockId,
     /// How often each of the plan's faults has struck; always 0 for an unlimited one.
     pub(super) spent: SmallVec<[u16; 8]>,
+    /// Whether an operation has ended otherwise than was observed.
+    pub(super) is_astray: bool,
 }
 
 /// One process. Nothing in it says which copy of its actor it is, so copies can be sorted.

@@ -7,12 +7,13 @@ use reparent_scenarios::{Pin, same_name};
 use super::Ending;
 use super::engine::{Engine, Fusing};
 use super::explorer::Explorer;
+use super::findings::members;
 use super::shortest::{End, Goal, Path};
 use super::state::{Deed, Move, Phase, State};
 use crate::fault::{CRASH, LATE_WRITE, LOST_REPLY};
 use crate::operation::Defect;
 use crate::story::{Act, Narration, Step, Story};
-use crate::{Monitor, Precision, Protocol, Snapshot, Store, Violation};
+use crate::{Monitor, NOT_OBSERVED, Precision, Protocol, Snapshot, Store, Violation};
 
 /// A run's steps, the states before and after each of its edges, and the violations of its last step.
 type Walk = (Vec<Step>, Vec<State>, Vec<Violation>);
@@ -95,6 +96,23 @@ impl<P: Protocol> Explorer<P> {
     }
 
     pub(super) fn tell(&mut self, path: &Path, goal: Goal) -> Result<Story, Defect> {
+        let mut story = self.recount(path, goal)?;
+        let met = path.edges.iter().map(|(_, edge)| self.events[edge.events].met);
+        let mut met = met.fold(0, |all, more| all | more);
+        if path.end == End::QuietState {
+            let shared = path.edges.last().map_or(self.start.shared, |(_, edge)| edge.shared);
+            met |= self.quiet_events(shared)?.met;
+            if matches!(goal, Goal::Violation { property: NOT_OBSERVED, .. })
+                && self.engine.mode.precision == Precision::Exact
+            {
+                story.remedies = self.world(shared).remedies(&self.engine.plan)?;
+            }
+        }
+        story.met = members(P::SITUATIONS, met).collect();
+        Ok(story)
+    }
+
+    fn recount(&mut self, path: &Path, goal: Goal) -> Result<Story, Defect> {
         let (mut steps, states, violations) = self.walk(path)?;
         let mut snapshots = Vec::<Arc<Snapshot>>::new();
         // Any other run is repeated with real numbers before it is shown.

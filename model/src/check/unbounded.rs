@@ -43,7 +43,10 @@ pub(super) fn check<P: Protocol>(
         if is_done || witnesses.states >= STATES_IN_ALL || limits.exceeded(0).is_some() {
             break;
         }
-        witnesses.search(&Arc::new(instance), mode, &limits.at_most(STATES_EACH));
+        // What threads have seen when a limit stops them differs from run to run.
+        let mut limits = limits.at_most(STATES_EACH);
+        limits.threads = 1;
+        witnesses.search(&Arc::new(instance), mode, &limits);
     }
 
     let (unconfirmed, unmet) = open(&witnesses);

@@ -14,7 +14,7 @@ pub(super) fn key_bytes(key: &Key) -> usize {
     KEY_NAME_BYTES + key.partition.len() + key.sort.len()
 }
 
-fn bytes(key: &Key, item: Option<&Item>) -> usize {
+pub(super) fn bytes(key: &Key, item: Option<&Item>) -> usize {
     let value = |value: &Attribute| match value {
         Attribute::Text(text) => text.len(),
         Attribute::Number(number) => {

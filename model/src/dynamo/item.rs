@@ -134,7 +134,8 @@ impl Item {
         }
     }
 
-    pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Attribute)> {
+    /// Its attributes, in the order of their names.
+    pub fn attributes(&self) -> impl Iterator<Item = (&Name, &Attribute)> {
         self.0.iter().map(|(name, value)| (name, value))
     }
 

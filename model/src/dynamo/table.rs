@@ -139,14 +139,17 @@ impl Table {
         after: Option<&Name>,
         chance: &mut dyn Chance,
     ) -> Response {
-        let mut items = Vec::new();
-        let keys = (self.cells.keys_from(Key::new(partition.clone(), "")))
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        let first = Key::new(partition.clone(), after.cloned().unwrap_or_default());
+        let keys = (self.cells.keys_from(first))
             .take_while(|key| key.partition == *partition)
             .filter(|key| after.is_none_or(|after| key.sort > *after));
-        for key in keys {
+        let keys = Vec::from_iter(keys);
+        for (left, key) in (0..keys.len()).rev().zip(keys) {
             let Some(item) = self.read(key, consistency, chance) else { continue };
             items.push((key.clone(), item.clone()));
-            if chance.pick(2) == 1 {
+            bytes += super::capacity::bytes(key, Some(item));
+            if bytes >= PAGE_BYTES || chance.cuts_page(left) {
                 return Response::Page { items, next: Some(key.sort.clone()) };
             }
         }

@@ -1,9 +1,10 @@
 //! Actors with any number of copies, and the scenarios that give each a number.
 
-use reparent_scenarios::{Copies, Error};
+use reparent_scenarios::{Copies, Error, Located, same_name};
 
 use super::{Line, Overrides, Plan};
 use crate::Protocol;
+use crate::term::RESULTS;
 
 impl<P: Protocol> Plan<P> {
     /// Whether some actor has any number of copies.
@@ -32,7 +33,18 @@ impl<P: Protocol> Plan<P> {
                 }
             }
             written.script.retain(|line| !line.value.is_empty());
+            // Others may wait for it, and a script cannot be empty.
+            if written.script.is_empty() {
+                written.script.push(Located::nowhere("restart".into()));
+            }
             scenario.actors.extend((!is_out(index)).then_some(written));
+        }
+        let kept = self.actors.iter().enumerate().filter(|(index, _)| !is_out(*index));
+        let mut calls = kept.flat_map(|(_, actor)| &actor.script).filter_map(|line| line.call());
+        if calls.all(|call| self.calls[call].asserts.is_none()) {
+            for table in [&mut scenario.expect, &mut scenario.expect_hardened] {
+                table.retain(|(name, _)| !same_name(&name.value, RESULTS.name));
+            }
         }
         Plan::new(&scenario, &Overrides::default())
     }

@@ -14,7 +14,7 @@ pub(crate) use switches::Switches;
 
 use crate::alone::{SetupFailure, Start, World};
 use crate::operation::Defect;
-use crate::term::{FINISHES, RESULTS};
+use crate::term::{FINISHES, NOT_OBSERVED, RESULTS};
 use crate::verdict::Expected;
 use crate::{Call, Daemon, Outcome, Precision, Protocol, Report, Store, Term};
 
@@ -134,6 +134,7 @@ impl<P: Protocol> Plan<P> {
         if calls.iter().any(|call| !call.in_setup && call.asserts.is_some()) {
             properties.push(RESULTS);
         }
+        properties.extend((!scenario.observed.is_empty()).then_some(NOT_OBSERVED));
         // Both tables are checked, whichever applies.
         expectations::<P>(&scenario.expect, &properties)?;
         expectations::<P>(&scenario.expect_hardened, &properties)?;

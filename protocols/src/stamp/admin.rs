@@ -1,14 +1,14 @@
 //! Creating, deleting and moving an entity, and changing a policy.
 
 use reparent_model::dynamo::Consistency::{Eventual, Strong};
-use reparent_model::dynamo::{Condition, Edit, Failure, Item, Key, Request, Write};
+use reparent_model::dynamo::{Condition, Edit, Failure, Item, Key, Reason, Request, Write};
 use smol_str::format_smolstr;
 
-use super::catalog::{rule, situation};
+use super::catalog::{repair, rule, situation};
 use super::client::Client;
 use super::items::{
-    BY_ENTITY, BucketId, CASCADE, CREATED_AT, CURRENT_CLIENT, Entity, GENERATION, Incarnation,
-    Link, MIN_CLIENT, OLD_CLIENT, PARENT, PolicyId, audit_key, version_key,
+    CASCADE, CREATED_AT, CURRENT_CLIENT, Entity, Incarnation, Link, MIN_CLIENT, OLD_CLIENT, PARENT,
+    PolicyId, audit_key, version_key,
 };
 use super::memory::Memory;
 use super::op::Refusal;
@@ -30,10 +30,15 @@ impl Client<'_> {
         if self.cx.on(rule::VERSION_GATE) {
             self.cx.summarise(async || self.require_clients(CURRENT_CLIENT).await).await?;
         }
-        if let Some(parent) = parent.filter(|_| self.cx.on(rule::ANCESTOR_WALK)) {
-            self.cx.summarise(async || self.walk_ancestors(entity, parent).await).await?;
-        }
-        self.cx.summarise(async || self.write_parent(entity, parent).await).await?;
+        let walk_and_write = async || {
+            let mut checks = Vec::new();
+            if let Some(parent) = parent.filter(|_| self.cx.on(rule::ANCESTOR_WALK)) {
+                let walk = async || self.walk_ancestors(entity, parent, true).await;
+                checks = self.cx.summarise(walk).await?;
+            }
+            self.write_parent(entity, parent, &checks).await
+        };
+        self.cx.summarise(walk_and_write).await?;
         let fanned_out = self.fan_out(&PolicyId::Entity(entity.clone())).await;
         fanned_out.and(self.audit().await)
     }
@@ -55,45 +60,89 @@ impl Client<'_> {
         Err(Refusal::Unavailable)
     }
 
-    /// Refuses a parent that is missing or lies below the entity. Nothing holds what it reads.
-    async fn walk_ancestors(&self, entity: &Entity, parent: &Entity) -> Done {
-        let meta = self.read_meta(parent, Strong).await?;
-        let mut next = meta.ok_or_else(|| Refusal::EntityNotFound(parent.clone()))?.link.parent;
-        for _ in 0..MAX_ANCESTORS {
-            match next {
-                Some(ancestor) if ancestor != *entity => {
-                    next =
-                        self.read_meta(&ancestor, Strong).await?.and_then(|meta| meta.link.parent);
-                }
-                _ => break,
+    /// Refuses a parent that lies below the entity, or is missing though it `must_exist`. As
+    /// written nothing holds what it reads, so it returns no checks.
+    pub(super) async fn walk_ancestors(
+        &self,
+        entity: &Entity,
+        parent: &Entity,
+        must_exist: bool,
+    ) -> Result<Vec<Write>, Refusal> {
+        let (mut next, mut checks) = (Some(parent.clone()), Vec::new());
+        for depth in 0..=MAX_ANCESTORS {
+            let Some(ancestor) = next.take_if(|ancestor| ancestor != entity) else { break };
+            let meta = self.read_meta(&ancestor, Strong).await?;
+            if meta.is_none() && must_exist && depth == 0 {
+                return Err(Refusal::EntityNotFound(ancestor));
             }
+            checks.extend(self.ancestor_check(&ancestor, meta.as_ref()));
+            next = meta.and_then(|meta| meta.link.parent);
         }
-        if next.is_some() { Err(Refusal::InvalidParent) } else { Ok(()) }
+        if next.is_some() { Err(Refusal::InvalidParent) } else { Ok(checks) }
     }
 
-    /// The move itself. Its only condition is that the entity exists.
-    async fn write_parent(&self, entity: &Entity, parent: Option<&Entity>) -> Done {
-        let mut edits = vec![Edit::set_or_remove(PARENT, parent.map(|parent| parent.0.clone()))];
-        if self.cx.on(rule::BUMP_GENERATION) {
-            edits.push(Edit::add(GENERATION, 1));
+    /// The move itself. As written, its only condition is that the entity exists.
+    async fn write_parent(
+        &self,
+        entity: &Entity,
+        parent: Option<&Entity>,
+        checks: &[Write],
+    ) -> Done {
+        let edit = Edit::set_or_remove(PARENT, parent.map(|parent| parent.0.clone()));
+        let moved = self.change_meta(self.meta_update(entity, edit), checks).await;
+        let moved =
+            moved.map_err(|why| self.refusal(why, Refusal::EntityNotFound(entity.clone())))?;
+        if moved.is_some() {
+            self.take_meta(entity, moved.as_ref());
         }
-        let update = Write::update(entity.meta_key(), edits).only_if(Condition::Exists);
-        let moved = match self.write_patiently(vec![update]).await {
-            Err(Failure::Refused(_)) => return Err(Refusal::EntityNotFound(entity.clone())),
-            moved => moved?,
-        };
-        self.take_meta(entity, moved.as_ref());
         self.cx.remember(|memory| memory.forget_cascades(entity));
         Ok(())
     }
 
-    /// Checks no parent, and restamps nothing that a predecessor left behind.
+    /// Why META was not changed, given what it means if its `own` condition failed.
+    fn refusal(&self, failure: Failure, own: Refusal) -> Refusal {
+        match failure {
+            Failure::Refused(reasons) if reasons[0] != Reason::Held => own,
+            Failure::Refused(_) => {
+                self.cx.meet(situation::ANCESTOR_CHECK_FAILED);
+                Refusal::AncestorChanged
+            }
+            failure => failure.into(),
+        }
+    }
+
+    /// As written it checks no parent, and restamps nothing that a predecessor left behind.
     pub(super) async fn create_entity(&self, entity: &Entity, parent: Option<&Entity>) -> Done {
+        let restamps = self.has(repair::RESTAMP_ON_CREATE);
+        let create = async || {
+            let checks = self.checks_for_create(entity, parent).await?;
+            let mut meta = Item::default().with(CASCADE, parent.is_some());
+            let (link, condition) = match self.next_life(entity).await? {
+                Some(next) => next,
+                None => (self.first_life(entity, &mut meta).await, Condition::absent()),
+            };
+            if let Some((name, value)) = self.marker().filter(|_| restamps) {
+                meta = meta.with(name, value);
+            }
+            let meta = Link { parent: parent.cloned(), ..link }.onto(meta);
+            let put = Write::put(entity.meta_key(), meta).only_if(condition);
+            let created = self.change_meta(put, &checks).await;
+            created.map(drop).map_err(|why| self.refusal(why, Refusal::EntityExists))
+        };
+        self.cx.summarise(create).await?;
+        if restamps {
+            self.fan_out(&PolicyId::Entity(entity.clone())).await?;
+        }
+        self.audit().await
+    }
+
+    /// The generation is the clock, and the incarnation is random. A 0.16 client has neither, and
+    /// puts its clock on `meta`.
+    async fn first_life(&self, entity: &Entity, meta: &mut Item) -> Link {
         let now_ms = self.cx.timestamp(&entity.0).await;
-        let mut link = Link { parent: parent.cloned(), ..Link::default() };
-        let mut meta = Item::default().with(CASCADE, parent.is_some());
+        let mut link = Link::default();
         if self.is_old() {
-            meta = meta.with(CREATED_AT, format_smolstr!("at {now_ms}"));
+            *meta = meta.clone().with(CREATED_AT, format_smolstr!("at {now_ms}"));
         } else {
             link.generation = Some(now_ms);
             if self.cx.on(rule::STAMP_INCARNATION) {
@@ -101,41 +150,54 @@ impl Client<'_> {
                     Some(Incarnation(format_smolstr!("{:x}", self.cx.fresh_id().await)));
             }
         }
-        let put = Write::put(entity.meta_key(), link.onto(meta)).only_if(Condition::absent());
-        match self.write_patiently(vec![put]).await {
-            Err(Failure::Refused(_)) => return Err(Refusal::EntityExists),
-            created => created?,
-        };
-        self.audit().await
+        link
     }
 
-    /// Deletes what two lagging reads find, unconditionally: buckets first.
+    /// As written it deletes what two lagging reads find, unconditionally: buckets first.
     pub(super) async fn delete_entity(&self, entity: &Entity) -> Done {
         self.clear_rejection_cache();
+        let buries = self.has(repair::LASTING_GENERATION);
         let own_keys = async || {
             let items = self.cx.query(entity.partition(), Eventual).await?;
-            Ok::<Vec<Key>, Failure>(items.into_iter().map(|(key, _)| key).collect())
+            let keys = items.into_iter().map(|(key, _)| key);
+            Ok::<Vec<Key>, Failure>(
+                keys.filter(|key| !buries || *key != entity.meta_key()).collect(),
+            )
         };
         let own = self.cx.summarise(own_keys).await?;
-        let buckets = self.list_buckets(BY_ENTITY, &entity.0, "".into()).await?;
-        if own.is_empty() && buckets.is_empty() {
+        let buckets = self.buckets_of(entity, None).await?;
+        if own.is_empty() && buckets.is_empty() && !buries {
             return Ok(());
         }
-        for keys in [buckets.iter().map(BucketId::key).collect(), own] {
-            let deletes = keys.into_iter().map(|key| Request::Write(Write::delete(key)));
-            for reply in self.cx.send_all(deletes.collect()).await {
+        let of_buckets = buckets.iter().map(|bucket| self.bucket_delete(bucket)).collect();
+        let of_own = own.into_iter().map(|key| Request::Write(Write::delete(key))).collect();
+        for deletes in [of_buckets, of_own] {
+            for reply in self.cx.send_all(deletes).await {
                 reply?;
             }
         }
+        if buries {
+            self.bury(entity).await?;
+        }
         self.audit().await
     }
 
-    /// A policy change fans out like a move, but leaves the generation alone.
+    /// A policy change fans out like a move, but as written leaves the generation alone.
     pub(super) async fn set_cascade(&self, policy: &PolicyId, cascade: bool) -> Done {
         self.clear_rejection_cache();
         self.cx.summarise(async || self.require_clients(OLD_CLIENT).await).await?;
-        self.cx.write(Write::update(policy.key(), vec![Edit::set(CASCADE, cascade)])).await?;
-        self.fan_out(policy).await?;
+        match policy.entity().filter(|_| self.has(repair::POLICY_ON_META)) {
+            Some(entity) => {
+                self.write_policy_on_meta(entity, policy, cascade).await?;
+                self.fan_out(&PolicyId::Entity(entity.clone())).await?;
+            }
+            None => {
+                self.cx
+                    .write(Write::update(policy.key(), vec![Edit::set(CASCADE, cascade)]))
+                    .await?;
+                self.fan_out(policy).await?;
+            }
+        }
         self.audit().await
     }
 

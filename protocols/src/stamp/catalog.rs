@@ -17,6 +17,7 @@ pub(super) mod operation {
         LEASE = "lease E RESOURCE": "Acquires, and keeps the lease open.";
         ADJUST = "adjust N": "Takes N more tokens on the open lease, or gives some back if N is negative.";
         ROLLBACK = "rollback": "Gives back all that the open lease holds, and closes it.";
+        RECOVER = "recover": "Runs the recovery process once: it finishes each fan-out that is marked as owed.";
         OPEN_OLD = "open 0.16": "Makes this process a 0.16 client until it restarts. A refused open ends it.";
     }
 }
@@ -31,6 +32,7 @@ pub(super) mod result {
         ENTITY_EXISTS = "entity-exists": "The entity to create is already there.";
         ENTITY_NOT_FOUND = "entity-not-found": "The entity to move, or its new parent, is not there.";
         INVALID_PARENT = "invalid-parent": "The new parent is the entity, is below it, or has over 32 ancestors.";
+        ANCESTOR_CHANGED = "ancestor-changed": "An ancestor moved or was deleted after it was read, so nothing was written.";
         CLIENT_TOO_OLD = "client-too-old": "The version gate refused a 0.16 client.";
         UNSUPPORTED = "unsupported": "A 0.16 client cannot move an entity.";
         NO_BUCKET = "no-bucket": "There is no bucket to split or to exhaust.";
@@ -42,7 +44,7 @@ pub(super) mod property {
     reparent_model::terms! {
         NEVER_UNDONE = "never-undone": "No write takes a bucket's stamp back to an earlier state of META, or to one that META never had.";
         BORN_CURRENT = "born-current": "A bucket is created only with the incarnation, generation and parent that META has at that moment.";
-        SETTLED = "settled": "Once all is quiet, every bucket of a live entity has META's parent and the effective cascade.";
+        SETTLED = "settled": "Once all is quiet, and any marked fan-out is recovered, every bucket of a live entity has META's parent and the effective cascade.";
         EFFECTIVE_AT_ONCE = "effective-at-once": "An acquire admitted after its entity's last change succeeded, and overlapped by none, debits the current parent if it cascades, and no other.";
         CONSERVED = "conserved": "An admitted acquire nets one debit on the child and on at most one parent, a rejected one none; a move shifts no tokens, and a lease settles once, where it opened.";
         PARENT_CHARGED = "parent-charged": "An admitted acquire whose entity cascaded throughout the call debits a parent.";
@@ -71,6 +73,19 @@ pub(super) mod rule {
         REFUND_OLD_PARENT = "refund-old-parent": "The warm path refunds a parent that the stamp overrules.";
         ANCESTOR_WALK = "ancestor-walk": "A move first reads the new parent and its ancestors.";
         VERSION_GATE = "version-gate": "A move first raises the minimum client version to 0.17.";
+    }
+}
+
+pub(super) mod repair {
+    reparent_model::terms! {
+        LASTING_GENERATION = "lasting-generation": "A delete leaves a tombstone, and the next create goes on from its generation.";
+        RESTAMP_ON_CREATE = "restamp-on-create": "A create fans out, to the buckets that were there before it.";
+        BUCKET_DIRECTORY = "bucket-directory": "A bucket's create also writes a directory entry, and a fan-out reads those strongly in place of the index.";
+        POLICY_ON_META = "policy-on-meta": "An entity's policies are on its META, and a change of one raises the generation.";
+        CHECK_ANCESTORS = "check-ancestors": "A move or a create is one transaction with a check of each ancestor that it walked.";
+        CHANGE_ONCE = "change-once": "Each change of META is a transaction, for its idempotency token.";
+        FAN_OUT_MARKER = "fan-out-marker": "META is marked until its fan-out is done, and the recovery process finishes marked ones.";
+        OWN_REJECTIONS_ONLY = "own-rejections-only": "The rejection cache rejects for the child's lack of tokens, never for a parent's.";
     }
 }
 
@@ -127,6 +142,8 @@ pub(super) mod situation {
         WRITE_REPEATED = "write-repeated": "The same write of one operation lands twice.";
         LATER_MOVE_REPLACED = "later-move-replaced": "A move's write lands again, over another change of META.";
         WALK_OUTDATED = "walk-outdated": "A move changes META after an ancestor that it read has changed.";
+        RECOVERED = "recovered": "The recovery process finishes a fan-out.";
+        ANCESTOR_CHECK_FAILED = "ancestor-check-failed": "A move or a create is refused by its check of an ancestor.";
         LEASE_SPANNED_MOVE = "lease-spanned-move": "A lease settles on a parent that is no longer its entity's.";
     }
 }

@@ -10,6 +10,7 @@ use reparent_model::dynamo::{
 };
 
 use super::Stamp;
+use super::catalog::repair;
 use super::items::{BucketId, CASCADE, Entity, Image, Meta, PolicyId, Record};
 
 /// How often the library sends a write again after a transaction conflict.
@@ -29,7 +30,7 @@ impl Client<'_> {
 
     /// META as this client understands it. Reading it teaches the process.
     pub(super) fn take_meta(&self, entity: &Entity, item: Option<&Item>) -> Option<Meta> {
-        let mut meta = item.map(Meta::of);
+        let mut meta = item.and_then(Meta::live);
         if let Some(meta) = meta.as_mut().filter(|_| self.is_old()) {
             meta.link = meta.link.parent_only();
         }
@@ -74,9 +75,11 @@ impl Client<'_> {
         consistency: Consistency,
     ) -> Result<Vec<Option<bool>>, Failure> {
         let in_use = |policy: &PolicyId| {
-            matches!(policy, PolicyId::Pair(..))
-                || self.stamp.settings.read_default_policies
-                || self.stamp.policies.contains(policy)
+            let is_on_meta = policy.entity().is_some() && self.has(repair::POLICY_ON_META);
+            !is_on_meta
+                && (matches!(policy, PolicyId::Pair(..))
+                    || self.stamp.settings.read_default_policies
+                    || self.stamp.policies.contains(policy))
         };
         let levels = |bucket: &&BucketId| {
             PolicyId::levels(&bucket.entity, &bucket.resource).into_iter().filter(in_use)

@@ -129,6 +129,7 @@ impl Client<'_> {
             };
             writes.extend(creates.iter().map(check));
         }
+        writes.extend(creates.iter().filter_map(|part| self.directory_entry(&part.bucket)));
         match self.write_patiently(writes).await {
             Ok(_) => Ok(None),
             Err(Failure::Refused(mut reasons)) => {
@@ -175,7 +176,7 @@ impl Client<'_> {
     ) -> Result<bool, Failure> {
         let meta = self.read_meta(&bucket.entity, Strong).await?;
         let Some(meta) = meta.filter(|meta| wanted(&meta.link)) else { return Ok(false) };
-        let stamp = meta.stamp(self.read_policy(bucket, Strong).await?);
+        let stamp = meta.stamp_for(&bucket.resource, self.read_policy(bucket, Strong).await?);
         self.cx.write(self.restamp(bucket, &stamp)).await.map(|_| true)
     }
 

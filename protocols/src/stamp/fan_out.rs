@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use reparent_model::dynamo::{Condition, Consistency, Failure, Request, Write};
 
-use super::catalog::{alternative, rule, situation};
+use super::catalog::{alternative, repair, rule, situation};
 use super::client::Client;
-use super::items::{
-    BY_ENTITY, BY_RESOURCE, BucketId, BucketStamp, Entity, Meta, PolicyId, Resource,
-};
+use super::items::{BY_RESOURCE, BucketId, BucketStamp, Entity, Meta, PolicyId, Resource};
 use super::op::Refusal;
 use super::pins::strong_pin;
 
@@ -29,10 +27,20 @@ struct Progress {
 }
 
 impl Client<'_> {
-    /// Restamps the buckets in `scope`. Nothing resumes a fan-out that fails.
+    /// Restamps the buckets in `scope`. As written, nothing resumes a fan-out that fails.
     pub(super) async fn fan_out(&self, scope: &PolicyId) -> Result<(), Refusal> {
-        let passes =
-            if self.cx.on(rule::SECOND_PASS) { self.stamp.settings.fan_out_passes } else { 1 };
+        let is_listed_in_full = scope.entity().is_some() && self.has(repair::BUCKET_DIRECTORY);
+        let repeats = self.cx.on(rule::SECOND_PASS) && !is_listed_in_full;
+        let passes = if repeats { self.stamp.settings.fan_out_passes } else { 1 };
+        // To clear the marker of a generation, the buckets must be listed after that is read.
+        let mut start = Progress::default();
+        let is_whole = matches!(scope, PolicyId::Entity(_));
+        let marked = scope.entity().filter(|_| is_whole && self.marker().is_some());
+        if let Some(entity) = marked {
+            let read = async || self.read_meta(entity, self.fan_out_consistency()).await;
+            start.metas.insert(entity.clone(), self.cx.summarise(read).await?);
+        }
+        let marked = marked.and_then(|entity| Some((entity, start.metas[entity].clone()?)));
         let step = async |mut progress: Progress| {
             let stepped = if !progress.to_stamp.is_empty() {
                 self.stamp_next(&mut progress).await
@@ -43,10 +51,22 @@ impl Client<'_> {
             };
             stepped.map_or_else(|refusal| Break(Err(refusal)), |()| Continue(progress))
         };
-        self.cx.iterate(Progress::default(), step).await
+        self.cx.iterate(start, step).await?;
+        if let Some((entity, read)) = marked {
+            self.cx.summarise(async || self.clear_marker(entity, &read).await).await;
+        }
+        Ok(())
     }
 
-    /// Lists the buckets from the lagging index, and queues those not yet tried.
+    fn fan_out_consistency(&self) -> Consistency {
+        if self.cx.on(rule::STRONG_FAN_OUT_READ) {
+            Consistency::Strong
+        } else {
+            Consistency::Eventual
+        }
+    }
+
+    /// Lists the buckets, and queues those not yet tried.
     async fn begin_pass(
         &self,
         scope: &PolicyId,
@@ -59,10 +79,8 @@ impl Client<'_> {
             progress.listed.clear();
         }
         let buckets = match scope {
-            PolicyId::Entity(entity) => self.list_buckets(BY_ENTITY, &entity.0, "".into()).await,
-            PolicyId::Pair(entity, resource) => {
-                self.list_buckets(BY_ENTITY, &entity.0, resource.index_prefix()).await
-            }
+            PolicyId::Entity(entity) => self.buckets_of(entity, None).await,
+            PolicyId::Pair(entity, resource) => self.buckets_of(entity, Some(resource)).await,
             PolicyId::Resource(resource) => {
                 self.list_buckets(BY_RESOURCE, &resource.0, "".into()).await
             }
@@ -80,7 +98,7 @@ impl Client<'_> {
         for bucket in &buckets {
             // A bucket whose entity is gone gets no stamp.
             let Some(meta) = &progress.metas[&bucket.entity] else { continue };
-            let stamp = meta.stamp(progress.policies[&bucket.pair()]);
+            let stamp = meta.stamp_for(&bucket.resource, progress.policies[&bucket.pair()]);
             if stamp.link.parent.is_some() {
                 self.cx.remember(|memory| memory.learn_cascade(bucket, stamp.cascade));
             }
@@ -102,8 +120,7 @@ impl Client<'_> {
         buckets: &[BucketId],
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        let strong = self.cx.on(rule::STRONG_FAN_OUT_READ);
-        let consistency = if strong { Consistency::Strong } else { Consistency::Eventual };
+        let consistency = self.fan_out_consistency();
         for BucketId { entity, .. } in buckets {
             if !progress.metas.contains_key(entity) {
                 progress.metas.insert(entity.clone(), self.read_meta(entity, consistency).await?);

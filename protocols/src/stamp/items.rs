@@ -19,6 +19,12 @@ pub(super) const CONSUMED: &str = "tc";
 /// The time of the last refill, which is also the slow pass's lock.
 pub(super) const REFILLED: &str = "rf";
 pub(super) const SHARDS: &str = "shard_count";
+/// On a META that is a tombstone.
+pub(super) const DELETED: &str = "deleted";
+/// On a META whose fan-out is owed. It is also the name and both keys of an index of those.
+pub(super) const MARKER: &str = "fan_out";
+/// What the name of a policy on META begins with.
+const POLICY: &str = "cascade#";
 pub(super) const MIN_CLIENT: &str = "client_min_version";
 
 /// The bucket indexes. Each is named after the attribute that is its partition key.
@@ -37,6 +43,7 @@ pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
     let mut schema = Schema::default()
         .index(BY_ENTITY, BY_ENTITY, INDEX_ORDER)
         .index(BY_RESOURCE, BY_RESOURCE, INDEX_ORDER)
+        .index(MARKER, MARKER, MARKER)
         .stream(SHARDS)
         .transaction_items(settings.transaction_items);
     if precision == Precision::Levels {
@@ -61,6 +68,8 @@ pub(super) enum Record {
     Meta(Entity),
     Policy(PolicyId),
     Bucket(BucketId),
+    /// A bucket's entry in its entity's directory.
+    Entry(BucketId),
     Version,
     Audit,
 }
@@ -74,6 +83,11 @@ impl Record {
                 entity: Entity(name),
                 resource: Resource(parts.next().unwrap_or_default().into()),
                 shard: parts.next().and_then(|shard| shard.parse().ok()).unwrap_or_default(),
+            }),
+            (Some("DIRECTORY"), Some((resource, shard))) => Record::Entry(BucketId {
+                entity: Entity(name),
+                resource: Resource(resource.into()),
+                shard: shard.parse().unwrap_or_default(),
             }),
             (Some("ENTITY"), None) => Record::Meta(Entity(name)),
             (Some("ENTITY"), Some((_, "*"))) => Record::Policy(PolicyId::Entity(Entity(name))),
@@ -100,6 +114,7 @@ impl fmt::Display for Record {
             Record::Meta(entity) => write!(f, "META {entity}"),
             Record::Policy(policy) => write!(f, "policy {}", policy.words().join("/")),
             Record::Bucket(bucket) => write!(f, "bucket {bucket}"),
+            Record::Entry(bucket) => write!(f, "the entry of {bucket}"),
             Record::Version => f.write_str("version record"),
             Record::Audit => f.write_str("audit record"),
         }
@@ -113,6 +128,10 @@ impl Entity {
     /// The partition that holds its META and its policies.
     pub(super) fn partition(&self) -> Name {
         format_smolstr!("ENTITY#{self}")
+    }
+
+    pub(super) fn directory(&self) -> Name {
+        format_smolstr!("DIRECTORY#{self}")
     }
 
     pub(super) fn meta_key(&self) -> Key {
@@ -176,6 +195,11 @@ impl PolicyId {
         }
     }
 
+    /// Its name as an attribute of META.
+    pub(super) fn attribute(&self) -> String {
+        format!("{POLICY}{}", self.words()[1])
+    }
+
     pub(super) fn key(&self) -> Key {
         let [_, resource] = self.words();
         match self.entity() {
@@ -211,6 +235,10 @@ impl BucketId {
             format_smolstr!("BUCKET#{}#{}#{}", self.entity, self.resource.0, self.shard),
             "STATE",
         )
+    }
+
+    pub(super) fn entry_key(&self) -> Key {
+        Key::new(self.entity.directory(), format_smolstr!("{}#{:02}", self.resource.0, self.shard))
     }
 
     /// A whole item for this bucket.
@@ -278,16 +306,32 @@ impl Link {
 pub(super) struct Meta {
     pub(super) cascade: bool,
     pub(super) link: Link,
+    /// The policies that are kept on it, by resource or `*`.
+    pub(super) policies: Vec<(Name, bool)>,
 }
 
 impl Meta {
+    /// Unless it is a tombstone.
+    pub(super) fn live(item: &Item) -> Option<Meta> {
+        item.get(DELETED).is_none().then(|| Meta::of(item))
+    }
+
     /// An entity from before 0.17 reads as generation 0, with its creation time as incarnation.
     pub(super) fn of(item: &Item) -> Meta {
         let mut link = Link::of(item);
         link.generation.get_or_insert(0);
         link.incarnation =
             link.incarnation.or_else(|| item.text(CREATED_AT).cloned().map(Incarnation));
-        Meta { cascade: item.flag(CASCADE).unwrap_or(false), link }
+        let policy =
+            |(name, _): (&Name, _)| Some((name.strip_prefix(POLICY)?.into(), item.flag(name)?));
+        let policies = item.attributes().filter_map(policy).collect();
+        Meta { cascade: item.flag(CASCADE).unwrap_or(false), link, policies }
+    }
+
+    /// The stamp for `resource`, given the first policy for it that is set in an item of its own.
+    pub(super) fn stamp_for(&self, resource: &Resource, policy: Option<bool>) -> BucketStamp {
+        let own = |name: &str| self.policies.iter().find(|(own, _)| own == name);
+        self.stamp(own(&resource.0).or(own("*")).map(|(_, cascade)| *cascade).or(policy))
     }
 
     /// The stamp that the entity's buckets should have under `policy`.

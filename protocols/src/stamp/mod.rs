@@ -12,6 +12,7 @@ mod client;
 mod commit;
 mod fan_out;
 mod fast_path;
+mod hardened;
 mod items;
 mod lease;
 mod memory;
@@ -33,7 +34,7 @@ use reparent_model::story::Narration;
 use reparent_model::{Call, Cx, Exchange, Precision, Protocol, Term, Workloads, fault};
 use reparent_scenarios::{Error, Setting};
 
-use catalog::{alternative, operation, property, result, rule, setting, situation};
+use catalog::{alternative, operation, property, repair, result, rule, setting, situation};
 use client::Client;
 use items::{Entity, PolicyId, Resource};
 use op::{Op, Outcome};
@@ -60,6 +61,7 @@ impl Protocol for Stamp {
     const RESULTS: &'static [Term] = result::ALL;
     const PROPERTIES: &'static [Term] = property::ALL;
     const RULES: &'static [Term] = rule::ALL;
+    const REPAIRS: &'static [Term] = repair::ALL;
     const ALTERNATIVES: &'static [Term] = alternative::ALL;
     const SITUATIONS: &'static [Term] = situation::ALL;
     const SETTINGS: &'static [Term] = setting::ALL;
@@ -74,6 +76,8 @@ impl Protocol for Stamp {
         fault::CLOCK_SKEW,
     ];
     const STARTER: Option<&'static str> = Some("stale-slow-pass");
+    /// Budgets that were set for the design as written must not come to apply to another.
+    const TIMES_BOTH_VARIANTS: bool = false;
     const WORKLOADS: Option<Workloads> = Some(workloads::WORKLOADS);
 
     type Store = Table;
@@ -134,6 +138,7 @@ impl Protocol for Stamp {
             Op::Delete(entity) => done(client.delete_entity(entity).await),
             Op::Move { entity, parent } => done(client.set_parent(entity, parent.as_ref()).await),
             Op::SetCascade(policy, cascade) => done(client.set_cascade(policy, *cascade).await),
+            Op::Recover => done(client.recover().await),
             Op::OpenOld => done(client.open_old_client().await),
             Op::Acquire(target) => client.acquire(target).await.map(Outcome::Admitted),
             Op::SlowAcquire(target) => client.slow_acquire(target).await.map(Outcome::Admitted),

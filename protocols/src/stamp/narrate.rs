@@ -2,13 +2,14 @@
 
 use reparent_model::Exchange;
 use reparent_model::dynamo::{
-    Action, Change, Consistency, Edit, Failure, Item, Key, Reason, Request, Response, Table, Write,
+    Action, Change, Consistency, Edit, Failure, Item, Key, Name, Reason, Request, Response, Table,
+    Write,
 };
 use reparent_model::story::Narration;
 
 use super::items::{
-    Balance, BucketId, BucketStamp, CASCADE, CONSUMED, Entity, Link, MIN_CLIENT, Meta, REFILLED,
-    Record, SHARDS, TOKEN,
+    Balance, BucketId, BucketStamp, CASCADE, CONSUMED, DELETED, Entity, Link, MARKER, MIN_CLIENT,
+    Meta, REFILLED, Record, SHARDS, TOKEN,
 };
 
 /// What a write takes from its bucket, in thousandths of a token. A refund is negative.
@@ -29,6 +30,11 @@ pub(super) fn edits(write: &Write, attribute: &str) -> bool {
     matches!(&write.action, Action::Update(edits) if edits.iter().any(|edit| edit.attribute() == attribute))
 }
 
+/// Whether it takes the marker off META, and does nothing else.
+pub(super) fn clears_marker(write: &Write) -> bool {
+    matches!(&write.action, Action::Update(all) if matches!(&all[..], [Edit::Remove(name)] if name == MARKER))
+}
+
 pub(super) fn name(request: &Request) -> String {
     let lag = |consistency: &Consistency| {
         if *consistency == Consistency::Strong { "strong" } else { "eventual" }
@@ -38,9 +44,11 @@ pub(super) fn name(request: &Request) -> String {
             format!("read {} ({})", Record::at(key), lag(consistency))
         }
         Request::Query { partition, after, .. } => {
-            let entity = partition.split_once('#').unwrap_or_default().1;
-            format!("list {}items of {entity}", if after.is_some() { "more " } else { "" })
+            let (kind, entity) = partition.split_once('#').unwrap_or_default();
+            let what = if kind == "DIRECTORY" { "buckets" } else { "items" };
+            format!("list {}{what} of {entity}", if after.is_some() { "more " } else { "" })
         }
+        Request::QueryIndex { index, .. } if index == MARKER => "list owed fan-outs (index)".into(),
         Request::QueryIndex { partition, after, .. } => format!(
             "list {}buckets of {partition} (index)",
             if after.is_some() { "more " } else { "" }
@@ -56,6 +64,8 @@ fn name_writes(writes: &[Write]) -> String {
     let Record::Bucket(bucket) = &record else {
         let verb = match (&write.action, &record) {
             (Action::Delete, _) => "delete",
+            _ if edits(write, DELETED) => "delete",
+            _ if clears_marker(write) => "unmark",
             (Action::Put(_), Record::Meta(_)) => "create",
             (Action::Put(_), _) => "write",
             _ => "update",
@@ -82,6 +92,9 @@ fn name_writes(writes: &[Write]) -> String {
 pub(super) fn narrate(exchange: &Exchange<Table>) -> Narration {
     let mut narration = match (&exchange.request, &exchange.reply) {
         (Request::Get { key, .. }, Ok(Response::Item(item))) => read(key, item.as_ref()),
+        (Request::QueryIndex { index, .. }, Ok(Response::Keys { keys, .. })) if index == MARKER => {
+            Narration::new(list(keys.iter().map(|key| Record::at(key).to_string()), "none"))
+        }
         (Request::QueryIndex { partition, .. }, Ok(Response::Keys { keys, .. })) => {
             let buckets = keys.iter().filter_map(Record::bucket).map(|bucket| bucket.to_string());
             Narration::new(list(buckets, "none")).concerns(partition)
@@ -121,7 +134,9 @@ fn list(parts: impl Iterator<Item = String>, if_empty: &str) -> String {
 /// The entity that an item belongs to, which is the subject of steps that touch it.
 fn owner(key: &Key) -> Option<Entity> {
     match Record::at(key) {
-        Record::Meta(entity) | Record::Bucket(BucketId { entity, .. }) => Some(entity),
+        Record::Meta(entity)
+        | Record::Bucket(BucketId { entity, .. })
+        | Record::Entry(BucketId { entity, .. }) => Some(entity),
         Record::Policy(policy) => policy.entity().cloned(),
         Record::Version | Record::Audit => None,
     }
@@ -153,10 +168,15 @@ fn on_or_off(cascade: bool) -> &'static str {
     if cascade { "on" } else { "off" }
 }
 
+/// A policy that is kept on META.
+pub(super) fn policy((resource, cascade): &(Name, bool)) -> String {
+    format!("cascade {} for {resource}", on_or_off(*cascade))
+}
+
 fn read(key: &Key, item: Option<&Item>) -> Narration {
     match (Record::at(key), item) {
         (Record::Meta(entity), _) => {
-            let meta = item.map(|item| stamp(&Meta::of(item).stamp(None)));
+            let meta = item.and_then(Meta::live).map(|meta| stamp(&meta.stamp(None)));
             Narration::new(meta.unwrap_or("absent".into())).concerns(entity)
         }
         (Record::Policy(_), None) => Narration::new("not set"),
@@ -180,6 +200,7 @@ fn refusal(write: &Write, reason: &Reason) -> Option<String> {
     let record = Record::at(&write.key);
     Some(match (&record, item, &write.action) {
         (_, None, _) => format!("{record} is absent"),
+        (_, Some(item), _) if item.get(DELETED).is_some() => format!("{record} is deleted"),
         (_, Some(_), Action::Put(_)) => format!("{record} exists"),
         (Record::Meta(_), Some(item), _) => format!("{record} is {}", link(&Meta::of(item).link)),
         (Record::Bucket(bucket), Some(item), _) if edits(write, CASCADE) => {
@@ -241,13 +262,14 @@ fn difference(change: &Change) -> Option<String> {
         _ => BucketStamp::of(item),
     };
     let (before, after) = match (&record, &change.before, &change.after) {
-        (Record::Audit, ..) => return None,
+        (Record::Audit | Record::Entry(_), ..) => return None,
+        (_, _, Some(after)) if after.get(DELETED).is_some() => return Some("deleted".into()),
         (_, _, None) => return Some("deleted".into()),
         (Record::Policy(_) | Record::Version, _, after) => {
             return Some(read(&change.key, after.as_ref()).effect);
         }
-        (_, None, Some(after)) => return Some(format!("created with {}", stamp(&stamp_of(after)))),
-        (_, Some(before), Some(after)) => (before, after),
+        (_, Some(before), Some(after)) if before.get(DELETED).is_none() => (before, after),
+        (_, _, Some(after)) => return Some(format!("created with {}", stamp(&stamp_of(after)))),
     };
     let (old, new) = (stamp_of(before), stamp_of(after));
     let (moved, is_meta) = (old.link.parent != new.link.parent, matches!(record, Record::Meta(_)));
@@ -264,5 +286,8 @@ fn difference(change: &Change) -> Option<String> {
             .then(|| format!("cascade {} → {}", on_or_off(old.cascade), on_or_off(new.cascade))),
         (old_shards != new_shards).then(|| format!("shards {old_shards} → {new_shards}")),
     ];
-    Some(list(differences.into_iter().flatten(), "")).filter(|text| !text.is_empty())
+    let [had, has] = [before, after].map(|item| Meta::of(item).policies);
+    let policies = has.iter().filter(|own| !had.contains(own)).map(policy);
+    Some(list(differences.into_iter().flatten().chain(policies), ""))
+        .filter(|text| !text.is_empty())
 }

@@ -34,6 +34,7 @@ pub enum Op {
     TopUp(BucketId),
     Split(Target),
     Clone(Target),
+    Recover,
     OpenOld,
 }
 
@@ -139,6 +140,7 @@ impl Op {
                 })?)
             }
             operation::ROLLBACK => Op::Rollback,
+            operation::RECOVER => Op::Recover,
             operation::OPEN_OLD => Op::OpenOld,
             _ => unreachable!("every form in the catalog is parsed"),
         })
@@ -243,6 +245,7 @@ impl fmt::Display for Op {
             Op::TopUp(bucket) => write!(f, "top up {bucket}"),
             Op::Split(target) => write!(f, "split {target}"),
             Op::Clone(target) => write!(f, "clone {target}"),
+            Op::Recover => f.write_str("recover"),
             Op::OpenOld => f.write_str("open 0.16"),
         }
     }
@@ -273,6 +276,7 @@ pub enum Refusal {
     EntityExists,
     EntityNotFound(Entity),
     InvalidParent,
+    AncestorChanged,
     ClientTooOld,
     Unsupported,
     NoBucket,
@@ -297,6 +301,7 @@ impl reparent_model::Outcome for Outcome {
                 Refusal::EntityExists => result::ENTITY_EXISTS,
                 Refusal::EntityNotFound(_) => result::ENTITY_NOT_FOUND,
                 Refusal::InvalidParent => result::INVALID_PARENT,
+                Refusal::AncestorChanged => result::ANCESTOR_CHANGED,
                 Refusal::ClientTooOld => result::CLIENT_TOO_OLD,
                 Refusal::Unsupported => result::UNSUPPORTED,
                 Refusal::NoBucket => result::NO_BUCKET,

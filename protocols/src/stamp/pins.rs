@@ -5,7 +5,7 @@
 
 use reparent_model::dynamo::{Condition, Write};
 
-use super::items::{CREATED_AT, Entity, GENERATION, INCARNATION, Link};
+use super::items::{CREATED_AT, DELETED, Entity, GENERATION, INCARNATION, Link};
 
 fn not_newer(generation: i64) -> Condition {
     Condition::lacks(GENERATION).or(Condition::at_most(GENERATION, generation))
@@ -33,9 +33,16 @@ pub(super) fn weak_pin(read: &Link) -> Condition {
     }
 }
 
+/// META is there, and is no tombstone.
+pub(super) fn is_live() -> Condition {
+    Condition::Exists.and(Condition::lacks(DELETED))
+}
+
 /// For a create: META is exactly as it was read, or still absent if it was.
 pub(super) fn meta_check(owner: &Entity, read: Option<&Link>) -> Write {
-    let Some(read) = read else { return Write::check(owner.meta_key(), Condition::absent()) };
+    let Some(read) = read else {
+        return Write::check(owner.meta_key(), Condition::Not(Box::new(is_live())));
+    };
     let generation = match read.generation {
         None => Condition::lacks(GENERATION),
         Some(0) => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::catalog::situation;
+use super::catalog::{repair, situation};
 use super::client::Client;
 use super::items::{Balance, BucketId, Entity, Image, TOKEN};
 use super::op::Refusal;
@@ -83,7 +83,8 @@ impl Client<'_> {
         let empty = if knows_parent && self.covers_all(child, &own, &short.child) {
             Some(child)
         } else {
-            parent.as_ref().filter(|parent| self.covers_all(parent, &of_parent, &short.parent))
+            let trusted = parent.as_ref().filter(|_| !self.has(repair::OWN_REJECTIONS_ONLY));
+            trusted.filter(|parent| self.covers_all(parent, &of_parent, &short.parent))
         };
         let Some(empty) = empty else { return Ok(short) };
         self.cx.meet(situation::CACHED_REJECTION);

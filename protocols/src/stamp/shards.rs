@@ -101,6 +101,7 @@ impl Client<'_> {
         if self.cx.on(rule::CHECK_CLONE) {
             writes.push(meta_check(&bucket.entity, Some(&image.stamp.link)));
         }
+        writes.extend(self.directory_entry(bucket));
         match self.cx.transact(writes).await {
             Ok(()) => self.cx.meet(situation::SHARD_CLONED),
             Err(Failure::Refused(reasons)) if matches!(reasons.get(1), Some(Reason::Failed(_))) => {

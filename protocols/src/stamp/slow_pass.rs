@@ -121,7 +121,7 @@ impl Client<'_> {
             let balance = found.unwrap_or_else(|| self.new_balance(bucket, now));
             Ok(Part {
                 bucket: bucket.clone(),
-                stamp: meta.map(|meta| meta.stamp(policy)),
+                stamp: meta.map(|meta| meta.stamp_for(&bucket.resource, policy)),
                 balance,
                 exists: found.is_some(),
                 refill: self.stamp.settings.refill(&balance, now),

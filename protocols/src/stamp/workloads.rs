@@ -37,6 +37,7 @@ pub(super) const WORKLOADS: Workloads = Workloads::new(
         "delete user; create user under org-b",
         "delete user; create user under org-c; acquire user chat",
         "delete org-b",
+        "recover",
         "set-cascade user chat off",
         "set-cascade user chat on",
         "exhaust org-a chat",

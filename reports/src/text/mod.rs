@@ -1,6 +1,7 @@
 //! Results for a terminal.
 
 mod census;
+mod explanation;
 mod hunt;
 mod latency;
 mod layout;
@@ -12,6 +13,7 @@ pub mod stepping;
 mod story;
 mod summary;
 
+pub use explanation::explanation;
 pub use hunt::hunt;
 pub use list::list;
 pub use story::Detail;

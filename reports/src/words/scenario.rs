@@ -33,12 +33,16 @@ pub(crate) fn verdicts(result: &ScenarioResult) -> String {
     }
 }
 
+pub(crate) fn budget(fault: &str, budget: Budget) -> String {
+    match budget {
+        Budget::AtMost(count) => format!("{fault} (at most {count})"),
+        Budget::Unlimited => format!("{fault} (unlimited)"),
+    }
+}
+
 pub(crate) fn coverage(result: &ScenarioResult) -> String {
     let Bounds { processes, operations, daemons, faults, pinned, sustained, .. } = &result.bounds;
-    let faults = faults.iter().map(|(fault, budget)| match budget {
-        Budget::AtMost(count) => format!("{} (at most {count})", fault.name),
-        Budget::Unlimited => format!("{} (unlimited)", fault.name),
-    });
+    let faults = faults.iter().map(|(fault, own)| budget(fault.name, *own));
     let faults = Some(listed(faults)).filter(|faults| !faults.is_empty());
     let pinned = (*pinned > 0).then(|| format!(", after {}", counted(*pinned, "pinned step")));
     let daemons =

@@ -242,6 +242,11 @@ impl Chance for Draw<'_> {
         Some(LONGEST_LAG)
     }
 
+    /// Only near the end, or a large partition would take far more pages than it really does.
+    fn cuts_page(&mut self, left: usize) -> bool {
+        left < 16 && self.pick(2) == 1
+    }
+
     fn pick(&mut self, options: usize) -> usize {
         self.sky.pick(options)
     }

@@ -11,7 +11,7 @@ use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Row, Statem
 use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::catalog::situation;
-use super::op::{Op, Outcome};
+use super::op::{Move, Op, Outcome};
 use super::schema::{self, FENCES, LABEL, MIRROR, NODE, NODES, PARENT, TREE};
 use super::{Outbox, narrate};
 use crate::common::{ID, Overlap, Reading};
@@ -108,6 +108,22 @@ impl Monitor<Outbox> for Referee {
     fn quiet(&self, outbox: &Outbox, cluster: &Cluster, report: &mut Report) {
         access::judge_converged(outbox, cluster, report);
         self.judge_drained(cluster, report);
+    }
+
+    /// A node moved away and back again: the second event re-paths whatever has the other path.
+    fn remedies(&self, _: &Outbox, cluster: &Cluster) -> Vec<Vec<Op>> {
+        let nodes = || cluster.rows(TREE, NODES);
+        let there_and_back = |(node, away): (&Row, &Row)| {
+            let parents = [schema::name(away, ID), node.text(PARENT)?];
+            let node = schema::name(node, ID);
+            let under = |parent: &Name| {
+                let (node, parent) = (node.clone(), parent.clone());
+                Op::Move(Move { node, parent, grant: None, rolls_back: false })
+            };
+            Some(parents.map(under).to_vec())
+        };
+        let pairs = nodes().flat_map(|node| nodes().map(move |away| (node, away)));
+        pairs.filter_map(there_and_back).collect()
     }
 
     fn describe(&self, outbox: &Outbox, cluster: &Cluster) -> Vec<String> {

@@ -1,13 +1,14 @@
 //! Admin operations: `moved-once`, `acyclic` and `parent-exists`, and the history of META that the
 //! other properties are judged against.
 
-use reparent_model::dynamo::{self, Action, Request, Response, Table};
+use reparent_model::dynamo::{self, Action, Request, Table, Write};
 use reparent_model::{Exchange, Outcome as _, Report, Scene};
 
 use super::{Held, Referee, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
-use crate::stamp::items::{Entity, GENERATION, Meta, Record};
+use crate::stamp::items::{Entity, GENERATION, MARKER, Meta, Record};
+use crate::stamp::narrate::clears_marker;
 use crate::stamp::op::{Op, Outcome};
 
 /// What an admin operation has done so far.
@@ -33,6 +34,16 @@ fn changed_by<'a>(stamp: &'a Stamp, op: &'a Op) -> Vec<&'a Entity> {
     }
 }
 
+/// Whether a write changes what stamps should say, or deletes a bucket.
+fn is_a_change(write: &Write) -> bool {
+    match Record::at(&write.key) {
+        Record::Meta(_) => write.action != Action::Check && !clears_marker(write),
+        Record::Policy(_) => true,
+        Record::Bucket(_) => write.action == Action::Delete,
+        Record::Entry(_) | Record::Version | Record::Audit => false,
+    }
+}
+
 impl Referee {
     pub(super) fn watch_change(
         &mut self,
@@ -50,17 +61,17 @@ impl Referee {
                     change.walked.push((ancestor, writes));
                 }
             }
-            (query, Ok(page @ Response::Keys { .. })) if scene.store.omits(query, page) => {
+            (query @ Request::QueryIndex { index, .. }, Ok(page))
+                if index != MARKER && scene.store.omits(query, page) =>
+            {
                 report.meet(situation::INDEX_MISSED_BUCKET)
             }
-            (Request::Write(write), Ok(_)) => {
-                let record = Record::at(&write.key);
-                if let (Record::Meta(entity), Some(made)) = (&record, exchange.changes.first()) {
-                    self.meta_changed(scene, change, entity, made, report);
-                }
-                if matches!(record, Record::Meta(_) | Record::Policy(_))
-                    || write.action == Action::Delete
-                {
+            (request, Ok(_)) => {
+                for write in request.writes().iter().filter(|write| is_a_change(write)) {
+                    let made = exchange.changes.iter().find(|made| made.key == write.key);
+                    if let (Record::Meta(entity), Some(made)) = (Record::at(&write.key), made) {
+                        self.meta_changed(scene, change, &entity, made, report);
+                    }
                     for entity in changed_by(scene.protocol, scene.op) {
                         self.count_write(scene, change, entity, report);
                     }
@@ -110,7 +121,7 @@ impl Referee {
         made: &dynamo::Change,
         report: &mut Report,
     ) {
-        let Some(item) = &made.after else {
+        let Some(item) = made.after.as_ref().filter(|item| Meta::live(item).is_some()) else {
             if scene.store.items(&entity.bucket_prefix()).next().is_some() {
                 report.meet(situation::BUCKET_OUTLIVED_ENTITY);
             }

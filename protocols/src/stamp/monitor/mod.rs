@@ -84,7 +84,7 @@ impl Referee {
 }
 
 fn meta(table: &Table, entity: &Entity) -> Option<Meta> {
-    table.item(&entity.meta_key()).map(Meta::of)
+    table.item(&entity.meta_key()).and_then(Meta::live)
 }
 
 /// The stamp that the entity's buckets for this resource should have, if it exists.
@@ -92,7 +92,7 @@ fn true_stamp(table: &Table, entity: &Entity, resource: &Resource) -> Option<Buc
     let policy = PolicyId::levels(entity, resource)
         .iter()
         .find_map(|policy| table.item(&policy.key())?.flag(CASCADE));
-    Some(meta(table, entity)?.stamp(policy))
+    Some(meta(table, entity)?.stamp_for(resource, policy))
 }
 
 impl Monitor<Stamp> for Referee {
@@ -158,11 +158,14 @@ impl Monitor<Stamp> for Referee {
     }
 
     fn probes(&self, _: &Stamp, table: &Table) -> Vec<Vec<Op>> {
-        self.healing_probes(table)
+        [quiet::recovery_probe(table, self.lineages.keys()), self.healing_probes(table)].concat()
     }
 
     fn probed(&self, scene: &Scene<'_, Stamp>, _: &Outcome, report: &mut Report) {
-        quiet::judge_healed(scene, report);
+        match scene.op {
+            Op::Recover => self.judge_recovered(scene.store, report),
+            _ => quiet::judge_healed(scene, report),
+        }
     }
 
     fn describe(&self, _: &Stamp, table: &Table) -> Vec<String> {

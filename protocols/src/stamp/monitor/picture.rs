@@ -7,8 +7,10 @@ use reparent_model::dynamo::Table;
 
 use super::quiet::buckets;
 use super::{Referee, meta, true_stamp};
-use crate::stamp::items::{Balance, BucketStamp, CASCADE, Entity, Link, Meta, Record, TOKEN};
-use crate::stamp::narrate::{link, parent};
+use crate::stamp::items::{
+    Balance, BucketStamp, CASCADE, Entity, Link, MARKER, Meta, Record, TOKEN,
+};
+use crate::stamp::narrate::{link, parent, policy};
 
 /// Each entity, with the stamps of its buckets as its copies.
 pub(super) fn tree(table: &Table) -> Vec<Node> {
@@ -57,7 +59,12 @@ impl Referee {
         let describe = |(key, item)| {
             let record = Record::at(key);
             let state = match &record {
-                Record::Meta(_) => stamp(&Meta::of(item).stamp(None)),
+                Record::Meta(_) => Meta::live(item).map_or("deleted".into(), |meta| {
+                    let mut parts = vec![stamp(&meta.stamp(None))];
+                    parts.extend(meta.policies.iter().map(policy));
+                    parts.extend(item.get(MARKER).map(|_| "fan-out owed".into()));
+                    parts.join(", ")
+                }),
                 Record::Bucket(bucket) => {
                     let (own, Balance { tokens, shards, .. }) =
                         (BucketStamp::of(item), Balance::of(item));

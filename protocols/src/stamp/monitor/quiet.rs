@@ -6,7 +6,7 @@ use reparent_model::{Report, Scene};
 use super::{Referee, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::property;
-use crate::stamp::items::{BucketId, Entity, Image, Record, TOKEN};
+use crate::stamp::items::{BucketId, Entity, Image, MARKER, Record, TOKEN};
 use crate::stamp::narrate::parent;
 use crate::stamp::op::{Op, Target};
 
@@ -40,6 +40,31 @@ fn unsettled(table: &Table, entity: &Entity) -> Vec<(BucketId, String)> {
     buckets(table, &entity.bucket_prefix()).filter_map(complaint).collect()
 }
 
+fn report_unsettled<'a>(
+    table: &Table,
+    entities: impl Iterator<Item = &'a Entity>,
+    when: &str,
+    report: &mut Report,
+) {
+    for entity in entities {
+        for (_, complaint) in unsettled(table, entity) {
+            report.violate(property::SETTLED, format!("{when}, and {complaint}")).about(entity);
+        }
+    }
+}
+
+fn is_marked(table: &Table, entity: &Entity) -> bool {
+    table.item(&entity.meta_key()).is_some_and(|meta| meta.get(MARKER).is_some())
+}
+
+/// One run of the recovery process, if any of `entities` is marked.
+pub(super) fn recovery_probe<'a>(
+    table: &Table,
+    mut entities: impl Iterator<Item = &'a Entity>,
+) -> Vec<Vec<Op>> {
+    Vec::from_iter(entities.any(|entity| is_marked(table, entity)).then(|| vec![Op::Recover]))
+}
+
 pub(super) fn judge_healed(scene: &Scene<'_, Stamp>, report: &mut Report) {
     let (entity, only) = match scene.op {
         Op::Move { entity, .. } => (entity, None),
@@ -56,14 +81,14 @@ pub(super) fn judge_healed(scene: &Scene<'_, Stamp>, report: &mut Report) {
 }
 
 impl Referee {
+    /// An entity whose fan-out is marked as owed is judged after the recovery probe instead.
     pub(super) fn judge_settled(&self, table: &Table, report: &mut Report) {
-        for entity in self.lineages.keys() {
-            for (_, complaint) in unsettled(table, entity) {
-                report
-                    .violate(property::SETTLED, format!("all is quiet, and {complaint}"))
-                    .about(entity);
-            }
-        }
+        let entities = self.lineages.keys().filter(|entity| !is_marked(table, entity));
+        report_unsettled(table, entities, "all is quiet", report);
+    }
+
+    pub(super) fn judge_recovered(&self, table: &Table, report: &mut Report) {
+        report_unsettled(table, self.lineages.keys(), "the recovery process has run", report);
     }
 
     /// For each live entity that has ever had a parent: its move again, and a slow pass on each

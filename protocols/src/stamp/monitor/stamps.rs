@@ -3,7 +3,7 @@
 use reparent_model::dynamo::{Item, Table};
 use reparent_model::{Exchange, Report, Scene};
 
-use super::{Held, Referee, true_stamp};
+use super::{Held, Referee, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{BucketId, BucketStamp, CASCADE, Link, Record};
@@ -48,7 +48,7 @@ impl Referee {
 
     fn judge_birth(&self, table: &Table, bucket: &BucketId, item: &Item, report: &mut Report) {
         let born = Link::of(item);
-        let exists = table.item(&bucket.entity.meta_key()).is_some();
+        let exists = meta(table, &bucket.entity).is_some();
         let current = self.lineage(&bucket.entity).held.last().filter(|_| exists);
         if !current.map_or(born == Link::default(), |held| held.is_copied_by(&born)) {
             let truth = current.map_or("there was no META".into(), |held| {

@@ -1,0 +1,118 @@
+//! What `explain` has found.
+
+use std::collections::HashMap;
+
+use reparent_model::story::Story;
+use reparent_model::verdict::{PropertyResult, Standing};
+use reparent_model::{Term, fault};
+use reparent_scenarios::{Budget, Located, Scenario};
+
+use crate::words::scenario::budget;
+use crate::words::{counted, listed};
+
+/// The causes that fit an incident.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    /// The incident.
+    pub incident: Scenario,
+    /// The faults that were tried.
+    pub faults: Vec<(Located<String>, Budget)>,
+    /// The most kinds of them in one run.
+    pub max_faults: usize,
+    /// The causes, fewest faults first.
+    pub causes: Vec<Cause>,
+    /// Why there may be others within those bounds.
+    pub undecided: Option<String>,
+    /// If there is no cause: how a run with no fault ends.
+    pub usual_ending: Vec<String>,
+}
+
+/// One way for the incident to come about.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    /// The kinds of fault that it takes.
+    pub faults: Vec<Term>,
+    /// The protocol's named causes that it meets.
+    pub named: Vec<Term>,
+    /// A run with just those.
+    pub story: Story,
+    /// The scenario that it is a run of.
+    pub scenario: Scenario,
+    /// The verdicts there.
+    pub verdicts: Vec<PropertyResult>,
+    /// The file that the run was written to.
+    pub saved: Option<String>,
+}
+
+impl Cause {
+    /// Whether it needs nothing that `other` does not.
+    pub fn is_within(&self, other: &Cause) -> bool {
+        self.faults.iter().all(|own| other.faults.contains(own))
+            && self.named.iter().all(|own| other.named.contains(own))
+    }
+
+    /// How many faults strike in its run.
+    pub fn strikes(&self) -> usize {
+        self.story.steps.iter().filter(|step| step.fault.is_some()).count()
+    }
+
+    /// What its run leaves for someone to see: what operations returned, and the data.
+    fn traces(&self) -> Vec<String> {
+        let (mut traces, mut running) = (Vec::new(), HashMap::new());
+        for step in &self.story.steps {
+            running.extend(step.begins.as_ref().map(|op| (&step.actor, op)));
+            let actor = &step.actor;
+            if step.fault == Some(fault::CRASH) {
+                let during = running.remove(actor).map(|op| format!(" in `{op}`"));
+                traces.push(format!("{actor} crashed{}", during.unwrap_or_default()));
+            } else if let Some(result) = &step.returns {
+                let op = running.remove(actor);
+                traces.extend(op.map(|op| format!("`{op}` by {actor} returned {result}")));
+            }
+        }
+        traces.extend(self.story.ending().iter().map(|line| format!("it ends with {line}")));
+        traces
+    }
+}
+
+impl Explanation {
+    /// It is unexpected that nothing fits.
+    pub fn standing(&self) -> Standing {
+        match (&self.undecided, self.causes.is_empty()) {
+            (Some(_), _) => Standing::Undecided,
+            (None, true) => Standing::Unexpected,
+            (None, false) => Standing::AsExpected,
+        }
+    }
+
+    /// What is true of `cause` and its run, and not of every other.
+    pub(crate) fn signs(&self, cause: &Cause) -> Vec<String> {
+        let all = |own: &Cause| {
+            let terms = own.faults.iter().chain(&own.named);
+            let terms = terms.map(|term| format!("{}: {}", term.name, term.about));
+            Vec::from_iter(terms.chain(own.traces()))
+        };
+        let others = Vec::from_iter(self.causes.iter().map(all));
+        let mut signs = all(cause);
+        signs.retain(|sign| !others.iter().all(|other| other.contains(sign)));
+        signs
+    }
+
+    pub(crate) fn conclusion(&self) -> String {
+        let faults = listed(self.faults.iter().map(|(fault, own)| budget(&fault.value, *own)));
+        let bounds = match self.max_faults {
+            0 => "these operations and no faults".into(),
+            most => format!(
+                "these operations and up to {} of fault among {faults}",
+                counted(most, "kind")
+            ),
+        };
+        let found = counted(self.causes.len(), "cause");
+        match (&self.undecided, self.causes.len()) {
+            (Some(why), _) => format!("Inconclusive: {why}. {found} so far, with {bounds}."),
+            (None, 0) => format!("Nothing fits, with {bounds}."),
+            (None, 1) => format!("One cause fits, with {bounds}."),
+            (None, _) => format!("{found} fit, with {bounds}."),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The results of `explain`.
+
+use super::layout::{Page, paragraph};
+use super::story::{self, Detail};
+use crate::results::command;
+use crate::words::{listed, mark};
+use crate::{Cause, Explanation};
+
+/// Each cause with its trace, its signs and its remedies.
+pub fn explanation(explanation: &Explanation, detail: Detail) -> String {
+    let mut page = Page::default();
+    for (index, cause) in explanation.causes.iter().enumerate() {
+        page.add(format!("Cause {}: {}", index + 1, title(cause)));
+        let command = command(["replay", cause.saved.as_ref().unwrap_or(&cause.scenario.name)]);
+        page.add(story::violation(&cause.scenario, &cause.story, detail, &command));
+        page.add(list("To tell it from the others:", &explanation.signs(cause)));
+        page.add(match &cause.story.remedies[..] {
+            [] => "  No operation that was tried repairs the data.".into(),
+            remedies => list("To repair the data, one of:", remedies),
+        });
+    }
+    page.add(list("With no fault, a run ends with:", &explanation.usual_ending));
+    page.add(paragraph(&format!("{} ", mark(explanation.standing())), &explanation.conclusion()));
+    page.finish()
+}
+
+fn title(cause: &Cause) -> String {
+    let [named, faults] =
+        [&cause.named, &cause.faults].map(|all| listed(all.iter().map(|own| own.name)));
+    match (named.is_empty(), faults.is_empty()) {
+        (true, true) => "these operations alone, with no fault".into(),
+        (true, false) => faults,
+        (false, true) => format!("{named}, with no fault"),
+        (false, false) => format!("{named}, after {faults}"),
+    }
+}
+
+fn list(heading: &str, items: &[String]) -> String {
+    let items = items.iter().map(|item| paragraph("  - ", item));
+    let items = items.reduce(|all, item| format!("{all}\n{item}"));
+    items.map(|items| format!("  {heading}\n{items}")).unwrap_or_default()
+}

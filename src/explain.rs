@@ -1,0 +1,166 @@
+//! `explain`: every cause that could have left the data as someone found it.
+//!
+//! A cause is a set of faults and a set of the protocol's named causes, such that some run with
+//! just those ends as observed, and no run with fewer does.
+
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use reparent_model::check::Options;
+use reparent_model::verdict::{ScenarioResult, Standing, Verdict};
+use reparent_model::{NOT_OBSERVED, Overrides, Term};
+use reparent_reports::{Cause, Explanation};
+use reparent_scenarios::{Budget, Error, Expectation, Located, Scenario};
+
+use crate::output::Progress;
+use crate::registry::Registered;
+
+type Faults = Vec<(Located<String>, Budget)>;
+
+/// Tries the faults that `incident` lists, or else each of the protocol's once, up to
+/// `max_faults` kinds at a time.
+pub(crate) fn explain(
+    protocol: &Registered,
+    incident: &Scenario,
+    max_faults: usize,
+    options: &Options,
+) -> Result<Explanation, Error> {
+    let refuse = |why: &str| Err(Error::new(why).within(&incident.name));
+    if incident.observed.is_empty() {
+        return refuse(
+            "`explain` needs `observed`: lines of the end state, in the words of `replay`",
+        );
+    }
+    if incident.trace.is_some() {
+        return refuse("this is a trace, which `replay` tells; `explain` takes no pinned steps");
+    }
+    let once = |fault: &Term| (Located::nowhere(fault.name.into()), Budget::AtMost(1));
+    let mut faults = incident.faults.clone();
+    if faults.is_empty() {
+        faults = protocol.catalog.faults.iter().map(once).collect();
+    }
+    faults.retain(|(_, budget)| *budget != Budget::AtMost(0));
+    let max_faults = max_faults.min(faults.len());
+    let named = protocol.workloads.map_or(&[][..], |own| own.causes);
+    let inquiry = Inquiry { protocol, incident, named, options };
+    let mut explanation = Explanation {
+        incident: Scenario::clone(incident),
+        faults: faults.clone(),
+        max_faults,
+        causes: Vec::new(),
+        undecided: None,
+        usual_ending: Vec::new(),
+    };
+    for count in 0..=max_faults {
+        let mixes = Vec::from_iter(faults.iter().cloned().combinations(count));
+        let progress = Progress::of_search(mixes.len(), "mixes of faults", options);
+        let inquire =
+            |mix| inquiry.causes(mix, &explanation.causes).inspect(|_| progress.advance());
+        let found = mixes.par_iter().with_max_len(1).map(inquire).collect::<Result<Vec<_>, _>>()?;
+        for (causes, undecided) in found {
+            explanation.undecided = explanation.undecided.or(undecided);
+            for cause in causes {
+                if !explanation.causes.iter().any(|known| known.is_within(&cause)) {
+                    explanation.causes.retain(|known| !cause.is_within(known));
+                    explanation.causes.push(cause);
+                }
+            }
+        }
+    }
+    explanation.causes.sort_by_key(|cause| (cause.strikes(), cause.story.steps.len()));
+    if explanation.causes.is_empty() {
+        let job = (protocol.plan)(&inquiry.scenario(&Vec::new(), &[]), &Overrides::default())?;
+        let usual = job.replay(None, options)?.story;
+        explanation.usual_ending = usual.map(|story| story.ending().to_vec()).unwrap_or_default();
+    }
+    Ok(explanation)
+}
+
+struct Inquiry<'a> {
+    protocol: &'a Registered,
+    incident: &'a Scenario,
+    named: &'static [Term],
+    options: &'a Options,
+}
+
+impl Inquiry<'_> {
+    /// The incident with these faults, where a run that meets an `excluded` cause is no surprise.
+    fn scenario(&self, faults: &Faults, excluded: &[Term]) -> Scenario {
+        let name = |term: &Term| Located::nowhere(term.name.to_owned());
+        let mut scenario = self.incident.clone();
+        (scenario.faults, scenario.reach) = (faults.clone(), Vec::new());
+        let others = self.protocol.catalog.properties.iter();
+        scenario.expect = others.map(|property| (name(property), Expectation::Ignored)).collect();
+        let mut lines = scenario.actors.iter().flat_map(|actor| &actor.script);
+        if lines.any(|line| line.value.contains("=>")) {
+            scenario.expect.push((Located::nowhere("results".into()), Expectation::Ignored));
+        }
+        if !excluded.is_empty() {
+            let causes = excluded.iter().map(name).collect();
+            scenario.expect.push((name(&NOT_OBSERVED), Expectation::Violated(causes)));
+        }
+        scenario
+    }
+
+    fn check(&self, faults: &Faults, excluded: &[Term]) -> Result<ScenarioResult, Error> {
+        let job = (self.protocol.plan)(&self.scenario(faults, excluded), &Overrides::default())?;
+        Ok(job.check(self.options))
+    }
+
+    /// The causes under these `faults` that are not `known`, and why there may be more.
+    ///
+    /// Any other cause lacks some named cause of each that has been found. So each of those is
+    /// excluded in turn, until no run is left.
+    fn causes(
+        &self,
+        faults: &Faults,
+        known: &[Cause],
+    ) -> Result<(Vec<Cause>, Option<String>), Error> {
+        let is_on = |fault: &Term| {
+            faults.iter().any(|(own, _)| reparent_scenarios::same_name(&own.value, fault.name))
+        };
+        let known = Vec::from_iter(known.iter().filter(|cause| cause.faults.iter().all(is_on)));
+        let (mut found, mut undecided) = (Vec::<Cause>::new(), None);
+        let (mut open, mut seen) = (vec![BTreeSet::new()], HashSet::new());
+        while let Some(excluded) = open.pop() {
+            let mut all = known.iter().copied().chain(&found);
+            let fitting = all.find(|cause| !cause.named.iter().any(|own| excluded.contains(own)));
+            let named = match fitting {
+                Some(cause) => cause.named.clone(),
+                None => match self.find(faults, &excluded, &mut undecided)? {
+                    Some(cause) => {
+                        found.push(cause);
+                        found[found.len() - 1].named.clone()
+                    }
+                    None => continue,
+                },
+            };
+            let more = named.into_iter().map(|cause| &excluded | &BTreeSet::from([cause]));
+            open.extend(more.filter(|more| seen.insert(more.clone())));
+        }
+        Ok((found, undecided))
+    }
+
+    /// A run that ends as observed and meets no `excluded` cause.
+    fn find(
+        &self,
+        faults: &Faults,
+        excluded: &BTreeSet<Term>,
+        undecided: &mut Option<String>,
+    ) -> Result<Option<Cause>, Error> {
+        let result = self.check(faults, &Vec::from_iter(excluded.iter().copied()))?;
+        let found = result.property(NOT_OBSERVED.name).expect("an incident has this property");
+        let Some(story) = found.story.clone().filter(|_| found.standing == Standing::Unexpected)
+        else {
+            if found.verdict == Verdict::Inconclusive || found.standing == Standing::Undecided {
+                *undecided = result.coverage.cut_short.clone().or(found.note.clone());
+            }
+            return Ok(None);
+        };
+        let named = self.named.iter().copied().filter(|own| story.met.contains(own)).collect();
+        let faults = story.steps.iter().filter_map(|step| step.fault).unique().collect();
+        let (scenario, verdicts) = (result.scenario, result.properties);
+        Ok(Some(Cause { faults, named, story, scenario, verdicts, saved: None }))
+    }
+}
