@@ -18,7 +18,7 @@ use crate::registry::Registered;
 
 type Faults = Vec<(Located<String>, Budget)>;
 
-/// Tries the faults that `incident` lists, or else each of the protocol's once, up to
+/// Tries the faults that `incident` lists, or else each of the protocol's up to twice, up to
 /// `max_faults` kinds at a time.
 pub(crate) fn explain(
     protocol: &Registered,
@@ -35,10 +35,10 @@ pub(crate) fn explain(
     if incident.trace.is_some() {
         return refuse("this is a trace, which `replay` tells; `explain` takes no pinned steps");
     }
-    let once = |fault: &Term| (Located::nowhere(fault.name.into()), Budget::AtMost(1));
+    let twice = |fault: &Term| (Located::nowhere(fault.name.into()), Budget::AtMost(2));
     let mut faults = incident.faults.clone();
     if faults.is_empty() {
-        faults = protocol.catalog.faults.iter().map(once).collect();
+        faults = protocol.catalog.faults.iter().map(twice).collect();
     }
     faults.retain(|(_, budget)| *budget != Budget::AtMost(0));
     let max_faults = max_faults.min(faults.len());

@@ -142,6 +142,11 @@ pub(super) mod situation {
         WRITE_REPEATED = "write-repeated": "The same write of one operation lands twice.";
         LATER_MOVE_REPLACED = "later-move-replaced": "A move's write lands again, over another change of META.";
         WALK_OUTDATED = "walk-outdated": "A move changes META after an ancestor that it read has changed.";
+        CREATED_WITH_OLD_POLICY = "created-with-old-policy": "A bucket is created with a cascade that the policy no longer gives.";
+        CREATE_CLOSED_CYCLE = "create-closed-cycle": "An entity is created under one that still names it as an ancestor.";
+        COPIES_DISAGREE = "copies-disagree": "One copy of a debit lands, and another is refused.";
+        DEBIT_AHEAD_OF_CHANGE = "debit-ahead-of-change": "A debit finds a stamp that a change under way has made wrong.";
+        MOVE_CANNOT_REPEAT = "move-cannot-repeat": "A stamp is left wrong on an entity whose parent is gone or lies below it.";
         RECOVERED = "recovered": "The recovery process finishes a fan-out.";
         ANCESTOR_CHECK_FAILED = "ancestor-check-failed": "A move or a create is refused by its check of an ancestor.";
         LEASE_SPANNED_MOVE = "lease-spanned-move": "A lease settles on a parent that is no longer its entity's.";

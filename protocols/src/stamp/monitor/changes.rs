@@ -159,6 +159,9 @@ impl Referee {
             }
         }
         if let Some(cycle) = cycle_through(scene.store, entity) {
+            if matches!(scene.op, Op::Create { .. }) {
+                report.meet(situation::CREATE_CLOSED_CYCLE);
+            }
             let names: Vec<_> = cycle.iter().chain([entity]).map(Entity::to_string).collect();
             let violation = report.violate(
                 property::ACYCLIC,
@@ -196,7 +199,7 @@ impl Referee {
 }
 
 /// The entity and its ancestors, if they lead back to it.
-fn cycle_through(table: &Table, entity: &Entity) -> Option<Vec<Entity>> {
+pub(super) fn cycle_through(table: &Table, entity: &Entity) -> Option<Vec<Entity>> {
     let mut path = vec![entity.clone()];
     loop {
         let parent = meta(table, &path[path.len() - 1])?.link.parent?;

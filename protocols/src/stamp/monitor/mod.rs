@@ -9,7 +9,7 @@ mod stamps;
 
 use std::collections::BTreeMap;
 
-use reparent_model::dynamo::{Consistency, Request, Table, Write};
+use reparent_model::dynamo::{Consistency, Failure, Request, Table, Write};
 use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::Stamp;
@@ -63,6 +63,8 @@ pub struct Watch {
     lease: Vec<BucketId>,
     /// The writes of this operation that have landed and are not safe to repeat.
     landed: Vec<Write>,
+    /// Its debits that have been refused.
+    refused: Vec<Write>,
 }
 
 impl Referee {
@@ -135,6 +137,10 @@ impl Monitor<Stamp> for Referee {
             report.meet(situation::WRITE_REPEATED);
             acquires::judge_repeat(scene, exchange, report);
         }
+        if copies_disagree(watch, exchange) {
+            report.meet(situation::COPIES_DISAGREE);
+        }
+        self.mark_early_debit(scene.store, exchange, report);
         self.watch_change(scene, &mut watch.change, exchange, report);
         self.judge_stamps(scene, exchange, report);
         acquires::count_tokens(scene, watch, exchange, report);
@@ -177,14 +183,24 @@ impl Monitor<Stamp> for Referee {
     }
 }
 
-/// Whether a write without an idempotency token has landed again: a move's, a debit or a refund.
+/// Whether a write without an idempotency token has landed again: a change, a debit or a refund.
 fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
     let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return false };
-    let counts = matches!(Record::at(&write.key), Record::Meta(_))
+    let counts = matches!(Record::at(&write.key), Record::Meta(_) | Record::Policy(_))
         || super::narrate::consumption(write) != 0;
     let is_repeat = watch.landed.contains(write);
     if counts && !is_repeat {
         watch.landed.push(write.clone());
     }
     is_repeat
+}
+
+/// Whether a debit has now both landed and been refused.
+fn copies_disagree(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
+    let Request::Write(write) = &exchange.request else { return false };
+    let is_refused = matches!(exchange.reply, Err(Failure::Refused(_)));
+    if is_refused && super::narrate::consumption(write) > 0 && !watch.refused.contains(write) {
+        watch.refused.push(write.clone());
+    }
+    watch.refused.contains(write) && watch.landed.contains(write)
 }

@@ -3,9 +3,10 @@
 use reparent_model::dynamo::Table;
 use reparent_model::{Report, Scene};
 
+use super::changes::cycle_through;
 use super::{Referee, meta, true_stamp};
 use crate::Stamp;
-use crate::stamp::catalog::property;
+use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{BucketId, Entity, Image, MARKER, Record, TOKEN};
 use crate::stamp::narrate::parent;
 use crate::stamp::op::{Op, Target};
@@ -83,6 +84,15 @@ pub(super) fn judge_healed(scene: &Scene<'_, Stamp>, report: &mut Report) {
 impl Referee {
     /// An entity whose fan-out is marked as owed is judged after the recovery probe instead.
     pub(super) fn judge_settled(&self, table: &Table, report: &mut Report) {
+        let is_stranded = |entity: &Entity| {
+            let parent = meta(table, entity).and_then(|meta| meta.link.parent);
+            parent.is_some_and(|parent| {
+                meta(table, &parent).is_none() || cycle_through(table, &parent).is_some()
+            })
+        };
+        if self.lineages.keys().any(|own| is_stranded(own) && !unsettled(table, own).is_empty()) {
+            report.meet(situation::MOVE_CANNOT_REPEAT);
+        }
         let entities = self.lineages.keys().filter(|entity| !is_marked(table, entity));
         report_unsettled(table, entities, "all is quiet", report);
     }

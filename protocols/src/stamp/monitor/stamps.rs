@@ -1,6 +1,6 @@
 //! Writes of stamps: `never-undone` and `born-current`.
 
-use reparent_model::dynamo::{Item, Table};
+use reparent_model::dynamo::{Item, Response, Table};
 use reparent_model::{Exchange, Report, Scene};
 
 use super::{Held, Referee, meta, true_stamp};
@@ -46,8 +46,36 @@ impl Referee {
         }
     }
 
+    /// Marks a debit that finds a stamp which an admin operation has yet to put right.
+    pub(super) fn mark_early_debit(
+        &self,
+        table: &Table,
+        exchange: &Exchange<Table>,
+        report: &mut Report,
+    ) {
+        let ([write], Ok(Response::Written(Some(item)))) =
+            (exchange.request.writes(), &exchange.reply)
+        else {
+            return;
+        };
+        let Some(bucket) = Record::bucket(&write.key).filter(|_| consumption(write) > 0) else {
+            return;
+        };
+        let truth = || true_stamp(table, &bucket.entity, &bucket.resource).unwrap_or_default();
+        if self.lineage(&bucket.entity).open > 0
+            && truth().charges() != BucketStamp::of(item).charges()
+        {
+            report.meet(situation::DEBIT_AHEAD_OF_CHANGE);
+        }
+    }
+
     fn judge_birth(&self, table: &Table, bucket: &BucketId, item: &Item, report: &mut Report) {
         let born = Link::of(item);
+        if true_stamp(table, &bucket.entity, &bucket.resource).is_some_and(|truth| {
+            truth.link == born && truth.cascade != BucketStamp::of(item).cascade
+        }) {
+            report.meet(situation::CREATED_WITH_OLD_POLICY);
+        }
         let exists = meta(table, &bucket.entity).is_some();
         let current = self.lineage(&bucket.entity).held.last().filter(|_| exists);
         if !current.map_or(born == Link::default(), |held| held.is_copied_by(&born)) {
