@@ -19,10 +19,28 @@ fn after(actor: &str) -> String {
     format!("after {actor}")
 }
 
+/// The `phrases` that have no operation which begins with words to `avoid`.
+fn allowed(phrases: &[&'static str], avoid: &[String]) -> Result<Vec<&'static str>, Error> {
+    let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase));
+    let has = |phrase: &str, start: &str| {
+        lines(phrase).any(|line| words(&line.value).starts_with(&words(start)))
+    };
+    if let Some(idle) = avoid.iter().find(|start| !phrases.iter().any(|own| has(own, start))) {
+        return Err(Error::new(format!("--avoid: no generated operation begins with `{idle}`")));
+    }
+    let mut allowed = phrases.to_vec();
+    allowed.retain(|phrase| !avoid.iter().any(|start| has(phrase, start)));
+    match allowed.is_empty() {
+        true => Err(Error::new("--avoid leaves no operation to generate")),
+        false => Ok(allowed),
+    }
+}
+
 /// Up to three actors, of which the later may wait for an earlier, and up to two faults.
 pub(super) fn scenarios(
     catalog: &Catalog,
     workloads: &Workloads,
+    avoid: &[String],
 ) -> Result<impl Strategy<Value = Scenario> + use<>, Error> {
     if workloads.setups.is_empty() || workloads.phrases.is_empty() {
         return Err(Error::new("its workloads need a setup and a phrase").within(catalog.name));
@@ -36,7 +54,7 @@ pub(super) fn scenarios(
     // Half of the scenarios have no setting.
     let settings = workloads.settings.iter().flat_map(|setting| [setting, ""]).chain([""]);
     let blanks = settings.map(blank).collect::<Result<Vec<_>, _>>()?;
-    let phrases = collection::vec(select(workloads.phrases), 1..=MAX_PHRASES);
+    let phrases = collection::vec(select(allowed(workloads.phrases, avoid)?), 1..=MAX_PHRASES);
     let scripts = collection::vec((phrases, option::of(any::<[Index; 2]>())), 1..=NAMES.len());
     let faults = subsequence(catalog.faults, 0..=MAX_FAULTS.min(catalog.faults.len()));
     let parts = (select(blanks), select(workloads.setups), scripts, faults);

@@ -34,6 +34,9 @@ pub(crate) struct Quarry {
     /// Hunts only violations of this property
     #[arg(long = "property", value_name = "NAME", value_delimiter = ',')]
     properties: Vec<String>,
+    /// Generates no script with an operation that begins with these words, such as "open 0.16"
+    #[arg(long, value_name = "WORDS")]
+    avoid: Vec<String>,
     /// Tries this many scenarios
     #[arg(long, value_name = "N")]
     cases: Option<NonZeroU64>,
@@ -84,7 +87,8 @@ impl Quarry {
         let mut book = Casebook { protocol, causes, options: &options, ignored, flaws: Vec::new() };
 
         let mut hunt = Hunt::new(catalog, self.seed, self.max_states);
-        self.search(&generate::scenarios(&catalog, &workloads)?, &mut book, &mut hunt)?;
+        let scenarios = generate::scenarios(&catalog, &workloads, &self.avoid)?;
+        self.search(&scenarios, &mut book, &mut hunt)?;
         hunt.is_interrupted = options.stop.is_requested();
         hunt.flaws = book.flaws;
         for flaw in &mut hunt.flaws {

@@ -68,6 +68,8 @@ fn outbox_fails_where_it_did_and_each_smallest_fix_holds() {
         ("two-workers", &["in-order"], "converges", NONE),
         ("stale-insert", &[], "converges", ALL),
         ("stale-insert", &["mirror"], "converges", NONE),
+        ("stale-insert-to-stranger", &[], "never-foreign", ALL),
+        ("stale-insert-to-stranger", &["mirror"], "never-foreign", NONE),
         ("stale-insert", &["share-mirror"], "converges", REPEATABLE_READ),
         ("window", &[], "never-wider", ALL),
         ("window", &["fence"], "never-wider", NONE),
@@ -95,6 +97,7 @@ fn tree_fails_where_it_did_and_each_smallest_fix_holds() {
         ("move-against-retire", "live-parent"),
         ("add-against-block", "live-parent"),
         ("depth-exceeded", "max-depth"),
+        ("undo-under-deprecated", "live-parent"),
     ];
     for (name, property) in write_skews {
         assert_table::<Tree>(&[
@@ -116,6 +119,8 @@ fn tree_fails_where_it_did_and_each_smallest_fix_holds() {
         ("rebuild-against-move", &["counter", "version-guard"], "cache-agrees", NONE),
         ("undo-after-later-move", &[], "undo-is-safe", ALL),
         ("undo-after-later-move", &["latest-only"], "undo-is-safe", NONE),
+        ("undo-against-move", &["latest-only"], "undo-is-safe", READ_COMMITTED),
+        ("undo-against-move", &["latest-only", "counter"], "undo-is-safe", NONE),
     ]);
 }
 

@@ -2,7 +2,9 @@
 
 mod any_number;
 mod authoring;
+mod explain;
 mod formats;
+mod hunt;
 mod input;
 mod latency;
 mod manual;

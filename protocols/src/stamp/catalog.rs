@@ -83,7 +83,7 @@ pub(super) mod repair {
         BUCKET_DIRECTORY = "bucket-directory": "A bucket's create also writes a directory entry, and a fan-out reads those strongly in place of the index.";
         POLICY_ON_META = "policy-on-meta": "An entity's policies are on its META, and a change of one raises the generation.";
         CHECK_ANCESTORS = "check-ancestors": "A move or a create is one transaction with a check of each ancestor that it walked.";
-        CHANGE_ONCE = "change-once": "Each change of META is a transaction, for its idempotency token.";
+        CHANGE_ONCE = "change-once": "Each change of META is one transaction, under one idempotency token.";
         FAN_OUT_MARKER = "fan-out-marker": "META is marked until its fan-out is done, and the recovery process finishes marked ones.";
         OWN_REJECTIONS_ONLY = "own-rejections-only": "The rejection cache rejects for the child's lack of tokens, never for a parent's.";
     }

@@ -39,11 +39,13 @@ impl Client<'_> {
         write: Write,
         checks: &[Write],
     ) -> Result<Option<Item>, Failure> {
-        let request = match checks.is_empty() && !self.has(repair::CHANGE_ONCE) {
-            true => Request::Write(write),
-            false => Request::Transact([&[write], checks].concat()),
-        };
-        self.send_patiently(vec![request]).await.remove(0).map(Response::into_item)
+        let writes = [&[write], checks].concat();
+        if !self.has(repair::CHANGE_ONCE) {
+            return self.write_patiently(writes).await;
+        }
+        // A conflict is not tried again: that would be under a new token, while a copy with the
+        // first may still be on its way.
+        self.cx.send(Request::Transact(writes)).await.map(Response::into_item)
     }
 
     /// A policy is kept on META, so that a writer reads it and the generation at one moment.

@@ -1,0 +1,70 @@
+//! `hunt`.
+
+use serde_json::Value;
+
+use crate::Desk;
+
+fn flaws(json: &Value) -> &[Value] {
+    json["flaws"].as_array().unwrap()
+}
+
+#[test]
+fn a_flaw_is_shrunk_and_written_as_a_scenario_that_then_covers_it() {
+    let desk = Desk::new();
+    let hunt = "hunt stamp --property moved-once --no-bundled --cases 32 --format json";
+    let json = desk.run(hunt).exits(1).json();
+    let [flaw] = flaws(&json) else { panic!("{json}") };
+    assert_eq!([&flaw["cause"], &flaw["property"]], ["write-repeated", "moved-once"]);
+
+    let file = flaw["file"].as_str().unwrap();
+    let scenario: toml::Table = desk.read(file).parse().unwrap();
+    let actors = scenario["actors"].as_table().unwrap();
+    assert_eq!(Vec::from_iter(actors.values().map(|own| own.as_array().unwrap().len())), [1]);
+    assert_eq!(scenario["faults"].as_table().unwrap().len(), 1);
+    desk.run(&format!("check {file}")).exits(0).says("only after write-repeated");
+
+    let again = desk.run(&format!("{hunt} --known found")).exits(0).json();
+    assert_eq!(flaws(&again)[0]["covered_by"], file);
+    assert_eq!(flaws(&again)[0]["file"], Value::Null);
+}
+
+#[test]
+fn a_bundled_scenario_covers_its_flaw() {
+    let output = Desk::new().run("hunt stamp --property moved-once --cases 32").exits(0);
+    output.says("1 flaw, of which no scenario covers 0").says("proves nothing of the others");
+}
+
+#[test]
+fn the_flaws_do_not_depend_on_threads() {
+    let hunt = |threads| {
+        let flags = format!("--no-bundled --cases 8 --max-states 500 --threads {threads}");
+        Desk::new().run(&format!("hunt tree {flags}")).exits(1).stdout
+    };
+    assert_eq!(hunt(1), hunt(3));
+}
+
+#[test]
+fn the_hardened_stamp_has_a_flaw_only_once_a_repair_is_broken() {
+    let hunt = "hunt stamp --variant hardened --avoid 'open 0.16' --property moved-once --cases 32";
+    Desk::new().run(hunt).exits(0).says("0 flaws");
+    Desk::new().run(&format!("{hunt} --without change-once")).exits(1).says("✗ moved-once");
+}
+
+#[test]
+fn a_hunt_in_which_no_check_ends_is_inconclusive() {
+    Desk::new().run("hunt outbox --cases 4 --max-states 1").exits(3);
+}
+
+#[test]
+fn bad_flags_are_refused_with_their_cause() {
+    for (arguments, cause) in [
+        ("stmp", "stamp"),
+        ("stamp --property setled", "settled"),
+        ("stamp --avoid fly", "no generated operation begins with `fly`"),
+        ("stamp --without pin", "pin"),
+        ("stamp --known nowhere", "nowhere"),
+        ("stamp --format junit", "text or JSON"),
+    ] {
+        Desk::new().run(&format!("hunt {arguments}")).exits(2).says(cause);
+    }
+}
