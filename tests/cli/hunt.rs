@@ -45,9 +45,10 @@ fn the_flaws_do_not_depend_on_threads() {
 
 #[test]
 fn the_hardened_stamp_has_a_flaw_only_once_a_repair_is_broken() {
-    let hunt = "hunt stamp --variant hardened --avoid 'open 0.16' --property moved-once --cases 32";
+    let hunt = "hunt stamp --variant hardened --avoid 'open 0.16' --property parent-exists \
+                --cases 64 --max-states 1000";
     Desk::new().run(hunt).exits(0).says("0 flaws");
-    Desk::new().run(&format!("{hunt} --without change-once")).exits(1).says("✗ moved-once");
+    Desk::new().run(&format!("{hunt} --without check-ancestors")).exits(1).says("✗ parent-exists");
 }
 
 #[test]
