@@ -10,8 +10,10 @@ use reparent_model::{Overrides, check};
 use reparent_reports::text::Detail;
 use reparent_scenarios::{Error, Variant};
 
+use crate::calibrate::Calibrate;
 use crate::hunt::Quarry;
 use crate::latency::Timing;
+use crate::live::{Conform, Elsewhere};
 use crate::memory;
 use crate::publish::Files;
 
@@ -110,6 +112,8 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with_all = ["html", "junit", "markdown"])]
         step: bool,
         #[command(flatten)]
+        elsewhere: Elsewhere,
+        #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
         limits: Limits,
@@ -120,6 +124,8 @@ pub(crate) enum Command {
     Hunt(Quarry),
     /// Lists the causes that fit what a scenario has `observed`
     Explain(Incident),
+    /// Runs random schedules on the model and on a real server, and compares every reply
+    Conform(Conform),
     /// Times a move on the simulated clock, by its size
     Latency {
         /// The protocols to time [default: all that the other flags and the profile fit]
@@ -130,6 +136,8 @@ pub(crate) enum Command {
         /// Also plots the times in this file
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
+        #[command(flatten)]
+        calibrate: Calibrate,
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]

@@ -36,19 +36,34 @@ pub(crate) fn run(
         }
         Command::Hunt(quarry) => return inquiries::hunt(registry, quarry, args),
         Command::Explain(incident) => return inquiries::explain(registry, incident, args),
+        Command::Conform(conform) => return conform.run(registry, args),
+        Command::Latency { calibrate, protocols, timing, changes, .. }
+            if calibrate.on.is_some() =>
+        {
+            return Ok(calibrate.run(registry, (protocols, timing, changes), args, matches)?);
+        }
         Command::Check { files, traces, .. }
         | Command::Simulate { files, traces, .. }
         | Command::Mutate { files, traces, .. }
         | Command::Report { files, traces, .. } => (files, Some(traces), None),
-        Command::Replay { files, .. } => (files, None, None),
+        Command::Replay { files, elsewhere, .. } => (files, None, elsewhere.sql.as_ref()),
         Command::Latency { files, svg, .. } => (files, None, svg.as_ref()),
     };
     let inputs = ["what", "profile"].into_iter().filter_map(|id| matches.try_get_raw(id).ok()?);
     files.refuse_bad(plot, &Vec::from_iter(inputs.flatten().map(Path::new)))?;
     let is_dialogue = matches!(args.command, Command::Replay { step: true, .. });
     let stop = if is_dialogue { Stop::default() } else { stop_on_interrupt() };
+    let elsewhere = match &args.command {
+        Command::Replay { elsewhere, .. } => Some((elsewhere, elsewhere.target(args, &stop)?)),
+        _ => None,
+    };
     let context = Context { registry, matches, stop, format: args.format };
     let mut findings = args.pool()?.install(|| context.find(&args.command))?;
+    if let Some(((elsewhere, target), replay)) = elsewhere.zip(findings.replay.as_ref())
+        && let Some(standing) = elsewhere.take(registry, replay, target)?
+    {
+        return Ok(standing);
+    }
     if is_dialogue && findings.replay.as_ref().is_some_and(|replay| replay.story.is_some()) {
         return Ok(findings.standing());
     }
@@ -103,7 +118,10 @@ impl Context<'_> {
             Command::Report { selection, limits, timing, .. } => {
                 return self.report(selection, limits, timing);
             }
-            Command::Authoring(_) | Command::Hunt(_) | Command::Explain(_) => {
+            Command::Authoring(_)
+            | Command::Hunt(_)
+            | Command::Explain(_)
+            | Command::Conform(_) => {
                 unreachable!("it has no `Findings`")
             }
         }

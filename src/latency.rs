@@ -29,7 +29,7 @@ pub(crate) struct Timing {
     pub(crate) budgets: Vec<String>,
     /// How many moves to time for each row [default: 20 to 1000, fewer if they are large]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
-    samples: Option<u64>,
+    pub(crate) samples: Option<u64>,
     /// The first seed
     #[arg(long, value_name = "S", default_value_t)]
     seed: u64,
@@ -66,9 +66,9 @@ fn written(axis: &Axis, value: u64) -> String {
 }
 
 /// The values of an axis, in order.
-fn values(axis: &Axis, matches: &ArgMatches) -> Result<Vec<u64>, Error> {
+fn values(axis: &Axis, matches: &ArgMatches, defaults: Vec<u64>) -> Result<Vec<u64>, Error> {
     let Some(given) = matches.get_many::<String>(axis.term.name) else {
-        return Ok(axis.defaults.to_vec());
+        return Ok(defaults);
     };
     let (least, most) = axis.range;
     let read = |text: &String| {
@@ -121,12 +121,15 @@ type Timed<'a> = (&'a Registered, &'a Bench);
 /// Work whose input is all good.
 pub(crate) struct Sweeps<'a> {
     timing: &'a Timing,
-    overrides: Overrides,
+    pub(crate) overrides: Overrides,
     /// With no measurement yet.
-    latencies: Latencies,
+    pub(crate) latencies: Latencies,
     /// The sweep, the values and the variant of each row.
-    jobs: Vec<Job<'a>>,
+    pub(crate) jobs: Vec<Job<'a>>,
 }
+
+/// The values of the axis at this position, if none are given.
+type Defaults = fn(usize, &Axis) -> Vec<u64>;
 
 type Job<'a> = (usize, &'a Bench, Vec<u64>, Variant);
 
@@ -181,6 +184,17 @@ impl Timing {
         changes: &Changes,
         matches: &ArgMatches,
     ) -> Result<Sweeps<'a>, Error> {
+        self.plan_with(registry, names, changes, matches, |_, axis| axis.defaults.to_vec())
+    }
+
+    pub(crate) fn plan_with<'a>(
+        &'a self,
+        registry: &'a Registry,
+        names: &[String],
+        changes: &Changes,
+        matches: &ArgMatches,
+        defaults: Defaults,
+    ) -> Result<Sweeps<'a>, Error> {
         let own = self.profile.as_deref().map(Profile::read).transpose()?;
         if let Some(profile) = &own {
             profile.refuse_unknown(&Vec::from_iter(
@@ -198,11 +212,11 @@ impl Timing {
                 }
                 continue;
             }
-            let profile = own.clone().map_or_else(|| bundled(bench.store), Ok)?;
+            let profile = own.clone().map_or_else(|| bundled(protocol.store), Ok)?;
             bench.kinds.iter().try_for_each(|kind| profile.of(kind).map(drop))?;
             let both = &Variant::ALL[..if bench.times_both { 2 } else { 1 }];
             let variants = overrides.variant.map_or(both.to_vec(), |variant| vec![variant]);
-            for point in points(bench.axes, matches)? {
+            for point in points(bench.axes, matches, defaults)? {
                 jobs.extend(
                     variants.iter().map(|variant| (sweeps.len(), bench, point.clone(), *variant)),
                 );
@@ -266,10 +280,10 @@ fn bundled(store: &str) -> Result<Profile, Error> {
 }
 
 /// Every combination of the axes' values. The first axis varies fastest.
-fn points(axes: &[Axis], matches: &ArgMatches) -> Result<Vec<Vec<u64>>, Error> {
+fn points(axes: &[Axis], matches: &ArgMatches, defaults: Defaults) -> Result<Vec<Vec<u64>>, Error> {
     let mut points = vec![Vec::new()];
-    for axis in axes {
-        let values = values(axis, matches)?;
+    for (position, axis) in axes.iter().enumerate() {
+        let values = values(axis, matches, defaults(position, axis))?;
         if points.len() * values.len() > MAX_POINTS {
             return Err(Error::new(format!(
                 "a sweep has at most {MAX_POINTS} combinations of values"

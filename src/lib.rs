@@ -31,12 +31,14 @@
 
 mod args;
 mod authoring;
+mod calibrate;
 mod cli;
 mod commands;
 mod explain;
 mod hunt;
 mod inquiries;
 mod latency;
+mod live;
 mod memory;
 mod mutate;
 mod output;

@@ -14,8 +14,8 @@ use crate::output::Progress;
 use crate::registry::{Registered, Registry};
 use crate::select::refuse_unknown;
 
-/// A rule is broken in every scenario of up to this many states, and in larger ones only until it
-/// is caught.
+/// A rule is broken in every scenario of up to this many states: as written, and hardened if that
+/// does not catch it. In larger ones it is broken only until it is caught.
 const SMALL: u64 = 5_000;
 
 /// Mutates the rules of each protocol that `scenarios` run: those in `only`, if it names any.
@@ -40,14 +40,8 @@ pub(crate) fn mutate(
             continue;
         }
         let lab = Lab { protocol: registry.named(catalog.name)?, options };
-        let baselines =
-            lab.baselines(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
-        let bar = Progress::of_search(rules.len(), "rules", options);
-        let broken = rules
-            .par_iter()
-            .with_max_len(1)
-            .map(|rule| lab.break_rule(*rule, &baselines).inspect(|_| bar.advance()));
-        mutants.extend(broken.collect::<Result<Vec<_>, _>>()?);
+        let trials = lab.trials(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
+        mutants.extend(lab.break_rules(&rules, trials)?);
     }
     if mutants.is_empty() { Err(Error::new("there is no rule to break")) } else { Ok(mutants) }
 }
@@ -66,16 +60,11 @@ fn states(result: &ScenarioResult) -> u64 {
     if let Effort::States(states) = result.coverage.effort { states } else { 0 }
 }
 
-impl Lab<'_> {
-    fn check(&self, scenario: &Scenario, overrides: &Overrides) -> Result<ScenarioResult, Error> {
-        Ok((self.protocol.plan)(scenario, overrides)?.check(self.options))
-    }
+type Trial<'a> = (&'a Scenario, Overrides);
 
-    /// Each variant of each scenario that leaves the design as it is, smallest first.
-    fn baselines<'a>(
-        &self,
-        scenarios: impl Iterator<Item = &'a Scenario>,
-    ) -> Result<Vec<ScenarioResult>, Error> {
+impl Lab<'_> {
+    /// Each variant of each scenario that leaves the design as it is.
+    fn trials<'a>(&self, scenarios: impl Iterator<Item = &'a Scenario>) -> Result<Vec<Trial<'a>>, Error> {
         let mut trials = Vec::new();
         for scenario in scenarios.filter(|scenario| can_test(scenario)) {
             for variant in [scenario.variant.value, Variant::Hardened] {
@@ -93,50 +82,81 @@ impl Lab<'_> {
                 self.protocol.catalog.name
             )));
         }
-        let bar = Progress::of_search(trials.len(), "scenarios", self.options);
-        let check = |(scenario, overrides): &(&Scenario, _)| {
-            self.check(scenario, overrides).inspect(|_| bar.advance())
-        };
-        let mut baselines =
-            trials.par_iter().with_max_len(1).map(check).collect::<Result<Vec<_>, _>>()?;
-        baselines.sort_by_key(states);
-        Ok(baselines)
+        Ok(trials)
     }
 
-    fn break_rule(&self, rule: Term, baselines: &[ScenarioResult]) -> Result<Mutant, Error> {
+    /// Checks each of `trials` with no rule broken, in at most so many states.
+    fn baselines(&self, trials: &[Trial<'_>], max_states: u64) -> Result<Vec<ScenarioResult>, Error> {
+        let mut options = self.options.clone();
+        options.max_states = options.max_states.min(max_states);
+        let bar = Progress::of_search(trials.len(), "scenarios", &options);
+        let check = |(scenario, overrides): &Trial<'_>| {
+            Ok((self.protocol.plan)(scenario, overrides)?.check(&options)).inspect(|_| bar.advance())
+        };
+        trials.par_iter().with_max_len(1).map(check).collect()
+    }
+
+    fn break_rules(&self, rules: &[Term], trials: Vec<Trial<'_>>) -> Result<Vec<Mutant>, Error> {
         let catalog = self.protocol.catalog;
-        let mut mutant = Mutant { catalog, rule, catches: Vec::new(), tried: 0, undecided: None };
-        let mut overrides = Overrides::default();
-        overrides.without.push(rule.name.into());
-        for baseline in baselines {
-            if self.options.stop.is_requested() {
-                mutant.undecided = Some(Coverage::INTERRUPTED.into());
-                break;
-            }
-            if states(baseline) > SMALL && !mutant.catches.is_empty() {
-                break;
-            }
-            if catalog.repairs.contains(&rule)
-                && baseline.scenario.variant.value != Variant::Hardened
-            {
-                continue;
-            }
-            // The setup may need the rule. That shows a use for it, but no property's.
-            let Ok(broken) = self.check(&baseline.scenario, &overrides) else { continue };
-            mutant.tried += 1;
-            for result in [baseline, &broken] {
-                if result.properties.iter().any(|found| found.verdict == Verdict::Inconclusive) {
-                    let why = format!("the check of {} is inconclusive", result.scenario.name);
-                    mutant.undecided.get_or_insert(why);
-                }
-            }
-            mutant.catches.extend(catches(baseline, &broken));
+        let blank = |rule: &Term| Mutant { catalog, rule: *rule, catches: Vec::new(), tried: 0, undecided: None };
+        let mut mutants = Vec::from_iter(rules.iter().map(blank));
+        let (mut small, mut large) = (Vec::new(), Vec::new());
+        for (baseline, trial) in self.baselines(&trials, SMALL)?.into_iter().zip(trials) {
+            if baseline.coverage.is_exhaustive() { small.push(baseline) } else { large.push(trial) }
+        }
+        let is_hardened = |own: &ScenarioResult| own.scenario.variant.value == Variant::Hardened;
+        let (hardened, as_written) = small.into_iter().partition(is_hardened);
+        self.try_on(&mut mutants, as_written, false);
+        self.try_on(&mut mutants, hardened, false);
+        if mutants.iter().any(|mutant| mutant.catches.is_empty()) {
+            self.try_on(&mut mutants, self.baselines(&large, u64::MAX)?, true);
         }
         let place = |property| catalog.properties.iter().position(|other| *other == property);
-        mutant.catches.sort_by_key(|catch| (catch.story.steps.len(), place(catch.property)));
-        let mut seen = std::collections::HashSet::new();
-        mutant.catches.retain(|catch| seen.insert(catch.property));
-        Ok(mutant)
+        for Mutant { catches, .. } in &mut mutants {
+            catches.sort_by_key(|catch| (catch.story.steps.len(), place(catch.property)));
+            let mut seen = std::collections::HashSet::new();
+            catches.retain(|catch| seen.insert(catch.property));
+        }
+        Ok(mutants)
+    }
+
+    /// Breaks each rule that is not caught yet in each of `baselines`, smallest first.
+    fn try_on(&self, mutants: &mut [Mutant], mut baselines: Vec<ScenarioResult>, until_caught: bool) {
+        baselines.sort_by_key(states);
+        let uncaught = Vec::from_iter(mutants.iter_mut().filter(|mutant| mutant.catches.is_empty()));
+        let bar = Progress::of_search(uncaught.len(), "rules", self.options);
+        uncaught.into_par_iter().with_max_len(1).for_each(|mutant| {
+            for baseline in &baselines {
+                if !until_caught || mutant.catches.is_empty() {
+                    self.break_rule(mutant, baseline);
+                }
+            }
+            bar.advance();
+        });
+    }
+
+    fn break_rule(&self, mutant: &mut Mutant, baseline: &ScenarioResult) {
+        if self.options.stop.is_requested() {
+            mutant.undecided = Some(Coverage::INTERRUPTED.into());
+            return;
+        }
+        let is_repair = self.protocol.catalog.repairs.contains(&mutant.rule);
+        if is_repair && baseline.scenario.variant.value != Variant::Hardened {
+            return;
+        }
+        let mut overrides = Overrides::default();
+        overrides.without.push(mutant.rule.name.into());
+        // The setup may need the rule. That shows a use for it, but no property's.
+        let Ok(job) = (self.protocol.plan)(&baseline.scenario, &overrides) else { return };
+        let broken = job.check(self.options);
+        mutant.tried += 1;
+        for result in [baseline, &broken] {
+            if result.properties.iter().any(|found| found.verdict == Verdict::Inconclusive) {
+                let why = format!("the check of {} is inconclusive", result.scenario.name);
+                mutant.undecided.get_or_insert(why);
+            }
+        }
+        mutant.catches.extend(catches(baseline, &broken));
     }
 }
 

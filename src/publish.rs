@@ -78,6 +78,30 @@ impl Files {
     }
 }
 
+/// The format of a command that has only text and JSON.
+#[derive(Clone, Copy)]
+pub(crate) struct Plain {
+    is_json: bool,
+}
+
+impl Plain {
+    pub(crate) fn new(format: Format) -> Result<Plain, Error> {
+        match format {
+            Format::Text | Format::Json => Ok(Plain { is_json: format == Format::Json }),
+            _ => Err(Error::new(format!("this prints text or JSON, and not {format}"))),
+        }
+    }
+
+    pub(crate) fn print<T>(
+        self,
+        results: &T,
+        json: fn(&T) -> String,
+        text: impl Fn(&T) -> String,
+    ) -> Result<(), Error> {
+        if self.is_json { print(&json(results)) } else { print_marked(&text(results)) }
+    }
+}
+
 /// The file that a path leads to, though it may not exist yet.
 fn resolved(path: &Path) -> PathBuf {
     soft_canonicalize::soft_canonicalize(path).unwrap_or(path.into())

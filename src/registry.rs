@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use reparent_live::Subject;
 use reparent_model::benchmark::{Axis, Measurement, Metric};
 use reparent_model::check::{self, Replay, Stepper};
 use reparent_model::verdict::ScenarioResult;
@@ -21,6 +22,7 @@ pub(crate) trait Job: Send + Sync {
     fn screen(&self, options: &check::Options, first: bool) -> check::Screening;
     fn simulate(&self, options: &reparent_sim::Options) -> Result<ScenarioResult, Error>;
     fn replay(&self, property: Option<&str>, options: &check::Options) -> Result<Replay, Error>;
+    fn subject(&self) -> Result<Subject, Error>;
 }
 
 impl<P: Protocol> Job for Arc<Plan<P>> {
@@ -54,12 +56,18 @@ impl<P: Protocol> Job for Arc<Plan<P>> {
         let property = property.map(|name| self.property(name)).transpose()?;
         Ok(check::replay(self, property, options))
     }
+
+    fn subject(&self) -> Result<Subject, Error> {
+        Subject::stepped(self)
+    }
 }
 
 type Planner = fn(&Scenario, &Overrides) -> Result<Box<dyn Job>, Error>;
 
 pub(crate) struct Registered {
     pub(crate) catalog: Catalog,
+    /// The name of its store.
+    pub(crate) store: &'static str,
     pub(crate) plan: Planner,
     pub(crate) workloads: Option<Workloads>,
     bench: Option<Bench>,
@@ -68,6 +76,11 @@ pub(crate) struct Registered {
 }
 
 impl Registered {
+    pub(crate) fn refuse_other_store(&self, store: &str) -> Result<(), Error> {
+        let why = || format!("{} runs on {}, and not on {store}", self.catalog.name, self.store);
+        if self.store == store { Ok(()) } else { Err(Error::new(why())) }
+    }
+
     /// The name and the text of each scenario that comes with it.
     fn texts(&self) -> impl Iterator<Item = (String, &'static str)> {
         self.scenarios.iter().map(|(name, text)| (format!("{}/{name}", self.catalog.name), *text))
@@ -89,10 +102,11 @@ pub(crate) struct Bench {
     pub(crate) axes: &'static [Axis],
     pub(crate) metrics: Vec<Metric>,
     pub(crate) times_both: bool,
-    /// The name of its store, and the kinds of request there.
-    pub(crate) store: &'static str,
+    /// The kinds of request in its store.
     pub(crate) kinds: &'static [&'static str],
     pub(crate) measure: fn(&latency::Request<'_>) -> Result<Measurement, Error>,
+    /// Its workload for these values, for a real server.
+    pub(crate) on_server: fn(&[u64], &Overrides) -> Result<Subject, Error>,
 }
 
 #[derive(Default)]
@@ -108,12 +122,17 @@ impl Registry {
             axes: benchmark.axes,
             times_both: P::TIMES_BOTH_VARIANTS && !P::REPAIRS.is_empty(),
             metrics: latency::metrics::<P>(),
-            store: P::Store::NAME,
+
             kinds: P::Store::KINDS,
             measure: latency::measure::<P>,
+            on_server: |values, overrides| {
+                let (plan, poll_interval) = latency::workload::<P>(values, overrides)?;
+                Subject::timed(plan, poll_interval)
+            },
         });
         self.protocols.push(Registered {
             catalog: Catalog::of::<P>(),
+            store: P::Store::NAME,
             plan,
             bench,
             scenarios: P::scenarios(),

@@ -98,7 +98,7 @@ impl Archive {
     }
 
     /// Writes `text` under the first free name of `stem`, `longer`, and `longer` with a number.
-    fn write(&mut self, stem: &str, longer: &str, text: &str) -> Result<String, Error> {
+    pub(crate) fn write(&mut self, stem: &str, longer: &str, text: &str) -> Result<String, Error> {
         let numbered = (2..).map(|number| format!("{longer}.{number}"));
         let names = [stem, longer].into_iter().map(String::from).chain(numbered);
         let mut paths = names.map(|name| self.folder.join(name + ".toml"));

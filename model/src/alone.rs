@@ -19,7 +19,7 @@ const MAX_TURNS: usize = 1_000_000;
 const MAX_ROUNDS: usize = 1000;
 
 /// No fault strikes, and every choice goes the usual way.
-pub(crate) struct Calm;
+pub struct Calm;
 
 impl Chance for Calm {
     fn now(&self) -> Duration {
@@ -127,6 +127,21 @@ impl<P: Protocol> World<P> {
         plan: &Plan<P>,
         precision: Precision,
     ) -> Result<(Self, Vec<Violation>), SetupFailure> {
+        Self::set_up_telling(plan, precision, &mut drop)
+    }
+
+    /// The exchanges of a setup that is known to succeed, with real numbers.
+    pub(crate) fn setup_exchanges(plan: &Plan<P>) -> Vec<Exchange<P::Store>> {
+        let mut all = Vec::new();
+        _ = Self::set_up_telling(plan, Precision::Exact, &mut |more| all.extend(more));
+        all
+    }
+
+    fn set_up_telling(
+        plan: &Plan<P>,
+        precision: Precision,
+        tell: &mut dyn FnMut(Vec<Exchange<P::Store>>),
+    ) -> Result<(Self, Vec<Violation>), SetupFailure> {
         let store = plan.protocol.store(precision);
         let mut world =
             World { store, monitor: Default::default(), clock: Clock::default(), precision };
@@ -149,8 +164,8 @@ impl<P: Protocol> World<P> {
                     {
                         return Err(refuse(format!("failed: {outcome}")));
                     }
-                    loner.exchanges.clear();
-                    world.drain(plan, &mut loner.report).map_err(SetupFailure::Defect)?;
+                    world.drain(plan, &mut loner).map_err(SetupFailure::Defect)?;
+                    tell(std::mem::take(&mut loner.exchanges));
                 }
                 Line::Restart => loner.memory = Default::default(),
                 Line::Wait(duration) => world.clock.now += duration,
@@ -213,13 +228,13 @@ impl<P: Protocol> World<P> {
         let mut loner = Loner::new();
         for op in script {
             self.run(plan, &mut loner, op)?;
-            self.drain(plan, &mut loner.report)?;
+            self.drain(plan, &mut loner)?;
         }
         Ok(())
     }
 
-    /// Lets the daemons work until none has any left.
-    fn drain(&mut self, plan: &Plan<P>, report: &mut Report) -> Result<(), Defect> {
+    /// Lets the daemons work until none has any left. What they do is put down to `cause`.
+    fn drain(&mut self, plan: &Plan<P>, cause: &mut Loner<P>) -> Result<(), Defect> {
         let daemons =
             plan.actors.iter().filter(|actor| actor.is_daemon).flat_map(|actor| &actor.script);
         let ops: Vec<_> = daemons.filter_map(|line| Some(&plan.calls[line.call()?].op)).collect();
@@ -228,7 +243,8 @@ impl<P: Protocol> World<P> {
             for op in &ops {
                 let mut loner = Loner::new();
                 worked = self.run(plan, &mut loner, op)?.map(|_| op).or(worked);
-                report.violations.append(&mut loner.report.violations);
+                cause.report.violations.append(&mut loner.report.violations);
+                cause.exchanges.append(&mut loner.exchanges);
             }
             match worked {
                 Some(op) if round == MAX_ROUNDS => return Err(Defect::endless(op)),

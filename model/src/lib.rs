@@ -42,7 +42,7 @@ pub use workloads::Workloads;
 /// free to change with them.
 #[doc(hidden)]
 pub mod runner {
-    pub use crate::alone::{Probing, QuietReport, Start, World};
+    pub use crate::alone::{Calm, Probing, QuietReport, Start, World};
     pub use crate::clock::Clock;
     pub use crate::operation::{Answer, Defect, Effect, Operation, Turn};
     pub use crate::plan::{Actor, Beat, Line};

@@ -172,6 +172,12 @@ impl Story {
         }
     }
 
+    /// Steps that end in no violation.
+    #[doc(hidden)]
+    pub fn of_steps(steps: Vec<Step>) -> Story {
+        Story::new(None, false, steps, Vec::new())
+    }
+
     /// A violation whose steps are too many to tell.
     #[doc(hidden)]
     pub fn untold(violation: Violation) -> Story {

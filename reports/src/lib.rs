@@ -12,6 +12,7 @@ mod hunt;
 pub mod json;
 mod junit;
 pub mod latency;
+pub mod live;
 mod markdown;
 mod results;
 pub mod text;

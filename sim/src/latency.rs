@@ -45,6 +45,18 @@ pub fn metrics<P: Protocol>() -> Vec<Metric> {
     own.chain(units).collect()
 }
 
+/// The benchmark's plan for these `values`, and how often its daemons poll.
+pub fn workload<P: Protocol>(
+    values: &[u64],
+    overrides: &Overrides,
+) -> Result<(Plan<P>, Duration), Error> {
+    let benchmark =
+        P::benchmark().ok_or_else(|| Error::new(format!("{} has no benchmark", P::NAME)))?;
+    let workload = (benchmark.workload)(values);
+    let scenario = Scenario::parse(&format!("the benchmark of {}", P::NAME), &workload.scenario)?;
+    Ok((Plan::new(&scenario, overrides)?, workload.poll_interval))
+}
+
 /// Times moves, on all of rayon's threads.
 pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error> {
     crate::available()?;
@@ -53,16 +65,12 @@ pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error>
         false => Ok(()),
     };
     go_on()?;
-    let benchmark =
-        P::benchmark().ok_or_else(|| Error::new(format!("{} has no benchmark", P::NAME)))?;
-    let workload = (benchmark.workload)(request.values);
-    let scenario = Scenario::parse(&format!("the benchmark of {}", P::NAME), &workload.scenario)?;
-    let plan = Arc::new(Plan::<P>::new(&scenario, request.overrides)?);
+    let (plan, poll_interval) = workload::<P>(request.values, request.overrides)?;
+    let (plan, own_metrics) = (Arc::new(plan), metrics::<P>().len() - P::Store::UNITS.len());
     let latency = |kind: &&'static str| Ok((*kind, request.profile.of(kind)?.clone()));
     let latencies = P::Store::KINDS.iter().map(latency).collect::<Result<_, Error>>()?;
     let mut order = Order::new(&plan, request.seed);
-    order.climate =
-        Climate::Profiled(Arc::new(Timetable { latencies, poll_interval: workload.poll_interval }));
+    order.climate = Climate::Profiled(Arc::new(Timetable { latencies, poll_interval }));
     order.purpose = Purpose::Time;
     order.stop = request.interrupt.clone();
     Arc::make_mut(&mut order.cast)[0].script = Script::Repeats(1);
@@ -72,8 +80,10 @@ pub fn measure<P: Protocol>(request: &Request<'_>) -> Result<Measurement, Error>
         let seed = request.seed.wrapping_add(index);
         let run = run(Order { seed, ..order.clone() }).map_err(|defect| defect.to_string());
         go_on()?;
-        let sample = run.and_then(|run| Sample::of(run, benchmark.metrics.len()));
-        sample.map_err(|why| Error::new(format!("with seed {seed}, {why}")).within(&scenario.name))
+        let sample = run.and_then(|run| Sample::of(run, own_metrics));
+        sample.map_err(|why| {
+            Error::new(format!("with seed {seed}, {why}")).within(&plan.scenario.name)
+        })
     };
     let first = sample(0)?;
     let count = request.samples.unwrap_or((WORK / first.work).clamp(SAMPLES.0, SAMPLES.1));

@@ -78,7 +78,7 @@ fn a_rule_that_nothing_catches_is_a_survivor() {
     let desk = Desk::with("race.toml", RACE);
     desk.run("mutate race.toml --rule check-clone")
         .exits(1)
-        .says("check-clone survives 1 scenario");
+        .says("check-clone survives 2 scenarios");
     desk.run("mutate race.toml --rule pin-slow-pass --max-states 20").exits(3);
 }
 

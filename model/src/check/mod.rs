@@ -5,6 +5,7 @@
 //! system is a few small integers, and has stateright visit them all. A violation is then searched
 //! for again, cheapest run first, and that run is repeated with real numbers before it is reported.
 
+mod course;
 mod crowd;
 mod edges;
 mod engine;
@@ -32,6 +33,8 @@ mod unbounded;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+#[doc(hidden)]
+pub use course::{Course, Offer, Place, Verdicts, course};
 pub use limits::{MemoryLimit, Options};
 pub use replay::{Replay, Replayed, confirm, replay};
 #[doc(hidden)]

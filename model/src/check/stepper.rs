@@ -9,7 +9,7 @@ use super::explorer::{Explorer, Pins};
 use super::limits::Limits;
 use super::shortest::{self, Goal, Order};
 use super::state::State;
-use super::{Options, Replayed, replay};
+use super::{Options, Replay, Replayed, replay};
 use crate::operation::Defect;
 use crate::story::Step;
 use crate::{Plan, Protocol, Snapshot, Term, Violation};
@@ -76,23 +76,32 @@ pub fn stepper<P: Protocol>(
         (Replayed::Chosen(_), Some(story)) => story.pins(),
         _ => plan.pins().iter().map(|pin| pin.value.clone()).collect(),
     };
-    let violated = told.story.and_then(|story| story.violation).map(|found| found.property);
-    let pinned = recorded.len() as u32;
-    let goal = violated.map_or(Goal::Furthest, |property| Goal::Violation {
-        property,
+    let mut explorer = Explorer::new(plan, Mode::EXACT, Pins::default(), Assumptions::default())?;
+    let route = route(&mut explorer, recorded.clone(), &told)?;
+    Ok(Box::new(Walker { explorer, recorded, route, taken: Vec::new() }))
+}
+
+/// The states, from the start on, by which `steps` get to the end of the run that has been `told`.
+pub(super) fn route<P: Protocol>(
+    explorer: &mut Explorer<P>,
+    steps: Vec<Pin>,
+    told: &Replay,
+) -> Result<Vec<State>, Defect> {
+    let violation = told.story.as_ref().and_then(|story| story.violation.as_ref());
+    let pinned = steps.len() as u32;
+    let goal = violation.map_or(Goal::Furthest, |found| Goal::Violation {
+        property: found.property,
         explained: None,
         pinned,
     });
-    let pins = Pins { steps: recorded.clone(), whole_run: true };
-    let mut explorer = Explorer::new(plan, Mode::EXACT, pins, Assumptions::default())?;
-    let path =
-        shortest::paths(&mut explorer, &[goal], Order::CheapestFirst, &Limits::NONE)?.remove(0);
+    explorer.pins = Pins { steps, whole_run: true };
+    let path = shortest::paths(explorer, &[goal], Order::CheapestFirst, &Limits::NONE)?.remove(0);
     explorer.pins = Pins::default();
     let mut route = vec![explorer.start.clone()];
     for (mover, edge) in path.into_iter().flat_map(|path| path.edges) {
         route.push(explorer.follow(&route[route.len() - 1], mover, edge).state);
     }
-    Ok(Box::new(Walker { explorer, recorded, route, taken: Vec::new() }))
+    Ok(route)
 }
 
 impl<P: Protocol> Walker<P> {

@@ -140,7 +140,8 @@ impl Item {
     }
 
     /// The item cut down to these attributes, or whole if there is no list.
-    pub(super) fn project(&self, names: Option<&[Name]>) -> Item {
+    #[doc(hidden)]
+    pub fn project(&self, names: Option<&[Name]>) -> Item {
         let Some(names) = names else { return self.clone() };
         let kept = self.0.iter().filter(|(name, _)| names.contains(name));
         Item(Arc::new(kept.cloned().collect()))

@@ -189,6 +189,14 @@ pub struct Change {
     pub after: Option<Item>,
 }
 
+impl Change {
+    /// Puts the three together.
+    #[doc(hidden)]
+    pub fn new(key: Key, before: Option<Item>, after: Option<Item>) -> Change {
+        Change { key, before, after }
+    }
+}
+
 impl Reason {
     /// The item on which the condition failed, if it did and there was one.
     pub fn into_item(self) -> Option<Item> {

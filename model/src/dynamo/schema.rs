@@ -92,6 +92,18 @@ impl Schema {
         Schema { lock: Some(attribute.into()), ..self }
     }
 
+    /// Each index's name, and its partition and sort attributes.
+    #[doc(hidden)]
+    pub fn indexes(&self) -> impl Iterator<Item = [&Name; 3]> {
+        self.indexes.iter().map(|Index { name, partition, sort }| [name, partition, sort])
+    }
+
+    /// Whether the stream has a record of this update.
+    #[doc(hidden)]
+    pub fn streams(&self, before: &Item, after: &Item) -> bool {
+        self.streamed.iter().any(|name| before.get(name) != after.get(name))
+    }
+
     pub(super) fn has_index(&self, name: &Name) -> bool {
         self.indexes.iter().any(|index| index.name == *name)
     }

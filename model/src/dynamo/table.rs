@@ -77,7 +77,9 @@ impl Table {
             .any(|(listing, listed)| listed.current && !keys.contains(&listing.item))
     }
 
-    pub(super) fn schema(&self) -> &Schema {
+    /// How it is set up.
+    #[doc(hidden)]
+    pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
@@ -266,7 +268,7 @@ impl Table {
         }
         cell.item.write(change.after.clone(), STALE_READ, chance);
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
-            if self.schema.streamed.iter().any(|name| before.get(name) != after.get(name)) {
+            if self.schema.streams(before, after) {
                 cell.records.push(change.clone());
             }
             if self.schema.lists_alike(before, after) {

@@ -15,8 +15,8 @@ use super::schema::invalid;
 use super::serializable::forget_repeats;
 use super::value::Name;
 use super::{
-    Change, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema, Statement,
-    Value,
+    Change, EXTRA_ABORT, Expr, Failure, Isolation, Query, Reply, Request, Response, Row, Schema,
+    Statement, Value,
 };
 use crate::story::Narration;
 use crate::{Access, Bill, Chance, Exchange, Handled, Precision, Store, Waiting};
@@ -120,6 +120,10 @@ impl Cluster {
         reader.secured(table, &Expr::TRUE).and_then(|policy| policy.holds(row)).unwrap_or(false)
     }
 
+    pub(super) fn database(&self, site: usize) -> &Database {
+        &self.sites[site].database
+    }
+
     fn site(&self, database: &str) -> Result<usize, Failure> {
         let found = self.schemas.iter().position(|schema| schema.name == database);
         found.ok_or_else(|| invalid(format!("there is no database `{database}`")))
@@ -190,11 +194,17 @@ impl Cluster {
         statement: &Statement,
         chance: &mut dyn Chance,
     ) -> Result<Progress, Failure> {
+        let may_abort = connection.isolation == Some(Isolation::Serializable)
+            && !connection.failed
+            && chance.allows(EXTRA_ABORT);
         match statement {
             Statement::Commit | Statement::Rollback => {
                 let own = self.take_transaction(connection);
                 connection.isolation = None;
                 if *statement == Statement::Commit {
+                    if may_abort && chance.strikes(EXTRA_ABORT) {
+                        return Err(Failure::Serialization);
+                    }
                     let changes = self.commit(connection.site, own)?;
                     return Ok(Progress::Done(Response::default(), changes));
                 }
@@ -219,7 +229,12 @@ impl Cluster {
                     Response::from(rows).into()
                 });
             }
-            _ => return self.execute(actor, connection, statement, chance),
+            _ => {
+                // A statement that is aborted has drawn from its sequence by then.
+                let progress = self.execute(actor, connection, statement, chance);
+                let is_aborted = may_abort && chance.strikes(EXTRA_ABORT);
+                return if is_aborted { Err(Failure::Serialization) } else { progress };
+            }
         }
         Ok(Response::default().into())
     }

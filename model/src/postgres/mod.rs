@@ -8,6 +8,7 @@ mod broker;
 mod client;
 mod cluster;
 mod database;
+mod dump;
 mod execute;
 mod expression;
 mod hashed;
@@ -24,6 +25,8 @@ mod value;
 
 pub use client::{Abort, Connection};
 pub use cluster::Cluster;
+#[doc(hidden)]
+pub use dump::Dump;
 pub use expression::{Expr, Operator, column, literal};
 pub use locks::Lock;
 pub use request::{Change, Failure, Reply, Request, Response};
@@ -40,3 +43,10 @@ pub const DUPLICATE: Term =
 /// The broker delivers a message early.
 pub const REORDER: Term =
     Term { name: "reorder", about: "A message is delivered ahead of earlier ones." };
+
+/// No scenario can name it. It lets the model follow a real server, whose query plans decide it.
+#[doc(hidden)]
+pub const EXTRA_ABORT: Term = Term {
+    name: "extra-abort",
+    about: "A SERIALIZABLE transaction fails with 40001 where the model would go on.",
+};

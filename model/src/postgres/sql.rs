@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 use super::statement::Walk;
 use super::{
-    Assignments, Column, Conflict, Expr, Isolation, Lock, Operator, Query, Row, Schema, Statement,
-    Table, Type, Value,
+    Assignments, Column, Conflict, Expr, Isolation, Lock, Operator, Path, Query, Row, Schema,
+    Statement, Table, Type, Value,
 };
 
 /// The statements that create a database's tables, with the rows that they start with.
@@ -284,7 +284,18 @@ fn label(name: &str) -> String {
     })
 }
 
-fn sequence(table: &str) -> String {
+/// The path that a server holds as this `ltree`.
+#[doc(hidden)]
+pub fn path(ltree: &str) -> Path {
+    let name = |label: &str| {
+        percent_encoding::percent_decode_str(&label.replace('_', "%")).decode_utf8_lossy().into()
+    };
+    ltree.split_terminator('.').map(name).collect()
+}
+
+/// The identifier of a table's sequence.
+#[doc(hidden)]
+pub fn sequence(table: &str) -> String {
     identifier(&format!("{table} sequence"))
 }
 

@@ -196,6 +196,18 @@ impl Statement {
         self
     }
 
+    /// The columns of the rows that it returns.
+    #[doc(hidden)]
+    pub fn columns(&self) -> &[Column] {
+        match self {
+            Statement::Select(query) | Statement::Poll(query) | Statement::Lock(query, _) => {
+                &query.columns
+            }
+            Statement::Update { returning, .. } => returning,
+            _ => &[],
+        }
+    }
+
     /// The table that it is about, if any.
     pub fn table(&self) -> Option<&Name> {
         match self {

@@ -6,6 +6,7 @@ mod hunt;
 mod latency;
 mod layout;
 mod list;
+mod live;
 mod mutants;
 mod replay;
 mod run;
@@ -16,6 +17,7 @@ mod summary;
 pub use explanation::explanation;
 pub use hunt::hunt;
 pub use list::list;
+pub use live::{calibration, conformances, reenactment};
 pub use story::Detail;
 
 use crate::Findings;

@@ -1,5 +1,7 @@
 //! Results as JSON. Fields may be added; those that are here stay.
 
+mod live;
+
 use reparent_model::benchmark::{Measurement, Spread};
 use reparent_model::check::{Replay, Replayed};
 use reparent_model::story::{Step, Story};
@@ -11,6 +13,8 @@ use serde_json::{Map, Value, json};
 
 use crate::latency::{Latencies, Overrun, Sweep, column, unit};
 use crate::{Cause, Entry, Explanation, Findings, Flaw, Hunt, Mutant, Run};
+
+pub use live::{calibration, conformances, reenactment};
 
 const VERSION: u32 = 1;
 

@@ -1,0 +1,161 @@
+//! `conform`: random schedules on the model and on the server, and the shrinking of a difference.
+
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use reparent_model::check::{Course, Offer};
+use reparent_model::story::Step;
+use reparent_reports::live::{Conformance, Difference, Divergence};
+use reparent_scenarios::{Error, Scenario};
+
+use crate::lockstep::{Halt, Lockstep, difference, is_alike};
+use crate::server::Server;
+use crate::target::{Subject, Target, Task, Visit};
+
+/// A schedule ends here if it has not gone quiet, as under unlimited faults it may not.
+const MAX_STEPS: usize = 400;
+/// How often a fault strikes where it can, in different schedules.
+const FAULT_RATES: [f64; 3] = [0.01, 0.05, 0.25];
+/// How often the process that has just moved moves again, in different schedules.
+const STICKINESS: [f64; 3] = [0.0, 0.5, 0.85];
+
+/// A scenario in one variant and with one set of settings.
+pub struct Case<'a> {
+    /// The scenario as it runs.
+    pub scenario: &'a Scenario,
+    /// Makes its subject.
+    pub subject: &'a dyn Fn() -> Result<Subject, Error>,
+    /// The seed of each of its schedules.
+    pub seeds: Vec<u64>,
+}
+
+/// Runs the schedules of one protocol's `cases`, up to the first difference.
+pub fn conform(
+    target: &Target,
+    cases: &[Case<'_>],
+    progress: &dyn Fn(),
+) -> Result<Conformance, Error> {
+    target.run(Conforming { cases, progress })
+}
+
+struct Conforming<'a> {
+    cases: &'a [Case<'a>],
+    progress: &'a dyn Fn(),
+}
+
+impl Task for Conforming<'_> {
+    type Output = Conformance;
+
+    async fn run<V: Server>(self, visit: &mut Visit<'_, V>) -> Result<Conformance, Error> {
+        let mut found = Conformance::default();
+        for Case { scenario, subject, seeds } in self.cases {
+            let mut course = subject()?.course::<V::Model>()?;
+            let empty = course.setup().0.clone();
+            let work = async |server: &mut V| {
+                for seed in seeds {
+                    let (mut run, mut schedule) = (Lockstep::new(&mut *course, server), Vec::new());
+                    let ended = difference(draw(&mut run, *seed, &mut schedule).await)?;
+                    found.add(scenario, &run.tally);
+                    (self.progress)();
+                    let Some(difference) = ended else { continue };
+                    let (scenario, steps) = (Scenario::clone(scenario), run.steps);
+                    let drawn = steps.len();
+                    // It is kept first, in case the shrinking is interrupted.
+                    let kept =
+                        found.divergence.insert(Divergence { scenario, drawn, steps, difference });
+                    return shrink(&mut *course, server, schedule, kept).await;
+                }
+                Ok(())
+            };
+            found.is_interrupted = visit.work(&empty, work).await?.is_none();
+            if found.is_interrupted || found.divergence.is_some() {
+                break;
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Takes random steps, and notes each in `schedule`.
+async fn draw<V: Server>(
+    run: &mut Lockstep<'_, V>,
+    seed: u64,
+    schedule: &mut Vec<Offer<V::Model>>,
+) -> Result<(), Halt> {
+    let dice = &mut Pcg64Mcg::seed_from_u64(seed);
+    let [fault_rate, stickiness] =
+        [FAULT_RATES, STICKINESS].map(|all| all[dice.gen_range(0..all.len())]);
+    run.set_up().await?;
+    while schedule.len() < MAX_STEPS {
+        let mut order = Vec::from_iter(0..run.course.processes());
+        order.shuffle(dice);
+        order
+            .extend(schedule.last().map(|last| last.process).filter(|_| dice.gen_bool(stickiness)));
+        let mut drawn = None;
+        while let Some(process) = order.pop().filter(|_| drawn.is_none()) {
+            let (faulty, plain): (Vec<_>, Vec<_>) =
+                run.offers(process)?.into_iter().partition(|offer| offer.step.fault.is_some());
+            let struck = faulty.choose(dice).filter(|_| dice.gen_bool(fault_rate));
+            drawn = struck.or(plain.choose(dice)).cloned();
+        }
+        let Some(offer) = drawn else { break };
+        schedule.push(offer);
+        run.take(&schedule[schedule.len() - 1]).await?;
+    }
+    run.compare_contents().await
+}
+
+/// Leaves out the last steps of a process, or single steps, for as long as a difference remains.
+async fn shrink<V: Server>(
+    course: &mut dyn Course<V::Model>,
+    server: &mut V,
+    mut schedule: Vec<Offer<V::Model>>,
+    kept: &mut Divergence,
+) -> Result<(), Error> {
+    let mut tried = 0;
+    while let Some(shorter) = { without_some(&schedule).nth(tried) } {
+        tried += 1;
+        if let Some((taken, steps, difference)) = retry(course, server, shorter).await? {
+            (schedule, kept.steps, kept.difference, tried) = (taken, steps, difference, 0);
+        }
+    }
+    Ok(())
+}
+
+fn without_some<S: reparent_model::Store>(
+    schedule: &[Offer<S>],
+) -> impl Iterator<Item = Vec<Offer<S>>> {
+    let without = move |(from, to): (usize, usize)| {
+        let is_out = |index| {
+            (from..=to).contains(&index) && schedule[index].process == schedule[from].process
+        };
+        (0..schedule.len())
+            .filter(|index| !is_out(*index))
+            .map(|index| schedule[index].clone())
+            .collect()
+    };
+    let faults = (0..schedule.len()).filter(|index| schedule[*index].step.fault.is_some());
+    let tails = (0..schedule.len()).map(|from| (from, schedule.len()));
+    tails.chain(faults.map(|index| (index, index))).map(without)
+}
+
+/// Takes those steps of `schedule` that still can be taken, up to a difference.
+async fn retry<V: Server>(
+    course: &mut dyn Course<V::Model>,
+    server: &mut V,
+    schedule: Vec<Offer<V::Model>>,
+) -> Result<Option<(Vec<Offer<V::Model>>, Vec<Step>, Difference)>, Error> {
+    let (mut run, mut taken) = (Lockstep::new(course, server), Vec::new());
+    let follow = async {
+        run.set_up().await?;
+        for wanted in &schedule {
+            let alike = run.offers(wanted.process)?.into_iter().filter(|own| is_alike(wanted, own));
+            if let Some(offer) = alike.min_by_key(|own| own.reply != wanted.reply) {
+                taken.push(offer.clone());
+                run.take(&offer).await?;
+            }
+        }
+        run.compare_contents().await
+    };
+    Ok(difference(follow.await)?.map(|difference| (taken, run.steps, difference)))
+}

@@ -1,0 +1,78 @@
+//! `latency --on`: timing a real move, and a profile from its requests.
+
+mod profile;
+mod stage;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use reparent_model::benchmark::{Measurement, Spread};
+use reparent_scenarios::{Error, Variant};
+
+use crate::server::Server;
+use crate::target::{Subject, Target, Task, Visit};
+pub use profile::fit;
+use stage::Timed;
+
+/// One timed move.
+pub struct Sample {
+    /// Its duration in milliseconds, and how long copies lagged if the protocol gauges that.
+    times: Vec<f64>,
+    trips: Vec<Trip>,
+}
+
+/// One request of any process.
+struct Trip {
+    kind: &'static str,
+    /// The same for requests that do the same kind of work.
+    label: String,
+    items: usize,
+    took: Duration,
+}
+
+/// Times this many moves, after one that opens the connections. `None` if it is interrupted.
+pub fn time(target: &Target, subject: Subject, samples: u64) -> Result<Option<Vec<Sample>>, Error> {
+    target.run(Timing { subject, samples })
+}
+
+struct Timing {
+    subject: Subject,
+    samples: u64,
+}
+
+impl Task for Timing {
+    type Output = Option<Vec<Sample>>;
+
+    async fn run<V: Server>(self, visit: &mut Visit<'_, V>) -> Result<Self::Output, Error> {
+        let timed = self.subject.open::<V::Model, Box<dyn Timed<V::Model>>>()?;
+        let work = async |server: &mut V| {
+            let mut samples = Vec::new();
+            for _ in 0..=self.samples {
+                server.load(timed.start()).await?;
+                samples.push(timed.sample(&*server).await?);
+            }
+            Ok(samples.split_off(1))
+        };
+        visit.work(timed.start(), work).await
+    }
+}
+
+/// The spread of each time that `samples` have.
+pub fn measurement(values: &[u64], variant: Variant, samples: &[Sample]) -> Measurement {
+    let spread = |metric: usize| Spread::of(samples.iter().map(|own| own.times[metric]).collect());
+    let mut trips = BTreeMap::<_, Vec<_>>::new();
+    for trip in samples.iter().flat_map(|sample| &sample.trips) {
+        trips.entry(trip.kind).or_default().push(millis(trip.took));
+    }
+    Measurement {
+        values: values.to_vec(),
+        variant,
+        samples: samples.len() as u64,
+        spreads: (0..samples[0].times.len()).map(spread).collect(),
+        requests: trips.into_iter().map(|(kind, trips)| (kind, Spread::of(trips))).collect(),
+    }
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,23 @@
+//! Runs a protocol's code on a real PostgreSQL server or DynamoDB endpoint.
+//!
+//! For `replay` and `conform`, the checker's steps are taken on the server and on the model in
+//! lockstep. For `latency`, the code runs freely on the server alone.
+
+// Without the clients nothing can run, but the rest is compiled, so that callers need no `cfg`.
+#![cfg_attr(not(feature = "servers"), allow(dead_code, unused_imports, unused_variables))]
+
+mod conform;
+#[cfg(feature = "servers")]
+mod dynamo;
+mod latency;
+mod lockstep;
+mod postgres;
+mod replay;
+mod server;
+mod target;
+
+pub use conform::{Case, conform};
+pub use latency::{Sample, fit, measurement, time};
+pub use postgres::script::script;
+pub use replay::replay;
+pub use target::{Subject, Target};

@@ -1,0 +1,318 @@
+//! One run, on a server and on the model at once.
+//!
+//! The model may go several ways where the server goes one: which rows a blocked scan holds, which
+//! waiter gets a row, who loses a deadlock. So this keeps every state of the model that explains
+//! all that the server has done. When none is left, the two differ.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use reparent_model::check::{Course, Offer, Place};
+use reparent_model::postgres::EXTRA_ABORT;
+use reparent_model::runner::Defect;
+use reparent_model::story::Step;
+use reparent_model::{Exchange, Store, Term, Violation};
+use reparent_reports::live::{Difference, Tally};
+use reparent_scenarios::Error;
+
+use crate::server::{Reply, Request, Server, Turn};
+
+const REPEAT: Term = Term {
+    name: "idempotency-token",
+    about: "A committed transaction is not sent again. Its token is taken to fetch the first reply.",
+};
+
+/// Why a run stops short.
+pub(crate) enum Halt {
+    Differs(Difference),
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        Halt::Failed(error)
+    }
+}
+
+impl From<Defect> for Halt {
+    fn from(defect: Defect) -> Halt {
+        Halt::Failed(Error::new(defect.to_string()))
+    }
+}
+
+/// The difference that has ended a run, if one has.
+pub(crate) fn difference(ended: Result<(), Halt>) -> Result<Option<Difference>, Error> {
+    match ended {
+        Ok(()) => Ok(None),
+        Err(Halt::Differs(difference)) => Ok(Some(difference)),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+/// Whether two offers are one step of one process, whatever the store makes of it.
+pub(crate) fn is_alike<S: Store>(one: &Offer<S>, other: &Offer<S>) -> bool {
+    let fault = |offer: &Offer<S>| offer.step.fault.filter(|fault| *fault != EXTRA_ABORT);
+    (one.process, &one.request, &one.step.request, fault(one))
+        == (other.process, &other.request, &other.step.request, fault(other))
+        && (one.request.is_some() || one.step == other.step)
+}
+
+/// A state of the model, and how it has got there since the last step.
+struct Candidate<S: Store> {
+    at: Place,
+    trail: Vec<Offer<S>>,
+}
+
+impl<S: Store> Candidate<S> {
+    fn then(&self, offer: Offer<S>) -> Self {
+        Candidate { at: offer.to.clone(), trail: [&self.trail[..], &[offer]].concat() }
+    }
+}
+
+pub(crate) struct Lockstep<'a, V: Server> {
+    pub(crate) course: &'a mut dyn Course<V::Model>,
+    server: &'a mut V,
+    /// Never empty. The first is the one that is told.
+    places: Vec<Place>,
+    /// The requests that the server has not answered, by process.
+    blocked: BTreeMap<usize, Request<V>>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) tally: Tally,
+}
+
+impl<'a, V: Server> Lockstep<'a, V> {
+    pub(crate) fn new(course: &'a mut dyn Course<V::Model>, server: &'a mut V) -> Self {
+        let (start, violations) = course.start();
+        Lockstep {
+            places: vec![start],
+            violations: violations.to_vec(),
+            course,
+            server,
+            blocked: BTreeMap::new(),
+            steps: Vec::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.places[0]
+    }
+
+    pub(crate) fn is_blocked(&self, process: usize) -> bool {
+        self.blocked.contains_key(&process)
+    }
+
+    /// The steps that a process can be made to take.
+    pub(crate) fn offers(&mut self, process: usize) -> Result<Vec<Offer<V::Model>>, Defect> {
+        let mut offers = self.course.offers(&self.places[0], process)?;
+        offers.retain(|offer| offer.step.fault != Some(EXTRA_ABORT));
+        Ok(offers)
+    }
+
+    pub(crate) async fn set_up(&mut self) -> Result<(), Halt> {
+        let (empty, exchanges) = self.course.setup().clone();
+        self.server.load(&empty).await?;
+        self.recite("setup", &exchanges).await?;
+        self.server.catch_up();
+        Ok(())
+    }
+
+    /// Sends the requests of a process that has the store to itself.
+    pub(crate) async fn recite(
+        &mut self,
+        actor: &str,
+        exchanges: &[Exchange<V::Model>],
+    ) -> Result<(), Halt> {
+        let process = self.course.processes();
+        for Exchange { request, reply, .. } in exchanges {
+            let stand_in = self
+                .server
+                .send(Turn { process, request, expected: Some(reply), fault: None })
+                .await?;
+            self.tally.note_request(stand_in);
+            let answered = self.server.settle().await?.pop().map(|(_, reply)| reply);
+            if answered.as_ref() != Some(reply) {
+                return Err(Halt::Differs(Difference {
+                    at: format!("{actor}: {}", V::Model::name(request)),
+                    model: vec![V::tell(reply)],
+                    server: vec![told::<V>(answered.as_ref())],
+                }));
+            }
+        }
+        Ok(self.server.hang_up(process).await?)
+    }
+
+    /// Takes a step, and all those of the waiters that the server then lets go on.
+    pub(crate) async fn take(&mut self, offer: &Offer<V::Model>) -> Result<(), Halt> {
+        let mut candidates = Vec::new();
+        for place in &self.places {
+            let mut alike = self.course.offers(place, offer.process)?;
+            alike.retain(|other| is_alike(offer, other));
+            alike.sort_by_key(|other| other.to != offer.to);
+            let start = Candidate { at: place.clone(), trail: Vec::new() };
+            candidates.extend(alike.into_iter().map(|other| start.then(other)));
+        }
+        if let Some(request) = &offer.request {
+            let (process, expected) = (offer.process, offer.reply.as_ref());
+            let turn = Turn { process, request, expected, fault: offer.step.fault };
+            self.tally.note_request(self.server.send(turn).await?);
+            self.blocked.insert(process, request.clone());
+        } else if offer.is_repeat {
+            self.tally.note_request(Some(REPEAT));
+        }
+        let mut told_so_far = 0;
+        loop {
+            candidates = self.follow_server(offer, candidates, told_so_far).await?;
+            let trail = &candidates[0].trail[told_so_far..];
+            let ended =
+                Vec::from_iter(trail.iter().filter(|own| own.hangs_up).map(|own| own.process));
+            told_so_far += trail.len();
+            if ended.is_empty() {
+                break;
+            }
+            // The rest of the step is told as the first candidate has it.
+            let shared = candidates[0].trail.clone();
+            candidates.iter_mut().for_each(|own| own.trail.clone_from(&shared));
+            for process in ended {
+                self.blocked.remove(&process);
+                self.server.hang_up(process).await?;
+            }
+        }
+        let candidates = self.keep_blocked_alike(candidates)?;
+        for Offer { step, violations, request, reply, .. } in &candidates[0].trail {
+            self.tally.waits += u64::from(request.is_some() && reply.is_none());
+            self.tally.extra_aborts += u64::from(step.fault == Some(EXTRA_ABORT));
+            self.steps.push(step.clone());
+            self.violations.extend_from_slice(violations);
+        }
+        self.places = candidates.into_iter().map(|own| own.at).unique().collect();
+        Ok(())
+    }
+
+    /// Waits for the server, and extends the candidates in each way that gives just its replies.
+    /// Of their trails, so many steps have been matched with replies before.
+    async fn follow_server(
+        &mut self,
+        offer: &Offer<V::Model>,
+        candidates: Vec<Candidate<V::Model>>,
+        matched: usize,
+    ) -> Result<Vec<Candidate<V::Model>>, Halt> {
+        let replies = BTreeMap::from_iter(self.server.settle().await?);
+        let fits = |own: &Offer<V::Model>| {
+            own.reply.is_none() || own.reply.as_ref() == replies.get(&own.process)
+        };
+        let answered = |own: &Candidate<V::Model>| {
+            let answered = own.trail[matched..].iter().filter(|own| own.reply.is_some());
+            Vec::from_iter(answered.map(|own| own.process).sorted())
+        };
+        let (mut reached, mut refused) = (IndexMap::new(), Vec::new());
+        for candidate in candidates {
+            match candidate.trail[matched..].iter().find(|own| !fits(own)) {
+                Some(misfit) => refused.push(misfit.clone()),
+                None => {
+                    _ = reached
+                        .entry((candidate.at.clone(), answered(&candidate)))
+                        .or_insert(candidate)
+                }
+            }
+        }
+        let mut next = 0;
+        while let Some(((at, done), candidate)) = reached.get_index(next) {
+            let mut further = Vec::new();
+            for process in self.blocked.keys().filter(|process| !done.contains(process)) {
+                for own in self.course.offers(at, *process)? {
+                    match own.request.is_some() {
+                        true if fits(&own) => further.push(candidate.then(own)),
+                        true => refused.push(own),
+                        false => {}
+                    }
+                }
+            }
+            for own in further {
+                reached.entry((own.at.clone(), answered(&own))).or_insert(own);
+            }
+            next += 1;
+        }
+        reached.retain(|(_, done), _| done.len() == replies.len());
+        if reached.is_empty() {
+            refused.retain(|own| own.step.fault != Some(EXTRA_ABORT));
+            return Err(self.differs(offer, &refused, &replies));
+        }
+        self.blocked.retain(|process, _| !replies.contains_key(process));
+        let mut candidates = Vec::from_iter(reached.into_values());
+        let aborts =
+            |own: &Candidate<_>| own.trail.iter().any(|own| own.step.fault == Some(EXTRA_ABORT));
+        candidates.sort_by_key(aborts);
+        Ok(candidates)
+    }
+
+    /// The candidates in which whoever the server blocks cannot go on either.
+    fn keep_blocked_alike(
+        &mut self,
+        candidates: Vec<Candidate<V::Model>>,
+    ) -> Result<Vec<Candidate<V::Model>>, Halt> {
+        let (mut kept, mut free) = (Vec::new(), None);
+        for candidate in candidates {
+            let offers =
+                self.blocked.keys().map(|process| self.course.offers(&candidate.at, *process));
+            let offers: Vec<_> = offers.flatten_ok().try_collect()?;
+            match offers.into_iter().find(|offer| offer.step.fault.is_none()) {
+                Some(offer) => free = Some(offer),
+                None => kept.push(candidate),
+            }
+        }
+        match free.filter(|_| kept.is_empty()) {
+            Some(offer) => {
+                Err(self.differs(&offer, std::slice::from_ref(&offer), &BTreeMap::new()))
+            }
+            None => Ok(kept),
+        }
+    }
+
+    fn differs(
+        &self,
+        at: &Offer<V::Model>,
+        allowed: &[Offer<V::Model>],
+        replies: &BTreeMap<usize, Reply<V>>,
+    ) -> Halt {
+        let line = |request, reply| format!("{}: {}", V::Model::name(request), told::<V>(reply));
+        let model =
+            allowed.iter().filter_map(|own| Some(line(own.request.as_ref()?, own.reply.as_ref())));
+        let mut model = Vec::from_iter(model.unique());
+        if model.is_empty() {
+            model.push(told::<V>(None));
+        }
+        let server =
+            self.blocked.iter().map(|(process, request)| line(request, replies.get(process)));
+        let at = format!("{}: {}", at.step.actor, at.step.request);
+        Halt::Differs(Difference { at, model, server: server.collect() })
+    }
+
+    /// Compares all that is committed.
+    pub(crate) async fn compare_contents(&mut self) -> Result<(), Halt> {
+        let held = self.server.contents().await?;
+        let expected = V::contents_of(self.course.store(self.place()));
+        let course = &*self.course;
+        let alike = self.places.iter().filter(|place| V::contents_of(course.store(place)) == held);
+        let alike = Vec::from_iter(alike.cloned());
+        if !alike.is_empty() {
+            self.places = alike;
+            return Ok(());
+        }
+        let names = expected.keys().merge(held.keys()).dedup();
+        let names = Vec::from_iter(names.filter(|name| expected.get(*name) != held.get(*name)));
+        let [model, server] = [&expected, &held].map(|contents| {
+            let line = |name: &&String| {
+                format!("{name}: {}", contents.get(*name).map_or("absent", |own| own))
+            };
+            names.iter().map(line).collect()
+        });
+        Err(Halt::Differs(Difference { at: "what is then committed".into(), model, server }))
+    }
+}
+
+fn told<V: Server>(reply: Option<&Reply<V>>) -> String {
+    reply.map_or("waits for a lock".into(), V::tell)
+}

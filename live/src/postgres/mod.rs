@@ -1,0 +1,13 @@
+//! A real PostgreSQL server. Each database of the model is a schema there.
+
+#[cfg(feature = "servers")]
+mod address;
+mod layout;
+pub(crate) mod script;
+#[cfg(feature = "servers")]
+mod server;
+#[cfg(feature = "servers")]
+mod session;
+
+#[cfg(feature = "servers")]
+pub(crate) use {address::Address, server::Postgres};

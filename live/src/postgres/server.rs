@@ -1,0 +1,342 @@
+//! The server as a whole: its schemas, a session for each process and database, and who is blocked.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
+use itertools::Itertools;
+use pg_escape::{quote_identifier, quote_literal};
+use reparent_model::Term;
+use reparent_model::postgres::{Cluster, Conflict, Dump, Failure, Reply, Request, Statement, sql};
+use reparent_scenarios::Error;
+
+use super::Address;
+use super::layout::Layout;
+use super::session::{Session, failed};
+use crate::server::{Contents, Server, Turn, unique_name};
+
+const BROKER: Term = Term {
+    name: "broker",
+    about: "The message broker is the model's. Only the databases are real.",
+};
+
+/// How long a reply is awaited before the lock tables are asked again. No result depends on it.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
+/// How long a statement may run without being blocked, and one that the model takes never to end.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_IF_ENDLESS: Duration = Duration::from_millis(500);
+
+/// Runs that share a database take turns to create and to remove, since they share `ltree`.
+const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(hashtextextended('reparent', 0))";
+const FIND_LTREE: &str = "SELECT n.nspname::text FROM pg_extension e \
+                          JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = 'ltree'";
+/// If a run has installed `ltree`, the last run that uses it takes it away.
+const DROP_LTREE: &str = "DO $$ DECLARE home name; BEGIN
+  SELECT n.nspname INTO home FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
+    WHERE e.extname = 'ltree' AND n.nspname ~ '^reparent_[0-9a-f]{16}_ltree$';
+  IF FOUND THEN DROP EXTENSION ltree RESTRICT; EXECUTE format('DROP SCHEMA %I RESTRICT', home); END IF;
+  EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL; END $$";
+
+pub(crate) struct Postgres {
+    address: Address,
+    name: String,
+    /// Set from the moment that anything may have been created.
+    layout: Option<Rc<Layout>>,
+    /// The tables' owner, whom no policy binds.
+    owner: Option<Session>,
+    tables: Vec<Dump>,
+    /// By process and database.
+    sessions: RefCell<BTreeMap<(usize, usize), Rc<Session>>>,
+    /// The sessions that have sent something since their process last hung up.
+    used: Vec<(usize, Rc<Session>)>,
+    flights: BTreeMap<usize, Flight>,
+    answered: Vec<(usize, Reply)>,
+}
+
+struct Flight {
+    pid: i32,
+    reply: LocalBoxFuture<'static, Result<Reply, Error>>,
+    is_endless: bool,
+}
+
+impl Postgres {
+    pub(crate) fn new(address: &Address) -> Postgres {
+        Postgres {
+            address: address.clone(),
+            name: unique_name(),
+            layout: None,
+            owner: None,
+            tables: Vec::new(),
+            sessions: RefCell::default(),
+            used: Vec::new(),
+            flights: BTreeMap::new(),
+            answered: Vec::new(),
+        }
+    }
+
+    fn created(&self) -> (&Rc<Layout>, &Session) {
+        self.layout.as_ref().zip(self.owner.as_ref()).expect("work comes after `create`")
+    }
+
+    /// A statement's session, and the future that runs it there.
+    async fn prepare(
+        &self,
+        process: usize,
+        database: &str,
+        statement: &Statement,
+    ) -> Result<(Rc<Session>, LocalBoxFuture<'static, Result<Reply, Error>>), Error> {
+        let layout = Rc::clone(self.created().0);
+        let database = layout.position(database).map_err(|why| Error::new(why.to_string()))?;
+        if !self.sessions.borrow().contains_key(&(process, database)) {
+            let client = self.address.connect(&self.name).await?;
+            let session = Session::new(client, &layout.enter(database)).await?;
+            self.sessions.borrow_mut().insert((process, database), session.into());
+        }
+        let session = Rc::clone(&self.sessions.borrow()[&(process, database)]);
+        let (sql, columns) = (layout.statement(database, statement), statement.columns().to_vec());
+        let (own, counts) = (Rc::clone(&session), statement.table().is_some());
+        let reply = async move {
+            let reply = own.run(&layout.databases[database], &sql, &columns).await?;
+            Ok(reply.map(|response| if counts { response } else { Default::default() }))
+        };
+        Ok((session, reply.boxed_local()))
+    }
+
+    /// For each statement in flight, the server processes whose locks it waits for.
+    async fn blockers(&self) -> Result<BTreeMap<i32, Vec<i32>>, Error> {
+        let pids = self.flights.values().map(|flight| flight.pid).join(",");
+        let ask = format!("SELECT pid, pg_blocking_pids(pid) FROM unnest(ARRAY[{pids}]) pid");
+        let rows = self.created().1.client.query_typed(&ask, &[]).await.map_err(failed)?;
+        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+
+    /// The next reply, if one comes soon.
+    async fn next_reply(&mut self) -> Result<Option<(usize, Reply)>, Error> {
+        let any = select_all(self.flights.values_mut().map(|flight| &mut flight.reply));
+        let Ok((reply, index, _)) = tokio::time::timeout(BETWEEN_LOOKS, any).await else {
+            return Ok(None);
+        };
+        let process = *self.flights.keys().nth(index).expect("the index is of a flight");
+        self.flights.remove(&process);
+        Ok(Some((process, reply?)))
+    }
+
+    async fn cancel(&self, pid: i32) -> Result<(), Error> {
+        let cancel = format!("SELECT pg_cancel_backend({pid})");
+        self.created().1.client.batch_execute(&cancel).await.map_err(failed)
+    }
+
+    fn qualified(&self, Dump { database, table, .. }: &Dump) -> [String; 2] {
+        let schema = self.created().0.schema(*database);
+        [quote_identifier(table).into_owned(), sql::sequence(table)]
+            .map(|name| format!("{schema}.{name}"))
+    }
+}
+
+/// Whether each waits for someone, and none in a circle, which the server has yet to break.
+fn is_at_rest(blockers: &BTreeMap<i32, Vec<i32>>) -> bool {
+    let mut left = blockers.clone();
+    while let Some(&last) =
+        { left.keys().find(|pid| left[pid].iter().all(|other| !left.contains_key(other))) }
+    {
+        left.remove(&last);
+    }
+    left.is_empty() && blockers.values().all(|others| !others.is_empty())
+}
+
+impl Server for Postgres {
+    type Model = Cluster;
+
+    async fn create(&mut self, store: &Cluster) -> Result<(), Error> {
+        if self.layout.as_ref().is_some_and(|layout| layout.databases == store.schemas()) {
+            return Ok(());
+        }
+        self.remove().await?;
+        let (client, name) = (self.address.connect(&self.name).await?, self.name.clone());
+        let lacks = |error| {
+            let needs = "The user needs CREATEROLE, and CREATE on the database";
+            Error::new(format!("cannot create its schemas and role: {}. {needs}", failed(error)))
+        };
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '10s'; {TAKE_TURN}"
+        );
+        client.batch_execute(&begin).await.map_err(failed)?;
+        let found = client.query_opt(FIND_LTREE, &[]).await.map_err(failed)?.map(|row| row.get(0));
+        let ltree = found.clone().unwrap_or(format!("{name}_ltree"));
+        if found.is_none() {
+            let install = format!(
+                "CREATE SCHEMA {ltree}; GRANT USAGE ON SCHEMA {ltree} TO PUBLIC; CREATE EXTENSION ltree SCHEMA {ltree}"
+            );
+            client.batch_execute(&install).await.map_err(lacks)?;
+        }
+        let layout = Rc::new(Layout { name, databases: store.schemas().to_vec(), ltree });
+        client.batch_execute(&layout.create().join(";")).await.map_err(lacks)?;
+        (self.layout, self.tables) = (Some(Rc::clone(&layout)), store.dump());
+        self.owner = Some(Session::new(client, &["COMMIT".into(), layout.search(0)]).await?);
+        Ok(())
+    }
+
+    async fn remove(&mut self) -> Result<(), Error> {
+        let Some(layout) = self.layout.take() else { return Ok(()) };
+        *self = Postgres { name: self.name.clone(), ..Postgres::new(&self.address) };
+        let end_sessions = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{}' AND pid <> pg_backend_pid()",
+            self.name
+        );
+        let all = [
+            &end_sessions,
+            "SET LOCAL lock_timeout = '10s'",
+            TAKE_TURN,
+            &layout.remove().join(";"),
+            DROP_LTREE,
+        ];
+        let remove = async {
+            self.address
+                .connect(&self.name)
+                .await?
+                .batch_execute(&all.join(";"))
+                .await
+                .map_err(failed)
+        };
+        let left = |error| {
+            Error::new(format!(
+                "the role {0} and the schemas {0}_* could not be removed: {error}",
+                self.name
+            ))
+        };
+        remove.await.map_err(left)
+    }
+
+    async fn load(&mut self, store: &Cluster) -> Result<(), Error> {
+        while let Some((process, _)) = self.used.last() {
+            self.hang_up(*process).await?;
+        }
+        self.answered.clear();
+        let ((layout, owner), dumps) = (self.created(), store.dump());
+        let tables = dumps.iter().map(|dump| self.qualified(dump)[0].clone()).join(", ");
+        let mut all = vec![format!("TRUNCATE {tables}")];
+        for dump in &dumps {
+            let ([table, sequence], last) = (self.qualified(dump), dump.sequence);
+            all.push(format!(
+                "SELECT setval({}, {}, {})",
+                quote_literal(&sequence),
+                last.max(1),
+                last > 0
+            ));
+            if !dump.rows.is_empty() {
+                let insert = Statement::insert(&dump.table, dump.rows.clone(), Conflict::Fail);
+                all.extend([
+                    layout.search(dump.database),
+                    layout.statement(dump.database, &insert),
+                ]);
+            }
+            all.extend((dump.rows.len() > 1).then(|| format!("ANALYZE {table}")));
+        }
+        owner.client.batch_execute(&all.join(";")).await.map_err(failed)
+    }
+
+    async fn call(&self, process: usize, request: &Request) -> Result<Option<Reply>, Error> {
+        let Request::Sql { database, statement, .. } = request else { return Ok(None) };
+        self.prepare(process, database, statement).await?.1.await.map(Some)
+    }
+
+    fn is_empty(reply: &Reply) -> bool {
+        reply.as_ref().is_ok_and(|response| response.rows.is_empty())
+    }
+
+    async fn send(
+        &mut self,
+        Turn { process, request, expected, .. }: Turn<'_, Self>,
+    ) -> Result<Option<Term>, Error> {
+        let Request::Sql { database, statement, .. } = request else {
+            self.answered.extend(expected.map(|reply| (process, reply.clone())));
+            return Ok(Some(BROKER));
+        };
+        let (session, reply) = self.prepare(process, database, statement).await?;
+        let is_endless = expected == Some(&Err(Failure::Endless));
+        self.flights.insert(process, Flight { pid: session.pid, reply, is_endless });
+        self.used.retain(|(_, other)| other.pid != session.pid);
+        if !matches!(statement, Statement::Commit | Statement::Rollback) {
+            self.used.push((process, session));
+        }
+        Ok(None)
+    }
+
+    async fn settle(&mut self) -> Result<Vec<(usize, Reply)>, Error> {
+        let (mut began, mut last) = (Instant::now(), None);
+        while !self.flights.is_empty() {
+            if let Some(reply) = self.next_reply().await? {
+                self.answered.push(reply);
+                (began, last) = (Instant::now(), None);
+                continue;
+            }
+            // One look is not of one moment, so it takes two that agree.
+            let blockers = self.blockers().await?;
+            if is_at_rest(&blockers) && last.as_ref() == Some(&blockers) {
+                break;
+            }
+            last = Some(blockers);
+            let endless = self.flights.values_mut().find(|flight| flight.is_endless);
+            if let Some(flight) = endless.filter(|_| began.elapsed() > PATIENCE_IF_ENDLESS) {
+                flight.is_endless = false;
+                let pid = flight.pid;
+                self.cancel(pid).await?;
+            } else if began.elapsed() > PATIENCE {
+                return Err(Error::new(format!(
+                    "a statement has run for {} s",
+                    PATIENCE.as_secs()
+                )));
+            }
+        }
+        Ok(std::mem::take(&mut self.answered))
+    }
+
+    async fn hang_up(&mut self, process: usize) -> Result<(), Error> {
+        if let Some(flight) = self.flights.remove(&process) {
+            self.cancel(flight.pid).await?;
+            _ = flight.reply.await?;
+        }
+        for (_, session) in Vec::from_iter(self.used.extract_if(.., |(own, _)| *own == process)) {
+            session.client.batch_execute("ROLLBACK").await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    async fn contents(&self) -> Result<Contents, Error> {
+        let owner = self.created().1;
+        let read = async |dump: &Dump| {
+            let [table, sequence] = self.qualified(dump);
+            let columns = dump.columns.iter().map(|name| quote_identifier(name)).join(", ");
+            let rows =
+                owner.query(&format!("SELECT {columns} FROM {table}"), &dump.columns).await?.rows;
+            let last = format!("SELECT last_value * is_called::int FROM {sequence}");
+            let sequence = owner.client.query_typed(&last, &[]).await?[0].get(0);
+            Ok(Dump { rows, sequence, ..dump.clone() })
+        };
+        let dumps = futures_util::future::try_join_all(self.tables.iter().map(read)).await;
+        Ok(contents(&self.created().0.databases, dumps.map_err(failed)?))
+    }
+
+    fn contents_of(store: &Cluster) -> Contents {
+        contents(store.schemas(), store.dump())
+    }
+
+    fn tell(reply: &Reply) -> String {
+        super::script::tell(reply)
+    }
+}
+
+fn contents(databases: &[reparent_model::postgres::Schema], dumps: Vec<Dump>) -> Contents {
+    let mut contents = Contents::new();
+    for Dump { database, table, columns, rows, sequence } in dumps {
+        let table = format!("{}/{table}", databases[database].name());
+        contents.extend(
+            rows.iter().map(|row| (format!("{table} {}", row.get(columns[0])), row.to_string())),
+        );
+        contents.insert(format!("the sequence of {table}"), sequence.to_string());
+    }
+    contents
+}

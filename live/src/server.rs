@@ -1,0 +1,84 @@
+//! What a real store supplies.
+
+use std::collections::BTreeMap;
+
+use reparent_model::{Store, Term};
+use reparent_scenarios::Error;
+
+pub(crate) type Request<V> = <<V as Server>::Model as Store>::Request;
+pub(crate) type Reply<V> = <<V as Server>::Model as Store>::Reply;
+
+/// Each thing that a store holds, by name.
+pub(crate) type Contents = BTreeMap<String, String>;
+
+/// A request in its turn, with what the model makes of it.
+pub(crate) struct Turn<'a, V: Server> {
+    pub(crate) process: usize,
+    pub(crate) request: &'a Request<V>,
+    /// `None` if the model leaves it waiting.
+    pub(crate) expected: Option<&'a Reply<V>>,
+    pub(crate) fault: Option<Term>,
+}
+
+/// A real store, of which only what it creates itself is used.
+pub(crate) trait Server: Sized {
+    /// Its model.
+    type Model: Store;
+
+    /// Creates the tables of `store`, unless it has just those.
+    async fn create(&mut self, store: &Self::Model) -> Result<(), Error>;
+
+    /// Removes all that it has created, whatever was going on.
+    async fn remove(&mut self) -> Result<(), Error>;
+
+    /// Ends every session, and makes the tables hold what `store` does.
+    async fn load(&mut self, store: &Self::Model) -> Result<(), Error>;
+
+    /// Sends a request as a client would, and waits for its reply. `None` if the server has no part
+    /// in it, as with a message broker's.
+    async fn call(
+        &self,
+        process: usize,
+        request: &Request<Self>,
+    ) -> Result<Option<Reply<Self>>, Error>;
+
+    /// Whether the reply to a poll has found nothing.
+    fn is_empty(_reply: &Reply<Self>) -> bool {
+        false
+    }
+
+    /// Sends a request, whose reply [`Server::settle`] gives. If the server cannot answer it on
+    /// demand, this says what stands in.
+    async fn send(&mut self, turn: Turn<'_, Self>) -> Result<Option<Term>, Error>;
+
+    /// Waits until each request has its reply or is blocked, and gives the new replies by process.
+    async fn settle(&mut self) -> Result<Vec<(usize, Reply<Self>)>, Error>;
+
+    /// Ends all that a process has open.
+    async fn hang_up(&mut self, _process: usize) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// From here on, no read lags behind what has been written so far.
+    fn catch_up(&mut self) {}
+
+    /// What it has committed.
+    async fn contents(&self) -> Result<Contents, Error>;
+
+    /// The same of a model.
+    fn contents_of(store: &Self::Model) -> Contents;
+
+    /// A reply, whole.
+    fn tell(reply: &Reply<Self>) -> String;
+}
+
+/// A name that no other run has.
+pub(crate) fn unique_name() -> String {
+    format!("reparent_{:016x}", rand::random::<u64>())
+}
+
+/// An error with each of its causes.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    Vec::from_iter(causes.map(ToString::to_string)).join(": ")
+}

@@ -1,0 +1,128 @@
+//! The results of the commands that run on a real server.
+
+use reparent_model::story::Story;
+use thousands::Separable;
+
+use super::layout::{Page, headings, paragraph, table};
+use super::run::title;
+use super::story::{self, Detail};
+use crate::latency::figure;
+use crate::live::{
+    Calibration, Conformances, Difference, Reenacted, Reenactment, Tally, conditions, error,
+};
+use crate::words::{counted, listed, mark};
+
+fn difference(Difference { at, model, server }: &Difference) -> String {
+    let side = |name: &str, lines: &[String]| {
+        let lines: String =
+            lines.iter().map(|line| format!("\n{}", paragraph("    ", line))).collect();
+        format!("\n  {name}:{lines}")
+    };
+    format!("✗ They differ at {at}{}{}", side("The model", model), side("The server", server))
+}
+
+fn notes(tally: &Tally) -> String {
+    Vec::from_iter(tally.notes().iter().map(|note| paragraph("  Note: ", note))).join("\n")
+}
+
+/// Every step as the server took it, and what that amounts to.
+pub fn reenactment(told: &Reenactment) -> String {
+    let Reenactment { replay, story, ending, outcome, .. } = told;
+    let mut page = Page::default();
+    page.add(title(&replay.scenario));
+    if !story.steps.is_empty() {
+        page.add(story::steps(story, Detail::AllSteps));
+    }
+    match outcome {
+        Reenacted::Differs(own) => page.add(difference(own)),
+        Reenacted::Inconclusive(_) => {}
+        _ => page.add(format!("  The server then holds:\n    {}", ending.join("\n    "))),
+    }
+    page.add(story::headline(&replay.scenario, story));
+    page.add(notes(&told.tally));
+    page.add(paragraph(&format!("{} ", mark(told.standing())), &told.conclusion()));
+    page.finish()
+}
+
+/// For each protocol, what ran, and its difference if it has one.
+pub fn conformances(all: &Conformances) -> String {
+    let mut page = Page::default();
+    for (protocol, own) in &all.protocols {
+        let settings = own
+            .settings
+            .iter()
+            .map(|(name, count)| format!("{} {name}", count.separate_with_commas()));
+        let summary = format!(
+            "{protocol}: {} of {} ({}). The server answered {}, with {}.",
+            counted(own.schedules, "schedule"),
+            counted(own.scenarios.len(), "scenario"),
+            Vec::from_iter(settings).join("; "),
+            counted(own.tally.requests, "request"),
+            counted(own.tally.waits, "lock wait"),
+        );
+        page.add(
+            format!(
+                "{}\n{}",
+                paragraph(&format!("{} ", mark(own.standing())), &summary),
+                notes(&own.tally)
+            )
+            .trim_end(),
+        );
+        if let Some(found) = &own.divergence {
+            let (name, steps) = (&found.scenario.name, counted(found.steps.len(), "step"));
+            page.add(format!(
+                "  In {name} ({}), after {steps}, shrunk from {}:",
+                conditions(&found.scenario),
+                found.drawn
+            ));
+            if !found.steps.is_empty() {
+                page.add(story::steps(&Story::of_steps(found.steps.clone()), Detail::AllSteps));
+            }
+            page.add(difference(&found.difference));
+        }
+    }
+    page.add(paragraph(&format!("{} ", mark(all.standing())), &all.conclusion()));
+    page.finish()
+}
+
+/// For each time, the measured and the predicted figures side by side.
+pub fn calibration(Calibration { server, predicted, measured, saved }: &Calibration) -> String {
+    let mut page = Page::default();
+    let Some(sweep) = predicted else { return "? Interrupted, so there is no profile.\n".into() };
+    page.add(format!("{}: {}", sweep.catalog.name, sweep.catalog.title));
+    for (index, metric) in sweep.metrics.iter().enumerate().take(measured[0].spreads.len()) {
+        let mut heading = Vec::from_iter(sweep.axes.iter().map(|axis| format!("\n{}", axis.term)));
+        heading.extend(headings([
+            "\nvariant",
+            "\nmoves",
+            "measured\np50",
+            "\np95",
+            "predicted\np50",
+            "\np95",
+            "error\nof p50",
+        ]));
+        let numeric = Vec::from_iter(0..heading.len());
+        let row = |(real, simulated): (&_, &reparent_model::benchmark::Measurement)| {
+            let mut row = sweep.values(real);
+            row.extend([real.variant.name().into(), real.samples.separate_with_commas()]);
+            let [real, simulated] = [real, simulated].map(|own| own.spreads[index].0);
+            row.extend(
+                [real[0], real[1], simulated[0], simulated[1]].map(|own| figure(metric, own)),
+            );
+            row.push(
+                error(simulated[0], real[0]).map(|own| format!("{own:+.0}%")).unwrap_or_default(),
+            );
+            row
+        };
+        let rows =
+            std::iter::once(heading).chain(measured.iter().zip(&sweep.measurements).map(row));
+        page.add(format!("  {}: {}\n{}", metric.term, metric.term.about, table(rows, &numeric)));
+    }
+    let kinds = listed(measured[0].requests.iter().map(|(kind, _)| kind));
+    let file = saved.as_ref().map(|file| format!(" It is saved in {file}.")).unwrap_or_default();
+    page.add(paragraph(
+        "",
+        &format!("Measured on {server}. Every prediction is simulated with one profile, fitted to the {kinds} requests of the smallest size.{file}"),
+    ));
+    page.finish()
+}
