@@ -59,11 +59,13 @@ spin_seconds=$seconds spin_kilobytes=$kilobytes
 measure "reparent, 2 movers and 4 writers" '✓ settled' "$ours" 2 4
 speed="$spin_seconds / $seconds" memory="$kilobytes / $spin_kilobytes"
 measure "reparent, 6 writers" '✓ settled' "$ours" 2 6
+six=$seconds
+measure "reparent, 8 writers" '✓ settled' "$ours" 2 8
 alone=$seconds
-measure "reparent, 6 writers, two threads" '✓ settled' "$ours" 2 6 --threads 2
+measure "reparent, 8 writers, two threads" '✓ settled' "$ours" 2 8 --threads 2
 
 target "Times as fast as Spin" "$speed" '>= 10'
 target "Share of Spin's memory" "$memory" '<= 0.5'
-target "Seconds for 6 writers" "$alone" '<= 60'
+target "Seconds for 6 writers" "$six" '<= 60'
 target "Times as fast on two threads" "$alone / $seconds" '>= 1.5'
 exit $missed

@@ -64,7 +64,10 @@ type Trial<'a> = (&'a Scenario, Overrides);
 
 impl Lab<'_> {
     /// Each variant of each scenario that leaves the design as it is.
-    fn trials<'a>(&self, scenarios: impl Iterator<Item = &'a Scenario>) -> Result<Vec<Trial<'a>>, Error> {
+    fn trials<'a>(
+        &self,
+        scenarios: impl Iterator<Item = &'a Scenario>,
+    ) -> Result<Vec<Trial<'a>>, Error> {
         let mut trials = Vec::new();
         for scenario in scenarios.filter(|scenario| can_test(scenario)) {
             for variant in [scenario.variant.value, Variant::Hardened] {
@@ -86,19 +89,30 @@ impl Lab<'_> {
     }
 
     /// Checks each of `trials` with no rule broken, in at most so many states.
-    fn baselines(&self, trials: &[Trial<'_>], max_states: u64) -> Result<Vec<ScenarioResult>, Error> {
+    fn baselines(
+        &self,
+        trials: &[Trial<'_>],
+        max_states: u64,
+    ) -> Result<Vec<ScenarioResult>, Error> {
         let mut options = self.options.clone();
         options.max_states = options.max_states.min(max_states);
         let bar = Progress::of_search(trials.len(), "scenarios", &options);
         let check = |(scenario, overrides): &Trial<'_>| {
-            Ok((self.protocol.plan)(scenario, overrides)?.check(&options)).inspect(|_| bar.advance())
+            Ok((self.protocol.plan)(scenario, overrides)?.check(&options))
+                .inspect(|_| bar.advance())
         };
         trials.par_iter().with_max_len(1).map(check).collect()
     }
 
     fn break_rules(&self, rules: &[Term], trials: Vec<Trial<'_>>) -> Result<Vec<Mutant>, Error> {
         let catalog = self.protocol.catalog;
-        let blank = |rule: &Term| Mutant { catalog, rule: *rule, catches: Vec::new(), tried: 0, undecided: None };
+        let blank = |rule: &Term| Mutant {
+            catalog,
+            rule: *rule,
+            catches: Vec::new(),
+            tried: 0,
+            undecided: None,
+        };
         let mut mutants = Vec::from_iter(rules.iter().map(blank));
         let (mut small, mut large) = (Vec::new(), Vec::new());
         for (baseline, trial) in self.baselines(&trials, SMALL)?.into_iter().zip(trials) {
@@ -121,9 +135,15 @@ impl Lab<'_> {
     }
 
     /// Breaks each rule that is not caught yet in each of `baselines`, smallest first.
-    fn try_on(&self, mutants: &mut [Mutant], mut baselines: Vec<ScenarioResult>, until_caught: bool) {
+    fn try_on(
+        &self,
+        mutants: &mut [Mutant],
+        mut baselines: Vec<ScenarioResult>,
+        until_caught: bool,
+    ) {
         baselines.sort_by_key(states);
-        let uncaught = Vec::from_iter(mutants.iter_mut().filter(|mutant| mutant.catches.is_empty()));
+        let uncaught =
+            Vec::from_iter(mutants.iter_mut().filter(|mutant| mutant.catches.is_empty()));
         let bar = Progress::of_search(uncaught.len(), "rules", self.options);
         uncaught.into_par_iter().with_max_len(1).for_each(|mutant| {
             for baseline in &baselines {

@@ -14,12 +14,14 @@ pub struct Workloads {
     pub settings: &'static [&'static str],
     /// The situations that can explain a violation, the most telling first.
     pub causes: &'static [Term],
+    /// Pairs of causes, of which the first is met only in runs that meet the second.
+    pub special_cases: &'static [(Term, Term)],
 }
 
 impl Workloads {
     /// With no settings and no named causes.
     pub const fn new(setups: &'static [&'static str], phrases: &'static [&'static str]) -> Self {
-        Workloads { setups, phrases, settings: &[], causes: &[] }
+        Workloads { setups, phrases, settings: &[], causes: &[], special_cases: &[] }
     }
 
     /// With these settings to try.
@@ -32,5 +34,11 @@ impl Workloads {
     #[must_use]
     pub const fn causes(self, causes: &'static [Term]) -> Self {
         Workloads { causes, ..self }
+    }
+
+    /// With these special cases, which their general causes would otherwise hide.
+    #[must_use]
+    pub const fn special_cases(self, special_cases: &'static [(Term, Term)]) -> Self {
+        Workloads { special_cases, ..self }
     }
 }

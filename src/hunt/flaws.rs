@@ -19,6 +19,7 @@ const ROOM_TO_CONFIRM: u64 = 10;
 pub(super) struct Casebook<'a> {
     pub(super) protocol: &'a Registered,
     pub(super) causes: &'static [Term],
+    pub(super) special_cases: &'static [(Term, Term)],
     pub(super) options: &'a Options,
     /// The properties that are not hunted.
     pub(super) ignored: Vec<Term>,
@@ -78,8 +79,17 @@ impl Casebook<'_> {
 
     /// Searches `scenario` for violations that no cause found so far explains.
     pub(super) fn screen(&self, scenario: &Scenario) -> Result<Screening, Error> {
+        self.screen_with(scenario, |known| known)
+    }
+
+    /// The same, with each property's known causes changed by `edit`.
+    fn screen_with(
+        &self,
+        scenario: &Scenario,
+        edit: impl Fn(Vec<Term>) -> Vec<Term>,
+    ) -> Result<Screening, Error> {
         let properties = BTreeSet::from_iter(self.flaws.iter().map(|flaw| flaw.property));
-        let excuses = properties.into_iter().map(|own| (own, self.known_causes(own)));
+        let excuses = properties.into_iter().map(|own| (own, edit(self.known_causes(own))));
         Ok(self.job(scenario, excuses, &self.ignored)?.screen(self.options, false))
     }
 
@@ -117,10 +127,39 @@ impl Casebook<'_> {
     pub(super) fn investigate(&mut self, scenario: &Scenario, screened: &Screening) {
         for &property in &screened.surprises {
             if !self.has_unnamed_flaw(scenario, property) {
-                let flaw = self.flaw(scenario, property);
-                // Once it is interrupted, a search finds nothing, and so seems to excuse any cause.
-                self.flaws.extend(flaw.filter(|_| !self.options.stop.is_requested()));
+                self.add(self.flaw(scenario, property, &self.known_causes(property)));
             }
+        }
+        for &(special, general) in self.special_cases {
+            let is_new = !self.flaws.iter().any(|flaw| flaw.cause == Some(special));
+            if is_new && screened.met.contains(&special) {
+                self.look_behind(scenario, special, general);
+            }
+        }
+    }
+
+    fn add(&mut self, flaw: Option<Flaw>) {
+        let is_new = |flaw: &Flaw| {
+            !flaw.cause.is_some_and(|cause| self.known_causes(flaw.property).contains(&cause))
+        };
+        // Once it is interrupted, a search finds nothing, and so seems to excuse any cause.
+        let flaw = flaw.filter(is_new).filter(|_| !self.options.stop.is_requested());
+        self.flaws.extend(flaw);
+    }
+
+    /// Adds the flaws that need `special`, although `general` has excused every run that meets it.
+    fn look_behind(&mut self, scenario: &Scenario, special: Term, general: Term) {
+        let violated = |also: &[Term]| {
+            let edit = |known: Vec<Term>| [&without(&known, general), also].concat();
+            self.screen_with(scenario, edit).map(|own| own.surprises).unwrap_or_default()
+        };
+        let (all, otherwise) = (violated(&[]), violated(&[special]));
+        for property in all.into_iter().filter(|own| !otherwise.contains(own)) {
+            self.add(self.flaw(
+                scenario,
+                property,
+                &without(&self.known_causes(property), general),
+            ));
         }
     }
 
@@ -131,9 +170,8 @@ impl Casebook<'_> {
         own.any(|flaw| ingredients(&flaw.scenario).is_subset(&ingredients(scenario)))
     }
 
-    fn flaw(&self, scenario: &Scenario, property: Term) -> Option<Flaw> {
-        let known = self.known_causes(property);
-        let least = self.shrink(scenario, property, &known)?;
+    fn flaw(&self, scenario: &Scenario, property: Term, known: &[Term]) -> Option<Flaw> {
+        let least = self.shrink(scenario, property, known)?;
         if let Some(least) = self.shrink(&least, property, self.causes) {
             return self.confirm(&least, property, None, self.causes);
         }
@@ -143,7 +181,7 @@ impl Casebook<'_> {
         let mut needed =
             Vec::from_iter(self.causes.iter().copied().filter(|own| whole.met.contains(own)));
         let new = needed.iter().rev().filter(|cause| !known.contains(cause));
-        for cause in Vec::from_iter(new.chain(&known).copied()) {
+        for cause in Vec::from_iter(new.chain(known).copied()) {
             let rest = self.job_for(&least, property, &without(&needed, cause))?;
             if !rest.screen(&self.roomy(), true).surprises.contains(&property) {
                 needed = without(&needed, cause);

@@ -1,5 +1,6 @@
 //! Small random scenarios, and smaller ones made from them.
 
+use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::{collection, option};
@@ -9,6 +10,8 @@ use reparent_scenarios::{Actor, Budget, Error, Located, Scenario};
 const NAMES: [&str; 3] = ["first", "second", "third"];
 const MAX_PHRASES: usize = 2;
 const MAX_FAULTS: usize = 2;
+/// How often each fault may strike. Twice is what it takes to defeat a second pass or a retry.
+const BUDGETS: [u16; 3] = [1, 1, 2];
 
 fn lines(text: &str) -> impl Iterator<Item = Located<String>> {
     let lines = text.split(';').map(str::trim).filter(|line| !line.is_empty());
@@ -57,8 +60,8 @@ pub(super) fn scenarios(
     let phrases = collection::vec(select(allowed(workloads.phrases, avoid)?), 1..=MAX_PHRASES);
     let scripts = collection::vec((phrases, option::of(any::<[Index; 2]>())), 1..=NAMES.len());
     let faults = subsequence(catalog.faults, 0..=MAX_FAULTS.min(catalog.faults.len()));
-    let parts = (select(blanks), select(workloads.setups), scripts, faults);
-    Ok(parts.prop_map(|(mut scenario, setup, scripts, faults)| {
+    let parts = (select(blanks), select(workloads.setups), scripts, faults, select(&BUDGETS));
+    Ok(parts.prop_map(|(mut scenario, setup, scripts, faults, budget)| {
         scenario.setup = lines(setup).collect();
         scenario.actors.clear();
         for (index, (phrases, wait)) in scripts.into_iter().enumerate() {
@@ -69,13 +72,13 @@ pub(super) fn scenarios(
             }
             scenario.actors.push(Actor::new(NAMES[index].into(), script));
         }
-        let once = faults.iter().map(|fault| Located::nowhere(fault.name.to_owned()));
-        scenario.faults = once.map(|fault| (fault, Budget::AtMost(1))).collect();
+        let names = faults.iter().map(|fault| Located::nowhere(fault.name.to_owned()));
+        scenario.faults = names.map(|fault| (fault, Budget::AtMost(budget))).collect();
         scenario
     }))
 }
 
-/// `scenario` without one fault, actor, line or setting, in each way.
+/// `scenario` without one fault, second strike, actor, line or setting, in each way.
 pub(super) fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     let mut all = Vec::new();
     let mut add = |count: usize, remove: &dyn Fn(&mut Scenario, usize)| {
@@ -87,6 +90,8 @@ pub(super) fn smaller(scenario: &Scenario) -> Vec<Scenario> {
         }
     };
     add(scenario.faults.len(), &|own, index| drop(own.faults.remove(index)));
+    let twice = Vec::from_iter(scenario.faults.iter().positions(|own| own.1 != Budget::AtMost(1)));
+    add(twice.len(), &|own, index| own.faults[twice[index]].1 = Budget::AtMost(1));
     add(scenario.actors.len(), &|own, index| own.actors[index].script.clear());
     for (actor, written) in scenario.actors.iter().enumerate() {
         add(written.script.len(), &|own, index| drop(own.actors[actor].script.remove(index)));

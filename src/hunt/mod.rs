@@ -83,8 +83,15 @@ impl Quarry {
         (options.max_states, options.memory, options.stop) =
             (self.max_states, memory::limit(None), stop);
         let ignored = catalog.properties.iter().copied().filter(|own| !is_hunted(own)).collect();
-        let causes = workloads.causes;
-        let mut book = Casebook { protocol, causes, options: &options, ignored, flaws: Vec::new() };
+        let (causes, special_cases) = (workloads.causes, workloads.special_cases);
+        let mut book = Casebook {
+            protocol,
+            causes,
+            special_cases,
+            options: &options,
+            ignored,
+            flaws: Vec::new(),
+        };
 
         let mut hunt = Hunt::new(catalog, self.seed, self.max_states);
         let scenarios = generate::scenarios(&catalog, &workloads, &self.avoid)?;

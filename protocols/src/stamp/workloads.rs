@@ -28,6 +28,7 @@ pub(super) const WORKLOADS: Workloads = Workloads::new(
         "acquire user chat",
         "acquire user chat; acquire user chat",
         "slow-acquire user chat",
+        "acquire user chat; slow-acquire user chat",
         "slow-acquire user chat",
         "acquire user chat/1",
         "split user chat",
@@ -70,4 +71,5 @@ pub(super) const WORKLOADS: Workloads = Workloads::new(
     SLOW_PASS_REJECTED,
     CONSUMPTION_ONLY,
     DEBIT_AHEAD_OF_CHANGE,
-]);
+])
+.special_cases(&[(PREDECESSOR_COMMITTED, BUCKET_OUTLIVED_ENTITY)]);
