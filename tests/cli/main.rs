@@ -7,6 +7,7 @@ mod formats;
 mod hunt;
 mod input;
 mod latency;
+mod live;
 mod manual;
 mod process;
 mod search;

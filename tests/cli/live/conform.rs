@@ -1,0 +1,58 @@
+//! `conform`.
+
+use serde_json::Value;
+
+use super::{Database, variable};
+use crate::{Desk, Output};
+
+fn conform(protocol: &str, schedules: u64, server: &str) -> Value {
+    let arguments = format!("conform {protocol} --schedules {schedules} --on {server}");
+    let json = Desk::new().live(&format!("{arguments} --format json")).exits(0).json();
+    assert_eq!(json["results"][0]["schedules"], schedules);
+    assert_eq!(json["results"][0]["divergence"], Value::Null);
+    json["results"][0].clone()
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn postgresql_conforms_in_both_variants_at_every_level() {
+    let database = Database::new("conform");
+    for protocol in ["outbox", "tree"] {
+        let result = conform(protocol, 60, &database.url);
+        assert_eq!(result["conditions"].as_object().unwrap().len(), 2 * 3);
+        assert_ne!(result["tally"]["waits"], 0);
+    }
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn moto_conforms_in_both_variants() {
+    let result = conform("stamp", 30, &variable("DYNAMODB"));
+    assert_eq!(result["conditions"].as_object().unwrap().len(), 2);
+}
+
+/// What `conform` finds in the build that has `live/planted.patch`.
+fn catch(scenario: &str, server: &str) -> Value {
+    let (desk, arguments) = (Desk::new(), format!("conform {scenario} --on {server}"));
+    Output::of(desk.built("REPARENT_PLANTED", &arguments)).exits(1).says("They differ at");
+    let planted = desk.built("REPARENT_PLANTED", &format!("{arguments} --format json"));
+    let found = Output::of(planted).exits(1).json()["results"][0]["divergence"].take();
+    let steps = found["steps"].as_array().unwrap().len() as u64;
+    assert!(0 < steps && steps < found["steps_drawn"].as_u64().unwrap(), "{found}");
+    found
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn a_wrong_snapshot_in_the_postgresql_model_is_caught_and_shrunk() {
+    let found = catch("tree/two-moves-of-one-unit", &Database::new("planted").url);
+    assert!(found["conditions"].as_str().unwrap().ends_with("repeatable-read"), "{found}");
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn a_wrong_comparison_in_the_dynamodb_model_is_caught_and_shrunk() {
+    let found = catch("stamp/stale-slow-pass", &variable("DYNAMODB"));
+    assert!(found["difference"]["model"][0].as_str().unwrap().starts_with("refused"), "{found}");
+    assert!(found["difference"]["server"][0].as_str().unwrap().starts_with("leaves"), "{found}");
+}

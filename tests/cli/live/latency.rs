@@ -1,0 +1,28 @@
+//! `latency --on`. How close the prediction comes is for `benches/calibration.sh`.
+
+use super::{Database, variable};
+use crate::Desk;
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn the_prediction_is_what_the_saved_profile_gives() {
+    let (postgres, moto) = (Database::new("latency").url, variable("DYNAMODB"));
+    for (sweep, server) in [
+        ("tree --units 2,20 --rivals 0", &postgres),
+        ("outbox --rows 2,20 --services 2 --relay-interval 10ms", &postgres),
+        ("stamp --buckets 1,3 --concurrency 1 --clients 0", &moto),
+    ] {
+        let desk = Desk::new();
+        let latency = format!("latency {sweep} --variant hardened --samples 3 --format json");
+        let real = desk.live(&format!("{latency} --on {server}")).exits(0).json();
+        let profile = real["profile_file"].as_str().unwrap();
+        let simulated = desk.run(&format!("{latency} --profile {profile}")).exits(0).json();
+        for row in 0..2 {
+            let time = &real["results"][row]["metrics"]["move"];
+            assert!(time["measured"]["p50"].as_f64().unwrap() > 0.0, "{real}");
+            assert_eq!(time["predicted"], simulated["results"][row]["metrics"]["move"]);
+        }
+        let again = format!("{latency} --on {server} --save-profile {profile}");
+        desk.live(&again).exits(2).says("exists already");
+    }
+}

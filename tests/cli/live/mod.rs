@@ -1,0 +1,71 @@
+//! The commands that take `--on`. `live/test.sh` runs the ignored tests, beside servers of its own.
+#![cfg(unix)]
+
+mod conform;
+mod latency;
+mod replay;
+mod safety;
+mod sql;
+
+use std::process::Command;
+
+use crate::{Desk, Output};
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("${name} is not set: run live/test.sh"))
+}
+
+impl Desk {
+    /// A command for the build that the variable `build` names.
+    fn built(&self, build: &str, arguments: &str) -> Command {
+        let mut command = Command::new(variable(build));
+        command.args(shell_words::split(arguments).unwrap()).current_dir(self.0.path());
+        command
+    }
+
+    fn live(&self, arguments: &str) -> Output {
+        Output::of(self.built("REPARENT_LIVE", arguments))
+    }
+}
+
+/// A database that one test has to itself.
+struct Database {
+    url: String,
+}
+
+impl Database {
+    fn new(name: &str) -> Database {
+        let first = Database { url: variable("POSTGRES") };
+        first.ask(&format!("CREATE DATABASE {name}"));
+        Database { url: format!("{}/{name}", first.url.rsplit_once('/').unwrap().0) }
+    }
+
+    fn psql(&self) -> Command {
+        let mut command = Command::new("psql");
+        command.args(["-XAtq", &self.url]);
+        command
+    }
+
+    fn ask(&self, sql: &str) -> String {
+        let mut command = self.psql();
+        command.args(["-c", sql]);
+        Output::of(command).exits(0).stdout.trim().into()
+    }
+
+    /// Its schemas and extensions.
+    fn objects(&self) -> String {
+        self.ask(
+            "SELECT nspname FROM pg_namespace UNION SELECT extname FROM pg_extension ORDER BY 1",
+        )
+    }
+}
+
+#[test]
+#[cfg(not(feature = "live"))]
+fn a_build_without_the_feature_says_how_to_get_it() {
+    for command in ["replay tree/opposite-moves", "conform", "latency tree"] {
+        let arguments = format!("{command} --on postgres://me:s3cret@127.0.0.1:1/none");
+        let output = Desk::new().run(&arguments).exits(2).says("--features live");
+        assert!(!output.stderr.contains("s3cret"));
+    }
+}

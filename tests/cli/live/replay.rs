@@ -1,0 +1,65 @@
+//! `replay --on`.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Database, variable};
+use crate::Desk;
+
+/// Replays each violation that a bundled scenario of `protocol` has, and gives the results.
+fn reproduce_all(protocol: &str, server: &str) -> Vec<Value> {
+    let desk = Desk::new();
+    let slow = if std::env::var_os("REPARENT_SLOW").is_some() { "--slow" } else { "" };
+    let checked = desk.run(&format!("check {protocol} {slow} --traces all --format json"));
+    let mut replayed = Vec::new();
+    for result in checked.exits(0).json()["results"].as_array().unwrap() {
+        let properties = result["properties"].as_array().unwrap().iter();
+        for property in properties.filter(|own| own["verdict"] == "violated") {
+            let file = property["trace_file"].as_str().unwrap();
+            let json = desk.live(&format!("replay {file} --on {server} --format json"));
+            let json = json.exits(0).json();
+            assert_eq!(json["reproduced"], true, "{file}");
+            assert_eq!(json["violates"], property["name"], "{file}");
+            assert_ne!(json["tally"]["requests"], 0, "{file}");
+            replayed.push(json);
+        }
+    }
+    println!("{} counterexamples of {protocol} reproduce", replayed.len());
+    replayed
+}
+
+fn stand_ins(replayed: &[Value]) -> BTreeSet<&str> {
+    let all = replayed.iter().flat_map(|own| own["tally"]["stand_ins"].as_object().unwrap().keys());
+    all.map(String::as_str).collect()
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn every_tree_counterexample_happens_on_postgresql() {
+    let replayed = reproduce_all("tree", &Database::new("replay_tree").url);
+    assert!(replayed.iter().any(|own| own["tally"]["waits"] != 0));
+    assert_eq!(stand_ins(&replayed), [].into());
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn every_outbox_counterexample_happens_on_postgresql() {
+    let replayed = reproduce_all("outbox", &Database::new("replay_outbox").url);
+    assert_eq!(stand_ins(&replayed), ["broker"].into());
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn every_stamp_counterexample_happens_on_moto() {
+    assert!(stand_ins(&reproduce_all("stamp", &variable("DYNAMODB"))).contains("lag"));
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn injected_lag_is_announced() {
+    let output = Desk::new().live("replay stamp/residual-index-lag --on dynamodb").exits(0);
+    output
+        .says(&variable("DYNAMODB"))
+        .says("injected, from versions that the endpoint really held");
+}

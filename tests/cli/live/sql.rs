@@ -1,0 +1,79 @@
+//! `replay --sql`.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, PipeReader, Write};
+use std::process::{Child, Stdio};
+
+use super::Database;
+use crate::Desk;
+
+#[test]
+fn only_a_trace_on_postgresql_has_sql() {
+    let desk = Desk::new();
+    desk.run("replay stamp/residual-index-lag --sql race.sql").exits(2).says("runs on DynamoDB");
+    assert!(!desk.path("race.sql").exists());
+    desk.run("replay tree/opposite-moves --sql race.sql").exits(0);
+    assert!(desk.read("race.sql").contains("Open a psql window for each session"));
+}
+
+struct Window {
+    psql: Child,
+    screen: BufReader<PipeReader>,
+}
+
+impl Window {
+    fn open(database: &Database) -> Window {
+        let ((screen, writer), mut psql) = (std::io::pipe().unwrap(), database.psql());
+        psql.stdin(Stdio::piped()).stdout(writer.try_clone().unwrap()).stderr(writer);
+        Window { psql: psql.spawn().unwrap(), screen: BufReader::new(screen) }
+    }
+
+    fn paste(&mut self, text: &str) {
+        writeln!(self.psql.stdin.as_ref().unwrap(), "{text}").unwrap();
+    }
+
+    /// What it has printed, once it is at its prompt again.
+    fn read(&mut self) -> Vec<String> {
+        self.paste("\\echo prompt");
+        (&mut self.screen).lines().map(Result::unwrap).take_while(|line| line != "prompt").collect()
+    }
+}
+
+/// Does as the script says, and gives what is printed under "What is left".
+fn follow(script: &str, database: &Database) -> Vec<String> {
+    let (mut windows, mut left) = (BTreeMap::new(), Vec::new());
+    let waiters = "SELECT count(*) FROM pg_stat_activity \
+                   WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    for part in script.split("\n-- [").skip(1) {
+        let (name, rest) = part.split_once(']').unwrap();
+        let window = windows.entry(name).or_insert_with(|| Window::open(database));
+        window.paste(&format!("-- {rest}"));
+        if rest.contains("It waits for a lock") {
+            assert!((0..1000).any(|_| database.ask(waiters) != "0"), "{part}");
+            continue;
+        }
+        let printed = window.read();
+        assert!(!printed.iter().any(|line| line.contains("ERROR")), "{part}\n{printed:?}");
+        if rest.contains("What is left") {
+            left = printed;
+        }
+    }
+    windows.into_values().for_each(|mut window| assert!(window.psql.wait().unwrap().success()));
+    left
+}
+
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn races_happen_in_psql_windows() {
+    let (desk, database) = (Desk::new(), Database::new("windows"));
+    database.ask("CREATE EXTENSION ltree");
+    let before = database.objects();
+    let follow = |scenario: &str| {
+        desk.run(&format!("replay {scenario} --sql race.sql")).exits(0);
+        let left = follow(&desk.read("race.sql"), &database);
+        assert_eq!(database.objects(), before);
+        left
+    };
+    let left = follow("tree/opposite-moves");
+    panic!("{left:?} {:?}", follow("outbox/two-moves-of-one-node"));
+}
