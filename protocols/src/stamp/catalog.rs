@@ -130,10 +130,13 @@ pub(super) mod situation {
         CLONE_CANCELLED = "clone-cancelled": "A clone is refused by its META check.";
         OLD_CLIENT_OPEN = "old-client-open": "An actor opens as a 0.16 client.";
         OLD_CLIENT_COMMITS = "old-client-commits": "A 0.16 client goes to commit a slow pass.";
+        OLD_CLIENT_FANS_OUT = "old-client-fans-out": "A 0.16 client restamps a bucket for a change of policy.";
         OLD_CLIENT_KEPT_DEBIT = "old-client-kept-debit": "A 0.16 client keeps its debit of a parent that the stamp does not name.";
         OLD_CLIENT_REFUSED = "old-client-refused": "The version gate refuses a 0.16 client.";
         INDEX_MISSED_BUCKET = "index-missed-bucket": "The index omits a bucket that exists.";
         BUCKET_OUTLIVED_ENTITY = "bucket-outlived-entity": "A bucket is still there when its entity's META is deleted.";
+        BUCKET_PRECEDED_ENTITY = "bucket-preceded-entity": "A bucket is already there when its entity is first created.";
+        POLICY_DELETED_LATE = "policy-deleted-late": "A delete removes a policy while the entity has a META and a bucket.";
         PREDECESSOR_COMMITTED = "predecessor-committed": "A slow pass commits the stamp of an incarnation that has been replaced.";
         FAN_OUT_CROSSED_RECREATE = "fan-out-crossed-recreate": "A fan-out writes the stamp of an incarnation that has been replaced.";
         FAN_OUT_STAMPED_OLD_POLICY = "fan-out-stamped-old-policy": "A fan-out writes a cascade that the policy no longer gives.";
@@ -144,7 +147,7 @@ pub(super) mod situation {
         WALK_OUTDATED = "walk-outdated": "A move changes META after an ancestor that it read has changed.";
         CREATED_WITH_OLD_POLICY = "created-with-old-policy": "A bucket is created with a cascade that the policy no longer gives.";
         CREATE_CLOSED_CYCLE = "create-closed-cycle": "An entity is created under one that still names it as an ancestor.";
-        COPIES_DISAGREE = "copies-disagree": "One copy of a debit lands, and another is refused.";
+        COPIES_DISAGREE = "copies-disagree": "One copy of a debit or a refund lands, and another is refused.";
         DEBIT_AHEAD_OF_CHANGE = "debit-ahead-of-change": "A debit finds a stamp that a change under way has made wrong.";
         MOVE_CANNOT_REPEAT = "move-cannot-repeat": "A stamp is left wrong on an entity whose parent is gone or lies below it.";
         RECOVERED = "recovered": "The recovery process finishes a fan-out.";

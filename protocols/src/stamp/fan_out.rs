@@ -137,6 +137,9 @@ impl Client<'_> {
 
     /// Writes a stamp from a strong read. It leaves the slow pass's lock alone.
     pub(super) fn restamp(&self, bucket: &BucketId, stamp: &BucketStamp) -> Write {
+        if self.is_old() {
+            self.cx.meet(situation::OLD_CLIENT_FANS_OUT);
+        }
         let pin =
             if self.cx.on(rule::PIN_FAN_OUT) { strong_pin(&stamp.link) } else { Condition::NONE };
         Write::update(bucket.key(), stamp.edits()).only_if(Condition::Exists.and(pin))

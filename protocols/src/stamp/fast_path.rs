@@ -117,7 +117,14 @@ impl Client<'_> {
             self.cx.meet(situation::IMAGE_OUTDATED);
             return remembered;
         }
-        if warm && !image.stamp.is_present() { remembered } else { image.stamp.clone() }
+        if !warm || image.stamp.is_present() {
+            return image.stamp.clone();
+        }
+        // To a 0.16 client, a root's stamp looks like none.
+        if self.is_old() {
+            self.cx.meet(situation::OLD_CLIENT_KEPT_DEBIT);
+        }
+        remembered
     }
 
     /// Whether `stamp` says that `debited` was the wrong parent. A 0.16 client hears it only if the

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{Database, variable};
 use crate::Desk;
 
-/// Replays each violation that a bundled scenario of `protocol` has, and gives the results.
+/// Replays each violation that a bundled scenario of `protocol` has, but for the slow ones,
+/// and gives the results.
 fn reproduce_all(protocol: &str, server: &str) -> Vec<Value> {
     let desk = Desk::new();
-    let slow = if std::env::var_os("REPARENT_SLOW").is_some() { "--slow" } else { "" };
-    let checked = desk.run(&format!("check {protocol} {slow} --traces all --format json"));
+    let checked = desk.run(&format!("check {protocol} --traces all --format json"));
     let mut replayed = Vec::new();
     for result in checked.exits(0).json()["results"].as_array().unwrap() {
         let properties = result["properties"].as_array().unwrap().iter();

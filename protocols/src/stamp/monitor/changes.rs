@@ -67,6 +67,10 @@ impl Referee {
                 report.meet(situation::INDEX_MISSED_BUCKET)
             }
             (request, Ok(_)) => {
+                if matches!(scene.op, Op::Delete(_)) && deletes_policy_in_use(scene.store, exchange)
+                {
+                    report.meet(situation::POLICY_DELETED_LATE);
+                }
                 for write in request.writes().iter().filter(|write| is_a_change(write)) {
                     let made = exchange.changes.iter().find(|made| made.key == write.key);
                     if let (Record::Meta(entity), Some(made)) = (Record::at(&write.key), made) {
@@ -122,13 +126,16 @@ impl Referee {
         report: &mut Report,
     ) {
         let Some(item) = made.after.as_ref().filter(|item| Meta::live(item).is_some()) else {
-            if scene.store.items(&entity.bucket_prefix()).next().is_some() {
+            if has_bucket(scene.store, entity) {
                 report.meet(situation::BUCKET_OUTLIVED_ENTITY);
             }
             return;
         };
         let link = Meta::of(item).link;
         let held = &mut self.lineage_mut(entity).held;
+        if held.is_empty() && has_bucket(scene.store, entity) {
+            report.meet(situation::BUCKET_PRECEDED_ENTITY);
+        }
         held.push(Held { link: link.clone(), is_legacy: item.get(GENERATION).is_none() });
         let place = held.len() - 1;
 
@@ -208,4 +215,17 @@ pub(super) fn cycle_through(table: &Table, entity: &Entity) -> Option<Vec<Entity
         }
         path.push(parent);
     }
+}
+
+fn has_bucket(table: &Table, entity: &Entity) -> bool {
+    table.items(&entity.bucket_prefix()).next().is_some()
+}
+
+fn deletes_policy_in_use(table: &Table, exchange: &Exchange<Table>) -> bool {
+    exchange.changes.iter().any(|made| match Record::at(&made.key) {
+        Record::Policy(policy) => {
+            policy.entity().is_some_and(|own| meta(table, own).is_some() && has_bucket(table, own))
+        }
+        _ => false,
+    })
 }

@@ -63,7 +63,7 @@ pub struct Watch {
     lease: Vec<BucketId>,
     /// The writes of this operation that have landed and are not safe to repeat.
     landed: Vec<Write>,
-    /// Its debits that have been refused.
+    /// Its debits and refunds that have been refused.
     refused: Vec<Write>,
 }
 
@@ -199,7 +199,7 @@ fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
 fn copies_disagree(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
     let Request::Write(write) = &exchange.request else { return false };
     let is_refused = matches!(exchange.reply, Err(Failure::Refused(_)));
-    if is_refused && super::narrate::consumption(write) > 0 && !watch.refused.contains(write) {
+    if is_refused && super::narrate::consumption(write) != 0 && !watch.refused.contains(write) {
         watch.refused.push(write.clone());
     }
     watch.refused.contains(write) && watch.landed.contains(write)
