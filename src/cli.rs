@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
+use itertools::Itertools;
 use reparent_model::Protocol;
 use reparent_model::verdict::Standing;
 
@@ -40,6 +41,12 @@ impl Cli {
 
     /// Runs the command that the process's arguments give.
     pub fn run(self) -> ExitCode {
+        if has_stray_login() {
+            output::note(
+                "error: a server's address goes after --on. It may hold a password, so it is not shown",
+            );
+            return ExitCode::from(BAD_INPUT);
+        }
         let matches = grammar(&self.registry).get_matches();
         let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         match commands::run(&self.registry, &args, &matches) {
@@ -50,6 +57,15 @@ impl Cli {
             }
         }
     }
+}
+
+/// Whether a URL with a user is anywhere but after `--on`. Any other error would quote it.
+fn has_stray_login() -> bool {
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    words.tuple_windows().any(|(before, word)| {
+        let has_login = word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
+        has_login && before != "--on" && !word.starts_with("--on=")
+    })
 }
 
 pub(crate) fn exit_code(standing: Standing) -> ExitCode {

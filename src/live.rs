@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use reparent_live::{Case, Target};
 use reparent_model::verdict::Standing;
 use reparent_model::{Overrides, Stop};
 use reparent_reports::live::{Conformances, ISOLATION, LEVELS};
-use reparent_reports::{json, text};
+use reparent_reports::{Skip, json, text};
 use reparent_scenarios::{Error, Scenario, Variant};
 
 use crate::Errors;
@@ -108,7 +109,8 @@ impl Conform {
         }
         let total = u64::from(self.schedules) * protocols.len() as u64;
         let (progress, seed) = (Progress::new(Some(total), "schedules"), self.seed);
-        let mut found = Conformances { server, seed, protocols: Vec::new() };
+        let mut found =
+            Conformances { server, seed, protocols: Vec::new(), skipped: selected.skipped };
         for (name, jobs) in protocols {
             let subjects = Vec::from_iter(jobs.iter().map(|job| || job.subject()));
             let cases = jobs.iter().zip(&subjects).zip(self.deal(jobs.len()));
@@ -117,7 +119,11 @@ impl Conform {
                 subject,
                 seeds,
             });
-            let cases = Vec::from_iter(cases.filter(|case| !case.seeds.is_empty()));
+            let (cases, idle): (Vec<_>, Vec<_>) = cases.partition(|case| !case.seeds.is_empty());
+            let idle = idle.iter().map(|case| &case.scenario.name).unique();
+            let idle = idle.filter(|name| !cases.iter().any(|case| case.scenario.name == **name));
+            let why = || "too few --schedules".into();
+            found.skipped.extend(idle.map(|name| Skip { scenario: name.clone(), why: why() }));
             found
                 .protocols
                 .push((name, reparent_live::conform(&target, &cases, &|| progress.advance())?));

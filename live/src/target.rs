@@ -55,6 +55,8 @@ impl Target {
                  madsim\" cargo install --locked --force --features live --git \"file://$PWD\" reparent",
             )),
         };
+        #[cfg(all(unix, feature = "servers"))]
+        stop_on_termination(stop.clone())?;
         address.map(|address| Target { address, stop })
     }
 
@@ -95,6 +97,15 @@ impl Target {
         };
         result.map_err(|error| error.within(&self.names().1))
     }
+}
+
+/// `timeout` and `docker stop` send this signal, and they too should leave nothing behind.
+#[cfg(all(unix, feature = "servers"))]
+fn stop_on_termination(stop: Stop) -> Result<(), Error> {
+    let signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM]);
+    let mut signals = signals.map_err(|why| Error::new(format!("cannot catch SIGTERM: {why}")))?;
+    std::thread::spawn(move || signals.forever().for_each(|_| stop.request()));
+    Ok(())
 }
 
 /// A server while a task has it.

@@ -174,7 +174,7 @@ impl Conformance {
     }
 
     pub(crate) fn standing(&self) -> Standing {
-        match (&self.divergence, self.is_interrupted) {
+        match (&self.divergence, self.is_interrupted || self.tally.requests == 0) {
             (Some(_), _) => Standing::Unexpected,
             (None, true) => Standing::Undecided,
             (None, false) => Standing::AsExpected,
@@ -191,6 +191,8 @@ pub struct Conformances {
     pub seed: u64,
     /// By protocol.
     pub protocols: Vec<(&'static str, Conformance)>,
+    /// The scenarios that got no schedule.
+    pub skipped: Vec<crate::Skip>,
 }
 
 impl Conformances {
@@ -203,7 +205,7 @@ impl Conformances {
     }
 
     pub(crate) fn conclusion(&self) -> String {
-        let Conformances { server, seed, protocols } = self;
+        let Conformances { server, seed, protocols, .. } = self;
         let schedules =
             counted(protocols.iter().map(|(_, own)| own.schedules).sum::<u64>(), "schedule");
         let differing = protocols.iter().filter(|(_, own)| own.divergence.is_some());
@@ -213,6 +215,9 @@ impl Conformances {
                     "The model differs from {server} under {}, with seed {seed}.",
                     listed(differing.map(|(name, _)| name))
                 )
+            }
+            Standing::Undecided if !protocols.iter().any(|(_, own)| own.is_interrupted) => {
+                "Inconclusive: a protocol's schedules sent the server no request.".into()
             }
             Standing::Undecided => {
                 format!("Interrupted after {schedules}, with no difference so far.")

@@ -43,6 +43,7 @@ pub fn script(subject: Subject, replay: &Replay) -> Result<String, Error> {
     script.comment(
         "Paste each part, in order, into the window that it names. The user needs CREATEROLE.",
     );
+    script.comment("Results leave out nulls, and give names where an ltree has org_2da for org-a.");
     script.set_up(setup.iter().map(|exchange| &exchange.request));
     route.iter().enumerate().for_each(|(index, offer)| script.step(index + 1, offer));
     script.finish(empty);
@@ -131,6 +132,7 @@ impl<'a> Script<'a> {
                 _ => {}
             }
             match &offer.reply {
+                Some(Ok(_)) if statement.table().is_none() => {}
                 Some(reply) => self.comment(&format!("Result: {}", tell(reply))),
                 None => {
                     self.waiting.insert(session);
@@ -178,7 +180,7 @@ impl<'a> Script<'a> {
 pub(super) fn tell(reply: &Reply) -> String {
     match reply {
         Err(failure) => failure.to_string(),
-        Ok(response) if response.rows.is_empty() => format!("ok, {} rows", response.count),
+        Ok(response) if response.rows.is_empty() => format!("row count {}", response.count),
         Ok(response) => response.rows.iter().map(|row| format!("({row})")).join(" "),
     }
 }

@@ -15,7 +15,7 @@ use reparent_scenarios::Error;
 
 use super::Address;
 use super::layout::Layout;
-use super::session::{Session, failed};
+use super::session::{InTime, PATIENCE, Session, failed};
 use crate::server::{Contents, Server, Turn, unique_name};
 
 const BROKER: Term = Term {
@@ -25,8 +25,7 @@ const BROKER: Term = Term {
 
 /// How long a reply is awaited before the lock tables are asked again. No result depends on it.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
-/// How long a statement may run without being blocked, and one that the model takes never to end.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a statement may run that the model takes never to end.
 const PATIENCE_IF_ENDLESS: Duration = Duration::from_millis(500);
 
 /// Runs that share a database take turns to create and to remove, since they share `ltree`.
@@ -109,7 +108,8 @@ impl Postgres {
     async fn blockers(&self) -> Result<BTreeMap<i32, Vec<i32>>, Error> {
         let pids = self.flights.values().map(|flight| flight.pid).join(",");
         let ask = format!("SELECT pid, pg_blocking_pids(pid) FROM unnest(ARRAY[{pids}]) pid");
-        let rows = self.created().1.client.query_typed(&ask, &[]).await.map_err(failed)?;
+        let rows =
+            self.created().1.client.query_typed(&ask, &[]).in_time().await?.map_err(failed)?;
         Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
@@ -126,7 +126,7 @@ impl Postgres {
 
     async fn cancel(&self, pid: i32) -> Result<(), Error> {
         let cancel = format!("SELECT pg_cancel_backend({pid})");
-        self.created().1.client.batch_execute(&cancel).await.map_err(failed)
+        self.created().1.client.batch_execute(&cancel).in_time().await?.map_err(failed)
     }
 
     fn qualified(&self, Dump { database, table, .. }: &Dump) -> [String; 2] {
@@ -163,17 +163,35 @@ impl Server for Postgres {
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '10s'; {TAKE_TURN}"
         );
-        client.batch_execute(&begin).await.map_err(failed)?;
-        let found = client.query_opt(FIND_LTREE, &[]).await.map_err(failed)?.map(|row| row.get(0));
+        client.batch_execute(&begin).in_time().await?.map_err(failed)?;
+        let found = client
+            .query_opt(FIND_LTREE, &[])
+            .in_time()
+            .await?
+            .map_err(failed)?
+            .map(|row| row.get(0));
         let ltree = found.clone().unwrap_or(format!("{name}_ltree"));
         if found.is_none() {
             let install = format!(
                 "CREATE SCHEMA {ltree}; GRANT USAGE ON SCHEMA {ltree} TO PUBLIC; CREATE EXTENSION ltree SCHEMA {ltree}"
             );
-            client.batch_execute(&install).await.map_err(lacks)?;
+            client.batch_execute(&install).in_time().await?.map_err(lacks)?;
         }
         let layout = Rc::new(Layout { name, databases: store.schemas().to_vec(), ltree });
-        client.batch_execute(&layout.create().join(";")).await.map_err(lacks)?;
+        let [role, rest @ ..] = &layout.create()[..] else {
+            unreachable!("it begins with the role")
+        };
+        client.batch_execute(role).in_time().await?.map_err(lacks)?;
+        let may_use = "SELECT has_schema_privilege($1::text::name, $2::text, 'USAGE')";
+        let answer = client.query_one(may_use, &[&layout.name, &layout.ltree]).in_time().await?;
+        if !answer.map_err(failed)?.get::<_, bool>(0) {
+            let grant =
+                format!("GRANT USAGE ON SCHEMA {} TO PUBLIC", quote_identifier(&layout.ltree));
+            return Err(Error::new(format!(
+                "a new role cannot use `ltree` here. That needs: {grant}"
+            )));
+        }
+        client.batch_execute(&rest.join(";")).in_time().await?.map_err(lacks)?;
         (self.layout, self.tables) = (Some(Rc::clone(&layout)), store.dump());
         self.owner = Some(Session::new(client, &["COMMIT".into(), layout.search(0)]).await?);
         Ok(())
@@ -198,7 +216,8 @@ impl Server for Postgres {
                 .connect(&self.name)
                 .await?
                 .batch_execute(&all.join(";"))
-                .await
+                .in_time()
+                .await?
                 .map_err(failed)
         };
         let left = |error| {
@@ -235,12 +254,12 @@ impl Server for Postgres {
             }
             all.extend((dump.rows.len() > 1).then(|| format!("ANALYZE {table}")));
         }
-        owner.client.batch_execute(&all.join(";")).await.map_err(failed)
+        owner.client.batch_execute(&all.join(";")).in_time().await?.map_err(failed)
     }
 
     async fn call(&self, process: usize, request: &Request) -> Result<Option<Reply>, Error> {
         let Request::Sql { database, statement, .. } = request else { return Ok(None) };
-        self.prepare(process, database, statement).await?.1.await.map(Some)
+        self.prepare(process, database, statement).await?.1.in_time().await?.map(Some)
     }
 
     fn is_empty(reply: &Reply) -> bool {
@@ -297,10 +316,10 @@ impl Server for Postgres {
     async fn hang_up(&mut self, process: usize) -> Result<(), Error> {
         if let Some(flight) = self.flights.remove(&process) {
             self.cancel(flight.pid).await?;
-            _ = flight.reply.await?;
+            _ = flight.reply.in_time().await??;
         }
         for (_, session) in Vec::from_iter(self.used.extract_if(.., |(own, _)| *own == process)) {
-            session.client.batch_execute("ROLLBACK").await.map_err(failed)?;
+            session.client.batch_execute("ROLLBACK").in_time().await?.map_err(failed)?;
         }
         Ok(())
     }
@@ -316,7 +335,8 @@ impl Server for Postgres {
             let sequence = owner.client.query_typed(&last, &[]).await?[0].get(0);
             Ok(Dump { rows, sequence, ..dump.clone() })
         };
-        let dumps = futures_util::future::try_join_all(self.tables.iter().map(read)).await;
+        let dumps =
+            futures_util::future::try_join_all(self.tables.iter().map(read)).in_time().await?;
         Ok(contents(&self.created().0.databases, dumps.map_err(failed)?))
     }
 

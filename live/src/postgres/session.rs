@@ -1,5 +1,7 @@
 //! One connection: statements out, and the model's replies back.
 
+use std::time::Duration;
+
 use futures_util::TryStreamExt;
 use reparent_model::postgres::{Column, Failure, Reply, Response, Row, Schema, Value, sql};
 use reparent_scenarios::Error;
@@ -24,6 +26,19 @@ pub(super) fn failed(error: tokio_postgres::Error) -> Error {
     Error::new(error.as_db_error().map_or_else(|| with_causes(&error), ToString::to_string))
 }
 
+/// How long a statement may take, unless it is blocked.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) trait InTime: Future + Sized {
+    /// Its output, or an error if the server has gone silent.
+    async fn in_time(self) -> Result<Self::Output, Error> {
+        let silent = |_| Error::new(format!("no answer in {} s", PATIENCE.as_secs()));
+        tokio::time::timeout(PATIENCE, self).await.map_err(silent)
+    }
+}
+
+impl<F: Future> InTime for F {}
+
 pub(super) struct Session {
     pub(super) client: Client,
     /// The id of its process on the server.
@@ -33,10 +48,12 @@ pub(super) struct Session {
 impl Session {
     /// Runs `opening`, which must put `ltree` on the search path.
     pub(super) async fn new(client: Client, opening: &[String]) -> Result<Session, Error> {
-        client.batch_execute(&opening.join(";")).await.map_err(failed)?;
+        client.batch_execute(&opening.join(";")).in_time().await?.map_err(failed)?;
         // The client looks a type up when it first meets it. Later, that would be in a transaction.
-        let first =
-            client.query_one("SELECT pg_backend_pid(), NULL::ltree, NULL::ltree[]", &[]).await;
+        let first = client
+            .query_one("SELECT pg_backend_pid(), NULL::ltree, NULL::ltree[]", &[])
+            .in_time()
+            .await?;
         Ok(Session { pid: first.map_err(failed)?.get(0), client })
     }
 

@@ -22,7 +22,7 @@ pub(super) fn run(run: &Run, links: &Links<'_>) -> Markup {
             @let () = entries.sort_by_key(|entry| std::cmp::Reverse(entry.result.standing()));
             @for entry in &entries { (scenario(entry, run.entries.len() == 1, links)) }
         }
-        @for which in summary::skipped(run) { p.aside { "Skipped: " (which) } }
+        @for which in summary::skipped(&run.skipped) { p.aside { "Skipped: " (which) } }
     }
 }
 

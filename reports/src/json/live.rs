@@ -3,7 +3,7 @@
 use reparent_model::benchmark::Measurement;
 use serde_json::{Value, json};
 
-use super::{document, message, spread, status, step};
+use super::{document, message, skipped, spread, status, step};
 use crate::latency::{column, unit};
 use crate::live::{
     Calibration, Conformance, Conformances, Difference, Divergence, Reenacted, Reenactment, Tally,
@@ -61,7 +61,7 @@ pub fn conformances(all: &Conformances) -> String {
     };
     let results = Vec::from_iter(all.protocols.iter().map(result));
     document(
-        json!({"status": status(all.standing()), "server": all.server, "seed": all.seed, "results": results}),
+        json!({"status": status(all.standing()), "server": all.server, "seed": all.seed, "skipped": skipped(&all.skipped), "results": results}),
     )
 }
 

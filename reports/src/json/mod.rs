@@ -133,12 +133,10 @@ pub(crate) fn message(story: Option<&Story>) -> Option<&str> {
 
 /// The results of `check` or `simulate`.
 fn run(run: &Run) -> Value {
-    let skipped =
-        run.skipped.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why}));
     json!({
         "status": status(run.standing()),
         "results": run.entries.iter().map(entry).collect::<Vec<_>>(),
-        "skipped": skipped.collect::<Vec<_>>(),
+        "skipped": skipped(&run.skipped),
     })
 }
 
@@ -342,4 +340,8 @@ fn latency(latencies: &Latencies) -> Value {
 fn spread(unit: &str, Spread(figures): &Spread) -> Value {
     let figures = Spread::STATISTICS.into_iter().zip(figures.map(Value::from));
     [("unit", unit.into())].into_iter().chain(figures).collect()
+}
+
+fn skipped(skips: &[crate::Skip]) -> Value {
+    skips.iter().map(|skip| json!({"scenario": skip.scenario, "why": skip.why})).collect()
 }

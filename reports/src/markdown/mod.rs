@@ -109,7 +109,7 @@ impl Page {
                 entries.into_iter().map(scenario),
             );
         }
-        self.list(summary::skipped(run).iter().map(|which| format!("Skipped: {which}")));
+        self.list(summary::skipped(&run.skipped).iter().map(|which| format!("Skipped: {which}")));
     }
 
     fn matrices(&mut self, mutants: &[Mutant]) {

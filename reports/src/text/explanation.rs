@@ -6,6 +6,9 @@ use crate::results::command;
 use crate::words::{listed, mark};
 use crate::{Cause, Explanation};
 
+const STEPWISE: &str = "run each operation only once every copy has caught up with the one before. \
+    Only the end is judged: in between, a node really is under the other parent, whose owner can read it.";
+
 /// Each cause with its trace, its signs and its remedies.
 pub fn explanation(explanation: &Explanation, detail: Detail) -> String {
     let mut page = Page::default();
@@ -18,6 +21,9 @@ pub fn explanation(explanation: &Explanation, detail: Detail) -> String {
             [] => "  No operation that was tried repairs the data.".into(),
             remedies => list("To repair the data, one of:", remedies),
         });
+        if cause.story.remedies.iter().any(|script| script.contains("; ")) {
+            page.add(paragraph("  Caution: ", STEPWISE));
+        }
     }
     page.add(list("With no fault, a run ends with:", &explanation.usual_ending));
     page.add(paragraph(&format!("{} ", mark(explanation.standing())), &explanation.conclusion()));

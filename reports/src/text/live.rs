@@ -81,6 +81,9 @@ pub fn conformances(all: &Conformances) -> String {
             page.add(difference(&found.difference));
         }
     }
+    for which in crate::words::summary::skipped(&all.skipped) {
+        page.add(paragraph("Skipped: ", &which));
+    }
     page.add(paragraph(&format!("{} ", mark(all.standing())), &all.conclusion()));
     page.finish()
 }

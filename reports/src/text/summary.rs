@@ -7,7 +7,7 @@ use crate::words::summary::{conclusion, findings, notes, skipped};
 
 pub(super) fn add(page: &mut Page, run: &Run) {
     page.add(lines(notes(run.entries.iter()).map(|note| paragraph("Note: ", note))));
-    page.add(lines(skipped(run).iter().map(|which| paragraph("Skipped: ", which))));
+    page.add(lines(skipped(&run.skipped).iter().map(|which| paragraph("Skipped: ", which))));
     // The first protocol comes last, where a terminal leaves it in view.
     for (catalog, entries) in run.by_protocol().into_iter().rev() {
         let own = Vec::from_iter(entries.iter().map(|entry| &entry.result));

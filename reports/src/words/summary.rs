@@ -19,9 +19,9 @@ pub(crate) fn notes<'a>(
 }
 
 /// What was left out, a sentence for each reason.
-pub(crate) fn skipped(run: &Run) -> Vec<String> {
+pub(crate) fn skipped(skips: &[crate::Skip]) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for skip in &run.skipped {
+    for skip in skips {
         by_reason.entry(&skip.why).or_default().push(skip.scenario.as_str());
     }
     let sentence = |(why, names): (_, Vec<_>)| {
@@ -213,6 +213,9 @@ pub(crate) fn replayed(replay: &Replay) -> String {
             let which = match story.map(|story| (story.violation.is_some(), story.shortest)) {
                 Some((true, true)) => "This is a shortest violation.",
                 Some((true, false)) => "There may be a shorter violation than this.",
+                _ if replay.scenario.reach.is_empty() => {
+                    "With no violation to tell, this is a shortest run."
+                }
                 _ => {
                     "With no violation to tell, this is a shortest run that meets the scenario's `reach`."
                 }

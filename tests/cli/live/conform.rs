@@ -31,6 +31,16 @@ fn moto_conforms_in_both_variants() {
     assert_eq!(result["conditions"].as_object().unwrap().len(), 2);
 }
 
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn what_was_not_compared_is_no_pass() {
+    let desk = Desk::with("idle.toml", "protocol = 'stamp'\nactors.a = ['restart']");
+    desk.live("conform idle.toml --on dynamodb --schedules 2").exits(3).says("no request");
+    let three = "stamp/two-moves stamp/conflicts stamp/unpinned-fan-out --variant hardened";
+    let output = desk.live(&format!("conform {three} --on dynamodb --schedules 1")).exits(0);
+    output.says("(too few --schedules)").says("Skipped: stamp/unpinned-fan-out");
+}
+
 /// What `conform` finds in the build that has `live/planted.patch`.
 fn catch(scenario: &str, server: &str) -> Value {
     let (desk, arguments) = (Desk::new(), format!("conform {scenario} --on {server}"));

@@ -69,3 +69,11 @@ fn a_build_without_the_feature_says_how_to_get_it() {
         assert!(!output.stderr.contains("s3cret"));
     }
 }
+
+#[test]
+fn a_server_without_its_flag_is_not_repeated() {
+    for before in ["replay tree/undo ", "latency tree ", "conform --om=", "check "] {
+        let output = Desk::new().run(&format!("{before}postgres://me:s3cret@127.0.0.1:1/none"));
+        assert!(!output.exits(2).says("goes after --on").stderr.contains("s3cret"));
+    }
+}

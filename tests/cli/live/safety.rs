@@ -33,14 +33,18 @@ fn disturbed<T>(
     (child.wait_with_output().unwrap().into(), seen)
 }
 
-fn interrupt<T>(process: u32, _: &T) {
-    assert!(Command::new("kill").args(["-INT", &process.to_string()]).status().unwrap().success());
+fn send<T>(signal: &str) -> impl FnOnce(u32, &T) {
+    move |process, _| {
+        assert!(
+            Command::new("kill").args([signal, &process.to_string()]).status().unwrap().success()
+        );
+    }
 }
 
 #[test]
 #[ignore = "it needs the servers of live/test.sh"]
 fn postgresql_is_left_as_it_was_after_a_run_an_interrupt_and_an_error() {
-    let database = Database::new("left");
+    let database = Database::new("leftovers");
     database.ask("CREATE SCHEMA reparent; CREATE TABLE reparent.own AS SELECT 7 AS n");
     let (before, on) = (database.objects(), format!("--on {}", database.url));
     let is_as_before = |role: &str| {
@@ -53,9 +57,11 @@ fn postgresql_is_left_as_it_was_after_a_run_an_interrupt_and_an_error() {
     assert_eq!(database.objects(), before);
 
     let long = || desk.built("REPARENT_LIVE", &format!("conform tree/opposite-moves {on}"));
-    let (output, role) = disturbed(long(), || role_in(&database), interrupt);
-    output.exits(3).says("Interrupted");
-    is_as_before(&role);
+    for signal in ["-INT", "-TERM"] {
+        let (output, role) = disturbed(long(), || role_in(&database), send(signal));
+        output.exits(3).says("Interrupted");
+        is_as_before(&role);
+    }
 
     let cut_off = |_, role: &String| {
         let own = format!("FROM pg_stat_activity WHERE application_name = '{role}'");
@@ -94,7 +100,7 @@ fn no_table_is_left_after_a_run_or_an_interrupt() {
     Output::of(command("replay stamp/stale-slow-pass")).exits(0);
     assert_eq!(tables(region).pop(), None);
     let long = command("conform stamp/stale-slow-pass");
-    disturbed(long, || tables(region).pop(), interrupt).0.exits(3);
+    disturbed(long, || tables(region).pop(), send("-INT")).0.exits(3);
     assert_eq!(tables(region).pop(), None);
 }
 
@@ -115,6 +121,10 @@ fn it_takes_two_privileges_and_says_which() {
         database.ask(grant);
     }
     replay().exits(0);
+
+    database.ask("CREATE SCHEMA private; CREATE EXTENSION ltree SCHEMA private");
+    let output = Desk::new().live(&format!("replay outbox/window --on {url}"));
+    output.exits(2).says("GRANT USAGE ON SCHEMA private TO PUBLIC");
 }
 
 #[test]
@@ -128,7 +138,7 @@ fn a_bad_or_silent_server_is_an_error_that_has_no_password() {
         ("tree", format!("postgres://me:a@s3cret@{silent}/db"), "percent-encoded"),
         ("tree", format!("mysql://me:s3cret@{silent}/db"), "--on takes"),
         ("stamp", format!("http://me:s3cret@{silent}"), "no user or password"),
-        ("stamp", format!("postgres://me:s3cret@{silent}/db"), "DynamoDB"),
+        ("stamp", format!("postgres://me:s3cret@{silent}/db"), "stamp runs on dynamodb"),
     ] {
         let output = Desk::new().live(&format!("conform {scenario} --on {on}"));
         assert!(!output.exits(2).says(cause).stderr.contains("s3cret"));

@@ -10,7 +10,7 @@ use crate::Desk;
 #[test]
 fn only_a_trace_on_postgresql_has_sql() {
     let desk = Desk::new();
-    desk.run("replay stamp/residual-index-lag --sql race.sql").exits(2).says("runs on DynamoDB");
+    desk.run("replay stamp/residual-index-lag --sql race.sql").exits(2).says("runs on dynamodb");
     assert!(!desk.path("race.sql").exists());
     desk.run("replay tree/opposite-moves --sql race.sql").exits(0);
     assert!(desk.read("race.sql").contains("Open a psql window for each session"));
@@ -74,6 +74,12 @@ fn races_happen_in_psql_windows() {
         assert_eq!(database.objects(), before);
         left
     };
-    let left = follow("tree/opposite-moves");
-    panic!("{left:?} {:?}", follow("outbox/two-moves-of-one-node"));
+    let cycle = follow("tree/opposite-moves").join("\n");
+    assert!(cycle.contains("\npart-1|part-2|draft|0|0\npart-2|part-1|draft|0|0\n"), "{cycle}");
+    // Both events say that the tenant came from org-a.
+    let rows = follow("outbox/two-moves-of-one-node");
+    let events =
+        rows.iter().filter(|row| row.contains("|tenant|platform.org_2da.tenant|platform."));
+    assert_eq!(events.count(), 2, "{rows:?}");
+    assert!(desk.read("race.sql").contains("It waits for a lock"));
 }
