@@ -9,11 +9,13 @@ use reparent_model::{Overrides, Term};
 use reparent_reports::Flaw;
 use reparent_scenarios::{Error, Expectation, Located, Scenario, same_name};
 
-use super::generate::smaller;
+use super::generate::{smaller, stricter, with_each};
 use crate::registry::{Job, Registered};
 
 /// A shrunk scenario may have this many times the states of one that is only being tried.
 const ROOM_TO_CONFIRM: u64 = 10;
+/// How often a special case is sought near a scenario that has met it.
+const LOOKS: usize = 8;
 
 /// The flaws found so far.
 pub(super) struct Casebook<'a> {
@@ -24,6 +26,8 @@ pub(super) struct Casebook<'a> {
     /// The properties that are not hunted.
     pub(super) ignored: Vec<Term>,
     pub(super) flaws: Vec<Flaw>,
+    /// The special case of each look so far.
+    pub(super) looks: Vec<Term>,
 }
 
 /// The verbs of a scenario's operations, and its faults. They tell apart flaws with no named cause.
@@ -41,6 +45,22 @@ fn named(term: &Term) -> Located<String> {
 
 fn without(causes: &[Term], one: Term) -> Vec<Term> {
     causes.iter().copied().filter(|own| *own != one).collect()
+}
+
+/// Takes away parts of a scenario that passes `test`, for as long as it does.
+fn least_such(mut least: Scenario, test: impl Fn(&Scenario) -> bool + Sync) -> Scenario {
+    // What could not go before is tried last.
+    let mut kept = 0;
+    loop {
+        let mut all = Vec::from_iter(smaller(&least).into_iter().enumerate());
+        let tried = kept.min(all.len());
+        all.rotate_left(tried);
+        let all = all.into_par_iter().by_uniform_blocks(rayon::current_num_threads());
+        match all.find_first(|(_, own)| test(own)) {
+            Some(less) => (kept, least) = less,
+            None => return least,
+        }
+    }
 }
 
 impl Casebook<'_> {
@@ -79,17 +99,8 @@ impl Casebook<'_> {
 
     /// Searches `scenario` for violations that no cause found so far explains.
     pub(super) fn screen(&self, scenario: &Scenario) -> Result<Screening, Error> {
-        self.screen_with(scenario, |known| known)
-    }
-
-    /// The same, with each property's known causes changed by `edit`.
-    fn screen_with(
-        &self,
-        scenario: &Scenario,
-        edit: impl Fn(Vec<Term>) -> Vec<Term>,
-    ) -> Result<Screening, Error> {
         let properties = BTreeSet::from_iter(self.flaws.iter().map(|flaw| flaw.property));
-        let excuses = properties.into_iter().map(|own| (own, edit(self.known_causes(own))));
+        let excuses = properties.into_iter().map(|own| (own, self.known_causes(own)));
         Ok(self.job(scenario, excuses, &self.ignored)?.screen(self.options, false))
     }
 
@@ -107,32 +118,26 @@ impl Casebook<'_> {
 
     /// Takes away parts of `scenario` until none can go without such a run.
     fn shrink(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> Option<Scenario> {
-        let mut least =
-            Some(scenario.clone()).filter(|own| self.violates(own, property, causes))?;
-        // What could not go before is tried last.
-        let mut kept = 0;
-        loop {
-            let mut all = Vec::from_iter(smaller(&least).into_iter().enumerate());
-            let tried = kept.min(all.len());
-            all.rotate_left(tried);
-            let all = all.into_par_iter().by_uniform_blocks(rayon::current_num_threads());
-            match all.find_first(|(_, own)| self.violates(own, property, causes)) {
-                Some(less) => (kept, least) = less,
-                None => return Some(least),
-            }
-        }
+        let violates = |own: &Scenario| self.violates(own, property, causes);
+        violates(scenario).then(|| least_such(scenario.clone(), violates))
     }
 
     /// Adds the flaws that a screening of `scenario` has come upon.
     pub(super) fn investigate(&mut self, scenario: &Scenario, screened: &Screening) {
         for &property in &screened.surprises {
             if !self.has_unnamed_flaw(scenario, property) {
-                self.add(self.flaw(scenario, property, &self.known_causes(property)));
+                self.add(self.flaw(scenario, property));
             }
         }
         for &(special, general) in self.special_cases {
-            let is_new = !self.flaws.iter().any(|flaw| flaw.cause == Some(special));
-            if is_new && screened.met.contains(&special) {
+            let is_known = |cause| self.flaws.iter().any(|flaw| flaw.cause == Some(cause));
+            let looks = self.looks.iter().filter(|own| **own == special).count();
+            if screened.met.contains(&special)
+                && is_known(general)
+                && !is_known(special)
+                && looks < LOOKS
+            {
+                self.looks.push(special);
                 self.look_behind(scenario, special, general);
             }
         }
@@ -147,20 +152,29 @@ impl Casebook<'_> {
         self.flaws.extend(flaw);
     }
 
-    /// Adds the flaws that need `special`, although `general` has excused every run that meets it.
+    /// Adds a flaw that needs `special`, although `general` has excused every run that meets it. It is
+    /// sought near the least part of `scenario` that meets it: with another fault, or a stricter order.
     fn look_behind(&mut self, scenario: &Scenario, special: Term, general: Term) {
-        let violated = |also: &[Term]| {
-            let edit = |known: Vec<Term>| [&without(&known, general), also].concat();
-            self.screen_with(scenario, edit).map(|own| own.surprises).unwrap_or_default()
+        let with_special = without(self.causes, general);
+        let others = without(&with_special, special);
+        let flaws = self.flaws.iter().filter(|flaw| flaw.cause == Some(general));
+        let properties = Vec::from_iter(flaws.map(|flaw| flaw.property));
+        let needing = |scenario: &Scenario| {
+            properties.iter().copied().find(|&property| {
+                self.violates(scenario, property, &others)
+                    && !self.violates(scenario, property, &with_special)
+            })
         };
-        let (all, otherwise) = (violated(&[]), violated(&[special]));
-        for property in all.into_iter().filter(|own| !otherwise.contains(own)) {
-            self.add(self.flaw(
-                scenario,
-                property,
-                &without(&self.known_causes(property), general),
-            ));
-        }
+        let meets = |own: &Scenario| self.screen(own).is_ok_and(|own| own.met.contains(&special));
+        let faults = with_each(&least_such(scenario.clone(), meets), self.protocol.catalog.faults);
+        let near = Vec::from_iter(faults.iter().flat_map(stricter));
+        let Some(found) = near.into_par_iter().find_first(|own| needing(own).is_some()) else {
+            return;
+        };
+        let least = least_such(found, |own| needing(own).is_some());
+        self.add(needing(&least).and_then(|property| {
+            self.blame(&least, property, &without(&self.known_causes(property), general))
+        }));
     }
 
     /// Whether it has all the ingredients of a known flaw of `property` that has no named cause.
@@ -170,25 +184,31 @@ impl Casebook<'_> {
         own.any(|flaw| ingredients(&flaw.scenario).is_subset(&ingredients(scenario)))
     }
 
-    fn flaw(&self, scenario: &Scenario, property: Term, known: &[Term]) -> Option<Flaw> {
-        let least = self.shrink(scenario, property, known)?;
-        if let Some(least) = self.shrink(&least, property, self.causes) {
-            return self.confirm(&least, property, None, self.causes);
+    fn flaw(&self, scenario: &Scenario, property: Term) -> Option<Flaw> {
+        let known = self.known_causes(property);
+        let least = self.shrink(scenario, property, &known)?;
+        match self.shrink(&least, property, self.causes) {
+            Some(least) => self.confirm(&least, property, None, self.causes),
+            None => self.blame(&least, property, &known),
         }
+    }
+
+    /// The flaw of `least`, under the most telling cause that is not `known`.
+    fn blame(&self, least: &Scenario, property: Term, known: &[Term]) -> Option<Flaw> {
         // Each violating run meets one of `needed`. Known and telling causes are kept for longest.
-        let whole = self.job_for(&least, property, self.causes)?.screen(&self.roomy(), false);
+        let whole = self.job_for(least, property, self.causes)?.screen(&self.roomy(), false);
         whole.coverage.is_exhaustive().then_some(())?;
         let mut needed =
             Vec::from_iter(self.causes.iter().copied().filter(|own| whole.met.contains(own)));
         let new = needed.iter().rev().filter(|cause| !known.contains(cause));
         for cause in Vec::from_iter(new.chain(known).copied()) {
-            let rest = self.job_for(&least, property, &without(&needed, cause))?;
+            let rest = self.job_for(least, property, &without(&needed, cause))?;
             if !rest.screen(&self.roomy(), true).surprises.contains(&property) {
                 needed = without(&needed, cause);
             }
         }
         let cause = *needed.iter().find(|cause| !known.contains(cause))?;
-        self.confirm(&least, property, Some(cause), &needed)
+        self.confirm(least, property, Some(cause), &needed)
     }
 
     /// The flaw, if it has a run with real numbers that meets no other of `causes`. Its scenario

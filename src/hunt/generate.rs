@@ -4,7 +4,7 @@ use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::{collection, option};
-use reparent_model::{Catalog, Workloads};
+use reparent_model::{Catalog, Term, Workloads};
 use reparent_scenarios::{Actor, Budget, Error, Located, Scenario};
 
 const NAMES: [&str; 3] = ["first", "second", "third"];
@@ -98,6 +98,30 @@ pub(super) fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     }
     add(scenario.settings.len(), &|own, index| drop(own.settings.remove(index)));
     add(scenario.setup.len(), &|own, index| drop(own.setup.remove(index)));
+    all
+}
+
+/// `scenario`, and `scenario` with each one of `faults` in place of its own.
+pub(super) fn with_each(scenario: &Scenario, faults: &[Term]) -> Vec<Scenario> {
+    let with = |fault: &Term| {
+        let mut other = scenario.clone();
+        other.faults = vec![(Located::nowhere(fault.name.into()), Budget::AtMost(1))];
+        other
+    };
+    [scenario.clone()].into_iter().chain(faults.iter().map(with)).collect()
+}
+
+/// `scenario`, and `scenario` with one more `after` in each way, which leaves only some of its runs.
+pub(super) fn stricter(scenario: &Scenario) -> Vec<Scenario> {
+    let mut all = vec![scenario.clone()];
+    for pair in (0..scenario.actors.len()).permutations(2) {
+        let wait = Located::nowhere(after(&scenario.actors[pair[1]].name.value));
+        for place in 0..scenario.actors[pair[0]].script.len() {
+            let mut stricter = scenario.clone();
+            stricter.actors[pair[0]].script.insert(place, wait.clone());
+            all.push(stricter);
+        }
+    }
     all
 }
 

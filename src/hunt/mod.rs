@@ -91,6 +91,7 @@ impl Quarry {
             options: &options,
             ignored,
             flaws: Vec::new(),
+            looks: Vec::new(),
         };
 
         let mut hunt = Hunt::new(catalog, self.seed, self.max_states);

@@ -29,6 +29,15 @@ fn a_flaw_is_shrunk_and_written_as_a_scenario_that_then_covers_it() {
 }
 
 #[test]
+fn a_general_cause_does_not_hide_its_special_case() {
+    let avoid = "move open split clone set-cascade exhaust lease recover 'delete org-b'";
+    let avoid = shell_words::split(avoid).unwrap().into_iter().map(|op| format!(" --avoid '{op}'"));
+    let hunt = "hunt stamp --property effective-at-once --no-bundled --cases 64 --max-states 1000";
+    let output = Desk::new().run(&format!("{hunt}{}", String::from_iter(avoid))).exits(1);
+    output.says("bucket-outlived-entity ✗").says("predecessor-committed ✗");
+}
+
+#[test]
 fn a_bundled_scenario_covers_its_flaw() {
     let output = Desk::new().run("hunt stamp --property moved-once --cases 32").exits(0);
     output.says("1 flaw, of which no scenario covers 0").says("proves nothing of the others");
