@@ -11,6 +11,7 @@ use reparent_reports::text::Detail;
 use reparent_scenarios::{Error, Variant};
 
 use crate::calibrate::Calibrate;
+use crate::client::Clients;
 use crate::hunt::Quarry;
 use crate::latency::Timing;
 use crate::live::{Conform, Elsewhere};
@@ -68,6 +69,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
+        clients: Clients,
+        #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
         traces: Traces,
@@ -95,6 +98,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
+        clients: Clients,
+        #[command(flatten)]
         seeds: Seeds,
         #[command(flatten)]
         traces: Traces,
@@ -115,6 +120,8 @@ pub(crate) enum Command {
         elsewhere: Elsewhere,
         #[command(flatten)]
         changes: Changes,
+        #[command(flatten)]
+        clients: Clients,
         #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
@@ -158,6 +165,17 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Authoring(Authoring),
+}
+
+impl Command {
+    pub(crate) fn clients(&self) -> Option<&Clients> {
+        match self {
+            Command::Check { clients, .. }
+            | Command::Simulate { clients, .. }
+            | Command::Replay { clients, .. } => Some(clients),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]

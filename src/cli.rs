@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 use itertools::Itertools;
 use reparent_model::Protocol;
+use reparent_model::runner::Drivable;
 use reparent_model::verdict::Standing;
 
 use crate::args::Args;
@@ -39,8 +40,17 @@ impl Cli {
         self
     }
 
+    /// Adds a protocol whose scenarios `--client` can run on a real client.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn drivable<P: Drivable>(self) -> Self {
+        let mut cli = self.protocol::<P>();
+        cli.registry.allow_client::<P>();
+        cli
+    }
+
     /// Runs the command that the process's arguments give.
-    pub fn run(self) -> ExitCode {
+    pub fn run(mut self) -> ExitCode {
         if has_stray_login() {
             output::note(
                 "error: a server's address goes after --on. It may hold a password, so it is not shown",
@@ -49,7 +59,7 @@ impl Cli {
         }
         let matches = grammar(&self.registry).get_matches();
         let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        match commands::run(&self.registry, &args, &matches) {
+        match commands::run(&mut self.registry, &args, &matches) {
             Ok(standing) => exit_code(standing),
             Err(errors) => {
                 errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));

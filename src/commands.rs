@@ -13,7 +13,7 @@ use reparent_reports::{Entry, Findings, Mutant, Run, Skip, latency};
 use reparent_scenarios::{Error, same_name};
 
 use crate::args::{Args, Changes, Command, Format, Limits, Seeds, Selection, Shard, Traces};
-
+use crate::client::Clients;
 use crate::latency::Timing;
 use crate::output::{Progress, note, stop_on_interrupt, write_file};
 use crate::registry::{Job, Registry};
@@ -24,7 +24,7 @@ use crate::{Errors, authoring, inquiries, mutate, step};
 type Jobs = Vec<Box<dyn Job>>;
 
 pub(crate) fn run(
-    registry: &Registry,
+    registry: &mut Registry,
     args: &Args,
     matches: &ArgMatches,
 ) -> Result<Standing, Errors> {
@@ -57,8 +57,13 @@ pub(crate) fn run(
         Command::Replay { elsewhere, .. } => Some((elsewhere, elsewhere.target(args, &stop)?)),
         _ => None,
     };
+    let clients = args.command.clients();
+    registry.client = clients.map(Clients::start).transpose()?.flatten();
     let context = Context { registry, matches, stop, format: args.format };
     let mut findings = args.pool()?.install(|| context.find(&args.command))?;
+    for entry in findings.run.iter_mut().flat_map(|run| &mut run.entries) {
+        entry.client = clients.map(Clients::flags).unwrap_or_default();
+    }
     if let Some(((elsewhere, target), replay)) = elsewhere.zip(findings.replay.as_ref())
         && let Some(standing) = elsewhere.take(registry, replay, target)?
     {
@@ -299,6 +304,11 @@ fn gather(
     if results.is_empty() {
         return Err(Error::new("there is nothing to run in this shard").into());
     }
-    let entry = |result| Entry { result, saved: Default::default(), flags: changes.flags() };
+    let entry = |result| Entry {
+        result,
+        saved: Default::default(),
+        flags: changes.flags(),
+        client: Vec::new(),
+    };
     Ok(Run { entries: results.into_iter().map(entry).collect(), skipped })
 }

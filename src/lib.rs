@@ -33,6 +33,7 @@ mod args;
 mod authoring;
 mod calibrate;
 mod cli;
+mod client;
 mod commands;
 mod explain;
 mod hunt;

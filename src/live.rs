@@ -23,10 +23,10 @@ use crate::select::{Runner, Selected};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Elsewhere {
     /// Takes the steps on a real server: postgres://…, http://… or dynamodb
-    #[arg(long, value_name = "SERVER", conflicts_with_all = ["step", "html", "junit", "markdown"])]
+    #[arg(long, value_name = "SERVER", conflicts_with_all = ["step", "html", "junit", "markdown", "commands"])]
     pub(crate) on: Option<String>,
     /// Also writes the steps as SQL, for a psql window for each session
-    #[arg(long, value_name = "FILE", conflicts_with = "step")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["step", "commands"])]
     pub(crate) sql: Option<PathBuf>,
 }
 

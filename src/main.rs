@@ -3,5 +3,5 @@
 use reparent_protocols::{Outbox, Stamp, Tree};
 
 fn main() -> std::process::ExitCode {
-    reparent::Cli::new().protocol::<Stamp>().protocol::<Outbox>().protocol::<Tree>().run()
+    reparent::Cli::new().drivable::<Stamp>().protocol::<Outbox>().protocol::<Tree>().run()
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use reparent_live::Subject;
+use reparent_live::{Client, Subject};
 use reparent_model::benchmark::{Axis, Measurement, Metric};
 use reparent_model::check::{self, Replay, Stepper};
+use reparent_model::runner::Drivable;
 use reparent_model::verdict::ScenarioResult;
 use reparent_model::{Catalog, Overrides, Plan, Protocol, Store, Workloads};
 use reparent_scenarios::{Error, Scenario, same_name};
@@ -64,11 +65,15 @@ impl<P: Protocol> Job for Arc<Plan<P>> {
 
 type Planner = fn(&Scenario, &Overrides) -> Result<Box<dyn Job>, Error>;
 
+/// A job, or why its scenario is skipped.
+type Planned = Result<Result<Box<dyn Job>, String>, Error>;
+
 pub(crate) struct Registered {
     pub(crate) catalog: Catalog,
     /// The name of its store.
     pub(crate) store: &'static str,
     pub(crate) plan: Planner,
+    drive: Option<fn(&Arc<Client>, &Scenario) -> Planned>,
     pub(crate) workloads: Option<Workloads>,
     bench: Option<Bench>,
     scenarios: Vec<(&'static str, &'static str)>,
@@ -112,6 +117,8 @@ pub(crate) struct Bench {
 #[derive(Default)]
 pub(crate) struct Registry {
     protocols: Vec<Registered>,
+    /// What runs the operations in place of the protocols' own code, if anything.
+    pub(crate) client: Option<Arc<Client>>,
 }
 
 impl Registry {
@@ -134,11 +141,34 @@ impl Registry {
             catalog: Catalog::of::<P>(),
             store: P::Store::NAME,
             plan,
+            drive: None,
             bench,
             scenarios: P::scenarios(),
             starter: P::STARTER,
             workloads: P::WORKLOADS,
         });
+    }
+
+    pub(crate) fn allow_client<P: Drivable>(&mut self) {
+        for protocol in self.protocols.iter_mut().filter(|own| own.catalog.name == P::NAME) {
+            protocol.drive = Some(|client, scenario| {
+                Ok(client.plan::<P>(scenario)?.map(|plan| Box::new(Arc::new(plan)) as Box<dyn Job>))
+            });
+        }
+    }
+
+    /// A scenario that is skipped must be good input all the same.
+    pub(crate) fn plan(&self, scenario: &Scenario, overrides: &Overrides) -> Planned {
+        let protocol = self.of(scenario)?;
+        let skipped = match (&self.client, protocol.drive) {
+            (Some(client), Some(drive)) => return drive(client, scenario),
+            (Some(_), None) => Some(format!("--client cannot run {}", protocol.catalog.name)),
+            (None, _) => overrides.skips(scenario, &protocol.catalog),
+        };
+        match skipped {
+            Some(why) => (protocol.plan)(scenario, &Overrides::default()).map(|_| Err(why)),
+            None => (protocol.plan)(scenario, overrides).map(Ok),
+        }
     }
 
     pub(crate) fn benches(&self) -> impl Iterator<Item = (&Registered, &Bench)> {

@@ -134,15 +134,7 @@ impl Selected {
         refuse_unknown_changes(registry, overrides)?;
         let mut jobs = Vec::new();
         for scenario in std::mem::take(&mut self.scenarios) {
-            let planned = registry.of(&scenario).and_then(|protocol| {
-                match overrides.skips(&scenario, &protocol.catalog) {
-                    Some(why) => {
-                        (protocol.plan)(&scenario, &Overrides::default()).map(|_| Err(why))
-                    }
-                    None => (protocol.plan)(&scenario, overrides).map(Ok),
-                }
-            });
-            match planned {
+            match registry.plan(&scenario, overrides) {
                 Ok(Ok(job)) => {
                     jobs.push(job);
                     self.scenarios.push(scenario);

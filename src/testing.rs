@@ -101,6 +101,7 @@ pub fn check_with<P: Protocol>(
     options.threads = threads.get().into();
     let _progress = Progress::of_search(1, "scenarios", &options);
     let entry = Entry {
+        client: Vec::new(),
         result: reparent_model::check::check(&plan, &options),
         saved: Default::default(),
         flags: changes.flags(),

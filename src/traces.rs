@@ -18,6 +18,7 @@ const DEFAULT_FOLDER: &str = "traces";
 pub(crate) struct Archive {
     folder: PathBuf,
     keeps_expected: bool,
+    is_of_client: bool,
     taken: HashSet<PathBuf>,
 }
 
@@ -28,7 +29,12 @@ impl Archive {
     }
 
     pub(crate) fn at(folder: &Path) -> Self {
-        Archive { folder: folder.into(), keeps_expected: false, taken: HashSet::new() }
+        Archive {
+            folder: folder.into(),
+            keeps_expected: false,
+            is_of_client: false,
+            taken: HashSet::new(),
+        }
     }
 
     /// Saves the scenario of each flaw that no other covers, and notes its file.
@@ -50,8 +56,10 @@ impl Archive {
 
     /// Saves the violations that it keeps, and notes each one's file.
     pub(crate) fn save_all(mut self, findings: &mut Findings) -> Result<(), Error> {
-        for Entry { result, saved, .. } in findings.run.iter_mut().flat_map(|run| &mut run.entries)
+        for Entry { result, saved, client, .. } in
+            findings.run.iter_mut().flat_map(|run| &mut run.entries)
         {
+            self.is_of_client = !client.is_empty();
             for found in &result.properties {
                 if let Some(story) =
                     found.story.as_ref().filter(|story| story.is_told && self.keeps(found.standing))
@@ -88,9 +96,14 @@ impl Archive {
     ) -> Result<String, Error> {
         let violation = story.violation.as_ref().expect("only violations are saved");
         let text = format!(
-            "# {}: {}\n# `reparent replay` tells these steps; `reparent check` explores on from them.\n{}",
+            "# {}: {}\n# `reparent replay` tells these steps; `reparent check` explores on from them.\n{}{}",
             violation.property.name,
             violation.message.replace(char::is_control, " "),
+            if self.is_of_client {
+                "# They are a real client's, so both need `--client`.\n"
+            } else {
+                ""
+            },
             story.pinned(scenario, verdicts).to_toml(),
         );
         let stem = Path::new(&scenario.name).file_stem().unwrap_or_default().to_string_lossy();

@@ -2,10 +2,14 @@
 //!
 //! For `replay` and `conform`, the checker's steps are taken on the server and on the model in
 //! lockstep. For `latency`, the code runs freely on the server alone.
+//!
+//! It also does the opposite: a real [`Client`] runs on the model, under the checker.
 
 // Without the clients nothing can run, but the rest is compiled, so that callers need no `cfg`.
 #![cfg_attr(not(feature = "servers"), allow(dead_code, unused_imports, unused_variables))]
 
+mod api;
+mod client;
 mod conform;
 #[cfg(feature = "servers")]
 mod dynamo;
@@ -16,6 +20,8 @@ mod replay;
 mod server;
 mod target;
 
+pub use api::{Endpoint, Rejection, Reply};
+pub use client::{Client, Driven};
 pub use conform::{Case, conform};
 pub use latency::{Sample, fit, measurement, time};
 pub use postgres::script::script;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use crate::operation::{Answer, Effect};
+use crate::operation::{Answer, Defect, Effect};
 use crate::plan::Switches;
 use crate::{Protocol, Store, Term};
 
@@ -30,6 +30,7 @@ pub(crate) struct Mailbox<P: Protocol> {
     pub(crate) answer: Option<Answer<Reply<P>>>,
     pub(crate) memory: P::Memory,
     pub(crate) met: Vec<Term>,
+    pub(crate) defect: Option<Defect>,
     /// A hash of all that the rest of the operation can depend on, apart from `memory`.
     /// `None` when the runner has no use for it.
     pub(crate) digest: Option<u128>,
@@ -161,6 +162,13 @@ impl<P: Protocol> Cx<P> {
                 }
             }
         }
+    }
+
+    /// Ends the operation with no outcome, and leaves every verdict inconclusive.
+    #[doc(hidden)]
+    pub async fn give_up<T>(&self, why: String) -> T {
+        self.mailbox.borrow_mut().defect = Some(Defect(why));
+        std::future::pending().await
     }
 
     fn digest(&self) -> Option<u128> {

@@ -11,6 +11,7 @@ pub mod benchmark;
 pub mod check;
 mod clock;
 mod cx;
+mod drivable;
 pub mod dynamo;
 mod monitor;
 mod observed;
@@ -44,6 +45,7 @@ pub use workloads::Workloads;
 pub mod runner {
     pub use crate::alone::{Calm, Probing, QuietReport, Start, World};
     pub use crate::clock::Clock;
+    pub use crate::drivable::{Drivable, Order, Witness};
     pub use crate::operation::{Answer, Defect, Effect, Operation, Turn};
     pub use crate::plan::{Actor, Beat, Line};
 }

@@ -135,6 +135,7 @@ impl<'a, P: Protocol> Operation<'a, P> {
             answer: None,
             memory,
             met: Vec::new(),
+            defect: None,
             digest: None,
             summarises: false,
         };
@@ -160,7 +161,9 @@ impl<'a, P: Protocol> Operation<'a, P> {
         match Defect::catch(format_args!("`{op}`"), || self.future.as_mut().poll(&mut context))? {
             Poll::Ready(outcome) => Ok(Turn::Returns(outcome)),
             Poll::Pending => {
-                self.mailbox.borrow_mut().asked.take().map(Turn::Asks).ok_or_else(|| {
+                let mailbox = &mut *self.mailbox.borrow_mut();
+                mailbox.defect.take().map_or(Ok(()), Err)?;
+                mailbox.asked.take().map(Turn::Asks).ok_or_else(|| {
                     Defect(format!(
                         "`{op}` is not deterministic: it awaits something other than `Cx`"
                     ))

@@ -26,6 +26,8 @@ pub struct Entry {
     pub saved: BTreeMap<&'static str, String>,
     /// The flags that changed the scenario, which a command must repeat to get the same result.
     pub flags: Vec<String>,
+    /// The flags that name a real client, which even a saved trace needs.
+    pub client: Vec<String>,
 }
 
 /// A scenario that was left out.
@@ -73,10 +75,12 @@ impl Entry {
     /// The command that tells the whole of a violation.
     pub(crate) fn replay_command(&self, violated: &PropertyResult) -> String {
         let name = violated.property.name;
+        let client = self.client.iter().map(String::as_str);
         if let Some(file) = self.saved.get(name) {
-            return command(["replay", file]);
+            return command(["replay", file].into_iter().chain(client));
         }
-        let (scenario, flags) = (&self.result.scenario.name, self.flags.iter().map(String::as_str));
+        let (scenario, flags) =
+            (&self.result.scenario.name, self.flags.iter().map(String::as_str).chain(client));
         let seed = violated.seed.map(|seed| seed.to_string());
         match &seed {
             Some(seed) => {

@@ -2,6 +2,7 @@
 
 mod any_number;
 mod authoring;
+mod client;
 mod explain;
 mod formats;
 mod hunt;

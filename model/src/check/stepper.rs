@@ -66,7 +66,7 @@ pub fn stepper<P: Protocol>(
     options: &Options,
 ) -> Result<Box<dyn Stepper>, Defect> {
     let told = replay(plan, property, options);
-    let instance = plan.has_crowd().then(|| Plan::new(&told.scenario, &Default::default()));
+    let instance = plan.has_crowd().then(|| plan.sibling(&told.scenario));
     let instance = instance.transpose().map_err(Defect::new)?.map(Arc::new);
     let plan = instance.as_ref().unwrap_or(plan);
     let recorded = match (&told.outcome, &told.story) {

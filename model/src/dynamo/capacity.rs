@@ -14,16 +14,25 @@ pub(super) fn key_bytes(key: &Key) -> usize {
     KEY_NAME_BYTES + key.partition.len() + key.sort.len()
 }
 
-pub(super) fn bytes(key: &Key, item: Option<&Item>) -> usize {
-    let value = |value: &Attribute| match value {
+fn value_bytes(value: &Attribute) -> usize {
+    match value {
         Attribute::Text(text) => text.len(),
         Attribute::Number(number) => {
             2 + number.unsigned_abs().checked_ilog10().unwrap_or(0) as usize / 2
         }
-        Attribute::Flag(_) => 1,
-    };
-    let attributes = item.into_iter().flat_map(Item::attributes);
-    key_bytes(key) + attributes.map(|(name, held)| name.len() + value(held)).sum::<usize>()
+        Attribute::Flag(_) | Attribute::Null => 1,
+        Attribute::List(all) => 3 + all.len() + all.iter().map(value_bytes).sum::<usize>(),
+        Attribute::Map(item) => 3 + item.attributes().count() + item_bytes(item),
+        Attribute::Texts(all) => all.iter().map(|text| text.len()).sum(),
+    }
+}
+
+fn item_bytes(item: &Item) -> usize {
+    item.attributes().map(|(name, held)| name.len() + value_bytes(held)).sum()
+}
+
+pub(super) fn bytes(key: &Key, item: Option<&Item>) -> usize {
+    key_bytes(key) + item.map_or(0, item_bytes)
 }
 
 fn read(bytes: usize, consistency: Consistency, items: usize) -> Bill {
@@ -41,6 +50,10 @@ impl Table {
             (Request::Query { consistency, .. }, Ok(Response::Page { items, .. })) => {
                 let size = items.iter().map(|(key, item)| bytes(key, Some(item))).sum();
                 read(size, *consistency, items.len())
+            }
+            (_, Ok(Response::Entries(entries))) => {
+                let size = entries.iter().map(|(key, item)| bytes(key, Some(item))).sum();
+                read(size, Consistency::Eventual, entries.len())
             }
             (Request::QueryIndex { index, .. }, Ok(Response::Keys { keys, .. })) => {
                 let listings =

@@ -1,7 +1,9 @@
 //! Condition and update expressions.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::mem::discriminant;
+use std::sync::Arc;
 
 use super::{Attribute, Item, Name};
 
@@ -21,6 +23,9 @@ pub enum Condition {
     All(Vec<Condition>),
     /// At least one holds.
     Any(Vec<Condition>),
+    /// `begins_with(name, prefix)`
+    #[doc(hidden)]
+    BeginsWith(Name, Name),
 }
 
 /// How an attribute must compare with a value.
@@ -35,6 +40,9 @@ pub enum Comparison {
     AtMost,
     /// `>=`
     AtLeast,
+    /// `>`
+    #[doc(hidden)]
+    Above,
 }
 
 impl Condition {
@@ -88,7 +96,8 @@ impl Condition {
         Condition::Any(vec![self, other])
     }
 
-    pub(super) fn holds(&self, item: Option<&Item>) -> bool {
+    #[doc(hidden)]
+    pub fn holds(&self, item: Option<&Item>) -> bool {
         let attribute = |name: &str| item.and_then(|item| item.get(name));
         match self {
             Condition::Exists => item.is_some(),
@@ -96,6 +105,9 @@ impl Condition {
             Condition::Compare(name, comparison, value) => attribute(name)
                 .filter(|stored| discriminant(*stored) == discriminant(value))
                 .is_some_and(|stored| comparison.accepts(stored.cmp(value))),
+            Condition::BeginsWith(name, prefix) => {
+                item.and_then(|item| item.text(name)).is_some_and(|own| own.starts_with(&**prefix))
+            }
             Condition::Not(condition) => !condition.holds(item),
             Condition::All(conditions) => conditions.iter().all(|condition| condition.holds(item)),
             Condition::Any(conditions) => conditions.iter().any(|condition| condition.holds(item)),
@@ -110,6 +122,7 @@ impl Comparison {
             Comparison::Below => ordering.is_lt(),
             Comparison::AtMost => ordering.is_le(),
             Comparison::AtLeast => ordering.is_ge(),
+            Comparison::Above => ordering.is_gt(),
         }
     }
 }
@@ -124,6 +137,46 @@ pub enum Edit {
     Remove(Name),
     /// `ADD name amount`. A missing attribute counts as 0.
     Add(Name, i64),
+    /// `SET name = operand`
+    #[doc(hidden)]
+    Compute(Name, Box<Operand>),
+    /// `ADD name strings`
+    #[doc(hidden)]
+    Include(Name, Arc<BTreeSet<Name>>),
+}
+
+/// A value that depends on the item as it was before the update.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Value(Attribute),
+    Stored(Name),
+    /// `if_not_exists(name, operand)`
+    IfAbsent(Name, Box<Operand>),
+    Sum(Box<[Operand; 2]>),
+    Difference(Box<[Operand; 2]>),
+}
+
+impl Operand {
+    fn of(&self, item: &Item) -> Result<Attribute, &'static str> {
+        let reckon = |[left, right]: &[Operand; 2], sign: fn(i64, i64) -> Option<i64>| {
+            let (Attribute::Number(left), Attribute::Number(right)) =
+                (left.of(item)?, right.of(item)?)
+            else {
+                return Err("arithmetic needs number attributes");
+            };
+            sign(left, right).map(Attribute::Number).ok_or("a number overflows")
+        };
+        match self {
+            Operand::Value(value) => Ok(value.clone()),
+            Operand::Stored(name) => item.get(name).cloned().ok_or("an operand is missing"),
+            Operand::IfAbsent(name, other) => {
+                item.get(name).cloned().map_or_else(|| other.of(item), Ok)
+            }
+            Operand::Sum(both) => reckon(both, i64::checked_add),
+            Operand::Difference(both) => reckon(both, i64::checked_sub),
+        }
+    }
 }
 
 impl Edit {
@@ -145,12 +198,16 @@ impl Edit {
     /// The attribute it changes.
     pub fn attribute(&self) -> &Name {
         match self {
-            Edit::Set(name, _) | Edit::Remove(name) | Edit::Add(name, _) => name,
+            Edit::Set(name, _)
+            | Edit::Remove(name)
+            | Edit::Add(name, _)
+            | Edit::Compute(name, _)
+            | Edit::Include(name, _) => name,
         }
     }
 
     /// The edited item, or why DynamoDB would refuse the edit.
-    pub(super) fn apply(&self, item: Item) -> Result<Item, &'static str> {
+    pub(super) fn apply(&self, item: Item, before: &Item) -> Result<Item, &'static str> {
         let value = match (self, item.get(self.attribute())) {
             (Edit::Set(_, value), _) => Some(value.clone()),
             (Edit::Remove(_), _) => None,
@@ -159,6 +216,12 @@ impl Edit {
                 Some(stored.checked_add(*amount).ok_or("a number overflows")?.into())
             }
             (Edit::Add(..), Some(_)) => return Err("ADD needs a number attribute"),
+            (Edit::Compute(_, operand), _) => Some(operand.of(before)?),
+            (Edit::Include(_, more), None) => Some(Attribute::Texts(more.clone())),
+            (Edit::Include(_, more), Some(Attribute::Texts(stored))) => {
+                Some(Attribute::Texts(Arc::new(&**stored | &**more)))
+            }
+            (Edit::Include(..), Some(_)) => return Err("ADD of a set needs a set attribute"),
         };
         Ok(item.with_optional(self.attribute(), value))
     }

@@ -1,5 +1,6 @@
 //! Keys, attributes and items.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A name or a string value. Cloning it is cheap.
@@ -31,6 +32,15 @@ pub enum Attribute {
     Number(i64),
     /// A boolean.
     Flag(bool),
+    #[doc(hidden)]
+    Null,
+    #[doc(hidden)]
+    List(Arc<[Attribute]>),
+    #[doc(hidden)]
+    Map(Item),
+    /// A set of strings.
+    #[doc(hidden)]
+    Texts(Arc<BTreeSet<Name>>),
 }
 
 impl std::fmt::Display for Attribute {
@@ -39,6 +49,10 @@ impl std::fmt::Display for Attribute {
             Attribute::Text(text) => text.fmt(f),
             Attribute::Number(number) => number.fmt(f),
             Attribute::Flag(flag) => flag.fmt(f),
+            Attribute::Null => f.write_str("null"),
+            Attribute::List(all) => write!(f, "{all:?}"),
+            Attribute::Map(item) => write!(f, "{{{item}}}"),
+            Attribute::Texts(all) => write!(f, "{all:?}"),
         }
     }
 }

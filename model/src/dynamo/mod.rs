@@ -17,6 +17,8 @@ mod table;
 mod usage;
 mod versions;
 
+#[doc(hidden)]
+pub use expression::Operand;
 pub use expression::{Comparison, Condition, Edit};
 pub use item::{Attribute, Item, Key, Name};
 pub use request::{Action, Change, Consistency, Failure, Reason, Reply, Request, Response, Write};

@@ -22,7 +22,8 @@ pub(super) fn name(request: &Request) -> String {
         Request::Query { partition, consistency, .. } => {
             format!("query {partition} ({})", how(consistency))
         }
-        Request::QueryIndex { index, partition, .. } => format!("query {partition} in {index}"),
+        Request::QueryIndex { index, partition, .. }
+        | Request::ReadIndex { index, partition, .. } => format!("query {partition} in {index}"),
         Request::Write(single) => write(single),
         Request::Transact(writes) => format!("transact: {}", listed(writes.iter().map(write))),
         Request::ReadStream(key) => format!("read the stream of {key}"),
@@ -47,7 +48,9 @@ pub(super) fn narrate(Exchange { request, reply, changes }: &Exchange<Table>) ->
         Err(Failure::TooManyItems) => "has too many items".into(),
         Err(Failure::Invalid(why)) => format!("invalid: {why}"),
         Ok(Response::Item(item)) => item.as_ref().map_or("not found".into(), Item::to_string),
-        Ok(Response::Page { items, .. }) => listed(items.iter().map(|(key, _)| key.to_string())),
+        Ok(Response::Page { items, .. } | Response::Entries(items)) => {
+            listed(items.iter().map(|(key, _)| key.to_string()))
+        }
         Ok(Response::Keys { keys, .. }) => listed(keys.iter().map(Key::to_string)),
         Ok(Response::Records(records)) => listed(records.iter().map(change)),
         Ok(Response::Written(_) | Response::Committed) => listed(changes.iter().map(change)),

@@ -50,6 +50,9 @@ pub enum Request {
     Transact(Vec<Write>),
     /// The stream's records for one item, oldest first. Reading them does not consume them.
     ReadStream(Key),
+    /// A `Query` of a global index that gives what the index projects, in one page.
+    #[doc(hidden)]
+    ReadIndex { index: Name, partition: Name, prefix: Name },
 }
 
 impl Request {
@@ -78,6 +81,9 @@ pub struct Write {
     pub action: Action,
     /// What must hold of it beforehand.
     pub condition: Condition,
+    /// Whether the reply has the item as it was, and not as it is.
+    #[doc(hidden)]
+    pub returns_old: bool,
 }
 
 /// What a write does.
@@ -94,24 +100,28 @@ pub enum Action {
 }
 
 impl Write {
+    fn new(key: Key, action: Action) -> Self {
+        Write { key, action, condition: Condition::NONE, returns_old: false }
+    }
+
     /// Replaces an item.
     pub fn put(key: Key, item: Item) -> Self {
-        Write { key, action: Action::Put(item), condition: Condition::NONE }
+        Write::new(key, Action::Put(item))
     }
 
     /// Edits an item.
     pub fn update(key: Key, edits: Vec<Edit>) -> Self {
-        Write { key, action: Action::Update(edits), condition: Condition::NONE }
+        Write::new(key, Action::Update(edits))
     }
 
     /// Removes an item.
     pub fn delete(key: Key) -> Self {
-        Write { key, action: Action::Delete, condition: Condition::NONE }
+        Write::new(key, Action::Delete)
     }
 
     /// Makes a transaction depend on an item that it does not change.
     pub fn check(key: Key, condition: Condition) -> Self {
-        Write { key, action: Action::Check, condition }
+        Write::new(key, Action::Check).only_if(condition)
     }
 
     /// The write, with this as its condition.
@@ -150,6 +160,9 @@ pub enum Response {
     Committed,
     /// To [`Request::ReadStream`].
     Records(Vec<Change>),
+    /// To [`Request::ReadIndex`].
+    #[doc(hidden)]
+    Entries(Vec<(Key, Item)>),
 }
 
 /// Why a request did not succeed.

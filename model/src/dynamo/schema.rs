@@ -19,6 +19,8 @@ pub(super) struct Index {
     name: Name,
     partition: Name,
     sort: Name,
+    /// Whether it projects all attributes, and not only the keys.
+    is_whole: bool,
 }
 
 /// Where an item stands in an index.
@@ -27,6 +29,14 @@ pub(super) struct Listing {
     pub(super) index: Name,
     pub(super) at: Key,
     pub(super) item: Key,
+}
+
+/// What an index has under a [`Listing`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Entry {
+    pub(super) is_listed: bool,
+    /// The item, if the index projects it all.
+    pub(super) item: Option<Item>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +67,16 @@ impl Schema {
             name: name.into(),
             partition: partition.into(),
             sort: sort.into(),
+            is_whole: false,
         });
+        self
+    }
+
+    /// Says whether the index that was added last projects all attributes.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn projecting(mut self, all: bool) -> Self {
+        self.indexes.last_mut().into_iter().for_each(|index| index.is_whole = all);
         self
     }
 
@@ -95,7 +114,7 @@ impl Schema {
     /// Each index's name, and its partition and sort attributes.
     #[doc(hidden)]
     pub fn indexes(&self) -> impl Iterator<Item = [&Name; 3]> {
-        self.indexes.iter().map(|Index { name, partition, sort }| [name, partition, sort])
+        self.indexes.iter().map(|Index { name, partition, sort, .. }| [name, partition, sort])
     }
 
     /// Whether the stream has a record of this update.
@@ -118,10 +137,25 @@ impl Schema {
             + listing.at.sort.len()
     }
 
-    /// Whether both items stand in the same place in every index.
+    /// What an index holds of an item that it lists, beside the keys.
+    pub(super) fn projection(&self, listing: &Listing, item: &Item) -> Option<Item> {
+        let is_whole = |index: &Index| index.is_whole && index.name == listing.index;
+        self.indexes.iter().any(is_whole).then(|| item.clone())
+    }
+
+    /// An entry of an index, with its keys there.
+    pub(super) fn entry(&self, listing: &Listing, projected: Option<Item>) -> Item {
+        let own = self.indexes.iter().filter(|index| index.name == listing.index);
+        own.fold(projected.unwrap_or_default(), |item, Index { partition, sort, .. }| {
+            item.with(partition, listing.at.partition.clone()).with(sort, listing.at.sort.clone())
+        })
+    }
+
+    /// Whether two versions of an item leave every index the same.
     pub(super) fn lists_alike(&self, one: &Item, other: &Item) -> bool {
         let mut keys = self.indexes.iter().flat_map(|index| [&index.partition, &index.sort]);
         keys.all(|name| one.get(name) == other.get(name))
+            && !self.indexes.iter().any(|index| index.is_whole)
     }
 
     pub(super) fn listings(&self, key: &Key, item: Option<&Item>) -> Vec<Listing> {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::capacity::PAGE_BYTES;
 use super::keyed::Keyed;
-use super::schema::{Level, Listing};
+use super::schema::{Entry, Level, Listing};
 use super::usage::Usage;
 use super::versions::Versions;
 use super::{
@@ -24,7 +24,7 @@ use crate::{Access, Chance, Exchange, Handled, Store, Term};
 pub struct Table {
     schema: Arc<Schema>,
     cells: Keyed<Arc<Cell>>,
-    listings: Arc<BTreeMap<Listing, Versions<bool>>>,
+    listings: Arc<BTreeMap<Listing, Versions<Entry>>>,
 }
 
 /// All that is kept under one key.
@@ -74,7 +74,7 @@ impl Table {
                 next.as_deref()
                     .is_none_or(|(sort, item)| (&listing.at.sort, &listing.item) <= (sort, item))
             })
-            .any(|(listing, listed)| listed.current && !keys.contains(&listing.item))
+            .any(|(listing, listed)| listed.current.is_listed && !keys.contains(&listing.item))
     }
 
     /// How it is set up.
@@ -94,7 +94,9 @@ impl Table {
             Request::Query { partition, consistency, after } => {
                 Ok(self.query(partition, *consistency, after.as_ref(), chance))
             }
-            Request::QueryIndex { index, .. } if !self.schema.has_index(index) => {
+            Request::QueryIndex { index, .. } | Request::ReadIndex { index, .. }
+                if !self.schema.has_index(index) =>
+            {
                 Err(Failure::Invalid("the table has no index of that name"))
             }
             Request::ReadStream(_) if self.schema.streamed.is_empty() => {
@@ -102,6 +104,14 @@ impl Table {
             }
             Request::QueryIndex { index, partition, prefix, after } => {
                 Ok(self.page(self.listings(index, partition, prefix, after.as_deref()), chance))
+            }
+            Request::ReadIndex { index, partition, prefix } => {
+                let entry = |(listing, held): (&Listing, &Versions<Entry>)| {
+                    let Entry { is_listed, item } = held.read(INDEX_LAG, chance).clone();
+                    is_listed.then(|| (listing.item.clone(), self.schema.entry(listing, item)))
+                };
+                let listings = self.listings(index, partition, prefix, None);
+                Ok(Response::Entries(listings.filter_map(entry).collect()))
             }
             Request::ReadStream(key) => Ok(Response::Records(
                 self.cells.get(key).map(|cell| cell.records.clone()).unwrap_or_default(),
@@ -115,7 +125,10 @@ impl Table {
                     match request {
                         Request::Write(write) => Response::Written(changes.first().map_or_else(
                             || self.item(&write.key).cloned(),
-                            |change| change.after.clone(),
+                            |change| {
+                                if write.returns_old { &change.before } else { &change.after }
+                                    .clone()
+                            },
                         )),
                         _ => Response::Committed,
                     }
@@ -165,7 +178,7 @@ impl Table {
         partition: &'a Name,
         prefix: &'a Name,
         after: Option<&(Name, Key)>,
-    ) -> impl Iterator<Item = (&'a Listing, &'a Versions<bool>)> + use<'a> {
+    ) -> impl Iterator<Item = (&'a Listing, &'a Versions<Entry>)> + use<'a> {
         let (sort, item) = after.cloned().unwrap_or((prefix.clone(), Key::new("", "")));
         let from = Listing { index: index.clone(), at: Key::new(partition.clone(), sort), item };
         self.listings.range((Bound::Excluded(from), Bound::Unbounded)).take_while(
@@ -179,11 +192,12 @@ impl Table {
 
     fn page<'a>(
         &self,
-        listings: impl Iterator<Item = (&'a Listing, &'a Versions<bool>)>,
+        listings: impl Iterator<Item = (&'a Listing, &'a Versions<Entry>)>,
         chance: &mut dyn Chance,
     ) -> Response {
         let (mut keys, mut bytes) = (Vec::new(), 0);
-        for (listing, _) in listings.filter(|(_, listed)| *listed.read(INDEX_LAG, chance)) {
+        for (listing, _) in listings.filter(|(_, listed)| listed.read(INDEX_LAG, chance).is_listed)
+        {
             keys.push(listing.item.clone());
             bytes += self.schema.bytes(listing);
             if bytes >= PAGE_BYTES {
@@ -244,10 +258,11 @@ impl Table {
                 if has_twice(edits, Edit::attribute) {
                     return Err("an update names one attribute twice");
                 }
+                let before = before.unwrap_or_default();
                 Some(
                     edits
                         .iter()
-                        .try_fold(before.unwrap_or_default(), |item, edit| edit.apply(item))?,
+                        .try_fold(before.clone(), |item, edit| edit.apply(item, &before))?,
                 )
             }
             Action::Delete => None,
@@ -279,7 +294,9 @@ impl Table {
         let is = self.schema.listings(key, change.after.as_ref());
         for listing in was.iter().chain(&is) {
             let listed = Arc::make_mut(&mut self.listings).entry(listing.clone()).or_default();
-            listed.write(is.contains(listing), INDEX_LAG, chance);
+            let item = change.after.as_ref().filter(|_| is.contains(listing));
+            let projected = item.and_then(|item| self.schema.projection(listing, item));
+            listed.write(Entry { is_listed: item.is_some(), item: projected }, INDEX_LAG, chance);
         }
         Some(change)
     }
@@ -364,7 +381,10 @@ impl Store for Table {
     fn kind(request: &Request) -> &'static str {
         match request {
             Request::Get { .. } => "read",
-            Request::Query { .. } | Request::QueryIndex { .. } | Request::ReadStream(_) => "query",
+            Request::Query { .. }
+            | Request::QueryIndex { .. }
+            | Request::ReadIndex { .. }
+            | Request::ReadStream(_) => "query",
             Request::Write(_) => "write",
             Request::Transact(_) => "transaction",
         }
@@ -409,8 +429,11 @@ impl Store for Table {
             }
         }
         if self.listings.values().any(Versions::is_untidy) {
-            let listings = Arc::make_mut(&mut self.listings).values_mut();
-            listings.for_each(|listed| listed.keep_only(|listed| *listed));
+            for (listing, listed) in Arc::make_mut(&mut self.listings) {
+                let is_read = usage.read_whole.contains(&listing.index);
+                listed
+                    .keep_only(|own| Entry { item: own.item.clone().filter(|_| is_read), ..*own });
+            }
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Usage {
     /// The items read eventually, and which of their attributes; `None` for all.
     read_late: BTreeMap<Key, Option<Vec<Name>>>,
     queried_late: BTreeSet<Name>,
+    /// The indexes that are read for more than the keys of their items.
+    pub(super) read_whole: BTreeSet<Name>,
 }
 
 impl Usage {
@@ -28,6 +30,7 @@ impl Usage {
             Request::Query { partition, consistency: Consistency::Eventual, .. } => {
                 self.queried_late.insert(partition.clone())
             }
+            Request::ReadIndex { index, .. } => self.read_whole.insert(index.clone()),
             _ => {
                 let mut overturned = false;
                 for write in request.writes().iter().filter(|write| write.action != Action::Check) {

@@ -2,7 +2,7 @@
 
 use reparent_scenarios::{Copies, Error, Located, same_name};
 
-use super::{Line, Overrides, Plan};
+use super::{Line, Plan};
 use crate::Protocol;
 use crate::term::RESULTS;
 
@@ -46,6 +46,6 @@ impl<P: Protocol> Plan<P> {
                 table.retain(|(name, _)| !same_name(&name.value, RESULTS.name));
             }
         }
-        Plan::new(&scenario, &Overrides::default())
+        self.sibling(&scenario)
     }
 }

@@ -5,7 +5,11 @@ mod script;
 mod sustain;
 mod switches;
 
-use reparent_scenarios::{Budget, Copies, Error, Expectation, Located, Pin, Scenario, same_name};
+use std::sync::Arc;
+
+use reparent_scenarios::{
+    Budget, Copies, Error, Expectation, Located, Pin, Scenario, Setting, same_name,
+};
 
 pub use script::Line;
 pub use sustain::Beat;
@@ -18,10 +22,16 @@ use crate::term::{FINISHES, NOT_OBSERVED, RESULTS};
 use crate::verdict::Expected;
 use crate::{Call, Daemon, Outcome, Precision, Protocol, Report, Store, Term};
 
+/// [`Protocol::new`], or what takes its place.
+type Maker<P> = Arc<
+    dyn Fn(&[(Term, &Setting)], &[Call<<P as Protocol>::Op>]) -> Result<P, Error> + Send + Sync,
+>;
+
 /// A scenario whose every name is known and whose setup succeeds, ready for any runner.
 pub struct Plan<P: Protocol> {
     #[doc(hidden)]
     pub protocol: P,
+    maker: Maker<P>,
     /// The scenario with any overrides written into it.
     #[doc(hidden)]
     pub scenario: Scenario,
@@ -80,17 +90,37 @@ fn resolve_all(kind: &str, names: &[Located<String>], terms: &[Term]) -> Result<
 impl<P: Protocol> Plan<P> {
     /// Resolves `scenario`, and tries its setup.
     pub fn new(scenario: &Scenario, overrides: &Overrides) -> Result<Self, Error> {
+        Self::made_by(Arc::new(P::new), scenario, overrides)
+    }
+
+    /// Another scenario for the same code.
+    #[doc(hidden)]
+    pub fn sibling(&self, scenario: &Scenario) -> Result<Self, Error> {
+        Self::made_by(Arc::clone(&self.maker), scenario, &Overrides::default())
+    }
+
+    /// [`Plan::new`], for a protocol that needs more than a scenario to be made.
+    #[doc(hidden)]
+    pub fn made_by(
+        maker: Maker<P>,
+        scenario: &Scenario,
+        overrides: &Overrides,
+    ) -> Result<Self, Error> {
         const {
             assert!(P::PROPERTIES.len() <= 60 && P::SITUATIONS.len() <= 64);
             assert!(P::RULES.len() + P::REPAIRS.len() + P::ALTERNATIVES.len() <= 64);
         }
         crate::Catalog::of::<P>().refuse_bad()?;
-        Defect::catch(P::NAME, || Self::resolve(scenario.clone(), overrides))
+        Defect::catch(P::NAME, || Self::resolve(maker, scenario.clone(), overrides))
             .unwrap_or_else(|defect| Err(Error::new(defect.to_string())))
             .map_err(|error| error.within(&scenario.name))
     }
 
-    fn resolve(mut scenario: Scenario, overrides: &Overrides) -> Result<Self, Error> {
+    fn resolve(
+        maker: Maker<P>,
+        mut scenario: Scenario,
+        overrides: &Overrides,
+    ) -> Result<Self, Error> {
         if !same_name(&scenario.protocol.value, P::NAME) {
             let Located { value, line } = &scenario.protocol;
             return Err(Error::unknown("protocol", value, [P::NAME]).at(*line));
@@ -151,7 +181,8 @@ impl<P: Protocol> Plan<P> {
             .collect::<Result<Vec<_>, Error>>()?;
         let recorded = scenario.trace.as_ref().and_then(|trace| trace.violates.as_ref());
         let mut plan = Plan {
-            protocol: P::new(&settings, &calls)?,
+            protocol: maker(&settings, &calls)?,
+            maker,
             expected: expectations::<P>(&scenario.expect, &properties)?,
             reach: resolve_all("situation", &scenario.reach, P::SITUATIONS)?,
             recorded: recorded.map(|name| resolve("property", name, &properties)).transpose()?,

@@ -106,6 +106,7 @@ pub(super) mod setting {
         REFILL_EVERY = "refill-every": "The time in which a bucket gains one token. Default \"1m\", and at least \"10s\".";
         REJECTION_CACHE_TTL = "rejection-cache-ttl": "How long a process trusts a bucket's image. Default \"1s\"; \"0s\" turns the cache off.";
         READ_DEFAULT_POLICIES = "read-default-policies": "Whether default policies that nothing sets are read too, as by the library. It changes costs and no verdict. Default false.";
+        COUNT_DEBITS = "count-debits": "Whether the state shows how many tokens each bucket has given. It adds states and changes no verdict. Default false.";
         TRANSACTION_ITEMS = "transaction-items": "The most items in a transaction. Default 100.";
     }
 }

@@ -39,17 +39,21 @@ pub(super) const MAX_SHARDS: u32 = 32;
 pub(super) const OLD_CLIENT: i64 = 16;
 pub(super) const CURRENT_CLIENT: i64 = 17;
 
-pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
-    let mut schema = Schema::default()
+pub(super) fn indexes() -> Schema {
+    Schema::default()
         .index(BY_ENTITY, BY_ENTITY, INDEX_ORDER)
         .index(BY_RESOURCE, BY_RESOURCE, INDEX_ORDER)
         .index(MARKER, MARKER, MARKER)
-        .stream(SHARDS)
-        .transaction_items(settings.transaction_items);
+}
+
+pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
+    let mut schema = indexes().stream(SHARDS).transaction_items(settings.transaction_items);
     if precision == Precision::Levels {
         let (full, well_stocked) = (PLENTY * TOKEN, PLENTY * TOKEN / 100);
-        schema =
-            schema.level(TOKENS, well_stocked, full).level(CONSUMED, i64::MIN, 0).lock(REFILLED);
+        schema = schema.level(TOKENS, well_stocked, full).lock(REFILLED);
+        if !settings.count_debits {
+            schema = schema.level(CONSUMED, i64::MIN, 0);
+        }
     }
     Table::new(schema, [(version_key(), Item::default().with(MIN_CLIENT, OLD_CLIENT))])
 }
@@ -62,6 +66,10 @@ pub(super) fn audit_key(id: u64) -> Key {
     Key::new("AUDIT", format_smolstr!("{id}"))
 }
 
+pub(super) fn other_key(name: &str) -> Key {
+    Key::new("OTHER", name)
+}
+
 /// What a key is the key of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Record {
@@ -72,6 +80,8 @@ pub(super) enum Record {
     Entry(BucketId),
     Version,
     Audit,
+    /// An item of the real library's that the port leaves out.
+    Other(Name),
 }
 
 impl Record {
@@ -96,6 +106,7 @@ impl Record {
             }
             (Some("RESOURCE"), _) => Record::Policy(PolicyId::Resource(Resource(name))),
             (Some("SYSTEM"), _) => Record::Version,
+            (Some("OTHER"), _) => Record::Other(key.sort.clone()),
             _ => Record::Audit,
         }
     }
@@ -117,6 +128,7 @@ impl fmt::Display for Record {
             Record::Entry(bucket) => write!(f, "the entry of {bucket}"),
             Record::Version => f.write_str("version record"),
             Record::Audit => f.write_str("audit record"),
+            Record::Other(name) => f.write_str(name),
         }
     }
 }

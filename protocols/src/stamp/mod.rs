@@ -15,6 +15,7 @@ mod fast_path;
 mod hardened;
 mod items;
 mod lease;
+mod library;
 mod memory;
 mod monitor;
 mod narrate;

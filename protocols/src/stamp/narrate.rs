@@ -46,6 +46,7 @@ pub(super) fn name(request: &Request) -> String {
         Request::Query { partition, after, .. } => {
             let (kind, entity) = partition.split_once('#').unwrap_or_default();
             let what = if kind == "DIRECTORY" { "buckets" } else { "items" };
+            let entity = entity.replace('#', "/");
             format!("list {}{what} of {entity}", if after.is_some() { "more " } else { "" })
         }
         Request::QueryIndex { index, .. } if index == MARKER => "list owed fan-outs (index)".into(),
@@ -138,7 +139,7 @@ fn owner(key: &Key) -> Option<Entity> {
         | Record::Bucket(BucketId { entity, .. })
         | Record::Entry(BucketId { entity, .. }) => Some(entity),
         Record::Policy(policy) => policy.entity().cloned(),
-        Record::Version | Record::Audit => None,
+        Record::Version | Record::Audit | Record::Other(_) => None,
     }
 }
 
@@ -189,6 +190,7 @@ fn read(key: &Key, item: Option<&Item>) -> Narration {
             concerning(Narration::new("empty"), key)
         }
         (Record::Bucket(_), Some(_)) => Narration::new("has tokens"),
+        (Record::Other(_), Some(_)) => Narration::new("found"),
         (_, Some(item)) => {
             Narration::new(format!("minimum 0.{}", item.number(MIN_CLIENT).unwrap_or(0)))
         }
@@ -262,7 +264,7 @@ fn difference(change: &Change) -> Option<String> {
         _ => BucketStamp::of(item),
     };
     let (before, after) = match (&record, &change.before, &change.after) {
-        (Record::Audit | Record::Entry(_), ..) => return None,
+        (Record::Audit | Record::Entry(_) | Record::Other(_), ..) => return None,
         (_, _, Some(after)) if after.get(DELETED).is_some() => return Some("deleted".into()),
         (_, _, None) => return Some("deleted".into()),
         (Record::Policy(_) | Record::Version, _, after) => {

@@ -20,10 +20,11 @@ pub(super) struct Settings {
     pub(super) fan_out_concurrency: usize,
     pub(super) fan_out_passes: u32,
     pub(super) capacity: i64,
-    refill_every: Duration,
+    pub(super) refill_every: Duration,
     pub(super) rejection_cache_ttl: Duration,
     pub(super) transaction_items: usize,
     pub(super) read_default_policies: bool,
+    pub(super) count_debits: bool,
 }
 
 impl Settings {
@@ -36,6 +37,7 @@ impl Settings {
             rejection_cache_ttl: Duration::from_secs(1),
             transaction_items: 100,
             read_default_policies: false,
+            count_debits: false,
         };
         for (term, value) in given {
             match *term {
@@ -49,6 +51,7 @@ impl Settings {
                     settings.transaction_items = value.number(1..=100)? as usize
                 }
                 setting::READ_DEFAULT_POLICIES => settings.read_default_policies = value.flag()?,
+                setting::COUNT_DEBITS => settings.count_debits = value.flag()?,
                 setting::REFILL_EVERY => {
                     settings.refill_every = value.duration()?;
                     if settings.refill_every < FASTEST_REFILL {

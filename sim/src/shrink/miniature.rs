@@ -25,7 +25,7 @@ impl<P: Protocol> Shrinker<P> {
                 let mut flat = Flat::new(&self.order, cues, goal.property, keeps_time);
                 flat.scenario.setup.clone_from(&self.setup);
                 flat.scenario.settings[index] = least.clone();
-                let Some(plan) = resolve::<P>(&flat.scenario) else { continue };
+                let Some(plan) = resolve(&self.order.plan, &flat.scenario) else { continue };
                 let meets_goal = |order: &Order<P>| {
                     run(order.clone())
                         .is_ok_and(|run| run.violations.iter().any(|found| goal.is_met_by(found)))

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use reparent_model::runner::Defect;
 use reparent_model::story::Story;
 use reparent_model::verdict::Sighting;
-use reparent_model::{Overrides, Plan, Protocol, Term, check};
+use reparent_model::{Plan, Protocol, Term, check};
 use reparent_scenarios::{Located, Scenario, Template};
 
 use crate::cast::{Cast, Cue, Role, Script, Task};
@@ -131,7 +131,7 @@ impl<P: Protocol> Shrinker<P> {
         // Time is left out unless the violation needs it.
         for keeps_time in [false, true] {
             let flat = self.flatten(&self.setup, keeps_time);
-            let Some(plan) = resolve::<P>(&flat.scenario) else { continue };
+            let Some(plan) = resolve(&self.order.plan, &flat.scenario) else { continue };
             let mut story = None;
             if !is_long {
                 story = check::shortest(&plan, property, explained, MAX_STATES)?;
@@ -149,7 +149,7 @@ impl<P: Protocol> Shrinker<P> {
         if flat.scenario.actors.iter().any(|actor| actor.script.len() > MAX_LINES) {
             return Ok(None);
         }
-        let Some(plan) = resolve::<P>(&flat.scenario) else { return Ok(None) };
+        let Some(plan) = resolve(&self.order.plan, &flat.scenario) else { return Ok(None) };
         let story = check::confirm(&plan, pins, property, MAX_STATES)?;
         Ok(story.map(|story| (flat.attach(story), explained)))
     }
@@ -239,7 +239,7 @@ impl<P: Protocol> Shrinker<P> {
     /// Tries the same cues after the setup of `scenario`, under its faults.
     fn try_scenario(&mut self, scenario: &Scenario) -> bool {
         self.spent += scenario.setup.len() as u64 * REQUESTS_PER_LINE;
-        let Some(plan) = resolve(scenario) else { return false };
+        let Some(plan) = resolve(&self.order.plan, scenario) else { return false };
         self.adopt(Order { plan, cast: self.cast(&self.best.record.cues), ..self.order.clone() })
     }
 
@@ -283,7 +283,7 @@ impl<P: Protocol> Shrinker<P> {
     }
 }
 
-fn resolve<P: Protocol>(scenario: &Scenario) -> Option<Arc<Plan<P>>> {
-    let plan = (!scenario.actors.is_empty()).then(|| Plan::new(scenario, &Overrides::default()));
+fn resolve<P: Protocol>(like: &Plan<P>, scenario: &Scenario) -> Option<Arc<Plan<P>>> {
+    let plan = (!scenario.actors.is_empty()).then(|| like.sibling(scenario));
     plan?.ok().map(Arc::new)
 }

@@ -1,6 +1,8 @@
-//! The commands that take `--on`. `live/test.sh` runs the ignored tests, beside servers of its own.
+//! The commands that take `--on` or a real `--client`. `live/test.sh` runs the ignored tests, beside servers of its own.
 #![cfg(unix)]
 
+mod api;
+mod client;
 mod conform;
 mod latency;
 mod replay;

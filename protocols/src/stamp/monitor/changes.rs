@@ -40,7 +40,7 @@ fn is_a_change(write: &Write) -> bool {
         Record::Meta(_) => write.action != Action::Check && !clears_marker(write),
         Record::Policy(_) => true,
         Record::Bucket(_) => write.action == Action::Delete,
-        Record::Entry(_) | Record::Version | Record::Audit => false,
+        Record::Entry(_) | Record::Version | Record::Audit | Record::Other(_) => false,
     }
 }
 

@@ -174,8 +174,8 @@ impl Monitor<Stamp> for Referee {
         }
     }
 
-    fn describe(&self, _: &Stamp, table: &Table) -> Vec<String> {
-        self.describe_table(table)
+    fn describe(&self, stamp: &Stamp, table: &Table) -> Vec<String> {
+        self.describe_table(table, stamp.settings.count_debits)
     }
 
     fn tree(&self, _: &Stamp, table: &Table) -> Vec<Node> {

@@ -8,7 +8,7 @@ use reparent_model::dynamo::Table;
 use super::quiet::buckets;
 use super::{Referee, meta, true_stamp};
 use crate::stamp::items::{
-    Balance, BucketStamp, CASCADE, Entity, Link, MARKER, Meta, Record, TOKEN,
+    Balance, BucketStamp, CASCADE, CONSUMED, Entity, Link, MARKER, Meta, Record, TOKEN,
 };
 use crate::stamp::narrate::{link, parent, policy};
 
@@ -48,7 +48,7 @@ pub(super) fn tree(table: &Table) -> Vec<Node> {
 
 impl Referee {
     /// META, policies and buckets, a line each. A stamp's age is given in changes of META.
-    pub(super) fn describe_table(&self, table: &Table) -> Vec<String> {
+    pub(super) fn describe_table(&self, table: &Table, with_debits: bool) -> Vec<String> {
         let stamp = |stamp: &BucketStamp| match (&stamp.link.parent, stamp.cascade) {
             (Some(parent), true) => format!("cascades to {parent}"),
             (Some(parent), false) => format!("under {parent}, no cascade"),
@@ -80,10 +80,13 @@ impl Referee {
                     } else {
                         String::new()
                     };
+                    let debits = item.number(CONSUMED).filter(|_| with_debits);
                     format!(
-                        "{}{age}{shards}{}",
+                        "{}{age}{shards}{}{}",
                         stamp(&own),
-                        if tokens < TOKEN { ", empty" } else { "" }
+                        if tokens < TOKEN { ", empty" } else { "" },
+                        debits
+                            .map_or(String::new(), |taken| format!(", {} debited", taken / TOKEN))
                     )
                 }
                 _ => format!(

@@ -1,0 +1,247 @@
+//! A protocol whose operations a real client runs.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use reparent_model::dynamo::{self, Attribute, Request, Table};
+use reparent_model::runner::{Drivable, Order, Witness};
+use reparent_model::story::Narration;
+use reparent_model::{Call, Cx, Exchange, Overrides, Plan, Precision, Protocol, Term};
+use reparent_scenarios::{Copies, Error, Expectation, Scenario, Setting, Variant, same_name};
+use serde_json::{Value, json};
+
+use super::referee::Viewing;
+use super::session::{Input, Turn};
+use super::{Client, Fault, History};
+use crate::api::{self, Layout, Step};
+
+/// More than an operation that ends would take.
+const MAX_TURNS: usize = 10_000;
+
+/// The protocol `P`, with a real client in the place of its code.
+pub struct Driven<P> {
+    pub(super) port: P,
+    client: Arc<Client>,
+    /// Which of the client's settings it has, and the table that the client has made for them.
+    setup: usize,
+    layout: Arc<Layout>,
+    prepared: Table,
+}
+
+/// A process is all that has happened to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Life {
+    driver: usize,
+    history: Option<History>,
+}
+
+impl Client {
+    /// `scenario` with this client in the place of `P`'s code, or why it cannot be run so.
+    pub fn plan<P: Drivable>(
+        self: &Arc<Self>,
+        scenario: &Scenario,
+    ) -> Result<Result<Plan<Driven<P>>, String>, Error> {
+        let port = Plan::<P>::new(scenario, &Overrides::default())?;
+        if let Some(why) = self.cannot_run(&port) {
+            return Ok(Err(why));
+        }
+        let client = Arc::clone(self);
+        let make = move |settings: &[(Term, &Setting)], calls: &[Call<P::Op>]| {
+            let port = P::new(settings, calls)?;
+            let prepared = client.prepare(Value::from_iter(port.terms().map_err(Error::new)?));
+            let (setup, api::Endpoint { layout, table }) =
+                prepared.map_err(|why| Error::new(format!("the client {why}")))?;
+            let (client, layout) = (Arc::clone(&client), layout.expect("it has been prepared"));
+            Ok(Driven { port, client, setup, layout, prepared: table })
+        };
+        Plan::made_by(Arc::new(make), scenario, &Overrides::default()).map(Ok)
+    }
+
+    fn cannot_run<P: Drivable>(&self, port: &Plan<P>) -> Option<String> {
+        let Scenario { variant, with, without, actors, reach, expect, .. } = &port.scenario;
+        if variant.value != Variant::AsWritten || !with.is_empty() || !without.is_empty() {
+            return Some("it changes the port's rules, and a real client has its own".into());
+        }
+        if actors.iter().any(|actor| actor.copies.value == Copies::Any) {
+            return Some("a real client needs a number of copies".into());
+        }
+        let causes = expect.iter().flat_map(|(_, expected)| match expected {
+            Expectation::Violated(causes) => &causes[..],
+            _ => &[],
+        });
+        let is_unseen = |name: &&str| P::UNSEEN.iter().any(|own| same_name(own.name, name));
+        if let Some(name) = causes.chain(reach).map(|name| &*name.value).find(is_unseen) {
+            return Some(format!("`{name}` does not show in a real client's requests"));
+        }
+        let lack = |call: &Call<P::Op>| {
+            let order = P::order(&call.op);
+            match self.driver_of(&order).map(|driver| &self.drivers[driver.unwrap_or(0)]) {
+                Ok(own) if own.operations.iter().any(|own| own == order.operation) => None,
+                Ok(own) => Some(format!("the driver of {own} has no `{}`", order.operation)),
+                Err(why) => Some(why),
+            }
+        };
+        port.protocol.terms().err().or_else(|| port.calls.iter().find_map(lack))
+    }
+
+    /// The driver that a process has from this order on, if it changes.
+    fn driver_of(&self, order: &Order) -> Result<Option<usize>, String> {
+        let of = |version| {
+            let found = self.drivers.iter().position(|own| own.is_version(version));
+            found.ok_or_else(|| format!("it needs another --client, of version {version}"))
+        };
+        order.version.map(of).transpose()
+    }
+}
+
+fn plain(value: &Attribute) -> Value {
+    match value {
+        Attribute::Number(number) => (*number).into(),
+        Attribute::Flag(flag) => (*flag).into(),
+        text => text.to_string().into(),
+    }
+}
+
+impl<P: Drivable> Driven<P> {
+    async fn drive(&self, cx: &Cx<Self>, op: &P::Op) -> Result<P::Outcome, Fault> {
+        let (order, mut life) = (P::order(op), cx.recall(|life| *life));
+        if let Some(driver) = self.client.driver_of(&order)? {
+            life = Life { driver, history: None };
+        }
+        let birth = Input::Birth { driver: life.driver, setup: self.setup };
+        let past =
+            life.history.map_or_else(|| self.client.advance(None, birth).map(|born| born.0), Ok)?;
+        let now = match &order.series {
+            Some(series) => cx.timestamp(series).await,
+            None => cx.now().await.as_millis() as i64,
+        };
+        let mut line =
+            json!({ "do": "run", "operation": order.operation, "now": Order::EPOCH_MS + now });
+        order.arguments.iter().for_each(|(name, value)| line[name] = plain(value));
+
+        // What the client has not been shown is forgotten at each turn.
+        let take_turn = async |(past, input, mut witness, turns): (_, _, P::Witness, usize)| {
+            let (history, turn) = match self.client.advance(Some(past), input) {
+                Ok(_) if turns == MAX_TURNS => return Break(Err("does not end it".into())),
+                Ok(next) => next,
+                Err(fault) => return Break(Err(fault)),
+            };
+            let answer = match &*turn {
+                Turn::Returns { result, entity } => {
+                    let concluded = witness.concludes(result, entity.as_deref());
+                    let concluded = concluded.map_err(|why| format!("cannot be followed: {why}"));
+                    return Break(concluded.map(|(outcome, met)| (history, outcome, met)));
+                }
+                Turn::Sends(calls) => {
+                    let index = choose(cx, calls.len()).await;
+                    Input::Reply(index, self.serve(cx, &calls[index], &mut witness).await)
+                }
+                Turn::Seed => Input::Line(json!({ "seed": cx.fresh_id().await }).to_string()),
+                Turn::Pick(among) => {
+                    Input::Line(json!({ "pick": choose(cx, *among).await }).to_string())
+                }
+                Turn::Stream(key) => {
+                    let records = cx.stream(key.clone()).await.ok();
+                    let records = records
+                        .map(|all| all.iter().map(|own| self.layout.record(own)).collect_vec());
+                    Input::Line(json!({ "records": records }).to_string())
+                }
+            };
+            Continue((history, answer, witness, turns + 1))
+        };
+        let start = (
+            past,
+            Input::Run(order.operation, line.to_string()),
+            P::Witness::new(op, life.driver > 0),
+            0,
+        );
+        let (history, outcome, met) = cx.iterate(start, take_turn).await?;
+        met.into_iter().for_each(|situation| cx.meet(situation));
+        cx.remember(|own| *own = Life { history: Some(history), ..life });
+        Ok(outcome)
+    }
+
+    async fn serve(&self, cx: &Cx<Self>, call: &api::Call, witness: &mut P::Witness) -> api::Reply {
+        let mut replies = Vec::new();
+        let meet = |met: Vec<Term>| met.into_iter().for_each(|situation| cx.meet(situation));
+        loop {
+            let requests = match call.step(&self.layout, &replies) {
+                Step::Asks(requests) => requests,
+                Step::Done(reply) => return reply,
+            };
+            requests.iter().for_each(|request| meet(witness.sends(&P::view_request(request))));
+            let answers: Vec<dynamo::Reply> = cx.send_all(requests.clone()).await;
+            for (request, reply) in requests.into_iter().zip(&answers) {
+                let exchange = Exchange::new(request, reply.clone(), Vec::new());
+                meet(witness.hears(&P::view_exchange(&exchange)));
+            }
+            replies.extend(answers);
+        }
+    }
+}
+
+async fn choose<P: Protocol>(cx: &Cx<P>, among: usize) -> usize {
+    cx.pick(&Vec::from_iter(0..among)).await.unwrap_or_default()
+}
+
+impl<P: Drivable> Protocol for Driven<P> {
+    const NAME: &'static str = P::NAME;
+    const TITLE: &'static str = P::TITLE;
+    const OPERATIONS: &'static [Term] = P::OPERATIONS;
+    const RESULTS: &'static [Term] = P::RESULTS;
+    const PROPERTIES: &'static [Term] = P::PROPERTIES;
+    const RULES: &'static [Term] = P::RULES;
+    const REPAIRS: &'static [Term] = P::REPAIRS;
+    const ALTERNATIVES: &'static [Term] = P::ALTERNATIVES;
+    const FAULTS: &'static [Term] = P::FAULTS;
+    const SITUATIONS: &'static [Term] = P::SITUATIONS;
+    const SETTINGS: &'static [Term] = P::SETTINGS;
+
+    type Store = Table;
+    type Op = P::Op;
+    type Outcome = P::Outcome;
+    type Memory = Life;
+    type Monitor = Viewing<P>;
+
+    fn operation(form: Term, arguments: &[&str]) -> Result<P::Op, Error> {
+        P::operation(form, arguments)
+    }
+
+    fn new(_: &[(Term, &Setting)], _: &[Call<P::Op>]) -> Result<Self, Error> {
+        Err(Error::new("it needs a client"))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let own = format!(
+            "The code is the real {}. Its clock stands still during an operation.",
+            self.client.drivers.iter().join(" and ")
+        );
+        [own].into_iter().chain(self.port.notes()).collect()
+    }
+
+    fn inspect(&self, life: &Life) -> Vec<(String, String)> {
+        let unknown = |_| (self.client.drivers[life.driver].to_string(), "not known".into());
+        Vec::from_iter(life.history.map(unknown))
+    }
+
+    fn store(&self, precision: Precision) -> Table {
+        let items = self.prepared.items("").map(|(key, item)| (key.clone(), item.clone()));
+        Table::new(self.port.schema(self.layout.schema(), precision), items)
+    }
+
+    async fn run(&self, cx: &Cx<Self>, op: &P::Op) -> P::Outcome {
+        match self.drive(cx, op).await {
+            Ok(outcome) => outcome,
+            Err(fault) => cx.give_up(format!("in `{op}`, the client {fault}")).await,
+        }
+    }
+
+    fn name_request(&self, request: &Request) -> String {
+        self.port.name_request(&P::view_request(request))
+    }
+
+    fn narrate(&self, exchange: &Exchange<Table>) -> Narration {
+        self.port.narrate(&P::view_exchange(exchange))
+    }
+}

@@ -1,0 +1,196 @@
+//! `--client`, on the real zae-limiter.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reparent_live::Client;
+use reparent_model::check::{Options, survey};
+use reparent_model::{Overrides, Plan, Protocol};
+use reparent_protocols::Stamp;
+use reparent_scenarios::Scenario;
+
+use super::variable;
+use crate::{Desk, Output};
+
+const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/live/drivers");
+
+/// The driver, under the interpreter that the variable `python` names.
+fn driver(python: &str) -> String {
+    shell_words::join([variable(python), format!("{DRIVERS}/zae_limiter_driver.py")])
+}
+
+fn flag(command: &str) -> String {
+    shell_words::join(["--client", command])
+}
+
+impl Desk {
+    fn real(&self, arguments: &str) -> Output {
+        self.run(&format!("{arguments} {}", flag(&driver("ZAE_LIMITER"))))
+    }
+
+    /// Runs 0.17.0 after these lines of Python, which find its repository's class in `Repository`.
+    fn patched(&self, lines: &str, arguments: &str) -> Output {
+        let head =
+            format!("import sys; sys.dont_write_bytecode = True; sys.path.append({DRIVERS:?})");
+        let imports = "import zae_limiter_driver as driver\nfrom zae_limiter import Repository";
+        self.write("patched.py", format!("{head}\n{imports}\n{lines}\ndriver.main()"));
+        let command = shell_words::join([&variable("ZAE_LIMITER"), "patched.py"]);
+        self.run(&format!("{arguments} {}", flag(&command)))
+    }
+}
+
+/// Lines that run `body` in place of `set_parent`, which it can call as `real`.
+fn moving(body: &str) -> String {
+    format!(
+        "real = Repository.set_parent\nasync def move(self, *words):\n    \
+         client = await self._get_client()\n    {body}\nRepository.set_parent = move"
+    )
+}
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn stale_writers_do_not_undo_a_move() {
+    let three = "stamp/stale-slow-pass stamp/stale-create stamp/two-moves";
+    let json = Desk::new().real(&format!("check {three} --format json")).exits(0).json();
+    assert_eq!(json["results"].as_array().unwrap().len(), 3);
+    for result in json["results"].as_array().unwrap() {
+        assert!(result["notes"].to_string().contains("the real zae-limiter 0.17.0"), "{result}");
+        let properties = result["properties"].as_array().unwrap();
+        assert!(properties.iter().all(|own| own["verdict"] == "holds"), "{result}");
+    }
+}
+
+const PLAIN_RACE: &str = r#"protocol = "stamp"
+setup = ["create org-a", "create org-b", "create user under org-a", "acquire user chat"]
+actors.admin = ["move user under org-b"]
+actors.app = ["slow-acquire user chat"]
+"#;
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn an_old_writer_undoes_a_move() {
+    let desk = Desk::with("race.toml", PLAIN_RACE.replace("[\"slow", "[\"open 0.16\", \"slow"));
+    let both = [driver("ZAE_LIMITER"), driver("ZAE_LIMITER_OLD")].map(|own| flag(&own)).join(" ");
+    let output = desk.run(&format!("check race.toml {both}")).exits(1);
+    output.says("✗ never-undone").says("parent org-b → org-a").says("zae-limiter 0.16.0");
+}
+
+/// Makes the pin of the slow pass always true.
+const UNPINNED: &str = r##"
+pinned = Repository.build_composite_normal
+def unpinned(*words, **named):
+    write = pinned(*words, **named)
+    condition = write["Update"]["ConditionExpression"]
+    write["Update"]["ConditionExpression"] = condition.replace("#opg <= :opg", "attribute_exists(#opg)")
+    return write
+Repository.build_composite_normal = unpinned
+"##;
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn a_missing_pin_is_found_saved_replayed_and_drawn() {
+    let desk = Desk::with("race.toml", PLAIN_RACE);
+    let output = desk.patched(UNPINNED, "check race.toml --html race.html").exits(1);
+    output
+        .says("user/chat went back from org-b (generation 1) to org-a (generation 0)")
+        .says("--client");
+    assert!(desk.read("race.html").contains("commit slow pass user/chat"));
+    desk.patched(UNPINNED, "replay traces/race.toml").exits(0).says("undoes step");
+    desk.real("replay traces/race.toml").exits(1).says("refused");
+
+    let sampled =
+        desk.patched(UNPINNED, "simulate race.toml --seeds 40 --traces sampled --format json");
+    let found = sampled.exits(1).property("never-undone");
+    assert_eq!(found["verdict"], "violated");
+    desk.patched(UNPINNED, &format!("replay {}", found["trace_file"])).exits(0);
+}
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn a_large_scenario_is_sampled() {
+    let output = Desk::new().real("simulate stamp/all-at-once --seeds 10 --format json");
+    assert_eq!(output.exits(0).property("never-undone")["verdict"], "unrefuted");
+}
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn a_client_that_misbehaves_leaves_no_verdict() {
+    let desk = Desk::with("race.toml", PLAIN_RACE);
+    let check = |body: &str, words: &str| {
+        let output = desk.patched(&moving(body), "check race.toml --client-timeout 5s");
+        assert!(!output.exits(3).says(words).stdout.contains('✓'));
+    };
+    let count = "Repository.moves = getattr(Repository, 'moves', 0) + 1";
+    check(
+        &format!("{count}; await real(self, *words, principal=f'arn:{{Repository.moves}}')"),
+        "not deterministic",
+    );
+    check("raise KeyError('a bug')", "KeyError: 'a bug'");
+    check("await driver.asyncio.Event().wait()", "hangs");
+    check("await client.scan(TableName='reparent')", "does not cover the operation Scan");
+    check("pass", "writes no META with that parent");
+}
+
+/// The residuals, and races that the design document does not list.
+const FLAWS: [&str; 9] = [
+    "residual-index-lag",
+    "residual-leftover",
+    "residual-recreate-race",
+    "residual-fan-out-across-recreate",
+    "crossed-moves",
+    "mover-dies",
+    "move-resent",
+    "policy-against-slow-pass",
+    "replica-without-meta",
+];
+
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn the_known_flaws_are_the_librarys() {
+    let names = FLAWS.map(|name| format!("stamp/{name}")).join(" ");
+    let json = Desk::new().real(&format!("check {names} --format json")).exits(0).json();
+    let is_flawed = |result: &&serde_json::Value| {
+        result["properties"].as_array().unwrap().iter().any(|own| own["verdict"] == "violated")
+    };
+    assert_eq!(json["results"].as_array().unwrap().iter().filter(is_flawed).count(), FLAWS.len());
+}
+
+fn endings<P: Protocol>(plan: Plan<P>, options: &Options) -> Result<BTreeSet<Vec<String>>, String> {
+    Ok(survey(&Arc::new(plan), options)?.endings.into_iter().map(|ending| ending.store).collect())
+}
+
+/// `$SCENARIOS` may name others than the quick ones, or be `all`.
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn the_port_ends_with_the_librarys_stamps_and_debits() {
+    let quick = "two-moves stale-replica stale-clone warm-cache lease-across-move residual-leftover \
+                 residual-old-client-warm residual-rejection-cache";
+    let wanted = std::env::var("SCENARIOS").unwrap_or(quick.into());
+    let drivers = [driver("ZAE_LIMITER"), driver("ZAE_LIMITER_OLD")];
+    let client = Client::start(&drivers, Duration::from_secs(60)).unwrap();
+    let mut options = Options::default();
+    options.timeout = (wanted == "all").then_some(Duration::from_secs(120));
+    let counting = "protocol = ''\nactors.a = ['restart']\nsettings.count-debits = true";
+    let (mut compared, mut differences) = (0, Vec::new());
+    for (name, text) in Stamp::scenarios() {
+        let mut scenario = Scenario::parse(name, text).unwrap();
+        if !(wanted.split_whitespace().any(|own| own == name) || wanted == "all" && !scenario.slow)
+        {
+            continue;
+        }
+        scenario.settings.extend(Scenario::parse("", counting).unwrap().settings);
+        let real = client.plan::<Stamp>(&scenario).unwrap().and_then(|own| endings(own, &options));
+        let Ok(real) = real.inspect_err(|why| println!("{name} is not compared: {why}")) else {
+            continue;
+        };
+        let port = endings(Plan::<Stamp>::new(&scenario, &Overrides::default()).unwrap(), &options)
+            .unwrap();
+        println!("{name}: {} endings", real.len());
+        differences.extend(real.difference(&port).map(|own| format!("{name}, library: {own:?}")));
+        differences.extend(port.difference(&real).map(|own| format!("{name}, port: {own:?}")));
+        compared += 1;
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(compared >= wanted.split_whitespace().count());
+}
