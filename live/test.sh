@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests that need real servers. $REPARENT_LIVE may name a build with the feature `live`.
+# Runs the tests that need real servers or the real zae-limiter.
+# $REPARENT_LIVE may name a build with the feature `live`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
@@ -20,4 +21,4 @@ git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-fa
 build "$scratch/source" planted
 
 export REPARENT_LIVE=${REPARENT_LIVE:-$scratch/clean} REPARENT_PLANTED=$scratch/planted
-live/servers.sh cargo test --workspace --test cli -- --ignored live:: "$@"
+live/servers.sh live/libraries.sh cargo test --workspace --test cli -- --ignored live:: "$@"

@@ -1,5 +1,7 @@
 //! What a protocol supplies so that a real client can take the place of its code.
 
+use std::time::Duration;
+
 use crate::dynamo::{Attribute, Name, Request, Schema, Table};
 use crate::{Exchange, Precision, Protocol, Term, Value};
 
@@ -20,6 +22,9 @@ pub trait Drivable: Protocol<Store = Table> {
 
     /// An operation as a driver is told it.
     fn order(op: &Self::Op) -> Order;
+
+    /// A pause before `op` that would let a cache expire, if that could matter.
+    fn lapse(&self, op: &Self::Op) -> Option<Duration>;
 
     /// The view of a table.
     fn view(&self, table: &Table) -> Table;

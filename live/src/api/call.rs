@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use reparent_model::dynamo::{
-    Attribute, Comparison, Condition, Consistency, Edit, Item, Key, Name, Write,
+    Attribute, Comparison, Condition, Consistency, Edit, Item, Key, Name, Operand, Write,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -229,6 +229,9 @@ fn demand(layout: &Layout, verb: &str, body: &Value, more: &str) -> Result<Deman
             _ if layout.is_key(edit.attribute()) => return invalid("an update changes the key"),
             Edit::Set(name, value) => layout.refuse_bad_key(name, Some(value))?,
             Edit::Remove(_) => {}
+            Edit::Compute(name, operand) => {
+                layout.refuse_bad_key(name, default_of(name, operand))?
+            }
             computed => layout.refuse_bad_key(computed.attribute(), None)?,
         }
     }
@@ -256,6 +259,15 @@ fn demand(layout: &Layout, verb: &str, body: &Value, more: &str) -> Result<Deman
     };
     let projection = returns.starts_with("UPDATED").then_some(edited);
     Ok(Demand { write, wants_item: returns != "NONE", projection, wants_obstacle })
+}
+
+/// The value in `if_not_exists(name, value)`.
+fn default_of<'a>(name: &Name, operand: &'a Operand) -> Option<&'a Attribute> {
+    match operand {
+        Operand::Value(value) => Some(value),
+        Operand::IfAbsent(own, otherwise) if own == name => default_of(name, otherwise),
+        _ => None,
+    }
 }
 
 /// The model's items do not hold their keys. What is asked of a `key` is true of an item that

@@ -106,8 +106,13 @@ impl Layout {
     }
 
     pub(super) fn index(&self, name: &str) -> Result<&Index> {
-        let found = self.indexes.iter().find(|index| index.name == name);
-        found.map_or_else(|| unsupported(format!("`{name}`, which is no global index")), Ok)
+        match self.indexes.iter().find(|index| index.name == name) {
+            None => unsupported(format!("`{name}`, which is no global index")),
+            Some(index) if index.keys.iter().any(|own| self.is_key(own)) => {
+                unsupported(format!("`{name}`, an index on one of the table's own keys"))
+            }
+            Some(index) => Ok(index),
+        }
     }
 
     pub(super) fn is_key(&self, name: &str) -> bool {

@@ -34,6 +34,8 @@ pub struct Driven<P> {
 pub struct Life {
     driver: usize,
     history: Option<History>,
+    /// How far its monotonic clock has run ahead.
+    lapsed_ms: i64,
 }
 
 impl Client {
@@ -107,7 +109,10 @@ impl<P: Drivable> Driven<P> {
     async fn drive(&self, cx: &Cx<Self>, op: &P::Op) -> Result<P::Outcome, Fault> {
         let (order, mut life) = (P::order(op), cx.recall(|life| *life));
         if let Some(driver) = self.client.driver_of(&order)? {
-            life = Life { driver, history: None };
+            life = Life { driver, ..Life::default() };
+        }
+        if let Some(lapse) = self.port.lapse(op).filter(|_| life.history.is_some()) {
+            life.lapsed_ms += choose(cx, 2).await as i64 * (lapse.as_millis() as i64 + 1);
         }
         let birth = Input::Birth { driver: life.driver, setup: self.setup };
         let past =
@@ -118,6 +123,7 @@ impl<P: Drivable> Driven<P> {
         };
         let mut line =
             json!({ "do": "run", "operation": order.operation, "now": Order::EPOCH_MS + now });
+        line["monotonic"] = (Order::EPOCH_MS + now + life.lapsed_ms).into();
         order.arguments.iter().for_each(|(name, value)| line[name] = plain(value));
 
         // What the client has not been shown is forgotten at each turn.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use itertools::Itertools;
-use proptest::collection::{btree_map, vec};
+use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -18,12 +18,12 @@ const TABLE: &str = "<table>";
 
 fn definition() -> Value {
     let keys = |partition, sort| json!([{ "AttributeName": partition, "KeyType": "HASH" }, { "AttributeName": sort, "KeyType": "RANGE" }]);
-    let index = |name| json!({ "IndexName": name, "KeySchema": keys("g", "SK"), "Projection": { "ProjectionType": name } });
+    let index = |name| json!({ "IndexName": name, "KeySchema": keys("g", "h"), "Projection": { "ProjectionType": name } });
     json!({
         "TableName": TABLE,
         "BillingMode": "PAY_PER_REQUEST",
         "KeySchema": keys("PK", "SK"),
-        "AttributeDefinitions": (["PK", "SK", "g"].map(|name| json!({ "AttributeName": name, "AttributeType": "S" }))),
+        "AttributeDefinitions": (["PK", "SK", "g", "h"].map(|name| json!({ "AttributeName": name, "AttributeType": "S" }))),
         "GlobalSecondaryIndexes": (["ALL", "KEYS_ONLY"].map(index)),
     })
 }
@@ -39,11 +39,11 @@ fn placeholders() -> Value {
     })
 }
 
-// moto fails on operands of mixed types, so each attribute keeps to one, and `any` is only equated.
+// moto fails on operands of mixed types, so each attribute keeps to one, and `misc` is only equated.
 const NUMBERS: &[&str] = &["#n", "m"];
 const AMOUNTS: &[&str] = &[":zero", ":two", ":minus"];
 const WORDS: &[&str] = &[":a", ":ab", ":b"];
-const ANYTHING: &[&str] = &[":two", ":a", ":yes", ":null", ":map"];
+const ANYTHING: &[&str] = &[":null", ":two", ":a", ":yes", ":map"];
 
 fn condition() -> impl Strategy<Value = String> {
     let sign = || select(&["=", "<>", "<", "<=", ">", ">="]);
@@ -57,7 +57,9 @@ fn condition() -> impl Strategy<Value = String> {
         (select(AMOUNTS), sign(), select(NUMBERS)).prop_map(|(a, sign, b)| format!("{a}{sign}{b}")),
         (text(), sign(), select(WORDS)).prop_map(|(a, sign, b)| format!("{a} {sign} {b}")),
         (text(), select(WORDS)).prop_map(|(a, b)| format!("begins_with({a}, {b})")),
-        (select(&["=", "<>"]), select(ANYTHING)).prop_map(|(sign, b)| format!("misc {sign} {b}")),
+        // moto takes a missing attribute to equal NULL.
+        (select(&["=", "<>"]), select(&ANYTHING[1..]))
+            .prop_map(|(sign, b)| format!("misc {sign} {b}")),
     ];
     leaf.prop_recursive(3, 8, 2, |part| {
         let joined = (part.clone(), select(&["AND", "OR", "and"]), part.clone(), any::<bool>());
@@ -129,6 +131,7 @@ fn item(key: Value) -> impl Strategy<Value = Value> {
     ];
     vec(attribute, 0..6).prop_map(move |attributes| {
         let mut item = key.clone();
+        item["h"] = key["SK"].clone();
         attributes.into_iter().for_each(|(name, value)| item[name] = placeholders()[value].take());
         item
     })
@@ -197,19 +200,15 @@ fn request() -> impl Strategy<Value = (String, Value)> {
         let writes = Vec::from_iter(writes.into_iter().map(|(verb, body)| json!({ verb: body })));
         ("TransactWriteItems".into(), json!({ "TransactItems": writes }))
     });
-    let batch = btree_map(0..keys().len(), option::of(item(json!({}))), 1..3).prop_map(|all| {
-        let part = |(key, item): (usize, Option<Value>)| match item {
-            None => json!({ "DeleteRequest": { "Key": keys()[key] } }),
-            Some(mut item) => {
-                item.as_object_mut().unwrap().extend(keys()[key].as_object().unwrap().clone());
-                json!({ "PutRequest": { "Item": item } })
-            }
+    let batch = subsequence(keys(), 1..3).prop_flat_map(|keys| {
+        let part = |key: Value| {
+            let put = item(key.clone()).prop_map(|item| json!({ "PutRequest": { "Item": item } }));
+            prop_oneof![put, Just(json!({ "DeleteRequest": { "Key": key } }))]
         };
-        (
-            "BatchWriteItem".into(),
-            json!({ "RequestItems": { TABLE: Vec::from_iter(all.into_iter().map(part)) } }),
-        )
+        Vec::from_iter(keys.into_iter().map(part))
     });
+    let batch =
+        batch.prop_map(|all| ("BatchWriteItem".into(), json!({ "RequestItems": { TABLE: all } })));
     let get = (select(keys()), projection()).prop_map(|(key, projection)| {
         (
             "GetItem".into(),
@@ -229,7 +228,7 @@ fn request() -> impl Strategy<Value = (String, Value)> {
         projection(),
     );
     let query = query.prop_map(|(index, partition, prefix, projection)| {
-        let range = prefix.map(|prefix| format!(" AND begins_with(SK, {prefix})")).unwrap_or_default();
+        let range = prefix.map(|prefix| format!(" AND begins_with({}, {prefix})", index.map_or("SK", |_| "h"))).unwrap_or_default();
         let body = json!({
             "TableName": TABLE,
             "IndexName": index,
@@ -313,6 +312,10 @@ fn generated_requests_get_motos_replies() {
         for (operation, body) in requests.iter().chain([&all]) {
             let body = named(body);
             let (ours, motos) = (ours(&mut endpoint, operation, &body), motos(operation, &body));
+            // A transaction with both a failed condition and a missing operand may fail for either.
+            if ours["CancellationReasons"].is_array() && motos["__type"] == "ValidationException" {
+                continue;
+            }
             prop_assert!(ours == motos, "{operation} {body}\nours: {ours}\nmoto: {motos}\n");
         }
         Ok(())

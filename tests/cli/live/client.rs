@@ -13,11 +13,11 @@ use reparent_scenarios::Scenario;
 use super::variable;
 use crate::{Desk, Output};
 
-const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/live/drivers");
+const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/live/zae_driver");
 
 /// The driver, under the interpreter that the variable `python` names.
 fn driver(python: &str) -> String {
-    shell_words::join([variable(python), format!("{DRIVERS}/zae_limiter_driver.py")])
+    shell_words::join([&variable(python), DRIVER])
 }
 
 fn flag(command: &str) -> String {
@@ -31,10 +31,13 @@ impl Desk {
 
     /// Runs 0.17.0 after these lines of Python, which find its repository's class in `Repository`.
     fn patched(&self, lines: &str, arguments: &str) -> Output {
-        let head =
-            format!("import sys; sys.dont_write_bytecode = True; sys.path.append({DRIVERS:?})");
-        let imports = "import zae_limiter_driver as driver\nfrom zae_limiter import Repository";
-        self.write("patched.py", format!("{head}\n{imports}\n{lines}\ndriver.main()"));
+        let script = format!(
+            "import asyncio, runpy, sys\nsys.path.append({DRIVER:?})\n\
+             def patch():\n    from zae_limiter import Repository\n    {}\n\
+             runpy.run_path({DRIVER:?} + '/__main__.py')['main'](patch)",
+            lines.replace('\n', "\n    ")
+        );
+        self.write("patched.py", script);
         let command = shell_words::join([&variable("ZAE_LIMITER"), "patched.py"]);
         self.run(&format!("{arguments} {}", flag(&command)))
     }
@@ -127,7 +130,7 @@ fn a_client_that_misbehaves_leaves_no_verdict() {
         "not deterministic",
     );
     check("raise KeyError('a bug')", "KeyError: 'a bug'");
-    check("await driver.asyncio.Event().wait()", "hangs");
+    check("await asyncio.Event().wait()", "hangs");
     check("await client.scan(TableName='reparent')", "does not cover the operation Scan");
     check("pass", "writes no META with that parent");
 }

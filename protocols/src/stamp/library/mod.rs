@@ -3,6 +3,8 @@
 mod layout;
 mod witness;
 
+use std::time::Duration;
+
 use reparent_model::dynamo::{Attribute, Request, Schema, Table};
 use reparent_model::runner::{Drivable, Order};
 use reparent_model::{Exchange, Precision, Term};
@@ -90,6 +92,10 @@ impl Drivable for Stamp {
             }
         };
         Order { operation, arguments: arguments.into_iter().flatten().collect(), ..order }
+    }
+
+    fn lapse(&self, op: &Op) -> Option<Duration> {
+        op.acquires().filter(|_| self.can_run_dry).map(|_| self.settings.rejection_cache_ttl)
     }
 
     fn view(&self, table: &Table) -> Table {

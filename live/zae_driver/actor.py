@@ -1,179 +1,21 @@
-"""A driver for `reparent check --client`, on the zae-limiter that this interpreter has.
+"""A scenario's operations, on zae-limiter."""
 
-It changes no line of the library. It replaces the clock and the random numbers of the process,
-and says when the library can do nothing without a reply. docs/drivers.md has the protocol.
-"""
-
-from __future__ import annotations
-
-import asyncio
 import contextlib
-import functools
-import json
-import logging
-import os
-import random
-import selectors
-import sys
-import time
-import uuid
-import warnings
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
-T = TypeVar("T")
-Json = dict[str, Any]
+import boto3
+import botocore.config
+import botocore.exceptions
+import zae_limiter
+from channel import Json, ask
+from world import world
+from zae_limiter import exceptions, schema, version
 
 TABLE = "reparent"
 REGION = "us-east-1"
 LIMIT = "rpm"
 TOKEN = 1000
-
-# Whatever the library prints must not be taken for a message.
-channel = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
-
-def say(**message: object) -> None:
-    print(json.dumps(message), file=channel)
-
-
-def hear() -> Json:
-    line = sys.stdin.readline()
-    if not line:
-        os._exit(0)
-    message: Json = json.loads(line)
-    return message
-
-
-def ask(question: str, **fields: object) -> Json:
-    say(say=question, **fields)
-    return hear()
-
-
-class World:
-    """All that could differ between two runs of one operation."""
-
-    def __init__(self) -> None:
-        self.now_ms = 0
-        self.dice: random.Random | None = None
-
-    def begin(self, now_ms: int) -> None:
-        self.now_ms, self.dice = now_ms, None
-        random.seed(0)
-
-    def seconds(self) -> float:
-        # The half keeps a conversion back to milliseconds from rounding down.
-        return (self.now_ms + 0.5) / 1000
-
-    def entropy(self, size: int) -> bytes:
-        self.dice = self.dice or random.Random(ask("seed")["seed"])
-        return self.dice.randbytes(size)
-
-    def choice(self, options: Sequence[T]) -> T:
-        index: int = ask("pick", among=len(options))["pick"] if len(options) > 1 else 0
-        return options[index]
-
-    def install(self) -> None:
-        """Must run before the library is imported, which keeps some of these."""
-        gmtime, pause, ids = time.gmtime, asyncio.sleep, random.Random()
-        replacements: list[tuple[object, str, object]] = [
-            (time, "time", self.seconds),
-            (time, "monotonic", self.seconds),
-            (time, "time_ns", lambda: self.now_ms * 1_000_000),
-            (time, "gmtime", lambda at=None: gmtime(self.seconds() if at is None else at)),
-            (time, "sleep", lambda _: None),
-            (asyncio, "sleep", lambda _, result=None: pause(0, result)),
-            (random, "choice", self.choice),
-            (random, "randrange", lambda *bounds: self.choice(range(*bounds))),
-            (random, "_urandom", self.entropy),
-            (os, "urandom", self.entropy),
-            # The SDK's request ids and idempotency tokens, which need only differ.
-            (uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4)),
-        ]
-        for module, name, replacement in replacements:
-            setattr(module, name, replacement)
-
-
-class Traffic(selectors.DefaultSelector):
-    """Counts the requests in flight, and reports them when the event loop has nothing to run."""
-
-    in_flight = 0
-    has_changed = False
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if timeout != 0:
-            self.report()
-        return super().select(timeout)
-
-    def report(self) -> None:
-        if self.has_changed and self.in_flight:
-            say(say="waiting", requests=self.in_flight)
-        self.has_changed = False
-
-    @contextlib.contextmanager
-    def request(self) -> Iterator[None]:
-        self.in_flight, self.has_changed = self.in_flight + 1, True
-        try:
-            yield
-        finally:
-            self.in_flight, self.has_changed = self.in_flight - 1, True
-
-
-class Loop(asyncio.SelectorEventLoop):
-    def time(self) -> float:
-        """No timeout expires, however long a request is held."""
-        return 0.0
-
-
-import aiobotocore.httpsession  # noqa: E402
-import boto3  # noqa: E402
-import botocore.config  # noqa: E402
-import botocore.exceptions  # noqa: E402
-import botocore.httpsession  # noqa: E402
-import botocore.session  # noqa: E402
-import ulid  # noqa: E402
-
-world, traffic = World(), Traffic()
-
-
-def watch_sdk() -> None:
-    send_async = aiobotocore.httpsession.AIOHTTPSession.send
-    send_blocking = botocore.httpsession.URLLib3Session.send
-
-    async def counted_async(session: object, request: object) -> object:
-        with traffic.request():
-            return await send_async(session, request)
-
-    def counted_blocking(session: object, request: object) -> object:
-        with traffic.request():
-            traffic.report()
-            return send_blocking(session, request)
-
-    aiobotocore.httpsession.AIOHTTPSession.send = counted_async
-    botocore.httpsession.URLLib3Session.send = counted_blocking
-
-
-def hasten_sdk() -> None:
-    """Each reset makes a new SDK client. This spares it from reading models and certificates."""
-    botocore.session.create_loader = functools.cache(botocore.session.create_loader)
-    session = aiobotocore.httpsession.AIOHTTPSession
-    create = session.__init__
-    session.__init__ = lambda own, **options: create(own, **{**options, "verify": False})
-
-
-def make_ulid(real: Any = ulid.ULID) -> object:
-    """The package's own remembers the last one, which would outlast a reset."""
-    return real.from_bytes(world.now_ms.to_bytes(6, "big") + world.entropy(10))
-
-
-watch_sdk()
-hasten_sdk()
-world.install()
-ulid.ULID = make_ulid
-
-import zae_limiter  # noqa: E402
-from zae_limiter import exceptions, schema, version  # noqa: E402
 
 
 class Refusal(Exception):
@@ -181,7 +23,7 @@ class Refusal(Exception):
 
 
 class Actor:
-    """One process of the application. Its public methods are the operations."""
+    """One process of the application, with a method for each of `OPERATIONS`."""
 
     def __init__(self, endpoint: str, settings: Json) -> None:
         self.endpoint, self.settings = endpoint, settings
@@ -352,17 +194,31 @@ class Actor:
                 Key=self._key(entity, resource, shard),
                 ConditionExpression="attribute_exists(PK)",
                 UpdateExpression="SET " + ", ".join(f"{name} = :{name}" for name in numbers),
-                ExpressionAttributeValues={f":{name}": {"N": str(numbers[name])} for name in numbers},
+                ExpressionAttributeValues={
+                    f":{name}": {"N": str(numbers[name])} for name in numbers
+                },
             )
         except client.exceptions.ConditionalCheckFailedException:
             return False
         return True
 
 
-OPERATIONS = (
-    "open create delete move set-cascade acquire slow-acquire lease adjust rollback "
-    "exhaust top-up split clone"
-).split()
+OPERATIONS = [
+    "open",
+    "create",
+    "delete",
+    "move",
+    "set-cascade",
+    "acquire",
+    "slow-acquire",
+    "lease",
+    "adjust",
+    "rollback",
+    "exhaust",
+    "top-up",
+    "split",
+    "clone",
+]
 
 
 def is_from_dynamodb(error: BaseException | None) -> bool:
@@ -393,36 +249,3 @@ async def result_of(operation: Callable[[], Awaitable[str | None]]) -> Json:
         if is_from_dynamodb(error):
             return {"result": "unavailable"}
         raise
-
-
-async def serve() -> None:
-    say(
-        protocol=1,
-        client="zae-limiter",
-        version=zae_limiter.__version__,
-        operations=OPERATIONS,
-        concurrent=True,
-    )
-    actor = Actor("", {})
-    while True:
-        order = hear()
-        world.begin(order.pop("now"))
-        verb = order.pop("do")
-        if verb == "run":
-            name = order.pop("operation").replace("-", "_")
-            say(say="result", **await result_of(functools.partial(getattr(actor, name), **order)))
-        else:
-            await actor.close()
-            actor = Actor(order["endpoint"], order["settings"])
-            await (actor.prepare() if verb == "prepare" else actor.open())
-            say(say="result", result="ok")
-
-
-def main() -> None:
-    warnings.simplefilter("ignore", DeprecationWarning)
-    logging.disable(logging.WARNING)
-    Loop(traffic).run_until_complete(serve())
-
-
-if __name__ == "__main__":
-    main()
