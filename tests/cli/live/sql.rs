@@ -81,5 +81,7 @@ fn races_happen_in_psql_windows() {
     let events =
         rows.iter().filter(|row| row.contains("|tenant|platform.org_2da.tenant|platform."));
     assert_eq!(events.count(), 2, "{rows:?}");
+    let cycle = follow("tree/advisory-lock").join("\n");
+    assert!(cycle.contains("\npart-1|part-2|") && cycle.contains("\npart-2|part-1|"), "{cycle}");
     assert!(desk.read("race.sql").contains("It waits for a lock"));
 }
