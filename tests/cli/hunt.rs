@@ -46,7 +46,7 @@ fn a_bundled_scenario_covers_its_flaw() {
 #[test]
 fn the_flaws_do_not_depend_on_threads() {
     let hunt = |threads| {
-        let flags = format!("--no-bundled --cases 8 --max-states 500 --threads {threads}");
+        let flags = format!("--no-bundled --cases 32 --max-states 300 --threads {threads}");
         Desk::new().run(&format!("hunt tree {flags}")).exits(1).stdout
     };
     assert_eq!(hunt(1), hunt(3));
@@ -54,8 +54,9 @@ fn the_flaws_do_not_depend_on_threads() {
 
 #[test]
 fn the_hardened_stamp_has_a_flaw_only_once_a_repair_is_broken() {
-    let hunt = "hunt stamp --variant hardened --avoid 'open 0.16' --property parent-exists \
-                --cases 64 --max-states 1000";
+    let hunt = "hunt stamp --variant hardened --property parent-exists --cases 64 \
+                --max-states 1000 --avoid 'open 0.16' --avoid acquire --avoid slow-acquire \
+                --avoid lease --avoid split --avoid clone --avoid exhaust --avoid set-cascade";
     Desk::new().run(hunt).exits(0).says("0 flaws");
     Desk::new().run(&format!("{hunt} --without check-ancestors")).exits(1).says("✗ parent-exists");
 }

@@ -41,12 +41,16 @@ fn what_was_not_compared_is_no_pass() {
     output.says("(too few --schedules)").says("Skipped: stamp/unpinned-fan-out");
 }
 
-/// What `conform` finds in the build that has `live/planted.patch`.
+/// What `conform` finds once the wrong behaviours of `live/planted.patch` are on.
 fn catch(scenario: &str, server: &str) -> Value {
-    let (desk, arguments) = (Desk::new(), format!("conform {scenario} --on {server}"));
-    Output::of(desk.built("REPARENT_PLANTED", &arguments)).exits(1).says("They differ at");
-    let planted = desk.built("REPARENT_PLANTED", &format!("{arguments} --format json"));
-    let found = Output::of(planted).exits(1).json()["results"][0]["divergence"].take();
+    let desk = Desk::new();
+    let planted = |format: &str| {
+        let mut command = desk.live_command(&format!("conform {scenario} --on {server}"));
+        command.args(["--format", format]).env("PLANTED", "1");
+        Output::of(command).exits(1)
+    };
+    planted("text").says("They differ at");
+    let found = planted("json").json()["results"][0]["divergence"].take();
     let steps = found["steps"].as_array().unwrap().len() as u64;
     assert!(0 < steps && steps < found["steps_drawn"].as_u64().unwrap(), "{found}");
     found

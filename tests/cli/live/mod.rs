@@ -18,15 +18,15 @@ fn variable(name: &str) -> String {
 }
 
 impl Desk {
-    /// A command for the build that the variable `build` names.
-    fn built(&self, build: &str, arguments: &str) -> Command {
-        let mut command = Command::new(variable(build));
+    /// A command for the build with the feature `live`.
+    fn live_command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(variable("REPARENT_LIVE"));
         command.args(shell_words::split(arguments).unwrap()).current_dir(self.0.path());
         command
     }
 
     fn live(&self, arguments: &str) -> Output {
-        Output::of(self.built("REPARENT_LIVE", arguments))
+        Output::of(self.live_command(arguments))
     }
 }
 

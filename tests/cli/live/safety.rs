@@ -56,7 +56,7 @@ fn postgresql_is_left_as_it_was_after_a_run_an_interrupt_and_an_error() {
     desk.live(&format!("replay outbox/window {on}")).exits(0);
     assert_eq!(database.objects(), before);
 
-    let long = || desk.built("REPARENT_LIVE", &format!("conform tree/opposite-moves {on}"));
+    let long = || desk.live_command(&format!("conform tree/opposite-moves {on}"));
     for signal in ["-INT", "-TERM"] {
         let (output, role) = disturbed(long(), || role_in(&database), send(signal));
         output.exits(3).says("Interrupted");
@@ -93,7 +93,7 @@ fn tables(region: &str) -> Vec<serde_json::Value> {
 fn no_table_is_left_after_a_run_or_an_interrupt() {
     let (desk, region) = (Desk::new(), "eu-north-1");
     let command = |arguments: &str| {
-        let mut command = desk.built("REPARENT_LIVE", &format!("{arguments} --on dynamodb"));
+        let mut command = desk.live_command(&format!("{arguments} --on dynamodb"));
         command.env("AWS_REGION", region);
         command
     };
