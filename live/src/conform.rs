@@ -149,8 +149,12 @@ async fn retry<V: Server>(
     let follow = async {
         run.set_up().await?;
         for wanted in &schedule {
-            let alike = run.offers(wanted.process)?.into_iter().filter(|own| is_alike(wanted, own));
-            if let Some(offer) = alike.min_by_key(|own| own.reply != wanted.reply) {
+            // By name, since a request's times and ids change when earlier steps are left out.
+            let alike = run.offers(wanted.process)?.into_iter().filter(|own| {
+                (&own.step.request, own.step.fault) == (&wanted.step.request, wanted.step.fault)
+            });
+            let distance = |own: &Offer<_>| (!is_alike(wanted, own), own.reply != wanted.reply);
+            if let Some(offer) = alike.min_by_key(distance) {
                 taken.push(offer.clone());
                 run.take(&offer).await?;
             }

@@ -7,6 +7,8 @@ and says when the library can do nothing without a reply. docs/drivers.md has th
 import asyncio
 import functools
 import logging
+import os
+import sys
 import warnings
 from collections.abc import Callable
 
@@ -15,7 +17,19 @@ from channel import hear, say
 from world import world
 
 
-async def serve() -> None:
+async def outlast(traffic: sdk.Traffic, result: str) -> None:
+    """Waits for the tasks that an operation has left running."""
+    ended = traffic.ended
+    if others := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(others)
+    # If one of two debits fails, the library returns without waiting for the other. After any
+    # other result, a request would be judged as if it had come before it.
+    if traffic.ended != ended and result != "unavailable":
+        print(f"the library makes requests after it has returned `{result}`", file=sys.stderr)
+        os._exit(1)
+
+
+async def serve(traffic: sdk.Traffic) -> None:
     import zae_limiter
     from actor import OPERATIONS, Actor, result_of
 
@@ -35,9 +49,7 @@ async def serve() -> None:
         if verb == "run":
             name = order.pop("operation").replace("-", "_")
             result = await result_of(functools.partial(getattr(actor, name), **order))
-            # If one of two debits fails, the library returns without waiting for the other.
-            if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                await asyncio.wait(others)
+            await outlast(traffic, result["result"])
             say(say="result", **result)
         else:
             await actor.close()
@@ -55,7 +67,7 @@ def main(patch: Callable[[], None] = lambda: None) -> None:
     sdk.hasten()
     world.install()
     patch()
-    sdk.Loop(traffic).run_until_complete(serve())
+    sdk.Loop(traffic).run_until_complete(serve(traffic))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ class Traffic(selectors.DefaultSelector):
     """Counts the requests in flight, and reports them when the event loop has nothing to run."""
 
     in_flight = 0
+    ended = 0
     has_changed = False
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
@@ -35,6 +36,7 @@ class Traffic(selectors.DefaultSelector):
             yield
         finally:
             self.in_flight, self.has_changed = self.in_flight - 1, True
+            self.ended += 1
 
 
 class Loop(asyncio.SelectorEventLoop):

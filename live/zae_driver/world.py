@@ -1,6 +1,7 @@
 """The clock and the random numbers of this process."""
 
 import asyncio
+import math
 import os
 import random
 import time
@@ -50,6 +51,9 @@ class World:
             (asyncio, "sleep", lambda _, result=None: pause(0, result)),
             (random, "choice", self.choice),
             (random, "randrange", lambda *bounds: self.choice(range(*bounds))),
+            (random, "randint", lambda low, high: self.choice(range(low, high + 1))),
+            # Both sides of any threshold. `uniform`, which only spreads out pauses, is seeded.
+            (random, "random", lambda: self.choice([0.0, math.nextafter(1, 0)])),
             (random, "_urandom", self.entropy),
             (os, "urandom", self.entropy),
             # The package's own remembers the last one, which would outlast a reset.

@@ -54,22 +54,25 @@ impl Order {
     pub const EPOCH_MS: i64 = 1_893_456_000_000;
 }
 
-/// Follows the views of one operation's requests, and says which situations it meets.
+/// Follows the views of one operation's requests, and says which situations it meets. An error
+/// means that the monitor could not judge this client, and says why.
 pub trait Witness<P: Protocol>: Value {
+    /// What it passes on to the process's next operation.
+    type Kept: Value + Default;
+
     /// For a process that is the first client given, or has become another version.
-    fn new(op: &P::Op, is_other_version: bool) -> Self;
+    fn new(op: &P::Op, is_other_version: bool, kept: Self::Kept) -> Self;
 
     /// A request is about to be sent.
-    fn sends(&mut self, request: &Request) -> Vec<Term>;
+    fn sends(&mut self, request: &Request) -> Result<Vec<Term>, String>;
 
     /// The client has had its reply. The exchange has no changes.
     fn hears(&mut self, exchange: &Exchange<Table>) -> Vec<Term>;
 
-    /// The outcome, given the driver's `result` and the entity that it is `about`; or why the two
-    /// do not fit what was seen.
+    /// The outcome, given the driver's `result` and the entity that it is `about`.
     fn concludes(
         self,
         result: &str,
         about: Option<&str>,
-    ) -> Result<(P::Outcome, Vec<Term>), String>;
+    ) -> Result<(P::Outcome, Vec<Term>, Self::Kept), String>;
 }

@@ -30,12 +30,13 @@ pub struct Driven<P> {
 }
 
 /// A process is all that has happened to it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Life {
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Life<Kept> {
     driver: usize,
     history: Option<History>,
     /// How far its monotonic clock has run ahead.
     lapsed_ms: i64,
+    kept: Kept,
 }
 
 impl Client {
@@ -79,7 +80,7 @@ impl Client {
         let lack = |call: &Call<P::Op>| {
             let order = P::order(&call.op);
             match self.driver_of(&order).map(|driver| &self.drivers[driver.unwrap_or(0)]) {
-                Ok(own) if own.operations.iter().any(|own| own == order.operation) => None,
+                Ok(own) if own.has(order.operation) => None,
                 Ok(own) => Some(format!("the driver of {own} has no `{}`", order.operation)),
                 Err(why) => Some(why),
             }
@@ -107,9 +108,12 @@ fn plain(value: &Attribute) -> Value {
 
 impl<P: Drivable> Driven<P> {
     async fn drive(&self, cx: &Cx<Self>, op: &P::Op) -> Result<P::Outcome, Fault> {
-        let (order, mut life) = (P::order(op), cx.recall(|life| *life));
+        let (order, mut life) = (P::order(op), cx.recall(Life::clone));
         if let Some(driver) = self.client.driver_of(&order)? {
             life = Life { driver, ..Life::default() };
+        }
+        if !self.client.drivers[life.driver].has(order.operation) {
+            return Err(format!("is needed for `{}`, which its driver lacks", order.operation));
         }
         if let Some(lapse) = self.port.lapse(op).filter(|_| life.history.is_some()) {
             life.lapsed_ms += choose(cx, 2).await as i64 * (lapse.as_millis() as i64 + 1);
@@ -136,12 +140,14 @@ impl<P: Drivable> Driven<P> {
             let answer = match &*turn {
                 Turn::Returns { result, entity } => {
                     let concluded = witness.concludes(result, entity.as_deref());
-                    let concluded = concluded.map_err(|why| format!("cannot be followed: {why}"));
-                    return Break(concluded.map(|(outcome, met)| (history, outcome, met)));
+                    return Break(concluded.map(|all| (history, all)).map_err(unjudged));
                 }
                 Turn::Sends(calls) => {
                     let index = choose(cx, calls.len()).await;
-                    Input::Reply(index, self.serve(cx, &calls[index], &mut witness).await)
+                    match self.serve(cx, &calls[index], &mut witness).await {
+                        Ok(reply) => Input::Reply(index, reply),
+                        Err(why) => return Break(Err(unjudged(why))),
+                    }
                 }
                 Turn::Seed => Input::Line(json!({ "seed": cx.fresh_id().await }).to_string()),
                 Turn::Pick(among) => {
@@ -159,24 +165,32 @@ impl<P: Drivable> Driven<P> {
         let start = (
             past,
             Input::Run(order.operation, line.to_string()),
-            P::Witness::new(op, life.driver > 0),
+            P::Witness::new(op, life.driver > 0, life.kept.clone()),
             0,
         );
-        let (history, outcome, met) = cx.iterate(start, take_turn).await?;
+        let (history, (outcome, met, kept)) = cx.iterate(start, take_turn).await?;
         met.into_iter().for_each(|situation| cx.meet(situation));
-        cx.remember(|own| *own = Life { history: Some(history), ..life });
+        let life = Life { history: Some(history), kept, ..life };
+        cx.remember(|own| *own = life.clone());
         Ok(outcome)
     }
 
-    async fn serve(&self, cx: &Cx<Self>, call: &api::Call, witness: &mut P::Witness) -> api::Reply {
+    async fn serve(
+        &self,
+        cx: &Cx<Self>,
+        call: &api::Call,
+        witness: &mut P::Witness,
+    ) -> Result<api::Reply, String> {
         let mut replies = Vec::new();
         let meet = |met: Vec<Term>| met.into_iter().for_each(|situation| cx.meet(situation));
         loop {
             let requests = match call.step(&self.layout, &replies) {
                 Step::Asks(requests) => requests,
-                Step::Done(reply) => return reply,
+                Step::Done(reply) => return Ok(reply),
             };
-            requests.iter().for_each(|request| meet(witness.sends(&P::view_request(request))));
+            for request in &requests {
+                meet(witness.sends(&P::view_request(request))?);
+            }
             let answers: Vec<dynamo::Reply> = cx.send_all(requests.clone()).await;
             for (request, reply) in requests.into_iter().zip(&answers) {
                 let exchange = Exchange::new(request, reply.clone(), Vec::new());
@@ -185,6 +199,10 @@ impl<P: Drivable> Driven<P> {
             replies.extend(answers);
         }
     }
+}
+
+fn unjudged(why: String) -> Fault {
+    format!("cannot be judged: {why}")
 }
 
 async fn choose<P: Protocol>(cx: &Cx<P>, among: usize) -> usize {
@@ -207,7 +225,7 @@ impl<P: Drivable> Protocol for Driven<P> {
     type Store = Table;
     type Op = P::Op;
     type Outcome = P::Outcome;
-    type Memory = Life;
+    type Memory = Life<<P::Witness as Witness<P>>::Kept>;
     type Monitor = Viewing<P>;
 
     fn operation(form: Term, arguments: &[&str]) -> Result<P::Op, Error> {
@@ -226,7 +244,7 @@ impl<P: Drivable> Protocol for Driven<P> {
         [own].into_iter().chain(self.port.notes()).collect()
     }
 
-    fn inspect(&self, life: &Life) -> Vec<(String, String)> {
+    fn inspect(&self, life: &Self::Memory) -> Vec<(String, String)> {
         let unknown = |_| (self.client.drivers[life.driver].to_string(), "not known".into());
         Vec::from_iter(life.history.map(unknown))
     }

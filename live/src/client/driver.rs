@@ -123,19 +123,33 @@ impl Driver {
         })
     }
 
+    pub(super) fn patience(&self) -> Duration {
+        self.patience
+    }
+
     /// Whether it has done something that has not been read yet.
     pub(super) fn has_news(&self) -> bool {
         !self.events.is_empty()
     }
 
     pub(super) async fn kill(&mut self) {
-        self.server.abort();
+        self.end_group();
         _ = self.child.kill().await;
+    }
+
+    /// Stops serving it, and kills whatever it has started, since it may be a wrapper.
+    fn end_group(&self) {
+        self.server.abort();
+        #[cfg(unix)]
+        if let Some(id) = self.child.id() {
+            use nix::sys::signal::{SIGKILL, killpg};
+            _ = killpg(nix::unistd::Pid::from_raw(id as i32), SIGKILL);
+        }
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.server.abort();
+        self.end_group();
     }
 }

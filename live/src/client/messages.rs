@@ -18,6 +18,10 @@ pub(super) struct Hello {
 }
 
 impl Hello {
+    pub(super) fn has(&self, operation: &str) -> bool {
+        self.operations.iter().any(|own| own == operation)
+    }
+
     pub(super) fn is_version(&self, start: &str) -> bool {
         self.version.strip_prefix(start).is_some_and(|rest| !rest.starts_with(char::is_numeric))
     }

@@ -1,7 +1,7 @@
 //! Taking a driver from one point where its client waits to the next.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reparent_model::dynamo::Key;
 use reparent_model::runner::Order;
@@ -174,6 +174,7 @@ impl Session {
         let alone = (!self.hello.concurrent).then_some(1);
         let (mut awaited, mut strays) = (alone, 0);
         (self.is_in_operation, self.is_asking) = (true, false);
+        let (start, patience) = (Instant::now(), self.driver.patience());
         loop {
             match self.driver.next().await? {
                 Event::Sends(held)
@@ -185,6 +186,9 @@ impl Session {
                     ));
                 }
                 Event::Sends(held) => self.held.push(held),
+                Event::Says(Message::Waiting { .. }) if start.elapsed() > patience => {
+                    return Err(format!("hangs: it has only said `waiting` for {patience:?}"));
+                }
                 Event::Says(Message::Waiting { requests }) => awaited = Some(requests),
                 Event::Says(Message::Result { .. }) if !self.held.is_empty() => {
                     return Err("gives a result while a request is in flight".into());

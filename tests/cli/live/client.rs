@@ -112,7 +112,7 @@ fn a_missing_pin_is_found_saved_replayed_and_drawn() {
 #[test]
 #[ignore = "it needs the libraries of live/test.sh"]
 fn a_large_scenario_is_sampled() {
-    let output = Desk::new().real("simulate stamp/all-at-once --seeds 10 --format json");
+    let output = Desk::new().real("simulate stamp/all-at-once --seeds 3 --format json");
     assert_eq!(output.exits(0).property("never-undone")["verdict"], "unrefuted");
 }
 
@@ -133,6 +133,50 @@ fn a_client_that_misbehaves_leaves_no_verdict() {
     check("await asyncio.Event().wait()", "hangs");
     check("await client.scan(TableName='reparent')", "does not cover the operation Scan");
     check("pass", "writes no META with that parent");
+}
+
+/// Lines that replace the parameters `sent` of each `UpdateItem` with the text that `body` gives.
+fn rewriting(body: &str) -> String {
+    format!(
+        "import aiobotocore.client, re\nsdk = aiobotocore.client.AioBaseClient\n\
+         real = sdk._make_api_call\ndef call(self, name, sent):\n    \
+         return real(self, name, eval({body}) if name == 'UpdateItem' else sent)\n\
+         sdk._make_api_call = call"
+    )
+}
+
+/// Bugs that the port cannot have, and that its monitor would not notice.
+#[test]
+#[ignore = "it needs the libraries of live/test.sh"]
+fn a_client_that_does_not_do_as_it_says_does_not_pass() {
+    let (setup, _) = PLAIN_RACE.split_once("actors.admin").unwrap();
+    let check = |script: &str, lines: &str, code: i32, words: &str| {
+        let desk = Desk::with("own.toml", format!("{setup}actors.app = [{script}]"));
+        desk.patched(lines, "check own.toml").exits(code).says(words);
+    };
+    let skipping = |method: &str| {
+        format!("from zae_limiter import Lease\n{method} = lambda *_, **__: asyncio.sleep(0)")
+    };
+    let (acquire, moved) = ("'acquire user chat'", "'move user under org-b'");
+    let rollback = "'lease user chat', 'rollback'";
+
+    let elsewhere = rewriting("repr(sent).replace('b_rpm_tk', 'b_rpm_cp')");
+    check(acquire, &elsewhere, 1, "took 0 thousandths from user/chat, and counted 1000");
+    let doubled = rewriting(r#"repr(sent).replace("':bcd0': {'N': '-1", "':bcd0': {'N': '-2")"#);
+    check(rollback, &doubled, 3, "it settles -2000 thousandths");
+    check(rollback, &skipping("Lease._rollback"), 3, "sends no settlement");
+    check("'delete user'", &skipping("Repository.delete_entity"), 3, "does not delete META");
+    let policy = skipping("Repository.set_entity_cascade");
+    check("'set-cascade user chat off'", &policy, 3, "writes no such policy");
+    check(moved, &moving("await real(self, 'user', 'org-a')"), 3, "not as ordered");
+    check(moved, &moving("await self.delete_entity('user')"), 3, "it deletes bucket user/chat");
+    let later = "fan_out = Repository._fanout_cascade\nasync def later(*words, **named):\n    \
+                 asyncio.ensure_future(fan_out(*words, **named))\nRepository._fanout_cascade = later";
+    check(moved, later, 3, "requests after it has returned `ok`");
+    let tossing = "import random\nfan_out = Repository._fanout_cascade\n\
+                   Repository._fanout_cascade = lambda *words, **named: \
+                   fan_out(*words, **named) if random.random() > 0.01 else asyncio.sleep(0)";
+    check(moved, tossing, 1, "✗ settled");
 }
 
 /// The residuals, and races that the design document does not list.

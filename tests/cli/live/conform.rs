@@ -1,5 +1,7 @@
 //! `conform`.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Database, variable};
@@ -41,32 +43,45 @@ fn what_was_not_compared_is_no_pass() {
     output.says("(too few --schedules)").says("Skipped: stamp/unpinned-fan-out");
 }
 
-/// What `conform` finds once the wrong behaviours of `live/planted.patch` are on.
-fn catch(scenario: &str, server: &str) -> Value {
-    let desk = Desk::new();
+/// What `conform` finds once the wrong behaviours of `live/planted.patch` are on, and the actors
+/// of that trace.
+fn catch(scenario: &str, server: &str) -> (Value, Vec<String>) {
+    let desk = Desk::with("own.toml", scenario);
     let planted = |format: &str| {
-        let mut command = desk.live_command(&format!("conform {scenario} --on {server}"));
+        let mut command = desk.live_command(&format!("conform own.toml --on {server}"));
         command.args(["--format", format]).env("PLANTED", "1");
         Output::of(command).exits(1)
     };
     planted("text").says("They differ at");
     let found = planted("json").json()["results"][0]["divergence"].take();
-    let steps = found["steps"].as_array().unwrap().len() as u64;
-    assert!(0 < steps && steps < found["steps_drawn"].as_u64().unwrap(), "{found}");
-    found
+    let steps = found["steps"].as_array().unwrap();
+    assert!((steps.len() as u64) < found["steps_drawn"].as_u64().unwrap(), "{found}");
+    let actors = BTreeSet::from_iter(steps.iter().map(|step| step["actor"].as_str().unwrap()));
+    (found.clone(), actors.into_iter().map(String::from).collect())
 }
 
 #[test]
 #[ignore = "it needs the servers of live/test.sh"]
 fn a_wrong_snapshot_in_the_postgresql_model_is_caught_and_shrunk() {
-    let found = catch("tree/two-moves-of-one-unit", &Database::new("planted").url);
+    let scenario = "protocol = 'tree'
+        setup = ['add book', 'add part', 'add chapter', 'add note']
+        actors.alice = ['move chapter under book']
+        actors.bob = ['move chapter under part']
+        actors.bystander = ['order note 1']";
+    let (found, actors) = catch(scenario, &Database::new("planted").url);
+    assert_eq!(actors, ["alice", "bob"]);
     assert!(found["conditions"].as_str().unwrap().ends_with("repeatable-read"), "{found}");
 }
 
 #[test]
 #[ignore = "it needs the servers of live/test.sh"]
 fn a_wrong_comparison_in_the_dynamodb_model_is_caught_and_shrunk() {
-    let found = catch("stamp/stale-slow-pass", &variable("DYNAMODB"));
-    assert!(found["difference"]["model"][0].as_str().unwrap().starts_with("refused"), "{found}");
-    assert!(found["difference"]["server"][0].as_str().unwrap().starts_with("leaves"), "{found}");
+    let scenario = "protocol = 'stamp'
+        setup = ['create org', 'create user under org', 'acquire user chat']
+        actors.app = ['slow-acquire user chat']
+        actors.bystander = ['create other', 'move other under org']";
+    let (found, actors) = catch(scenario, &variable("DYNAMODB"));
+    assert_eq!(actors, ["app"]);
+    assert!(found["difference"]["model"][0].as_str().unwrap().contains(": refused"), "{found}");
+    assert!(found["difference"]["server"][0].as_str().unwrap().ends_with("committed"), "{found}");
 }

@@ -1,5 +1,6 @@
 //! The real zae-limiter, or any client of its table, in the place of the port.
 
+mod duty;
 mod layout;
 mod witness;
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use reparent_model::dynamo::{
-    Action, Consistency, Edit, Failure, Item, Reason, Request, Response, Table, Write,
+    Action, Consistency, Failure, Item, Reason, Request, Response, Table, Write,
 };
 use reparent_model::{Exchange, Outcome as _, Term, runner};
 
+use super::duty::{Duty, Lease, set_by};
 use crate::Stamp;
 use crate::stamp::catalog::{result, situation};
 use crate::stamp::items::{BucketId, BucketStamp, CASCADE, Entity, Link, REFILLED, Record};
@@ -28,7 +29,7 @@ pub struct Witness {
     /// The refunds that have met a transaction, and not been sent again with more luck.
     owed: Vec<BucketId>,
     last_touch: Option<Touch>,
-    wrote_link: bool,
+    duty: Duty,
 }
 
 /// What was last done to a bucket.
@@ -36,19 +37,6 @@ pub struct Witness {
 enum Touch {
     Read,
     Write,
-}
-
-/// The link that a write leaves, as far as it sets one.
-fn link_of(write: &Write) -> Link {
-    let set = |item: Item, edit: &Edit| match edit {
-        Edit::Set(name, value) => item.with(name, value.clone()),
-        _ => item,
-    };
-    match &write.action {
-        Action::Put(item) => Link::of(item),
-        Action::Update(edits) => Link::of(&edits.iter().fold(Item::default(), set)),
-        Action::Delete | Action::Check => Link::default(),
-    }
 }
 
 fn creates(write: &Write) -> bool {
@@ -77,7 +65,8 @@ impl Witness {
         let by_check = failed().any(|(write, _)| write.action == Action::Check);
         let by_pin = failed().any(|(write, reason)| {
             let stored = reason.clone().into_item().map(|item| Link::of(&item));
-            !creates(write) && stored.is_some_and(|stored| link_of(write).is_behind(&stored))
+            !creates(write)
+                && stored.is_some_and(|stored| Link::of(&set_by(write)).is_behind(&stored))
         });
         let is_commit = writes.iter().any(commits);
         if is_commit {
@@ -93,22 +82,12 @@ impl Witness {
 
     fn landed(&mut self, writes: &[Write], returned: Option<Item>) -> Vec<Term> {
         for write in writes {
-            match (Record::at(&write.key), &self.op) {
-                (Record::Bucket(bucket), _) => {
-                    if Some(&bucket.entity) == self.child() && consumption(write) > 0 {
-                        let is_fast = self.lost.is_none() && !commits(write);
-                        self.stamp = returned.as_ref().filter(|_| is_fast).map(BucketStamp::of);
-                    }
-                    *self.debits.entry(bucket).or_default() += consumption(write);
-                }
-                (
-                    Record::Meta(own),
-                    Op::Create { entity, parent } | Op::Move { entity, parent },
-                ) => {
-                    self.wrote_link |= own == *entity && link_of(write).parent == *parent;
-                }
-                _ => {}
+            let Some(bucket) = Record::bucket(&write.key) else { continue };
+            if Some(&bucket.entity) == self.child() && consumption(write) > 0 {
+                let is_fast = self.lost.is_none() && !commits(write);
+                self.stamp = returned.as_ref().filter(|_| is_fast).map(BucketStamp::of);
             }
+            *self.debits.entry(bucket).or_default() += consumption(write);
         }
         met([
             (self.child().is_some() && writes.iter().any(restamps), situation::BUCKET_CLAIMED),
@@ -142,7 +121,7 @@ impl Witness {
             result::INVALID_PARENT => Refusal::InvalidParent,
             result::ANCESTOR_CHANGED => Refusal::AncestorChanged,
             result::CLIENT_TOO_OLD => Refusal::ClientTooOld,
-            result::UNSUPPORTED => Refusal::Unsupported,
+            result::UNSUPPORTED if self.is_old => Refusal::Unsupported,
             result::NO_BUCKET => Refusal::NoBucket,
             result::NO_LEASE => Refusal::NoLease,
             _ => return None,
@@ -152,7 +131,9 @@ impl Witness {
 }
 
 impl runner::Witness<Stamp> for Witness {
-    fn new(op: &Op, is_old: bool) -> Self {
+    type Kept = Lease;
+
+    fn new(op: &Op, is_old: bool, lease: Lease) -> Self {
         Witness {
             op: op.clone(),
             is_old,
@@ -162,12 +143,13 @@ impl runner::Witness<Stamp> for Witness {
             lost: None,
             owed: Vec::new(),
             last_touch: None,
-            wrote_link: false,
+            duty: Duty::new(op, lease),
         }
     }
 
-    fn sends(&mut self, request: &Request) -> Vec<Term> {
+    fn sends(&mut self, request: &Request) -> Result<Vec<Term>, String> {
         let writes = request.writes();
+        writes.iter().try_for_each(|write| self.duty.sends(&self.op, write))?;
         let mut debits = writes.iter().filter(|write| consumption(write) > 0 && !commits(write));
         if let Some(bucket) = debits.clone().find_map(|write| Record::bucket(&write.key))
             && self.child().is_some_and(|child| *child != bucket.entity)
@@ -176,15 +158,18 @@ impl runner::Witness<Stamp> for Witness {
         }
         let rereads = matches!(request, Request::Get { key, consistency: Consistency::Strong, .. }
             if matches!(Record::at(key), Record::Meta(_)));
-        met([
+        Ok(met([
             (self.lost == Some(true) && rereads, situation::REPLANNED),
             (self.lost.is_some() && debits.next().is_some(), situation::CONSUMPTION_ONLY),
             (self.is_old && writes.iter().any(commits), situation::OLD_CLIENT_COMMITS),
             (self.is_old && writes.iter().any(restamps), situation::OLD_CLIENT_FANS_OUT),
-        ])
+        ]))
     }
 
     fn hears(&mut self, Exchange { request, reply, .. }: &Exchange<Table>) -> Vec<Term> {
+        if let Ok(response) = reply {
+            self.duty.landed(&self.op, request, response);
+        }
         if let Request::Get { key, .. } = request {
             let is_pass = self.child().is_some() || matches!(self.op, Op::Exhaust(_));
             self.last_touch = Record::bucket(key).map(|_| Touch::Read).or(self.last_touch);
@@ -209,18 +194,14 @@ impl runner::Witness<Stamp> for Witness {
         }
     }
 
-    fn concludes(self, name: &str, about: Option<&str>) -> Result<(Outcome, Vec<Term>), String> {
+    fn concludes(
+        self,
+        name: &str,
+        about: Option<&str>,
+    ) -> Result<(Outcome, Vec<Term>, Lease), String> {
         let outcome = self.outcome(name, about);
         let outcome =
             outcome.ok_or_else(|| format!("`{name}` is not a result that it can have"))?;
-        if matches!(self.op, Op::Create { .. } | Op::Move { .. })
-            && outcome.succeeded()
-            && !self.wrote_link
-        {
-            return Err("it succeeds, but writes no META with that parent. Properties cannot be \
-                        judged unless the table has zae-limiter's layout"
-                .into());
-        }
         let is_contradicted = |parent: &Entity| {
             self.stamp.as_ref().is_some_and(|stamp| stamp.charges() != Some(parent))
         };
@@ -237,6 +218,7 @@ impl runner::Witness<Stamp> for Witness {
             (self.op == Op::OpenOld && outcome.succeeded(), situation::OLD_CLIENT_OPEN),
             (outcome.ends_process(), situation::OLD_CLIENT_REFUSED),
         ]);
-        Ok((outcome, met))
+        let lease = self.duty.ends(&self.op, outcome.succeeded())?;
+        Ok((outcome, met, lease))
     }
 }

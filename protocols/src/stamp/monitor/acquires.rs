@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use reparent_model::dynamo::{Failure, Reason, Table};
+use reparent_model::dynamo::{Action, Edit, Failure, Reason, Table, Write};
 use reparent_model::{Exchange, Report, Scene, Term};
 
 use super::{Referee, Watch, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
-use crate::stamp::items::{BucketId, Entity, Record, TOKEN, TOKENS};
+use crate::stamp::items::{BucketId, Entity, REFILLED, Record, TOKEN, TOKENS};
 use crate::stamp::narrate::{consumption, edits};
 use crate::stamp::op::{Op, Outcome, Refusal, Target};
 
@@ -48,7 +48,8 @@ impl Acquire {
     fn judge_conserved(&self, target: &Target, report: &mut Report) {
         let Some(admitted) = self.admitted else { return };
         let on_child = self.debits.keys().filter(|bucket| bucket.entity == target.entity).count();
-        let one_each = self.debits.values().all(|amount| *amount == TOKEN)
+        let one_each = (self.debits.iter())
+            .all(|(bucket, amount)| *amount == TOKEN && bucket.resource == target.resource)
             && on_child == 1
             && self.debits.len() <= 2;
         if if admitted { !one_each } else { !self.debits.is_empty() } {
@@ -62,6 +63,17 @@ impl Acquire {
                 format!("was {} and took {taken}", if admitted { "admitted" } else { "rejected" });
             self.violate(target, property::CONSERVED, &complaint, report);
         }
+    }
+}
+
+/// What an update takes from the balance, unless it also refills it or sets it.
+fn tokens_taken(write: &Write) -> Option<i64> {
+    let Action::Update(all) = &write.action else { return None };
+    match all.iter().find(|edit| edit.attribute() == TOKENS) {
+        _ if edits(write, REFILLED) => None,
+        Some(Edit::Add(_, amount)) => Some(-amount),
+        Some(_) => None,
+        None => Some(0),
     }
 }
 
@@ -81,6 +93,13 @@ pub(super) fn count_tokens(
         let is_moot_refund = bucket_is_gone && amount < 0 && debits.contains_key(&bucket);
         if exchange.reply.is_err() && !is_moot_refund || amount == 0 && !edits(write, TOKENS) {
             continue;
+        }
+        if let Some(taken) = tokens_taken(write).filter(|taken| *taken != amount) {
+            let complaint = format!(
+                "`{}` took {taken} thousandths from {bucket}, and counted {amount}",
+                scene.op
+            );
+            report.violate(property::CONSERVED, complaint).about(&bucket.entity);
         }
         match scene.op {
             Op::Acquire(_) | Op::SlowAcquire(_) | Op::Lease(_) => {
