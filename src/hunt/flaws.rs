@@ -14,7 +14,7 @@ use crate::registry::{Job, Registered};
 
 /// A shrunk scenario may have this many times the states of one that is only being tried.
 const ROOM_TO_CONFIRM: u64 = 10;
-/// How often a special case is sought near a scenario that has met it.
+/// How often, for each property, a special case is sought near a scenario that has met it.
 const LOOKS: usize = 8;
 
 /// The flaws found so far.
@@ -26,8 +26,8 @@ pub(super) struct Casebook<'a> {
     /// The properties that are not hunted.
     pub(super) ignored: Vec<Term>,
     pub(super) flaws: Vec<Flaw>,
-    /// The special case of each look so far.
-    pub(super) looks: Vec<Term>,
+    /// The special case and the property of each look so far.
+    pub(super) looks: Vec<(Term, Term)>,
 }
 
 /// The verbs of a scenario's operations, and its faults. They tell apart flaws with no named cause.
@@ -130,15 +130,19 @@ impl Casebook<'_> {
             }
         }
         for &(special, general) in self.special_cases {
-            let is_known = |cause| self.flaws.iter().any(|flaw| flaw.cause == Some(cause));
-            let looks = self.looks.iter().filter(|own| **own == special).count();
+            let broken_by = |cause| {
+                let own = self.flaws.iter().filter(move |flaw| flaw.cause == Some(cause));
+                own.map(|flaw| flaw.property)
+            };
+            let looks =
+                |property| self.looks.iter().filter(|own| **own == (special, property)).count();
+            let properties = Vec::from_iter(broken_by(general).filter(|own| looks(*own) < LOOKS));
             if screened.met.contains(&special)
-                && is_known(general)
-                && !is_known(special)
-                && looks < LOOKS
+                && broken_by(special).next().is_none()
+                && !properties.is_empty()
             {
-                self.looks.push(special);
-                self.look_behind(scenario, special, general);
+                self.looks.extend(properties.iter().map(|property| (special, *property)));
+                self.look_behind(scenario, special, general, &properties);
             }
         }
     }
@@ -154,11 +158,15 @@ impl Casebook<'_> {
 
     /// Adds a flaw that needs `special`, although `general` has excused every run that meets it. It is
     /// sought near the least part of `scenario` that meets it: with another fault, or a stricter order.
-    fn look_behind(&mut self, scenario: &Scenario, special: Term, general: Term) {
+    fn look_behind(
+        &mut self,
+        scenario: &Scenario,
+        special: Term,
+        general: Term,
+        properties: &[Term],
+    ) {
         let with_special = without(self.causes, general);
         let others = without(&with_special, special);
-        let flaws = self.flaws.iter().filter(|flaw| flaw.cause == Some(general));
-        let properties = Vec::from_iter(flaws.map(|flaw| flaw.property));
         let needing = |scenario: &Scenario| {
             properties.iter().copied().find(|&property| {
                 self.violates(scenario, property, &others)
