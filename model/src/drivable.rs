@@ -54,6 +54,9 @@ impl Order {
     pub const EPOCH_MS: i64 = 1_893_456_000_000;
 }
 
+/// An operation's outcome, the situations that it meets, and what its witness keeps.
+type Conclusion<P, Kept> = (<P as Protocol>::Outcome, Vec<Term>, Kept);
+
 /// Follows the views of one operation's requests, and says which situations it meets. An error
 /// means that the monitor could not judge this client, and says why.
 pub trait Witness<P: Protocol>: Value {
@@ -74,5 +77,5 @@ pub trait Witness<P: Protocol>: Value {
         self,
         result: &str,
         about: Option<&str>,
-    ) -> Result<(P::Outcome, Vec<Term>, Self::Kept), String>;
+    ) -> Result<Conclusion<P, Self::Kept>, String>;
 }
