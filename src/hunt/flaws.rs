@@ -116,6 +116,14 @@ impl Casebook<'_> {
         job.is_some_and(|job| job.screen(self.options, true).surprises.contains(&property))
     }
 
+    /// Whether a search of `scenario` comes to its end and finds no such run.
+    fn is_excused(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> bool {
+        let screened =
+            self.job_for(scenario, property, causes).map(|job| job.screen(self.options, true));
+        screened
+            .is_some_and(|own| own.coverage.is_exhaustive() && !own.surprises.contains(&property))
+    }
+
     /// Takes away parts of `scenario` until none can go without such a run.
     fn shrink(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> Option<Scenario> {
         let violates = |own: &Scenario| self.violates(own, property, causes);
@@ -142,7 +150,7 @@ impl Casebook<'_> {
                 && !properties.is_empty()
             {
                 self.looks.extend(properties.iter().map(|property| (special, *property)));
-                self.look_behind(scenario, special, general, &properties);
+                self.add(self.look_behind(scenario, special, general, &properties));
             }
         }
     }
@@ -156,33 +164,29 @@ impl Casebook<'_> {
         self.flaws.extend(flaw);
     }
 
-    /// Adds a flaw that needs `special`, although `general` has excused every run that meets it. It is
+    /// A flaw that needs `special`, although `general` has excused every run that meets it. It is
     /// sought near the least part of `scenario` that meets it: with another fault, or a stricter order.
     fn look_behind(
-        &mut self,
+        &self,
         scenario: &Scenario,
         special: Term,
         general: Term,
         properties: &[Term],
-    ) {
+    ) -> Option<Flaw> {
         let with_special = without(self.causes, general);
         let others = without(&with_special, special);
-        let needing = |scenario: &Scenario| {
-            properties.iter().copied().find(|&property| {
-                self.violates(scenario, property, &others)
-                    && !self.violates(scenario, property, &with_special)
-            })
-        };
         let meets = |own: &Scenario| self.screen(own).is_ok_and(|own| own.met.contains(&special));
         let faults = with_each(&least_such(scenario.clone(), meets), self.protocol.catalog.faults);
         let near = Vec::from_iter(faults.iter().flat_map(stricter));
-        let Some(found) = near.into_par_iter().find_first(|own| needing(own).is_some()) else {
-            return;
-        };
-        let least = least_such(found, |own| needing(own).is_some());
-        self.add(needing(&least).and_then(|property| {
+        properties.iter().find_map(|&property| {
+            let needs = |own: &Scenario| {
+                self.is_excused(own, property, &with_special)
+                    && self.violates(own, property, &others)
+            };
+            let least = least_such(near.par_iter().find_first(|own| needs(own))?.clone(), needs);
             self.blame(&least, property, &without(&self.known_causes(property), general))
-        }));
+                .filter(|flaw| flaw.cause == Some(special))
+        })
     }
 
     /// Whether it has all the ingredients of a known flaw of `property` that has no named cause.

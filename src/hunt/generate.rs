@@ -101,14 +101,18 @@ pub(super) fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     all
 }
 
-/// `scenario`, and `scenario` with each one of `faults` in place of its own.
+/// `scenario`, and `scenario` with each one of `faults` that it lacks, beside its own or in their place.
 pub(super) fn with_each(scenario: &Scenario, faults: &[Term]) -> Vec<Scenario> {
-    let with = |fault: &Term| {
+    let is_new = |fault: &&Term| scenario.faults.iter().all(|(own, _)| own.value != fault.name);
+    let with = |(kept, fault): (usize, &Term)| {
         let mut other = scenario.clone();
-        other.faults = vec![(Located::nowhere(fault.name.into()), Budget::AtMost(1))];
+        other.faults.truncate(kept);
+        other.faults.push((Located::nowhere(fault.name.into()), Budget::AtMost(1)));
         other
     };
-    [scenario.clone()].into_iter().chain(faults.iter().map(with)).collect()
+    let kept = [scenario.faults.len(), 0].into_iter().dedup();
+    let others = kept.cartesian_product(faults.iter().filter(is_new)).map(with);
+    [scenario.clone()].into_iter().chain(others).collect()
 }
 
 /// `scenario`, and `scenario` with one more `after` in each way, which leaves only some of its runs.
