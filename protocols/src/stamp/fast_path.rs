@@ -1,8 +1,9 @@
 //! Acquire without a read: debit the child, and the parent that its stamp names.
 
+use std::slice::from_ref;
 use std::time::Duration;
 
-use reparent_model::dynamo::{Condition, Edit, Failure, Reason, Request, Write};
+use reparent_model::dynamo::{Condition, Edit, Failure, Reason, Reply, Request, Write};
 
 use super::catalog::{alternative, rule, situation};
 use super::client::Client;
@@ -251,12 +252,29 @@ impl Client<'_> {
 
     /// Gives a token back. An error is swallowed, and the debit stands.
     async fn refund(&self, bucket: &BucketId) {
-        let refund = async || match self.write_patiently(vec![consume(bucket, -TOKEN)]).await {
+        let refund = async || match self.consume_all(from_ref(bucket), -TOKEN).await.remove(0) {
             Ok(_) => self.forget_image(bucket),
             Err(Failure::Refused(_)) => {}
             Err(_) => self.cx.meet(situation::REFUND_FAILED),
         };
         self.cx.summarise(refund).await;
+    }
+
+    /// Takes `amount` from each of these buckets, whatever it holds.
+    ///
+    /// 0.17 caps a credit, and cannot tell whether the cap has refused it or the bucket is gone. So
+    /// it sends a refused one once more, without the cap.
+    pub(super) async fn consume_all(&self, buckets: &[BucketId], amount: i64) -> Vec<Reply> {
+        let write = |bucket| Request::Write(consume(bucket, amount));
+        let mut replies = self.send_patiently(buckets.iter().map(write).collect()).await;
+        let is_refused = |index: &usize| matches!(replies[*index], Err(Failure::Refused(_)));
+        let refused = Vec::from_iter((0..buckets.len()).filter(is_refused));
+        if amount < 0 && !self.is_old() && !refused.is_empty() {
+            let again = refused.iter().map(|index| write(&buckets[*index])).collect();
+            let answers = self.send_patiently(again).await;
+            refused.into_iter().zip(answers).for_each(|(index, answer)| replies[index] = answer);
+        }
+        replies
     }
 
     async fn expire_owners(&self, now: Duration) {

@@ -1,9 +1,8 @@
 //! Leases: an acquire that is settled later, on the buckets first debited, with no reads or pins.
 
-use reparent_model::dynamo::{Failure, Request};
+use reparent_model::dynamo::Failure;
 
 use super::client::Client;
-use super::fast_path::consume;
 use super::items::{BucketId, TOKEN};
 use super::op::{Admission, Refusal, Target};
 
@@ -48,11 +47,9 @@ impl Client<'_> {
     }
 
     async fn settle(&self, lease: &Lease, tokens: i64) -> Result<(), Refusal> {
-        let writes =
-            lease.buckets.iter().map(|bucket| Request::Write(consume(bucket, tokens * TOKEN)));
+        let replies = self.consume_all(&lease.buckets, tokens * TOKEN).await;
         let mut settled = Ok(());
-        for (bucket, reply) in lease.buckets.iter().zip(self.send_patiently(writes.collect()).await)
-        {
+        for (bucket, reply) in lease.buckets.iter().zip(replies) {
             match reply {
                 Ok(_) => self.forget_image(bucket),
                 Err(Failure::Refused(_)) => {}

@@ -180,7 +180,7 @@ fn a_client_that_does_not_do_as_it_says_does_not_pass() {
 }
 
 /// The residuals, and races that the design document does not list.
-const FLAWS: [&str; 9] = [
+const FLAWS: [&str; 10] = [
     "residual-index-lag",
     "residual-leftover",
     "residual-recreate-race",
@@ -189,6 +189,7 @@ const FLAWS: [&str; 9] = [
     "mover-dies",
     "move-resent",
     "policy-against-slow-pass",
+    "refund-across-recreate",
     "replica-without-meta",
 ];
 

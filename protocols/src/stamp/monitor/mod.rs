@@ -7,6 +7,7 @@ mod picture;
 mod quiet;
 mod stamps;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use reparent_model::dynamo::{Consistency, Failure, Request, Table, Write};
@@ -14,9 +15,11 @@ use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::Stamp;
 use super::catalog::situation;
+use super::fast_path::consume;
 use super::items::{
     BucketId, BucketStamp, CASCADE, Entity, Link, Meta, PolicyId, Record, Resource,
 };
+use super::narrate::consumption;
 use super::op::{Op, Outcome};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -183,11 +186,20 @@ impl Monitor<Stamp> for Referee {
     }
 }
 
+/// What makes two writes copies of each other. A credit is the same one with a cap or without.
+fn essence(write: &Write) -> Cow<'_, Write> {
+    match (Record::bucket(&write.key), consumption(write)) {
+        (Some(bucket), amount @ ..0) => Cow::Owned(consume(&bucket, amount)),
+        _ => Cow::Borrowed(write),
+    }
+}
+
 /// Whether a write without an idempotency token has landed again: a change, a debit or a refund.
 fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
     let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return false };
+    let write = &*essence(write);
     let counts = matches!(Record::at(&write.key), Record::Meta(_) | Record::Policy(_))
-        || super::narrate::consumption(write) != 0;
+        || consumption(write) != 0;
     let is_repeat = watch.landed.contains(write);
     if counts && !is_repeat {
         watch.landed.push(write.clone());
@@ -195,11 +207,12 @@ fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
     is_repeat
 }
 
-/// Whether a debit has now both landed and been refused.
+/// Whether a debit or a refund has now both landed and been refused.
 fn copies_disagree(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
     let Request::Write(write) = &exchange.request else { return false };
+    let write = &*essence(write);
     let is_refused = matches!(exchange.reply, Err(Failure::Refused(_)));
-    if is_refused && super::narrate::consumption(write) != 0 && !watch.refused.contains(write) {
+    if is_refused && consumption(write) != 0 && !watch.refused.contains(write) {
         watch.refused.push(write.clone());
     }
     watch.refused.contains(write) && watch.landed.contains(write)
