@@ -243,7 +243,17 @@ impl<P: Protocol> Stage<'_, P> {
         let (mut trips, mut stale) = (Vec::new(), None);
         // A reply may be noted before that of the request which let it go on.
         let mut held_up = Vec::new();
-        while let Some(next) = left.iter().position(|own| !held_up.contains(&own.process)) {
+        loop {
+            let Some(next) = left.iter().position(|own| !held_up.contains(&own.process)) else {
+                // A server's poll that straddles a commit can find work that no one state holds.
+                let is_poll =
+                    |own: &Logged<P::Store>| P::Store::waiting(&own.request) == Waiting::Polling;
+                let head = |process| left.iter().position(|own| own.process == process);
+                let mut heads = held_up.drain(..).filter_map(head);
+                let Some(poll) = heads.find(|index| is_poll(&left[*index])) else { break };
+                left.remove(poll);
+                continue;
+            };
             let Logged { process, ref request, took, at } = left[next];
             let Handled::Answered(exchange) =
                 store.handle(&mut sessions[process], request, &mut Calm)
