@@ -13,7 +13,7 @@ use rand::Rng;
 use reparent_model::runner::{Answer, Calm, Defect, Effect, Operation, Turn, World};
 use reparent_model::{Handled, Outcome, Plan, Precision, Protocol, Scene, Store, Waiting};
 use reparent_scenarios::Error;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use tokio::time::sleep;
 
 use super::{Sample, Trip, millis};
@@ -100,6 +100,7 @@ impl<P: Protocol> Timed<P::Store> for Workload<P> {
             log: RefCell::default(),
             idle_at: self.ops.iter().map(|_| Cell::new(None)).collect(),
             changed: Notify::new(),
+            calls: RwLock::new(()),
         };
         async move { stage.run().await }.boxed_local()
     }
@@ -128,6 +129,8 @@ struct Stage<'a, P: Protocol> {
     /// For each process, how long the log was when it last began a look that found no work.
     idle_at: Vec<Cell<Option<usize>>>,
     changed: Notify,
+    /// Shared by the requests in flight.
+    calls: RwLock<()>,
 }
 
 impl<P: Protocol> Stage<'_, P> {
@@ -156,6 +159,8 @@ impl<P: Protocol> Stage<'_, P> {
                 }
                 sleep(Duration::from_millis(5)).await;
             }
+            // A poll that is left in flight could deadlock with the loading of the next sample.
+            drop(self.calls.write().await);
             Ok(took)
         };
         let (Either::Left((took, _)) | Either::Right((took, _))) =
@@ -208,7 +213,11 @@ impl<P: Protocol> Stage<'_, P> {
         let is_poll = P::Store::waiting(&request) == Waiting::Polling;
         loop {
             let (logged, changed) = (self.log.borrow().len(), self.changed.notified());
-            let reply = match self.line.call(process, &request).await? {
+            let call = async {
+                let _in_flight = self.calls.read().await;
+                self.line.call(process, &request).await
+            };
+            let reply = match call.await? {
                 Some(reply) => Some(reply).filter(|reply| !(is_poll && self.line.is_empty(reply))),
                 None => match self.world.borrow_mut().store.handle(
                     &mut session.borrow_mut(),

@@ -32,10 +32,12 @@ const PATIENCE_IF_ENDLESS: Duration = Duration::from_millis(500);
 const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(hashtextextended('reparent', 0))";
 const FIND_LTREE: &str = "SELECT n.nspname::text FROM pg_extension e \
                           JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = 'ltree'";
-/// If a run has installed `ltree`, the last run that uses it takes it away.
+/// If a run has installed `ltree`, the last run that uses it takes it away. No other may try,
+/// since even a `DROP` that fails locks the tables that depend on it.
 const DROP_LTREE: &str = "DO $$ DECLARE home name; BEGIN
   SELECT n.nspname INTO home FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
-    WHERE e.extname = 'ltree' AND n.nspname ~ '^reparent_[0-9a-f]{16}_ltree$';
+    WHERE e.extname = 'ltree' AND n.nspname ~ '^reparent_[0-9a-f]{16}_ltree$'
+    AND NOT EXISTS (SELECT FROM pg_namespace o WHERE o.oid <> n.oid AND o.nspname ~ '^reparent_[0-9a-f]{16}_');
   IF FOUND THEN DROP EXTENSION ltree RESTRICT; EXECUTE format('DROP SCHEMA %I RESTRICT', home); END IF;
   EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL; END $$";
 

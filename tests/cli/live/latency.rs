@@ -26,3 +26,17 @@ fn the_prediction_is_what_the_saved_profile_gives() {
         desk.live(&again).exits(2).says("exists already");
     }
 }
+
+/// Some polls straddle commits and the ends of samples, while other runs come and go.
+#[test]
+#[ignore = "it needs the servers of live/test.sh"]
+fn runs_that_share_a_database_do_not_fail_each_other() {
+    let url = Database::new("crowded").url;
+    let sweep = "outbox --rows 2 --services 2 --relay-interval 10ms --variant hardened";
+    let run = || Desk::new().live(&format!("latency {sweep} --samples 10 --on {url}")).exits(0);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..3).for_each(|_| drop(run())));
+        }
+    });
+}
