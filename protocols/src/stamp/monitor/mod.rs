@@ -10,7 +10,7 @@ mod stamps;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use reparent_model::dynamo::{Consistency, Failure, Request, Table, Write};
+use reparent_model::dynamo::{Consistency, Failure, Reply, Request, Table, Write};
 use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::Stamp;
@@ -136,12 +136,15 @@ impl Monitor<Stamp> for Referee {
         exchange: &Exchange<Table>,
         report: &mut Report,
     ) {
-        if is_repeat(watch, exchange) {
-            report.meet(situation::WRITE_REPEATED);
-            acquires::judge_repeat(scene, exchange, report);
-        }
-        if copies_disagree(watch, exchange) {
-            report.meet(situation::COPIES_DISAGREE);
+        if let Request::Write(write) = &exchange.request {
+            let write = essence(write);
+            if exchange.reply.is_ok() && is_repeat(watch, &write) {
+                report.meet(situation::WRITE_REPEATED);
+                acquires::judge_repeat(scene, exchange, report);
+            }
+            if copies_disagree(watch, &write, &exchange.reply) {
+                report.meet(situation::COPIES_DISAGREE);
+            }
         }
         self.mark_early_debit(scene.store, exchange, report);
         self.watch_change(scene, &mut watch.change, exchange, report);
@@ -188,16 +191,13 @@ impl Monitor<Stamp> for Referee {
 
 /// What makes two writes copies of each other. A credit is the same one with a cap or without.
 fn essence(write: &Write) -> Cow<'_, Write> {
-    match (Record::bucket(&write.key), consumption(write)) {
-        (Some(bucket), amount @ ..0) => Cow::Owned(consume(&bucket, amount)),
-        _ => Cow::Borrowed(write),
-    }
+    let amount = consumption(write);
+    let credited = if amount < 0 { Record::bucket(&write.key) } else { None };
+    credited.map_or(Cow::Borrowed(write), |bucket| Cow::Owned(consume(&bucket, amount)))
 }
 
 /// Whether a write without an idempotency token has landed again: a change, a debit or a refund.
-fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
-    let (Request::Write(write), Ok(_)) = (&exchange.request, &exchange.reply) else { return false };
-    let write = &*essence(write);
+fn is_repeat(watch: &mut Watch, write: &Write) -> bool {
     let counts = matches!(Record::at(&write.key), Record::Meta(_) | Record::Policy(_))
         || consumption(write) != 0;
     let is_repeat = watch.landed.contains(write);
@@ -208,10 +208,8 @@ fn is_repeat(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
 }
 
 /// Whether a debit or a refund has now both landed and been refused.
-fn copies_disagree(watch: &mut Watch, exchange: &Exchange<Table>) -> bool {
-    let Request::Write(write) = &exchange.request else { return false };
-    let write = &*essence(write);
-    let is_refused = matches!(exchange.reply, Err(Failure::Refused(_)));
+fn copies_disagree(watch: &mut Watch, write: &Write, reply: &Reply) -> bool {
+    let is_refused = matches!(reply, Err(Failure::Refused(_)));
     if is_refused && consumption(write) != 0 && !watch.refused.contains(write) {
         watch.refused.push(write.clone());
     }
