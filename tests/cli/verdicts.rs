@@ -93,3 +93,26 @@ fn list_names_what_scenarios_can_use() {
     let json = Desk::new().run("list stamp --format json").exits(0).json();
     assert_eq!(json["protocols"][0]["properties"][0]["name"], "never-undone");
 }
+
+#[test]
+fn a_lost_reply_adds_only_repeats_to_a_refund_across_a_recreate() {
+    let scenario = "protocol = 'stamp'
+        reach = ['copies-disagree']
+        setup = ['create org-a', 'create org-b', 'create user under org-a', 'acquire user chat',
+                 'exhaust org-a chat']
+        actors.admin = ['delete user', 'create user under org-b', 'acquire user chat']
+        actors.app = ['acquire user chat']
+        faults.lost-reply = 1
+        [expect]
+        conserved.violated = ['write-repeated', 'copies-disagree']
+        settled.violated = ['bucket-outlived-entity', 'meta-not-found']
+        effective-at-once.violated = ['write-repeated', 'bucket-outlived-entity', 'meta-not-found']
+        parent-charged.violated = ['write-repeated', 'bucket-outlived-entity', 'meta-not-found']
+        [expect.hardened]
+        conserved.violated = ['write-repeated', 'copies-disagree']
+        effective-at-once.violated = 'write-repeated'
+        parent-charged.violated = 'write-repeated'";
+    let desk = Desk::with("race.toml", scenario);
+    desk.run("check race.toml").exits(0);
+    desk.run("check race.toml --variant hardened").exits(0);
+}
