@@ -52,7 +52,13 @@ port=$(free_port)
 server initdb -U admin -A trust -E UTF8 --no-locale --no-sync
 (cd "$folder" && "${as_server[@]}" sh -c 'umask 077 && openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost \
   -addext subjectAltName=DNS:localhost -keyout data/server.key -out data/server.crt 2>/dev/null')
-sed -i '1i hostssl all by_password 127.0.0.1/32 scram-sha-256' "$folder/data/pg_hba.conf"
+# As on a stock server, a check's own roles get in only over TCP, and with their passwords.
+cat >"$folder/data/pg_hba.conf" <<'RULES'
+hostssl all  by_password     127.0.0.1/32 scram-sha-256
+local   all  admin                        trust
+host    all  admin,few,guest 127.0.0.1/32 trust
+host    all  all             127.0.0.1/32 scram-sha-256
+RULES
 server pg_ctl -w -l log -o "-p $port -c listen_addresses=127.0.0.1 -k $folder -c ssl=on -c fsync=off -c max_connections=300" start
 export POSTGRES_SOCKET=$folder POSTGRES_CERTIFICATE=$folder/data/server.crt
 export POSTGRES=postgres://admin@127.0.0.1:$port/postgres PATH=$bin:$PATH

@@ -132,6 +132,16 @@ impl Registry {
         let found = self.protocols.iter().find(|protocol| same_name(protocol.catalog.name, name));
         found.ok_or_else(|| match self.is_sql(name) {
             true => Error::new("this needs a design with a store model, which sql is not"),
+            false
+                if self.has_sql
+                    && ["postgres", "postgresql", "pg", "psql"]
+                        .iter()
+                        .any(|other| same_name(other, name)) =>
+            {
+                Error::new(format!(
+                    "unknown protocol `{name}`; for your own code on PostgreSQL, it is `sql`"
+                ))
+            }
             false => Error::unknown("protocol", name, self.catalogs().map(|catalog| catalog.name)),
         })
     }

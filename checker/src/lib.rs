@@ -70,7 +70,7 @@ pub use search::observations::Ending;
 pub use search::sample::sample;
 pub use shrink::Shrinker;
 pub use spec::resolved::{Expected, Property, Spec};
-pub use spec::script::{Actor, Call, Line, Vocabulary, is_placeholder};
+pub use spec::script::{Actor, Asserted, Call, Line, Vocabulary, is_placeholder};
 pub use spec::templates::RepeatedLine;
 pub use stop::Stop;
 pub use system::{

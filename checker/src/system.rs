@@ -12,6 +12,7 @@ use reparent_scenarios::{Error, Pin, Scenario};
 use smol_str::SmolStr;
 
 use crate::error::ModelError;
+use crate::results::verdict::Warning;
 use crate::spec::resolved::{Property, Spec};
 use crate::trace::snapshot::Snapshot;
 use crate::trace::steps::{Step, Violation};
@@ -332,8 +333,10 @@ pub struct Exercised {
     pub touches: BTreeMap<usize, BTreeSet<Touch>>,
     /// The properties that have had nothing to judge in any state, each with what it has lacked.
     pub unjudged: Vec<(Property, &'static str)>,
-    /// Each line of the scenario that names data which no run can have, with the reason.
-    pub misnamed: Vec<(usize, String)>,
+    /// The warnings that only the system can give.
+    pub warnings: Vec<Warning>,
+    /// Whether a pass is hollow unless operations overlap or a fault strikes.
+    pub needs_race: bool,
     /// What the system has taken for granted in these runs.
     pub assumptions: BTreeSet<String>,
 }

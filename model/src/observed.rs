@@ -30,7 +30,7 @@ pub(crate) fn contradicts(spec: &Spec, rest: &[Line], outcome: Option<&AnyOutcom
         && match outcome {
             None => rest.iter().any(|line| asserts(line).is_some()),
             Some(outcome) => {
-                asserts(&rest[0]).is_some_and(|asserted| asserted != outcome.result.name)
+                asserts(&rest[0]).is_some_and(|asserted| !asserted.allows(outcome.result.name))
                     || outcome.ends_process && contradicts(spec, &rest[1..], None)
             }
         }

@@ -68,8 +68,13 @@ impl Program {
 }
 
 /// Reports it if `op` has not had the result that the scenario `asserts`.
-pub fn judge_result(op: &AnyOp, asserts: Option<&str>, outcome: &AnyOutcome, report: &mut Report) {
-    if let Some(asserted) = asserts.filter(|asserted| *asserted != outcome.result.name) {
+pub fn judge_result(
+    op: &AnyOp,
+    asserts: Option<&reparent_checker::Asserted>,
+    outcome: &AnyOutcome,
+    report: &mut Report,
+) {
+    if let Some(asserted) = asserts.filter(|asserted| !asserted.allows(outcome.result.name)) {
         report.violate(RESULTS, format!("`{op}` should end as {asserted}, but: {}", outcome.shown));
     }
 }

@@ -103,7 +103,7 @@ impl World {
                     if !call
                         .asserts
                         .as_ref()
-                        .map_or(outcome.succeeded, |it| it == outcome.result.name)
+                        .map_or(outcome.succeeded, |asserted| asserted.allows(outcome.result.name))
                     {
                         return Err(refuse(&format!("failed: {}", outcome.shown)));
                     }

@@ -187,8 +187,50 @@ impl Conformance {
     }
 }
 
+/// The free runs of one scenario of sql.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct FreeRuns {
+    /// Its name.
+    pub scenario: String,
+    /// How many there were.
+    pub runs: u64,
+    /// How many different endings they had.
+    pub endings: usize,
+    /// How many the check has, if it has tried every run.
+    pub checked_endings: Option<usize>,
+    /// The endings that contradict the check.
+    pub differences: Vec<FreeEnding>,
+    /// Why the two could not be compared in full.
+    pub cut_short: Option<String>,
+}
+
+/// How some free runs have ended.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct FreeEnding {
+    /// How many runs.
+    pub count: u64,
+    /// Whether no run of the check ends so.
+    pub is_unknown: bool,
+    /// Each property that they violate and no run of the check does, with the message.
+    pub violates: BTreeMap<String, String>,
+    /// The result of each operation, in words.
+    pub results: Vec<String>,
+    /// How the rows differ from those that the setup has left.
+    pub changes: Vec<String>,
+}
+
+impl FreeRuns {
+    pub(crate) fn status(&self) -> Status {
+        match (self.differences.is_empty(), &self.cut_short) {
+            (false, _) => Status::Unexpected,
+            (true, Some(_)) => Status::Undecided,
+            (true, None) => Status::AsExpected,
+        }
+    }
+}
+
 /// The result of `conform`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Conformances {
     /// The server, in words.
     pub server: String,
@@ -196,13 +238,19 @@ pub struct Conformances {
     pub seed: u64,
     /// By protocol.
     pub protocols: Vec<(&'static str, Conformance)>,
+    /// By scenario of sql.
+    pub scenarios: Vec<FreeRuns>,
     /// The scenarios that got no schedule.
     pub skipped: Vec<crate::Skip>,
 }
 
 impl Conformances {
-    /// The worst of any protocol.
+    /// The worst of any protocol or scenario.
     pub fn status(&self) -> Status {
+        self.scenarios.iter().map(FreeRuns::status).fold(self.status_of_models(), Status::max)
+    }
+
+    fn status_of_models(&self) -> Status {
         self.protocols
             .iter()
             .map(|(_, compared)| compared.status())
@@ -210,13 +258,24 @@ impl Conformances {
     }
 
     pub(crate) fn conclusion(&self) -> String {
+        let of_models = (!self.protocols.is_empty()).then(|| self.conclusion_of_models());
+        let runs = counted(self.scenarios.iter().map(|found| found.runs).sum::<u64>(), "free run");
+        let of_sql = self.scenarios.iter().map(FreeRuns::status).max().map(|status| match status {
+            Status::Unexpected => "A plain run of the code does what the check has not found. Do not rely on that check's pass.".into(),
+            Status::Undecided => format!("Inconclusive, with no difference in {runs}."),
+            Status::AsExpected => format!("None of {runs} from seed {} contradicts the check.", self.seed),
+        });
+        Vec::from_iter(of_models.into_iter().chain(of_sql)).join(" ")
+    }
+
+    fn conclusion_of_models(&self) -> String {
         let Conformances { server, seed, protocols, .. } = self;
         let schedules = counted(
             protocols.iter().map(|(_, compared)| compared.schedules).sum::<u64>(),
             "schedule",
         );
         let differing = protocols.iter().filter(|(_, compared)| compared.divergence.is_some());
-        match self.status() {
+        match self.status_of_models() {
             Status::Unexpected => {
                 format!(
                     "The model differs from {server} under {}, with seed {seed}.",

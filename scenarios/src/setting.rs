@@ -92,6 +92,13 @@ impl Setting {
         found.ok_or_else(|| Error::unknown(&self.name.value, text, names()).at(self.name.line))
     }
 
+    /// The value as one name.
+    #[doc(hidden)]
+    pub fn name_in_quotes(&self) -> Result<&str, Error> {
+        let name = self.text().map(str::trim).filter(|name| !name.is_empty());
+        name.ok_or_else(|| self.must_be("a name in quotes"))
+    }
+
     /// The value as a list of names.
     pub fn names(&self) -> Result<Vec<String>, Error> {
         let names = self.texts().ok_or_else(|| self.must_be("a list of names"))?;

@@ -7,11 +7,16 @@ use reparent_scenarios::Error;
 use smol_str::SmolStr;
 
 use crate::failure::Failure;
+use crate::judge::answer::TextRow;
+use crate::judge::serial::Endings;
 use crate::runs::state::Ordered;
+use crate::runs::tables::{Data, Difference};
+use crate::schema::RelationId;
 use crate::search::properties::answer;
-use crate::search::system::{Loaded, explain};
-
-type TextRow = Vec<Option<String>>;
+use crate::search::system::Loaded;
+use crate::server::connection::text;
+use crate::volatile::named;
+use crate::wire::message::Value;
 
 /// What some run of the last exhaustive search has had. A call is known by its position in the spec.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +67,36 @@ impl Loaded {
         }
     }
 
+    /// How the runs of the last exhaustive search have ended; and the columns, each with its table,
+    /// in which it has renamed a value.
+    pub(crate) fn endings(
+        &self,
+    ) -> crate::failure::Result<(BTreeSet<(Endings, Data)>, BTreeSet<(RelationId, usize)>)> {
+        self.with(|semantics| {
+            let (sandbox, activity) = (&*semantics.sandbox, self.activity.lock());
+            let runner = &sandbox.server.runner;
+            let endings = activity
+                .endings
+                .iter()
+                .map(|(endings, data)| (endings.clone(), runner.data[*data].clone()));
+            let (endings, mut renamed) = (BTreeSet::from_iter(endings), BTreeSet::new());
+            for Difference { table, added, .. } in endings.iter().flat_map(|(_, data)| data) {
+                let is_renamed = |value: &Value| {
+                    let text = text(value);
+                    named(&text, &runner.renaming.all_ids(), &|value| sandbox.is_made(value))
+                        != text
+                };
+                renamed.extend(
+                    added
+                        .iter()
+                        .flat_map(|row| row.iter().positions(is_renamed))
+                        .map(|column| (*table, column)),
+                );
+            }
+            Ok((endings, renamed))
+        })
+    }
+
     /// The rows of `tree` after the setup, or why they could not be read.
     pub fn tree(&self) -> Result<Result<Vec<TextRow>, String>, Error> {
         let rows = self.with(|semantics| {
@@ -72,6 +107,6 @@ impl Loaded {
             let start = self.start(semantics, Ordered::None);
             Ok(answer(semantics, start.server, query)?.rows.clone())
         });
-        self.unless_wrong(rows.map_err(explain))
+        self.unless_wrong(rows.map_err(|failure| failure.to_string()))
     }
 }

@@ -12,7 +12,7 @@ pub(crate) const NO_ORPHAN: Term =
     term("no-orphan", "In the end, each parent in `tree` is a node.");
 pub(crate) const AS_IF_SERIAL: Term = term(
     "as-if-serial",
-    "In the end, `tree` has the rows that the operations that succeeded leave when they run one at a time, in some order.",
+    "In the end, `tree` has the rows that the operations that succeeded leave when they run one at a time, in some order in which they all succeed.",
 );
 /// The property that no operation fails because of another.
 pub const NO_RACE_ERROR: Term = term(
@@ -28,8 +28,10 @@ pub(crate) const LOST_REPLY: Term =
 
 pub(crate) const ISOLATION: Term = term(
     "isolation",
-    "The default level of each session: read-committed, which is the default, repeatable-read or serializable.",
+    "The level at which each session begins: read-committed, repeatable-read or serializable. The default is the schema's.",
 );
+pub(crate) const ROLE: Term =
+    term("role", "The role of the actors. By default they own the tables.");
 pub(crate) const RETRIES: Term =
     term("retries", "How often an operation is run again after 40001 or 40P01. The default is 0.");
 pub(crate) const TIMEOUT: Term = term(
@@ -59,7 +61,7 @@ pub const CATALOG: Catalog = Catalog {
     alternatives: &[],
     faults: &[CRASH, LOST_REPLY],
     situations: &[],
-    settings: &[ISOLATION, RETRIES, TIMEOUT],
+    settings: &[ISOLATION, ROLE, RETRIES, TIMEOUT],
     can_wait: true,
     default_faults: &[],
 };

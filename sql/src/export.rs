@@ -15,7 +15,7 @@ use crate::runs::statements::paused;
 use crate::runs::step::{Action, Slot};
 use crate::search::narration;
 use crate::search::steps::{Step, Stop, Wanted, steps};
-use crate::search::system::{Loaded, System, explain};
+use crate::search::system::{Loaded, System};
 use crate::search::world::{Semantics, World};
 use crate::text::tokens::terminated;
 
@@ -55,7 +55,7 @@ pub fn script(loaded: &Loaded, replay: &Replay) -> Result<String, Error> {
         script.write(replay);
         Ok(script.text)
     });
-    loaded.unless_wrong(text)?.map_err(|failure| Error::new(explain(failure)))
+    loaded.unless_wrong(text)?.map_err(|failure| Error::new(failure.to_string()))
 }
 
 struct Script<'a, 'b> {
@@ -133,8 +133,15 @@ impl Script<'_, '_> {
         for slot in &slots {
             self.heading(&self.window(*slot), "Its session.");
             self.text += &format!("SET application_name = 'session {}';\n", number(*slot));
-            self.text +=
-                &format!("SET default_transaction_isolation = '{}';\n", plan.isolation.sql());
+            self.text += &format!(
+                "SET default_transaction_isolation = '{}';\n",
+                sandbox.isolation(plan).sql()
+            );
+            self.text.extend(
+                plan.role.iter().map(|role| {
+                    format!("SET ROLE {};\n", pg_escape::quote_identifier(&role.value))
+                }),
+            );
         }
         (0..self.taken.len()).for_each(|index| self.step(index));
         let violated = replay
@@ -150,6 +157,7 @@ impl Script<'_, '_> {
             .find(|query| violated.is_some_and(|name| *name == query.name));
         if let Some(query) = query.or(plan.tree.as_ref()) {
             self.heading(&first, &format!("The query of `{}`.", query.name));
+            self.text.extend(plan.role.iter().map(|_| "RESET ROLE;\n"));
             self.text += &terminated(&query.sql.value);
         }
     }

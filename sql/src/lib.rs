@@ -11,7 +11,9 @@ mod cleanup;
 mod digest;
 mod export;
 mod failure;
+mod free;
 mod harness;
+mod judge;
 mod load;
 mod plan;
 mod sandbox;
@@ -19,17 +21,21 @@ mod schema;
 mod volatile;
 
 mod client {
+    pub(crate) mod child;
     pub(crate) mod decoder;
+    pub(crate) mod exception;
     pub(crate) mod histories;
     pub(crate) mod process;
     pub(crate) mod program;
     pub(crate) mod proxy;
     pub(crate) mod renaming;
     pub(crate) mod request;
+    pub(crate) mod startup;
 }
 
 mod runs {
     pub(crate) mod backend;
+    pub(crate) mod differences;
     pub(crate) mod memo;
     pub(crate) mod renaming;
     pub(crate) mod runner;
@@ -44,6 +50,7 @@ mod runs {
 mod search {
     pub(crate) mod bounds;
     pub(crate) mod exercised;
+    pub(crate) mod malformed;
     pub(crate) mod narration;
     pub(crate) mod properties;
     pub(crate) mod serial;
@@ -56,6 +63,7 @@ mod server {
     pub(crate) mod address;
     pub(crate) mod binaries;
     pub(crate) mod connection;
+    pub(crate) mod contents;
     pub(crate) mod database;
     pub(crate) mod host;
     pub(crate) mod login;
@@ -80,8 +88,10 @@ pub use behaviour::Behaviour;
 pub use catalog::{CATALOG, NO_RACE_ERROR, STARTER};
 pub use cleanup::clean_up;
 pub use export::script;
+pub use free::{Shaking, conform};
 pub use plan::Plan;
 pub use search::system::Loaded;
 pub use server::address::Address;
 pub use server::host::Host;
+pub use server::throwaway::Throwaway;
 pub use server::tls::tls_config;

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reparent_checker::{Line, Property, Spec, Vocabulary, is_placeholder};
+use reparent_checker::{Call, Line, Property, Spec, Vocabulary, is_placeholder};
 use reparent_scenarios::{
     Copies, Error, FINISHES, Located, Overrides, RESULTS, Scenario, Source, resolve, same_name,
 };
 
-use crate::catalog::{CATALOG, ISOLATION, NO_RACE_ERROR, OF_TREE, RETRIES};
+use crate::catalog::{CATALOG, ISOLATION, NO_RACE_ERROR, OF_TREE, RETRIES, ROLE};
 use crate::change::Changes;
 use crate::client::program::{Code, Program};
 use crate::failure::Patience;
@@ -41,7 +41,10 @@ pub struct Plan {
     pub(crate) tree: Option<Query>,
     pub(crate) always: Vec<Query>,
     pub(crate) finally: Vec<Query>,
-    pub(crate) isolation: Isolation,
+    /// `None` for the level that the schema gives.
+    pub(crate) isolation: Option<Isolation>,
+    /// The role of the actors, unless they own the tables.
+    pub(crate) role: Option<Located<String>>,
     pub(crate) retries: usize,
     pub(crate) timeout: Duration,
     pub(crate) changes: Changes,
@@ -76,6 +79,10 @@ impl Plan {
             overrides,
         )?;
         refuse_unsupported_lines(&spec)?;
+        // A hunt makes scenarios that each run a few of the operations.
+        if !scenario.actors.iter().any(|actor| actor.name.line == 0) {
+            refuse_misplaced_keys(&spec)?;
+        }
         spec.refuse_unknown_pins(&[])?;
 
         let program = |source: &Located<Source>, label: &str| {
@@ -111,7 +118,8 @@ impl Plan {
             tree: sql.tree.clone().map(|sql| Query { name: "tree".into(), sql }),
             always: queries(&sql.always),
             finally: queries(&sql.finally),
-            isolation: Isolation::default(),
+            isolation: None,
+            role: None,
             retries: 0,
             timeout: Patience::DEFAULT_TIMEOUT,
             changes: Changes::new(&sql.changes, &forms)?,
@@ -120,7 +128,13 @@ impl Plan {
         };
         for setting in &scenario.settings {
             match resolve("setting", &setting.name, CATALOG.settings)? {
-                ISOLATION => plan.isolation = setting.one_of(&Isolation::NAMED)?,
+                ISOLATION => plan.isolation = Some(setting.one_of(&Isolation::NAMED)?),
+                ROLE => {
+                    plan.role = Some(Located {
+                        value: setting.name_in_quotes()?.into(),
+                        line: setting.name.line,
+                    })
+                }
                 RETRIES => plan.retries = setting.number(0..=MAX_RETRIES)? as usize,
                 _ => plan.timeout = setting.duration()?,
             }
@@ -139,7 +153,8 @@ impl Plan {
                 .map(|it| (&it.code, &it.arguments, &it.folder))
                 .collect()
         }
-        loaded(self) == loaded(other)
+        let role = |plan: &Plan| plan.role.as_ref().map(|role| role.value.clone());
+        loaded(self) == loaded(other) && role(self) == role(other)
     }
 
     /// The form of a call's operation.
@@ -147,7 +162,6 @@ impl Plan {
         &self.spec.scenario.sql.operations[self.spec.calls[call].form].0.value
     }
 
-    /// The script of a process.
     /// Whether the text of the operations or of the properties has this word.
     pub fn mentions(&self, word: &str) -> bool {
         let operations = self.spec.scenario.sql.operations.iter();
@@ -159,6 +173,43 @@ impl Plan {
         let queries = self.always.iter().chain(&self.finally).map(|query| query.sql.value.clone());
         let is_word = |token: &Token<'_>| token.text.trim_matches('\'') == word;
         code.chain(queries).any(|text| tokens(&text).unwrap_or_default().iter().any(is_word))
+    }
+
+    /// The same, or whether an actor's line has it as an argument.
+    pub(crate) fn has_word(&self, word: &str) -> bool {
+        self.spec.calls.iter().flat_map(|call| &call.arguments).any(|argument| argument == word)
+            || self.mentions(word)
+    }
+
+    /// The call on a line of a process's script.
+    pub(crate) fn call(&self, process: usize, line: usize) -> &Call {
+        &self.spec.calls[self.script(process)[line].call().expect("the line is an operation")]
+    }
+
+    pub(crate) fn program(&self, process: usize, line: usize) -> &Program {
+        &self.programs[self.script(process)[line].call().expect("the line is an operation")]
+    }
+
+    /// The next line that a process would run, once it is past each `after` that it can pass, given
+    /// the line that each is `at`. `Err` if it must wait.
+    pub(crate) fn next_line(
+        &self,
+        process: usize,
+        at: &dyn Fn(usize) -> usize,
+    ) -> Result<Option<usize>, ()> {
+        let has_ended = |actor: usize| {
+            let mut copies =
+                (0..self.processes.len()).filter(|other| self.processes[*other].0 == actor);
+            copies.all(|other| self.next_line(other, at) == Ok(None))
+        };
+        for (index, line) in self.script(process).iter().enumerate().skip(at(process)) {
+            match line {
+                Line::Run(_) => return Ok(Some(index)),
+                Line::After(actor) if !has_ended(*actor) => return Err(()),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn script(&self, process: usize) -> &[Line] {
@@ -259,4 +310,27 @@ fn refuse_unsupported_lines(spec: &Spec) -> Result<(), Error> {
         return Err(Error::new(format!("a scenario of sql has at most {MAX_PROCESSES} processes")));
     }
     Ok(())
+}
+
+/// TOML puts a key into the table whose heading is above it, so `tree` below `[operations]` is an
+/// operation, and nothing would judge the tree.
+fn refuse_misplaced_keys(spec: &Spec) -> Result<(), Error> {
+    let sql = &spec.scenario.sql;
+    let keys = ["tree", "schema", "setup", "folder", "title", "protocol", "isolation", "role"];
+    let forms = sql.operations.iter().map(|(form, _)| form).enumerate();
+    let unused = forms.filter(|(form, _)| spec.calls.iter().all(|call| call.form != *form));
+    let misplaced = unused
+        .map(|(_, form)| form)
+        .find(|form| keys.iter().any(|key| same_name(key, &form.value)));
+    misplaced.map_or(Ok(()), |Located { value, line }| {
+        let place = if ["isolation", "role"].contains(&&**value) {
+            "under `[settings]`"
+        } else {
+            "above the first heading"
+        };
+        Err(Error::new(format!(
+            "`{value}` is an operation here, and no line runs it; the key belongs {place}"
+        ))
+        .at(*line))
+    })
 }

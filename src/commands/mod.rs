@@ -35,9 +35,9 @@ const EXIT_CODES: &str = "Exit codes: 0 every verdict is as expected; 1 one is n
 /// The commands by the job that they do, as `--help` lists them.
 const JOBS: [(&str, &[&str]); 5] = [
     ("Write a scenario", &["new", "list", "show", "schema"]),
-    ("Check it", &["check", "simulate", "mutate", "report"]),
+    ("Check it", &["check", "simulate", "mutate", "conform", "report"]),
     ("Find a race, understand it and fix it", &["hunt", "replay", "explain", "repair"]),
-    ("Measure", &["latency", "conform"]),
+    ("Measure", &["latency"]),
     ("Set up", &["completions"]),
 ];
 
@@ -79,7 +79,7 @@ enum Command {
     Repair(repair::Args),
     /// Lists the races that could have led to a wrong state that you have seen
     Explain(explain::Args),
-    /// Runs random schedules on the model and on a real server, and compares every reply
+    /// Tests a check itself, against free runs of your code or against a real server
     Conform(conform::Args),
     /// Times a move on the simulated clock, by its size
     Latency(latency::Args),

@@ -25,7 +25,7 @@ fn pages() -> Vec<PathBuf> {
     let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
     let pages = docs.map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    pages.chain([Path::new(ROOT).join("README.md")]).collect()
+    pages.chain(["README.md", "CHANGELOG.md"].map(|name| Path::new(ROOT).join(name))).collect()
 }
 
 /// The language and the text of each fenced block.

@@ -165,7 +165,7 @@ pub struct Warning {
 
 impl Warning {
     /// Line 0 stands for no line.
-    pub(crate) fn new(kind: WarningKind, line: usize, message: String) -> Warning {
+    pub fn new(kind: WarningKind, line: usize, message: String) -> Warning {
         Warning { kind, line: (line > 0).then_some(line), message }
     }
 }
@@ -183,6 +183,14 @@ pub enum WarningKind {
     NothingToJudge,
     /// An actor does not touch the data that the others do.
     NoSharedData,
+    /// No two operations are ever under way at once.
+    NoRace,
+    /// An operation succeeds, and leaves its writes uncommitted.
+    Uncommitted,
+    /// An operation ends with a session's lock, which only its disconnect frees.
+    LeakedLock,
+    /// The actors are not the role for which the schema has a policy or a setting.
+    OtherRole,
 }
 
 impl WarningKind {
@@ -194,6 +202,10 @@ impl WarningKind {
             WarningKind::FaultNeverStrikes => "fault-never-strikes",
             WarningKind::NothingToJudge => "nothing-to-judge",
             WarningKind::NoSharedData => "no-shared-data",
+            WarningKind::NoRace => "no-race",
+            WarningKind::Uncommitted => "uncommitted",
+            WarningKind::LeakedLock => "leaked-lock",
+            WarningKind::OtherRole => "other-role",
         }
     }
 }

@@ -32,13 +32,17 @@ fn warnings(spec: &Spec, exercised: &Exercised, result: &ScenarioResult) -> Vec<
     if !result.coverage.is_exhaustive() || !spec.pins().is_empty() {
         return Vec::new();
     }
-    let misnamed = |(line, message)| Warning::new(WarningKind::NoSharedData, line, message);
-    let mut warnings = Vec::from_iter(exercised.misnamed.iter().cloned().map(misnamed));
+    let mut warnings = exercised.warnings.clone();
     let actors = (0..spec.actors.len()).filter(|actor| !spec.actors[*actor].is_daemon);
     // A scenario that shows a flaw has tested something, whatever data its actors have used.
     let is_pass = result.properties.iter().all(|found| found.verdict == Verdict::Holds);
     if actors.clone().all(|actor| calls(spec, actor).next().is_none()) {
         warnings.push(Warning::new(WarningKind::NeverRuns, 0, "no actor has an operation".into()));
+    }
+    if exercised.needs_race && is_pass && spec.faults.is_empty() && !can_overlap(spec) {
+        let message =
+            "no two operations ever run at once, so nothing races; add an actor, or copies of one";
+        warnings.push(Warning::new(WarningKind::NoRace, 0, message.into()));
     }
     for actor in actors {
         warnings.extend(idle_lines(spec, exercised, actor));
@@ -77,7 +81,11 @@ fn idle_lines(spec: &Spec, exercised: &Exercised, actor: usize) -> Vec<Warning> 
         let (text, results) =
             (abridged(&call.text), Vec::from_iter(results.iter().map(|result| &**result)));
         let advice = match results[..] {
-            [only] => format!("; if that is meant, write `=> {only}` after it"),
+            // A result may be followed by its cause.
+            [only] => format!(
+                "; if that is meant, write `=> {}` after it",
+                only.split(" (").next().unwrap_or(only)
+            ),
             _ => String::new(),
         };
         let message = format!(
@@ -150,6 +158,20 @@ fn follows(spec: &Spec, later: usize, earlier: usize) -> bool {
     seen.contains(&earlier)
 }
 
+/// Whether two processes can be in an operation at once.
+fn can_overlap(spec: &Spec) -> bool {
+    let working = (0..spec.actors.len()).filter(|actor| calls(spec, *actor).next().is_some());
+    working.clone().any(|actor| working.clone().any(|other| is_rival(spec, actor, other)))
+}
+
+/// Whether a process of `other` can run beside one of `actor`.
+fn is_rival(spec: &Spec, actor: usize, other: usize) -> bool {
+    match other == actor {
+        true => spec.actors[actor].copies != 1,
+        false => !follows(spec, actor, other) && !follows(spec, other, actor),
+    }
+}
+
 fn conflict(one: &BTreeSet<Touch>, other: &BTreeSet<Touch>) -> bool {
     let has = |touch: &Touch, key: Option<&String>, is_write| {
         other.contains(&Touch { collection: touch.collection.clone(), key: key.cloned(), is_write })
@@ -164,12 +186,8 @@ fn conflict(one: &BTreeSet<Touch>, other: &BTreeSet<Touch>) -> bool {
 /// An actor that runs beside others, and has no data in common with them that either writes.
 fn isolation(spec: &Spec, exercised: &Exercised, actor: usize) -> Option<Warning> {
     let touches = |actor| exercised.touches.get(&actor);
-    let is_rival = |other: &usize| match *other == actor {
-        true => spec.actors[actor].copies != 1,
-        false => !follows(spec, actor, *other) && !follows(spec, *other, actor),
-    };
-    let rivals =
-        (0..spec.actors.len()).filter(is_rival).filter_map(|other| Some((other, touches(other)?)));
+    let rivals = (0..spec.actors.len()).filter(|other| is_rival(spec, actor, *other));
+    let rivals = rivals.filter_map(|other| Some((other, touches(other)?)));
     let (touched, rivals) = (touches(actor)?, Vec::from_iter(rivals));
     let named =
         rivals.iter().filter(|(other, _)| *other != actor && !spec.actors[*other].is_daemon);

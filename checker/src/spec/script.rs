@@ -1,5 +1,6 @@
 //! The lines of a script: operations, and the words that every protocol shares.
 
+use std::fmt;
 use std::time::Duration;
 
 use reparent_scenarios::{
@@ -46,8 +47,8 @@ pub struct Call {
     pub form: usize,
     /// The words that stand for the form's placeholders.
     pub arguments: Vec<String>,
-    /// The result that the scenario asserts for it.
-    pub asserts: Option<SmolStr>,
+    /// The results that the scenario allows it, if it says.
+    pub asserts: Option<Asserted>,
     /// Whether it is part of the setup.
     pub in_setup: bool,
     /// Its line in the file.
@@ -56,13 +57,35 @@ pub struct Call {
     pub text: String,
 }
 
+/// The results after `=>`, such as `ok or P0001`. It displays as it is written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Asserted(Vec<SmolStr>);
+
+impl Asserted {
+    /// Whether this result is one of them.
+    pub fn allows(&self, result: &str) -> bool {
+        self.0.iter().any(|allowed| allowed == result)
+    }
+
+    /// The result, if there is only one.
+    pub fn only(&self) -> Option<&str> {
+        if let [only] = &self.0[..] { Some(only) } else { None }
+    }
+}
+
+impl fmt::Display for Asserted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join(" or "))
+    }
+}
+
 /// The forms of the operations that a script may have, and the results that it may assert.
 pub struct Vocabulary<'a> {
     /// Each is words with single spaces between them, of which those in capitals are placeholders.
     pub forms: Vec<&'a str>,
     /// The results that have names.
     pub results: Vec<&'a str>,
-    /// Whether any SQLSTATE is a result too.
+    /// Whether an SQLSTATE, an exit code or the name of an exception is a result too.
     pub takes_codes: bool,
 }
 
@@ -71,6 +94,27 @@ impl Vocabulary<'_> {
         let [forms, results] = [catalog.operations, catalog.results]
             .map(|terms| terms.iter().map(|it| it.name).collect());
         Vocabulary { forms, results, takes_codes: false }
+    }
+
+    fn asserted(&self, text: &str) -> Result<Asserted, Error> {
+        let words = Vec::from_iter(text.split_whitespace());
+        let results = words.split(|word| word.eq_ignore_ascii_case("or"));
+        results.map(|words| self.result(&words.join(" "))).collect::<Result<_, _>>().map(Asserted)
+    }
+
+    fn result(&self, name: &str) -> Result<SmolStr, Error> {
+        let is_sqlstate = name.len() == 5
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && name.contains(|c: char| c.is_ascii_digit());
+        let is_exit = name.strip_prefix("exit ").is_some_and(|code| code.parse::<u8>().is_ok());
+        let class = name.rsplit(['.', ':']).next().unwrap_or(name);
+        let is_exception = class.starts_with(char::is_uppercase) && !name.contains(' ');
+        match position("result", &name.into(), &self.results) {
+            Ok(index) => Ok(self.results[index].into()),
+            Err(_) if self.takes_codes && is_sqlstate => Ok(name.to_uppercase().into()),
+            Err(_) if self.takes_codes && (is_exit || is_exception) => Ok(name.into()),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -131,19 +175,9 @@ fn line(
     let mut forms = vocabulary.forms.iter().enumerate();
     let found = forms.find_map(|(index, form)| Some((index, arguments(form, &words)?)));
     let (form, arguments) = found.ok_or_else(|| unknown_operation(&words, &vocabulary.forms))?;
-    let is_code = |name: &str| {
-        name.len() == 5
-            && name.bytes().all(|it| it.is_ascii_alphanumeric())
-            && name.contains(|c: char| c.is_ascii_digit())
-    };
-    let asserts = result.map(|name| match vocabulary.takes_codes && is_code(name) {
-        true => Ok(name.to_uppercase().into()),
-        false => position("result", &name.into(), &vocabulary.results)
-            .map(|index| vocabulary.results[index].into()),
-    });
     calls.push(Call {
         form,
-        asserts: asserts.transpose()?,
+        asserts: result.map(|text| vocabulary.asserted(text)).transpose()?,
         in_setup: actors.is_none(),
         line: text.line,
         text: words.join(" "),

@@ -2,7 +2,7 @@
 
 use reparent_scenarios::Error;
 use reparent_sql::{Address, tls_config};
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -18,6 +18,9 @@ pub(super) async fn connect(address: &Address, application: &str) -> Result<Clie
         "allow" | "prefer" => SslMode::Prefer,
         _ => SslMode::Require,
     });
+    if address.requires_channel_binding() {
+        config.channel_binding(ChannelBinding::Require);
+    }
     if let Some(password) = address.password() {
         config.password(password);
     }

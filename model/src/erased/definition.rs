@@ -68,10 +68,9 @@ impl Definition {
         let configure = move |settings: &Settings<'_>, spec: &Spec, ops: &[AnyOp]| {
             let call = |(call, op): (&reparent_checker::Call, &AnyOp)| Call {
                 op: op.value.get::<P::Op>().clone(),
-                asserts: P::RESULTS
-                    .iter()
-                    .copied()
-                    .find(|it| Some(it.name) == call.asserts.as_deref()),
+                asserts: P::RESULTS.iter().copied().find(|it| {
+                    Some(it.name) == call.asserts.as_ref().and_then(|asserted| asserted.only())
+                }),
                 in_setup: call.in_setup,
                 line: call.line,
                 text: call.text.clone(),

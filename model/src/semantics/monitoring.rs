@@ -73,7 +73,7 @@ impl Monitoring {
             Event::Ended(outcome) => {
                 let outcome = outcome.map(|outcome| &tables.outcomes[outcome]);
                 protocol.ended((&mut monitor, &mut watch, &mut report), scene, outcome);
-                let asserts = program.spec.calls[call as usize].asserts.as_deref();
+                let asserts = program.spec.calls[call as usize].asserts.as_ref();
                 outcome.inspect(|outcome| judge_result(op, asserts, outcome, &mut report));
             }
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use reparent_checker::intern::Interner;
 use reparent_checker::{
     self as checker, Exercised, Fusing, Labelled, Learnt, Line, Local, Mode, ModelError,
-    PauseKinds, ProcessId, Quiet, SharedId, Snapshot, Start, Transition, TransitionSystem,
+    PauseKinds, ProcessId, Quiet, SharedId, Snapshot, Start, Transition, TransitionSystem, Warning,
+    WarningKind,
 };
 use reparent_scenarios::{Budget, NOT_OBSERVED, Pin, Term};
 use rustc_hash::FxHashSet;
@@ -324,7 +325,8 @@ impl TransitionSystem for Semantics {
         let unjudged = self.unjudged(reached).into_iter();
         exercised.unjudged =
             unjudged.map(|(property, lacking)| (property.into(), lacking)).collect();
-        exercised.misnamed = program.protocol.misnamed();
+        let misnamed = |(line, why)| Warning::new(WarningKind::NoSharedData, line, why);
+        exercised.warnings = program.protocol.misnamed().into_iter().map(misnamed).collect();
         if mode.reduces && program.definition.later_starts_are_stricter && !time_passes {
             exercised
                 .assumptions

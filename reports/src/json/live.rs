@@ -10,7 +10,8 @@ use super::shared::{ReplayedJson, StepJson, document, replayed, steps};
 use crate::Skip;
 use crate::latency::unit;
 use crate::live::{
-    Calibration, Conformances, Difference, ServerOutcome, ServerReplay, Tally, conditions, error,
+    Calibration, Conformances, Difference, FreeRuns, ServerOutcome, ServerReplay, Tally,
+    conditions, error,
 };
 
 /// The results of `replay --on`.
@@ -35,7 +36,7 @@ pub fn server_replay(result: &ServerReplay) -> String {
 
 /// The results of `conform`.
 pub fn conformances(
-    all @ Conformances { server, seed, protocols, skipped }: &Conformances,
+    all @ Conformances { server, seed, protocols, scenarios, skipped }: &Conformances,
 ) -> String {
     #[derive(Serialize)]
     struct ConformancesJson<'a> {
@@ -44,6 +45,13 @@ pub fn conformances(
         seed: u64,
         skipped: &'a [Skip],
         results: Vec<ConformanceJson<'a>>,
+        scenarios: Vec<FreeRunsJson<'a>>,
+    }
+    #[derive(Serialize)]
+    struct FreeRunsJson<'a> {
+        status: &'a str,
+        #[serde(flatten)]
+        found: &'a FreeRuns,
     }
     #[derive(Serialize)]
     struct ConformanceJson<'a> {
@@ -84,6 +92,10 @@ pub fn conformances(
         seed: *seed,
         skipped,
         results: results.collect(),
+        scenarios: scenarios
+            .iter()
+            .map(|found| FreeRunsJson { status: found.status().name(), found })
+            .collect(),
     })
 }
 

@@ -161,11 +161,6 @@ impl Races {
             counted(self.triples_tried, "triple"),
             counted(self.nodes, "node"),
         )];
-        sentences.push(
-            "Left out: calls that differ only by a renaming of nodes which `tree` shows as alike, and those \
-             that do no work alone or after the other call of a pair."
-                .into(),
-        );
         let unpaired = self.unpaired();
         if !unpaired.is_empty() {
             let names = listed(unpaired.iter().map(|name| format!("`{name}`")));

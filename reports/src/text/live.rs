@@ -8,7 +8,8 @@ use super::run::title;
 use super::trace::{self, Detail};
 use crate::latency::figure;
 use crate::live::{
-    Calibration, Conformances, Difference, ServerOutcome, ServerReplay, Tally, conditions, error,
+    Calibration, Conformances, Difference, FreeEnding, FreeRuns, ServerOutcome, ServerReplay,
+    Tally, conditions, error,
 };
 use crate::words::{counted, listed, mark};
 
@@ -82,11 +83,36 @@ pub fn conformances(all: &Conformances) -> String {
             page.add(difference(&found.difference));
         }
     }
+    all.scenarios.iter().for_each(|found| free_runs(&mut page, found));
     for which in crate::words::summary::skipped(&all.skipped) {
         page.add(paragraph("Skipped: ", &which));
     }
     page.add(paragraph(&format!("{} ", mark(all.status())), &all.conclusion()));
     page.finish()
+}
+
+fn free_runs(page: &mut Page, found: &FreeRuns) {
+    let FreeRuns { scenario, runs, endings, checked_endings, differences, cut_short } = found;
+    let checked =
+        checked_endings.map(|count| format!(" The check has {count}.")).unwrap_or_default();
+    let why = cut_short.as_ref().map(|why| format!(" Cut short: {why}.")).unwrap_or_default();
+    let summary = format!(
+        "{scenario}: {} with {}.{checked}{why}",
+        counted(*runs, "free run"),
+        counted(*endings, "ending")
+    );
+    page.add(paragraph(&format!("{} ", mark(found.status())), &summary));
+    for FreeEnding { count, is_unknown, violates, results, changes } in differences {
+        let which = if *is_unknown { ", which the check does not have" } else { "" };
+        let violations = violates
+            .iter()
+            .map(|(property, message)| paragraph("    ✗ ", &format!("{property}: {message}")));
+        let unchanged = changes.is_empty().then(|| "no row has changed".to_owned());
+        let facts =
+            results.iter().chain(changes).chain(&unchanged).map(|line| paragraph("    ", line));
+        let heading = format!("  {count} of them had this ending{which}:");
+        page.add(Vec::from_iter([heading].into_iter().chain(violations).chain(facts)).join("\n"));
+    }
 }
 
 /// For each time, the measured and the predicted figures side by side.

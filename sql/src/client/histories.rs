@@ -3,20 +3,22 @@
 //! The histories of each program form a tree. A process runs only to extend that tree: it is given
 //! the kept replies up to the branch, and must send the kept requests again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use reparent_scenarios::abridged;
 use rustc_hash::FxHashMap;
 
-use super::process::{Launcher, Output, Process};
+use super::child::{Exit, Launcher};
+use super::process::{Output, Process};
 use super::program::{Code, Program};
 use super::renaming::{Renaming, Representatives, Run, is_alike};
 use super::request::{Request, Statement};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
-use crate::text::tokens::{one_line, tokens, word_at};
+use crate::judge::outcome::{Outcome, Transcript};
+use crate::text::tokens::one_line;
 use crate::wire::message::{Message, error_in, field};
 
 /// More requests than an operation that ends would send.
@@ -184,16 +186,20 @@ impl Histories {
         })
     }
 
-    /// `ok`, or the SQLSTATE that a client has last met and has not retried, or `failed`.
-    pub(crate) fn result(&self, id: HistoryId, succeeded: bool) -> String {
-        let code = || {
-            let (failed, error) = self.errors(id).next()?;
-            let all = Vec::from_iter(self.requests(id));
-            let (after, before) =
-                all.split_at(all.iter().position(|it| std::ptr::eq(*it, failed))?);
-            queries(after).is_disjoint(&queries(before)).then(|| error.field(field::CODE).into())
-        };
-        if succeeded { "ok".into() } else { code().unwrap_or("failed".into()) }
+    /// How the operation has gone that ends in this history.
+    pub(crate) fn outcome(&self, id: HistoryId, exit: &Exit) -> Outcome {
+        let mut transcript = Transcript::default();
+        let steps = Vec::from_iter(self.steps_back(id).filter(|_| !exit.succeeded()));
+        for (parent, input) in steps.into_iter().rev() {
+            let Output::Request(request) = &self[*parent].output else { continue };
+            request.statements.iter().for_each(|statement| transcript.sent(&statement.sql));
+            if let Input::Reply(reply) = input {
+                error_in(reply)
+                    .into_iter()
+                    .for_each(|error| transcript.met(&error.field(field::CODE)));
+            }
+        }
+        transcript.outcome(exit)
     }
 
     /// Runs again each program that has run only once, so that none passes for deterministic untested.
@@ -228,12 +234,12 @@ impl Histories {
                 process = oldest.give_up(&program).then_some(oldest);
             }
         }
-        let mut process = process.map_or_else(|| self.launcher.start(&program), Ok)?;
+        let mut process = process.map_or_else(|| Process::start(&self.launcher, &program), Ok)?;
         // The next one starts on another core while this one runs.
         if is_in_demand && matches!(program.code, Code::Command(_)) {
             self.ready.retain(|_, processes| !processes.is_empty());
             if self.ready.len() < MAX_WAITING {
-                self.ready.entry(kind).or_default().push(self.launcher.start(&program)?);
+                self.ready.entry(kind).or_default().push(Process::start(&self.launcher, &program)?);
             }
         }
         process.begin(&program, &self.launcher.patience)?;
@@ -285,7 +291,9 @@ impl Histories {
                 running.renaming.repeats(actual, kept, &mut self.representatives)
             }
             (Output::Close(actual), Output::Close(kept)) => actual == kept,
-            (Output::Exit(actual), Output::Exit(kept)) => actual.succeeded == kept.succeeded,
+            (Output::Exit(actual), Output::Exit(kept)) => {
+                (actual.code, &actual.exception) == (kept.code, &kept.exception)
+            }
             _ => false,
         };
         let (label, kept, actual) = (&program.label, described(kept), described(&actual));
@@ -369,13 +377,6 @@ impl Histories {
     }
 }
 
-/// The texts in `requests` that read or write. A client that sends one again after an error is retrying.
-fn queries<'a>(requests: &[&'a Request]) -> HashSet<&'a str> {
-    let verbs = ["select", "with", "insert", "update", "delete", "merge", "call"];
-    let texts = requests.iter().flat_map(|request| &request.statements).map(|it| &*it.sql);
-    texts.filter(|sql| verbs.contains(&word_at(&tokens(sql).unwrap_or_default(), 0))).collect()
-}
-
 fn described(output: &Output) -> String {
     match output {
         Output::Request(request) => {
@@ -386,7 +387,7 @@ fn described(output: &Output) -> String {
             )
         }
         Output::Close(_) => "closes a connection".into(),
-        Output::Exit(exit) if exit.succeeded => "succeeds".into(),
+        Output::Exit(exit) if exit.succeeded() => "succeeds".into(),
         Output::Exit(exit) => {
             format!("fails ({})", exit.printed.lines().last().unwrap_or("in silence"))
         }

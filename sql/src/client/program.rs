@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 
 use reparent_scenarios::{Error, Located, Source};
 
+use crate::failure::Failure;
 use crate::volatile::{Rewriter, Volatile};
-use crate::wire::message::{Message, field};
+use crate::wire::message::{Message, field, sqlstate};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Program {
@@ -36,25 +37,67 @@ pub(crate) enum Code {
 
 impl Code {
     pub(crate) fn of(source: &Located<Source>, folder: &Path) -> Result<Code, Error> {
-        let words = |command: &str| match shell_words::split(command) {
-            Ok(words) if !words.is_empty() => Ok(words),
-            Ok(_) => Err(Error::new("the command is empty")),
-            Err(error) => {
-                Err(Error::new(format!("the command cannot be split into words: {error}")))
-            }
-        };
         let code = match &source.value {
-            Source::Text(text) => Ok(Code::Script { text: text.clone(), file: None }),
-            Source::File(file) => std::fs::read(folder.join(file))
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .map(|text| Code::Script { text, file: Some(file.into()) })
-                .map_err(|error| {
-                    Error::new(format!("cannot read {}: {error}", folder.join(file).display()))
-                }),
+            Source::Text(text) => script(text),
+            Source::File(file) => script_in(&folder.join(file))
+                .map(|text| Code::Script { text, file: Some(file.into()) }),
             Source::Run(command) => words(command).map(Code::Command),
             Source::Resident(command) => words(command).map(Code::Resident),
         };
-        code.map_err(|error| error.at(source.line))
+        code.map_err(|why| Error::new(why).at(source.line))
+    }
+}
+
+fn script(text: &str) -> Result<Code, String> {
+    let name = text.trim();
+    if name.to_lowercase().ends_with(".sql")
+        && !name.contains(|c: char| c.is_whitespace() || c == '\\')
+    {
+        return Err(format!(
+            "`{name}` is taken for SQL; to run that file, write {{ file = \"{name}\" }}"
+        ));
+    }
+    Ok(Code::Script { text: text.into(), file: None })
+}
+
+/// The text of a file that psql is to run.
+fn script_in(path: &Path) -> Result<String, String> {
+    let name = path.display();
+    let bytes = std::fs::read(path).map_err(|error| match path.join("toc.dat").exists() {
+        true => format!("{name} {IS_ARCHIVE}"),
+        false => format!("cannot read {name}: {error}"),
+    })?;
+    match &bytes[..] {
+        [b'P', b'G', b'D', b'M', b'P', ..] | [b't', b'o', b'c', b'.', b'd', b'a', b't', 0, ..] => {
+            Err(format!("{name} {IS_ARCHIVE}"))
+        }
+        [0x1f, 0x8b, ..] => Err(format!("{name} is compressed; unpack it with gunzip")),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..] => {
+            Err(format!("{name} is in UTF-16, which psql cannot read; save it as UTF-8"))
+        }
+        _ => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+    }
+}
+
+const IS_ARCHIVE: &str =
+    "is an archive of pg_dump; make SQL of it with `pg_restore --file structure.sql`";
+
+fn words(command: &str) -> Result<Vec<String>, String> {
+    let words = shell_words::split(command)
+        .map_err(|error| format!("the command cannot be split into words: {error}"))?;
+    let first = words.first().ok_or("the command is empty")?;
+    // A word in quotes is an argument, whatever it has in it.
+    let is_bare = |word: &&String| command.split_whitespace().any(|written| written == *word);
+    let operators = ["&&", "||", "|", ";", "&", "<", ">", ">>", "2>&1"];
+    let operator = words.iter().filter(is_bare).find(|word| operators.contains(&word.as_str()));
+    let is_builtin = ["cd", "source", "export", "."].contains(&first.as_str());
+    match operator.or((is_builtin || first.contains('=') && !first.contains('/')).then_some(first))
+    {
+        Some(word) => Err(format!(
+            "a command runs with no shell, so it cannot have `{word}`. Set `folder` for where it runs, \
+             begin it with `env` to set a variable, or write it as sh -c '…'"
+        )),
+        None => Ok(words),
     }
 }
 
@@ -138,11 +181,38 @@ impl Program {
         Error::new(why).at(self.place.1).within(&self.place.0)
     }
 
+    /// A refusal of something that this program does, with its name and its place.
+    pub(crate) fn place(&self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Input(error) => self.error(format!("{}: {error}", self.label)).into(),
+            failure => failure,
+        }
+    }
+
     /// The server's error at the line that has caused it, given the statement and what psql has printed.
-    pub(crate) fn locate(&self, error: &Message, sql: &str, printed: &str) -> Error {
-        let mut why = error.complaint();
-        if self.is_script() && why.contains("at or near \":\"") {
-            why += &self.unset_variable_hint();
+    pub(crate) fn locate(
+        &self,
+        error: &Message,
+        sql: &str,
+        printed: &str,
+        advice: Option<&str>,
+    ) -> Error {
+        let (mut why, code) = (error.complaint(), error.field(field::CODE));
+        let is_at_start = error.field(field::POSITION) == "1" && code == sqlstate::SYNTAX_ERROR;
+        match &self.code {
+            Code::Script { .. } if code == sqlstate::PROTOCOL_VIOLATION => {
+                why =
+                    format!("a script has no parameter such as $1; there are {}", self.variables());
+            }
+            Code::Script { .. } if why.contains("at or near \":\"") => {
+                why += &self.unset_variable_hint()
+            }
+            Code::Script { text, file: None }
+                if is_at_start && !text.trim().contains([';', '\n']) =>
+            {
+                why += ". If this is a command, write { run = \"…\" }";
+            }
+            _ => why.extend(advice.map(|advice| format!(". {advice}"))),
         }
         let place = printed.lines().rev().find_map(|line| psql_message(line, ": ERROR"));
         let Some((file, last_line, _)) = place.filter(|_| self.is_script()) else {
@@ -173,11 +243,12 @@ impl Program {
     }
 
     fn unset_variable_hint(&self) -> String {
+        format!(". A variable is not set; there are {}", self.variables())
+    }
+
+    fn variables(&self) -> String {
         let names = self.arguments.iter().map(|(name, _)| format!(":{} and ", variable(name)));
-        format!(
-            ". A variable is not set; there are {}those that \\gset has read, unless they are NULL",
-            String::from_iter(names)
-        )
+        format!("{}those that \\gset has read, unless they are NULL", String::from_iter(names))
     }
 
     fn error_in_script(&self, file: &str, line: usize, why: &str) -> Error {

@@ -1,37 +1,20 @@
-//! The port at which one process finds its database.
+//! The connections of one process, and the requests that come on them.
 
 use std::collections::VecDeque;
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::AsFd;
 
 use rustix::event::PollFd;
 
 use super::decoder::Decoder;
 use super::request::{Origin, Request, Statement, Transaction, ready};
+use super::startup::{Greeting, Login, Port, Startup};
 use crate::failure::{Failure, Result};
-use crate::server::login::{PROTOCOL_VERSION, SSL_REQUEST};
 use crate::text::effects::{Effects, Mentions};
 use crate::text::tokens::{tokens, word_at};
-use crate::wire::channel::{Channel, readable};
-use crate::wire::message::{Message, Reader, backend, frontend};
+use crate::wire::channel::Channel;
+use crate::wire::message::{Message, frontend};
 
 /// The most connections on which one operation may send requests.
 pub(crate) const MAX_CONNECTIONS: usize = 16;
-const GSS_REQUEST: u32 = SSL_REQUEST + 1;
-/// The startup parameters that change nothing in a session.
-const WITHOUT_EFFECT: [&str; 5] =
-    ["user", "database", "application_name", "fallback_application_name", "client_encoding"];
-
-/// What the proxy tells a client that connects.
-#[derive(Clone)]
-pub(crate) struct Greeting {
-    /// The user's name or the password. Only the processes that we start are told it.
-    pub(crate) secret: String,
-    /// The server's ParameterStatus messages.
-    pub(crate) parameters: Vec<Message>,
-    /// Whether a function or a trigger may take a lock that lasts as long as its session.
-    pub(crate) has_hidden_locks: bool,
-}
 
 pub(super) enum Event {
     Request(Request),
@@ -39,17 +22,10 @@ pub(super) enum Event {
     Close(usize),
 }
 
-#[derive(PartialEq)]
-enum Login {
-    Startup,
-    Password,
-    Done,
-}
-
 struct Peer {
     channel: Channel,
-    login: Login,
-    settings: Vec<(String, String)>,
+    startup: Startup,
+    login: Option<Login>,
     decoder: Decoder,
     /// Its number, once one of its requests has been taken.
     number: Option<usize>,
@@ -59,8 +35,7 @@ struct Peer {
 }
 
 pub(super) struct Proxy {
-    listener: TcpListener,
-    pub(super) port: u16,
+    pub(super) port: Port,
     greeting: Greeting,
     peers: Vec<Peer>,
     /// How many connections have sent a request.
@@ -70,17 +45,25 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
-    pub(super) fn new(greeting: Greeting) -> std::io::Result<Proxy> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
-        let port = listener.local_addr()?.port();
-        Ok(Proxy { listener, port, greeting, peers: Vec::new(), used: 0, is_concurrent: false })
+    pub(super) fn new(greeting: Greeting) -> Result<Proxy> {
+        Ok(Proxy {
+            port: Port::open()?,
+            greeting,
+            peers: Vec::new(),
+            used: 0,
+            is_concurrent: false,
+        })
+    }
+
+    pub(super) fn database(&self, connection: usize) -> &str {
+        let peer = self.peers.iter().find(|peer| peer.number == Some(connection));
+        peer.and_then(|peer| peer.login.as_ref()).map_or("", |login| &login.database)
     }
 
     pub(super) fn interests(&self) -> Vec<PollFd<'_>> {
         let open =
             self.peers.iter().filter(|peer| !peer.channel.is_closed && peer.pending.is_empty());
-        open.map(|peer| peer.channel.interest()).chain([readable(self.listener.as_fd())]).collect()
+        open.map(|peer| peer.channel.interest()).chain([self.port.interest()]).collect()
     }
 
     pub(super) fn open_connections(&self) -> usize {
@@ -89,10 +72,7 @@ impl Proxy {
 
     /// Accepts connections, and reads from each up to its next request.
     pub(super) fn serve(&mut self) -> Result<()> {
-        while let Ok((stream, _)) = self.listener.accept() {
-            let channel = stream.set_nodelay(true).and_then(|()| Channel::plain(stream));
-            self.peers.extend(channel.map(Peer::new));
-        }
+        self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(Peer::new));
         self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         // A connection may have closed since it was read, and before another's request was sent.
         if self.peers.len() > 1 && self.has_request() {
@@ -152,7 +132,7 @@ impl Proxy {
 
     /// Breaks every connection, also those that have not been accepted yet.
     pub(super) fn hang_up(&mut self) {
-        while self.listener.accept().is_ok() {}
+        while self.port.accept().is_some() {}
         (self.peers, self.used) = (Vec::new(), 0);
     }
 }
@@ -161,8 +141,8 @@ impl Peer {
     fn new(channel: Channel) -> Peer {
         Peer {
             channel,
-            login: Login::Startup,
-            settings: Vec::new(),
+            startup: Startup::default(),
+            login: None,
             decoder: Decoder::default(),
             number: None,
             pending: VecDeque::new(),
@@ -176,28 +156,24 @@ impl Peer {
     }
 
     fn read(&mut self, greeting: &Greeting) -> Result<()> {
-        while self.pending.is_empty() && !self.channel.is_closed {
-            if self.login == Login::Startup {
-                let Some(packet) = self.channel.receive_startup() else { break };
-                self.start(Reader(&packet), greeting)?;
-                continue;
-            }
-            let Some(message) = self.channel.receive() else { break };
-            match (&self.login, message.tag) {
-                (Login::Done, frontend::TERMINATE) => self.channel.is_closed = true,
-                (Login::Done, _) => self.pending.extend(self.decoder.take(message)?),
-                (_, frontend::PASSWORD) if message.reader().text() == greeting.secret => {
-                    self.greet(greeting)?
-                }
-                _ => {
-                    let text = "this port is only for the process that reparent has started";
-                    self.channel.send([&Message::error("FATAL", "28P01", text)]);
-                    self.channel.is_closed = true;
-                }
+        if self.login.is_none() {
+            self.login = self.startup.read(&mut self.channel, greeting)?;
+            self.login
+                .iter()
+                .for_each(|login| login.greet(&mut self.channel, &greeting.parameters));
+        }
+        let Some(Login { settings, .. }) = &mut self.login else { return Ok(()) };
+        while self.pending.is_empty()
+            && !self.channel.is_closed
+            && let Some(message) = self.channel.receive()
+        {
+            match message.tag {
+                frontend::TERMINATE => self.channel.is_closed = true,
+                _ => self.pending.extend(self.decoder.take(message)?),
             }
         }
-        if !self.pending.is_empty() && !self.settings.is_empty() {
-            let statements = vec![Statement::setting(std::mem::take(&mut self.settings))];
+        if !self.pending.is_empty() && !settings.is_empty() {
+            let statements = vec![Statement::setting(std::mem::take(settings))];
             self.pending.push_front(Request {
                 connection: 0,
                 statements,
@@ -205,71 +181,6 @@ impl Peer {
                 origin: Origin::Startup,
             });
         }
-        Ok(())
-    }
-
-    fn start(&mut self, mut packet: Reader<'_>, greeting: &Greeting) -> Result<()> {
-        const CLEARTEXT_PASSWORD: u32 = 3;
-        const NEGOTIATE_VERSION: u8 = b'v';
-        match packet.number(4) as u32 {
-            SSL_REQUEST | GSS_REQUEST => self.channel.send_bytes(b"N"),
-            version if version >> 16 == PROTOCOL_VERSION >> 16 => {
-                if version != PROTOCOL_VERSION {
-                    let body = [PROTOCOL_VERSION, 0].map(u32::to_be_bytes).concat();
-                    self.channel.send([&Message { tag: NEGOTIATE_VERSION, body }]);
-                }
-                while packet.0.len() > 1 {
-                    self.settings.push((packet.text().into(), packet.text().into()));
-                }
-                if self
-                    .settings
-                    .iter()
-                    .any(|(name, value)| name == "user" && *value == greeting.secret)
-                {
-                    return self.greet(greeting);
-                }
-                self.login = Login::Password;
-                self.channel.send([&Message::new(
-                    backend::AUTHENTICATION,
-                    &[&CLEARTEXT_PASSWORD.to_be_bytes()],
-                )]);
-            }
-            // A request to cancel comes from a timer, and no statement here runs for long.
-            _ => self.channel.is_closed = true,
-        }
-        Ok(())
-    }
-
-    fn greet(&mut self, greeting: &Greeting) -> Result<()> {
-        let options = Vec::from_iter(self.settings.extract_if(.., |(name, _)| name == "options"));
-        for word in
-            options.iter().flat_map(|(_, text)| shell_words::split(text).unwrap_or_default())
-        {
-            let setting = word.trim_start_matches("-c").trim_start_matches("--").split_once('=');
-            self.settings
-                .extend(setting.map(|(name, value)| (name.replace('-', "_"), value.into())));
-        }
-        for (name, value) in &self.settings {
-            let is_utf8 = value.to_lowercase().replace(['-', '\''], "") == "utf8";
-            if name == "replication" || name == "client_encoding" && !is_utf8 {
-                return Err(Failure::unsupported(format!("a connection with {name} = {value}")));
-            }
-        }
-        self.settings.retain(|(name, _)| !WITHOUT_EFFECT.contains(&name.as_str()));
-        let own_choice = |status: &Message| {
-            let name = status.reader().text();
-            let chosen = self.settings.iter().find(|(other, _)| other.eq_ignore_ascii_case(&name));
-            let body = chosen.map(|(_, value)| format!("{name}\0{value}\0").into_bytes());
-            Message { tag: status.tag, body: body.unwrap_or(status.body.clone()) }
-        };
-        let mut messages = vec![Message::new(backend::AUTHENTICATION, &[&[0; 4]])];
-        messages.extend(greeting.parameters.iter().map(own_choice));
-        messages.extend([
-            Message::new(backend::KEY_DATA, &[&[0, 0, 0, 1, 0, 0, 0, 1]]),
-            ready(Transaction::None),
-        ]);
-        self.channel.send(&messages);
-        self.login = Login::Done;
         Ok(())
     }
 

@@ -2,7 +2,8 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
   concat_ws(' ',
     (SELECT string_agg(inhrelid::text, ' ') FROM pg_inherits WHERE inhparent = c.oid),
     (SELECT string_agg(d.objid::text, ' ') FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
-      WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.classid = 'pg_class'::regclass),
+      WHERE d.refclassid = 'pg_class'::regclass AND d.classid = 'pg_class'::regclass
+        AND (d.refobjid = c.oid OR c.relispartition AND d.refobjid IN (SELECT pg_partition_ancestors(c.oid)))),
     (SELECT string_agg(d.refobjid::text, ' ') FROM pg_attrdef a
       JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid
       JOIN pg_sequence s ON s.seqrelid = d.refobjid WHERE a.adrelid = c.oid)),

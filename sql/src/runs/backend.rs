@@ -19,7 +19,7 @@ pub(crate) const FIRST_GATE: u32 = 1_919_250_528;
 const PAUSED: &str = "RP001";
 const CHANGED_SCHEMA: &str = "RP002";
 
-/// DISCARD ALL would also forget the session's role and its functions' plans.
+/// DISCARD ALL would also forget the plans of the session's functions.
 const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES; \
                       SELECT pg_catalog.pg_advisory_unlock_all()";
 
@@ -145,8 +145,7 @@ impl Backend {
         messages.push(Message::new(frontend::SYNC, &[]));
         self.connection.channel.send(&messages);
         let level = text(&rows_of(&self.connection.reply()?)?[0][0]);
-        self.isolation =
-            Isolation::ALL.into_iter().find(|it| it.sql() == level).unwrap_or_default();
+        self.isolation = Isolation::of_sql(&level);
         Ok(())
     }
 

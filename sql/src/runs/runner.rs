@@ -8,25 +8,25 @@ use reparent_checker::intern::Interner;
 use super::backend::{Backend, Report};
 use super::renaming::Renaming;
 use super::sessions::Sessions;
+use super::state::Config;
 use super::statements::{Class, StatementId, Statements};
-use super::step::{Action, DataId, Isolation, Move, Outcome, Progress, ReplyId, SequencesId, Slot};
-use super::tables::{Data, GIVE_UP_AT_LOCKS, Sequences, Tables, has_met_lock};
+use super::step::{
+    Action, DataId, Isolation, Leftovers, Move, Outcome, Progress, ReplyId, SequencesId, Slot,
+};
+use super::tables::{Data, Sequences, Tables};
 use crate::client::request::Transaction;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Patience, Result};
 use crate::harness::{self, Bodies};
 use crate::schema::{Reach, RelationId, Schema};
-use crate::server::connection::{Connection, Row, rows_of};
+use crate::server::connection::{Connection, Row, has_met_lock};
 use crate::server::database::Database;
 use crate::text::effects::Effects;
-use crate::wire::message::{Message, backend, error_in, field, frontend};
-
-const QUERY_CANCELED: &str = "57014";
-pub(crate) const DEADLOCK: &str = "40P01";
-pub(crate) const SERIALIZATION_FAILURE: &str = "40001";
+use crate::wire::message::{Message, backend, error_in, field, sqlstate};
 
 pub(crate) struct Runner {
     sessions: Sessions,
+    pub(crate) admin: Connection,
     pub(crate) schema: Schema,
     pub(crate) statements: Statements,
     pub(crate) tables: Tables,
@@ -50,11 +50,8 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(
-        database: Database,
-        mut controller: Connection,
-        schema: Schema,
-    ) -> Result<Runner> {
+    pub(crate) fn new(database: Database, admin: Connection, schema: Schema) -> Result<Runner> {
+        let mut controller = database.as_controller()?;
         let (data, sequences) = (Interner::default(), Interner::default());
         Ok(Runner {
             first_sequences: controller.rows(ALL_SEQUENCES)?,
@@ -63,7 +60,9 @@ impl Runner {
                 backends: BTreeMap::new(),
                 isolation: Isolation::default(),
                 blockers: BTreeMap::new(),
+                are_reused: true,
             },
+            admin,
             schema,
             statements: Statements::default(),
             tables: Tables::default(),
@@ -83,7 +82,7 @@ impl Runner {
 
     pub(crate) fn set_patience(&mut self, patience: &Patience) {
         let backends = self.sessions.backends.values_mut().map(|backend| &mut backend.connection);
-        for connection in backends.chain([&mut self.sessions.controller]) {
+        for connection in backends.chain([&mut self.sessions.controller, &mut self.admin]) {
             connection.patience.clone_from(patience);
         }
         self.database.patience.clone_from(patience);
@@ -94,18 +93,18 @@ impl Runner {
         (self.data.intern(Data::new()), self.sequences.intern(Sequences::new()))
     }
 
-    /// Goes back to the end of the setup, with sessions at this level and functions with these bodies.
-    pub(super) fn reset(&mut self, isolation: Isolation, bodies: &Bodies) -> Result<()> {
-        self.sessions.reset_all(isolation)?;
+    /// Goes back to the end of the setup.
+    pub(super) fn reset(
+        &mut self,
+        Config { isolation, bodies, sequences, .. }: &Config,
+    ) -> Result<()> {
+        self.sessions.reset_all(*isolation)?;
         if self.bodies != *bodies {
-            self.sessions.controller.run(&harness::set_bodies(
-                &self.schema,
-                &self.bodies,
-                bodies,
-            ))?;
+            self.admin.run(&harness::set_bodies(&self.schema, &self.bodies, bodies))?;
             self.bodies.clone_from(bodies);
         }
-        self.tables.restore(&mut self.sessions.controller, &self.schema, &mut self.renaming)?;
+        let connections = (&mut self.sessions.controller, &mut self.admin);
+        self.tables.restore(connections, &self.schema, *sequences, &mut self.renaming)?;
         (self.now, self.is_abandoned) = (self.first(), false);
         Ok(())
     }
@@ -126,7 +125,7 @@ impl Runner {
     ) -> Result<Outcome> {
         let before = self.sessions.blockers.clone();
         let mut progress = BTreeMap::new();
-        self.start((mover, action))?;
+        let leftovers = self.start((mover, action))?;
         if action == Action::Disconnect {
             let (reply, isolation) = (self.replies.intern(Arc::default()), self.sessions.isolation);
             let done = Progress::Done { reply, transaction: Transaction::None, isolation };
@@ -135,8 +134,8 @@ impl Runner {
         let expects_wait =
             expected.is_some_and(|it| matches!(it.progress[0].1, Progress::Waiting(_)));
         let victim = (action == Action::Abort).then_some(mover);
-        let (mut releasing, mut may_have_committed) =
-            (BTreeSet::from_iter(progress.keys().copied()), false);
+        let (mut releasing, mut writers) =
+            (BTreeSet::from_iter(progress.keys().copied()), Vec::new());
         for (slot, report) in
             self.sessions.settle(victim, expects_wait || action == Action::Disconnect)?
         {
@@ -145,7 +144,7 @@ impl Runner {
             let backend = self.backend(slot);
             let is_over = !backend.is_busy() && backend.transaction == Transaction::None;
             let ends = is_over || matches!(backend.class, Class::Commit | Class::Procedure);
-            may_have_committed |= ends && !backend.written.is_empty();
+            writers.extend((ends && !backend.written.is_empty()).then_some(slot));
             if ends || has_failed || backend.class == Class::Rollback {
                 releasing.insert(slot);
             }
@@ -159,7 +158,10 @@ impl Runner {
         let first = progress.remove_entry(&mover).into_iter();
         let progress =
             first.chain(progress).map(|(slot, (progress, effects))| (slot, progress, effects));
-        let mut outcome = Outcome { progress: progress.collect(), ..Outcome::default() };
+        let may_have_committed = !writers.is_empty();
+        writers.sort();
+        let mut outcome =
+            Outcome { progress: progress.collect(), writers, leftovers, ..Outcome::default() };
         let step = digest((mover, self.sent.get(&mover), "data"));
         if !self.read_data(&mut outcome, (may_have_committed, acts), step)? {
             match expected {
@@ -184,7 +186,8 @@ impl Runner {
             .expect("a session that has been sent a statement is open")
     }
 
-    fn start(&mut self, (slot, action): Move) -> Result<()> {
+    /// Gives what a disconnect has ended.
+    fn start(&mut self, (slot, action): Move) -> Result<Leftovers> {
         match action {
             Action::Send { statement, syncs } => {
                 let reach = self.statements[statement].reach.clone();
@@ -200,16 +203,13 @@ impl Runner {
                 self.sessions
                     .backend(slot, startup, &self.database)?
                     .send(analysis, messages, syncs);
-                Ok(())
             }
-            Action::Sync => {
-                self.backend(slot).sync();
-                Ok(())
-            }
-            Action::Resume => self.sessions.resume(slot),
-            Action::Abort => self.sessions.cancel_victim(slot),
-            Action::Disconnect => self.sessions.reset(&[slot]),
+            Action::Sync => self.backend(slot).sync(),
+            Action::Resume => self.sessions.resume(slot)?,
+            Action::Abort => self.sessions.cancel_victim(slot)?,
+            Action::Disconnect => return self.sessions.disconnect(slot),
         }
+        Ok(Leftovers::default())
     }
 
     /// Notes what a statement is about to do, and refuses what would go unseen.
@@ -257,21 +257,14 @@ impl Runner {
                 return Ok(Progress::Paused(place));
             }
         };
-        let regain = self.database.become_owner();
+        // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.
+        if self.sessions.are_reused && said.iter().any(has_unnamed_cursor) {
+            self.sessions.are_reused = false;
+            return Err(Failure::Unprepared);
+        }
         let backend = self.backend(slot);
         let is_synced = matches!(backend.transaction, Transaction::None | Transaction::Block)
             && !backend.is_copying();
-        let reports =
-            |it: &Message, name| it.tag == backend::PARAMETER_STATUS && it.reader().text() == name;
-        let names_user =
-            |it: &Message| reports(it, "session_authorization") || reports(it, "is_superuser");
-        if said.iter().any(|it| reports(it, "session_authorization")) {
-            // DISCARD ALL has made it the superuser that it has logged in as.
-            if backend.transaction != Transaction::None {
-                return Err(Failure::unsupported("SET SESSION AUTHORIZATION"));
-            }
-            backend.connection.run(&regain)?;
-        }
         let may_change_level =
             backend.lifetime_effects.intersects(Effects::ISOLATION | Effects::LASTS)
                 && (backend.transaction == Transaction::None
@@ -280,9 +273,8 @@ impl Runner {
             backend.read_isolation()?;
         }
         let (transaction, isolation) = (backend.transaction, backend.isolation);
-        let mut reply = Vec::from_iter(
-            said.into_iter().filter(|it| !names_user(it)).map(|it| repeatable(it, is_victim)),
-        );
+        let mut reply =
+            Vec::from_iter(said.into_iter().map(|message| repeatable(message, is_victim)));
         if self.renaming.is_needed() {
             reply = self.renaming.reply(digest((slot, self.sent[&slot])), reply);
         }
@@ -349,16 +341,7 @@ impl Runner {
 
     /// The reply to a property's query on the committed data, with representatives in its rows.
     pub(super) fn query(&mut self, sql: &str) -> Result<Vec<Message>> {
-        let controller = &mut self.sessions.controller;
-        let timeout = controller.patience.timeout.as_millis() / 2;
-        let begin =
-            format!("BEGIN READ ONLY; {GIVE_UP_AT_LOCKS} SET LOCAL statement_timeout = {timeout}");
-        let mut messages = vec![Message::query(&begin)];
-        messages.extend(Message::extended_query("", sql));
-        messages.extend([Message::new(frontend::SYNC, &[]), Message::query("ROLLBACK")]);
-        controller.channel.send(&messages);
-        let [begun, mut reply, _] = [controller.reply()?, controller.reply()?, controller.reply()?];
-        rows_of(&begun)?;
+        let mut reply = self.sessions.controller.ask_read_only(sql)?;
         if has_met_lock(&reply) && !self.is_abandoned {
             self.abandon()?;
             return self.query(sql);
@@ -374,15 +357,20 @@ impl Runner {
 const ALL_SEQUENCES: &str = "SELECT pg_sequence_last_value(seqrelid) FROM pg_sequence JOIN pg_class ON oid = seqrelid \
                              WHERE relpersistence <> 't' ORDER BY oid";
 
+fn has_unnamed_cursor(message: &Message) -> bool {
+    const NAME: &[u8] = b"<unnamed portal ";
+    message.tag == backend::DATA_ROW && message.body.windows(NAME.len()).any(|part| part == NAME)
+}
+
 /// `message` without what differs between equal runs: process ids, tuple ids and temporary tables' oids.
 fn repeatable(message: Message, is_victim: bool) -> Message {
     const CONTEXT_AND_SOURCE: &[u8] = b"WFLqp";
     match message.tag {
-        backend::ERROR if is_victim && message.field(field::CODE) == QUERY_CANCELED => {
-            Message::error("ERROR", DEADLOCK, "deadlock detected")
+        backend::ERROR if is_victim && message.field(field::CODE) == sqlstate::QUERY_CANCELED => {
+            Message::error("ERROR", sqlstate::DEADLOCK, "deadlock detected")
         }
         backend::ERROR | backend::NOTICE => {
-            let has_ids = message.field(field::CODE) == SERIALIZATION_FAILURE;
+            let has_ids = message.field(field::CODE) == sqlstate::SERIALIZATION_FAILURE;
             let is_kept = |code: u8| {
                 !(CONTEXT_AND_SOURCE.contains(&code) || has_ids && code == field::DETAIL)
             };

@@ -194,7 +194,7 @@ impl Server {
         }
         self.lose_position();
         let config = self.configs[ConfigId::from(0)].clone();
-        self.runner.reset(config.isolation, &config.bodies)?;
+        self.runner.reset(&config)?;
         self.runner.verify_reset()
     }
 
@@ -345,7 +345,7 @@ impl Server {
             let first = edges.first().map_or(target, |edge| edge.from);
             let config = self.config(first).clone();
             self.lose_position();
-            self.runner.reset(config.isolation, &config.bodies)?;
+            self.runner.reset(&config)?;
             self.position = Some((first, None));
             let Some((index, actual)) = self.follow(edges.iter().copied())? else { return Ok(()) };
             let Some(actual) = actual else { continue };
@@ -357,7 +357,7 @@ impl Server {
                     "sessions that one step wakes have raced in a way that could not be repeated",
                 ));
             } else if !is_race && (index < real || attempts >= ATTEMPTS_AT_RACE) {
-                return Err(self.unrepeatable(edges[index]));
+                return Err(self.unrepeatable(edges[index], actual));
             }
         }
     }
@@ -404,7 +404,8 @@ impl Server {
         Ok(None)
     }
 
-    fn unrepeatable(&self, Edge { from, movement: (slot, action), .. }: Edge) -> Failure {
+    fn unrepeatable(&self, edge: Edge, actual: OutcomeId) -> Failure {
+        let Edge { from, movement: (slot, action), outcome: known } = edge;
         let statement = match action {
             Action::Send { statement, .. } => Some(statement),
             _ => self.session(from, slot).and_then(|session| session.statement),
@@ -418,8 +419,9 @@ impl Server {
             false => "",
         };
         Failure::undecided(format!(
-            "a run could not be repeated: after the same steps, {} has had another result{hint}",
-            what.unwrap_or("a commit".into())
+            "a run could not be repeated: after the same steps, {} {}{hint}",
+            what.unwrap_or("a commit".into()),
+            super::differences::between(&self.runner, [known, actual].map(|id| &self.outcomes[id]))
         ))
     }
 }

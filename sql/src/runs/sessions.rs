@@ -8,10 +8,11 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::backend::{Backend, Report};
-use super::step::{Isolation, Slot};
+use super::step::{Isolation, Leftovers, Slot};
+use crate::client::request::Transaction;
 use crate::failure::{Failure, Patience, Result};
 use crate::server::connection::Connection;
-use crate::server::database::Database;
+use crate::server::database::{Database, REPEATABLE};
 use crate::text::effects::Effects;
 use crate::wire::channel::wait;
 
@@ -26,6 +27,8 @@ pub(super) struct Sessions {
     pub(super) isolation: Isolation,
     /// Whom each session that waits was last seen to wait for.
     pub(super) blockers: Blockers,
+    /// Whether a session that has been reset may stand for a new one.
+    pub(super) are_reused: bool,
 }
 
 impl Sessions {
@@ -46,7 +49,8 @@ impl Sessions {
         if !self.backends.contains_key(&slot) {
             let level = ("default_transaction_isolation", self.isolation.sql());
             let own = startup.iter().map(|(name, value)| (&**name, &**value));
-            let connection = database.as_owner(&Vec::from_iter([level].into_iter().chain(own)))?;
+            let connection = database
+                .as_actor(&Vec::from_iter(REPEATABLE.into_iter().chain([level]).chain(own)))?;
             let backend = Backend::new(connection, self.isolation, startup.into());
             self.controller.run(&format!("SELECT {}", gate("lock", backend.gate, &backend)))?;
             self.backends.insert(slot, backend);
@@ -148,8 +152,21 @@ impl Sessions {
         Ok(slots.iter().zip(arrays).map(blockers).collect())
     }
 
+    /// Ends a session as a client's disconnect does, and says what it has still had.
+    pub(super) fn disconnect(&mut self, slot: Slot) -> Result<Leftovers> {
+        self.end_copy(slot)?;
+        let Some(backend) = self.backends.get_mut(&slot) else { return Ok(Leftovers::default()) };
+        let writes = backend.transaction == Transaction::Block && !backend.written.is_empty();
+        // A session's lock looks like a transaction's until the transaction is over.
+        let locks = "ROLLBACK; SELECT FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND pid = pg_catalog.pg_backend_pid()";
+        let lock = backend.lifetime_effects.contains(Effects::LOCKS_SESSION)
+            && !backend.connection.rows(locks)?.is_empty();
+        self.reset(&[slot])?;
+        Ok(Leftovers { writes, lock })
+    }
+
     /// Rolls back whatever these sessions have open, and has them forget all. None may be busy.
-    pub(super) fn reset(&mut self, slots: &[Slot]) -> Result<()> {
+    fn reset(&mut self, slots: &[Slot]) -> Result<()> {
         slots.iter().try_for_each(|slot| self.end_copy(*slot))?;
         let mut backends =
             Vec::from_iter(slots.iter().filter_map(|slot| self.backends.remove_entry(slot)));
@@ -158,7 +175,7 @@ impl Sessions {
             // A new session has no such parameter, where this one would have it empty.
             let is_marked = backend.lifetime_effects.contains(Effects::CUSTOM_SETTING);
             let backend = backend.end_reset(self.isolation)?;
-            match is_marked {
+            match is_marked || !self.are_reused {
                 true => self.close(backend)?,
                 false => drop(self.backends.insert(slot, backend)),
             }

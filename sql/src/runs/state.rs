@@ -14,6 +14,7 @@ use super::step::{
 use crate::client::request::Transaction;
 use crate::digest::{Digest, digest};
 use crate::harness::Bodies;
+use crate::judge::serial::Sequences;
 use crate::text::effects::Effects;
 use crate::text::routine::{LINE, LOCK_ON};
 use reparent_checker::intern::Interner;
@@ -41,6 +42,7 @@ pub(crate) struct Config {
     pub(crate) ordered: Ordered,
     pub(crate) isolation: Isolation,
     pub(crate) bodies: Bodies,
+    pub(crate) sequences: Sequences,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

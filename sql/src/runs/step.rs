@@ -67,6 +67,11 @@ impl Isolation {
         ("serializable", Isolation::Serializable),
     ];
 
+    /// The level that the server has this name for. It runs READ UNCOMMITTED as READ COMMITTED.
+    pub(crate) fn of_sql(name: &str) -> Isolation {
+        Isolation::ALL.into_iter().find(|level| level.sql() == name).unwrap_or_default()
+    }
+
     pub(crate) fn sql(self) -> &'static str {
         ["read committed", "repeatable read", "serializable"][self as usize]
     }
@@ -91,6 +96,18 @@ pub(crate) struct Outcome {
     pub(crate) commit: Option<(DataId, Digest)>,
     /// The sequences, if one has changed.
     pub(crate) sequences: Option<SequencesId>,
+    /// The sessions that have ended a transaction with writes.
+    pub(crate) writers: Vec<Slot>,
+    pub(crate) leftovers: Leftovers,
+}
+
+/// What a session still has when its client disconnects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Leftovers {
+    /// Writes that it could still commit.
+    pub(crate) writes: bool,
+    /// An advisory lock that no end of a transaction frees.
+    pub(crate) lock: bool,
 }
 
 impl Outcome {

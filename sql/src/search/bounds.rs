@@ -31,12 +31,6 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     };
     let blocks = runner.statements.has_block_with_gap.then_some("a DO block");
     let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
-    let exempt = reached
-        .relations
-        .iter()
-        .map(|id| &schema.relations[*id])
-        .filter(|relation| relation.exempts_owner);
-    let exempt = exempt.map(|relation| &relation.name).join(", ");
     let made = &sandbox.histories.representatives;
     let has_uuids = made.all.iter().any(|it| matches!(it, Volatile::Uuid(_)))
         || reached.effects.contains(Effects::UUID);
@@ -61,7 +55,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             plan.judges(AS_IF_SERIAL.name) && has_times,
             "It takes new times for equal unless they are further apart than the search has lasted.".into(),
         ),
-        (true, format!("Sessions begin at {}{retries}.", plan.isolation.sql().to_uppercase())),
+        (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
         (
             true,
             "A statement is split before each write, between the statements of a function, at each wait, before \
@@ -103,7 +97,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             sandbox.histories.is_concurrent,
             "Requests that one process sends on several connections at once are tried in one order.".into(),
         ),
-        (!exempt.is_empty(), format!("Actors own {exempt}, so row-level security binds them there only after SET ROLE.")),
+        (plan.role.is_some(), format!("The actors have the role {}.", plan.role.iter().map(|role| &role.value).join(""))),
     ];
     sentences.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence).collect()
 }

@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reparent_checker::{Exercised, Property, Touch};
+use itertools::Itertools;
+use reparent_checker::{Exercised, Property, Touch, Warning, WarningKind};
 
 use super::properties::answer;
 use super::steps::Step;
 use super::world::{Semantics, World};
 use crate::catalog::OF_TREE;
 use crate::client::histories::HistoryId;
+use crate::judge::serial::Endings;
 use crate::runs::state::StateId;
 use crate::runs::statements::StatementId;
-use crate::runs::step::{Action, Isolation, Progress};
+use crate::runs::step::{Action, DataId, Isolation, Progress, Slot};
 use crate::schema::RelationId;
 use crate::text::effects::{Effects, Mentions};
+use crate::text::tokens::{Token, tokens, word_at};
 
 #[derive(Default)]
 pub(crate) struct Activity {
@@ -30,6 +33,12 @@ pub(crate) struct Activity {
     pub(crate) levels: BTreeMap<usize, Isolation>,
     /// The histories with which each call has ended.
     pub(crate) exits: BTreeSet<(usize, HistoryId)>,
+    /// How the runs have ended, each with its data.
+    pub(crate) endings: BTreeSet<(Endings, DataId)>,
+    /// The calls that have succeeded and left writes uncommitted.
+    uncommitted: BTreeSet<usize>,
+    /// Those that have ended with a session's lock.
+    leaking: BTreeSet<usize>,
     /// The parents that `tree` has had at the ends of runs.
     pub(crate) parents: BTreeSet<String>,
     /// The values that it has had there, in any column.
@@ -67,10 +76,19 @@ impl Activity {
                 *level = (*level).max(*isolation);
             }
             if outcome.commit.is_some() {
-                let woken = outcome.progress[1..]
-                    .iter()
-                    .filter_map(|(slot, ..)| call_of(world, slot.process()));
-                self.committed.extend(woken.chain([call]));
+                let caller = |slot: &Slot| {
+                    if slot.process() == process {
+                        Some(call)
+                    } else {
+                        call_of(world, slot.process())
+                    }
+                };
+                self.committed.extend(outcome.writers.iter().filter_map(caller));
+            }
+            if let Some(exited) = step.exited.as_ref().filter(|exited| !exited.is_struck) {
+                self.uncommitted
+                    .extend((outcome.leftovers.writes && exited.outcome.is_ok()).then_some(call));
+                self.leaking.extend(outcome.leftovers.lock.then_some(call));
             }
             if let (_, Progress::Waiting(blockers), _) = &outcome.progress[0] {
                 self.waits.extend(
@@ -81,9 +99,10 @@ impl Activity {
         self.exits.extend(step.exited.as_ref().map(|exited| (call, exited.history)));
         match &step.exited {
             Some(exited) if exited.runs_again => _ = self.retried.insert(call),
-            Some(exited) if exited.result == "ok" => _ = self.exercised.succeeded.insert(call),
+            Some(exited) if exited.outcome.is_ok() => _ = self.exercised.succeeded.insert(call),
             Some(exited) if !exited.is_struck => {
-                _ = self.exercised.refusals.entry(call).or_default().insert(exited.result.clone())
+                let refusals = &mut self.exercised.refusals;
+                _ = refusals.entry(call).or_default().insert(exited.outcome.to_string().into());
             }
             _ => {}
         }
@@ -91,6 +110,8 @@ impl Activity {
 
     pub(crate) fn exercised(&self, semantics: &mut Semantics<'_>, start: StateId) -> Exercised {
         let (plan, mut exercised) = (semantics.plan, self.exercised.clone());
+        exercised.needs_race = true;
+        exercised.warnings.extend(semantics.sandbox.unused_level.clone());
         let mut written = BTreeSet::new();
         for (actor, script) in plan.spec.actors.iter().enumerate() {
             for call in script.calls() {
@@ -98,16 +119,7 @@ impl Activity {
                 let writes = Vec::from_iter(
                     touched.iter().filter(|(_, is_write)| *is_write).map(|(table, _)| *table),
                 );
-                let (line, text) = (plan.spec.calls[call].line, &plan.spec.calls[call].text);
-                let has_worked =
-                    self.committed.contains(&call) || !exercised.succeeded.contains(&call);
-                if !writes.is_empty() && !has_worked && plan.spec.calls[call].asserts.is_none() {
-                    let message = format!(
-                        "{}'s `{text}` changes no row in any run. Does it lack a COMMIT? If it is meant to change none, write `=> ok` after it",
-                        script.name
-                    );
-                    exercised.misnamed.push((line, message));
-                }
+                exercised.warnings.extend(self.warnings(semantics, call, &script.name, &touched));
                 written.extend(writes);
                 let touch = |(table, is_write): (RelationId, bool)| Touch {
                     collection: table.to_string(),
@@ -139,6 +151,48 @@ impl Activity {
             }
         }
         exercised
+    }
+
+    /// What is doubtful about one call of an `actor`, which has `touched` these tables.
+    fn warnings(
+        &self,
+        Semantics { plan, sandbox }: &Semantics<'_>,
+        call: usize,
+        actor: &str,
+        touched: &BTreeSet<(RelationId, bool)>,
+    ) -> Vec<Warning> {
+        let (runner, written) = (&sandbox.server.runner, &plan.spec.calls[call]);
+        let is_idle = touched.iter().any(|(_, is_write)| *is_write)
+            && self.exercised.succeeded.contains(&call)
+            && !self.committed.contains(&call)
+            && written.asserts.is_none();
+        let sets_role = |id: &StatementId| {
+            let statement = runner.statements.statement(*id);
+            let all = tokens(&statement.sql).unwrap_or_default();
+            let names_role =
+                |token: &Token<'_>| token.text.trim_matches('\'').eq_ignore_ascii_case("role");
+            (word_at(&all, 0) == "set" || all.iter().any(|token| token.word() == "set_config"))
+                && all.iter().any(names_role)
+        };
+        let is_owner =
+            plan.role.is_none() && !self.sent.get(&call).into_iter().flatten().any(sets_role);
+        let tables = touched.iter().map(|(table, _)| &runner.schema.relations[*table]);
+        let exempt = tables
+            .filter(|table| table.exempts_owner && is_owner)
+            .map(|table| &table.name)
+            .dedup()
+            .join(", ");
+        let is_uncommitted = self.uncommitted.contains(&call);
+        let all = [
+            (is_uncommitted, WarningKind::Uncommitted, "succeeds with its transaction still open, so its writes are rolled back. Does it lack a COMMIT?".into()),
+            (is_idle && !is_uncommitted, WarningKind::NoSharedData, "changes no row in any run. Does it lack a COMMIT? If it is meant to change none, write `=> ok` after it".into()),
+            (self.leaking.contains(&call), WarningKind::LeakedLock, "can end with an advisory lock that it has not released. Its disconnect frees that here, but a connection in a pool would keep it, and others would wait for ever. Unlock it on every path, or take it with pg_advisory_xact_lock".into()),
+            (!exempt.is_empty(), WarningKind::OtherRole, format!("runs as the owner of {exempt}, whom row-level security does not bind. Name the application's role in `settings.role`")),
+        ];
+        let warning = |(_, kind, what): (_, _, String)| {
+            Warning::new(kind, written.line, format!("{actor}'s `{}` {what}", written.text))
+        };
+        all.into_iter().filter(|(applies, ..)| *applies).map(warning).collect()
     }
 
     /// The tables that a call has used, each with whether it has written it.

@@ -8,14 +8,16 @@ use super::properties::answer;
 use super::steps::{Step, Stop, Subject};
 use super::world::{Exited, Semantics, World};
 use crate::catalog::CRASH;
-use crate::client::process::{Output, last_words};
+use crate::client::child::last_words;
+use crate::client::process::Output;
 use crate::runs::state::Activity;
 use crate::runs::statements::StatementId;
 use crate::runs::step::{Action, DataId};
-use crate::runs::tables::{Saved, difference};
+use crate::runs::tables::difference;
 use crate::sandbox::Sandbox;
 use crate::schema::RelationId;
 use crate::server::connection::Row;
+use crate::server::contents::SavedTable;
 use crate::text::edit::NOTHING;
 use crate::text::routine::is_before_write;
 use crate::text::tokens::{Kind, Token, one_line, place_of, spliced, tokens};
@@ -142,13 +144,14 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
 
 fn returned(
     semantics: &Semantics<'_>,
-    Exited { call, history, result, runs_again, .. }: &Exited,
+    Exited { call, history, outcome, runs_again, .. }: &Exited,
 ) -> String {
+    let result = &outcome.result;
     match &semantics.sandbox.histories[*history].output {
         _ if *runs_again => format!("{result}, so it runs again"),
         // What psql prints of an SQL error, the trace has shown.
         Output::Exit(exit)
-            if !exit.succeeded
+            if !exit.succeeded()
                 && (result == "failed" || !semantics.plan.programs[*call].is_script()) =>
         {
             format!("{result}{}", last_words(&exit.printed))
@@ -205,7 +208,7 @@ fn result(reply: &[Message], request: &str) -> Option<String> {
 }
 
 /// A row's name: its table and its key, or all its columns if it has no key.
-fn name(sandbox: &Sandbox, table: RelationId, saved: &Saved, row: &Row) -> String {
+fn name(sandbox: &Sandbox, table: RelationId, saved: &SavedTable, row: &Row) -> String {
     let table = &sandbox.server.runner.schema.relations[table].name;
     match &saved.key[..] {
         [] => format!("{table} ({})", row.iter().map(value).join(", ")),
@@ -214,7 +217,7 @@ fn name(sandbox: &Sandbox, table: RelationId, saved: &Saved, row: &Row) -> Strin
 }
 
 /// The columns that a row's name leaves out.
-fn columns(saved: &Saved, row: &Row) -> String {
+fn columns(saved: &SavedTable, row: &Row) -> String {
     let rest = (0..row.len()).filter(|column| !saved.key.is_empty() && !saved.key.contains(column));
     rest.map(|column| format!("{} = {}", saved.columns[column], shown(&row[column]))).join(", ")
 }
@@ -255,7 +258,7 @@ fn changes(sandbox: &Sandbox, before: DataId, after: DataId) -> String {
     some_of(changes.into_iter())
 }
 
-fn described(sandbox: &Sandbox, table: RelationId, saved: &Saved, row: &Row) -> String {
+fn described(sandbox: &Sandbox, table: RelationId, saved: &SavedTable, row: &Row) -> String {
     let (name, columns) = (name(sandbox, table, saved, row), columns(saved, row));
     if columns.is_empty() { name } else { format!("{name}: {}", abridged(&columns)) }
 }

@@ -4,23 +4,25 @@
 //! on the way is the end of another, shorter step.
 
 use reparent_checker::Violation;
-use reparent_scenarios::{Budget, RESULTS, Term};
+use reparent_scenarios::{Budget, Term};
 use smallvec::SmallVec;
 
+use super::malformed::refuse_malformed;
 use super::properties;
-use super::world::{CRASHED, Ending, Exited, Need, Semantics, World};
+use super::world::{CRASHED, Exited, Need, Semantics, World};
 use crate::catalog::{CRASH, LOST_REPLY};
 use crate::client::histories::Input;
 use crate::client::process::Output;
 use crate::client::request::{Origin, Transaction};
 use crate::failure::{Failure, Result};
-use crate::load::INSUFFICIENT_PRIVILEGE;
+use crate::judge::outcome::Outcome;
+use crate::judge::serial::LineEnding;
 use crate::runs::state::{Activity, Ordered, StateId};
 use crate::runs::statements::{Class, StatementId};
 use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
 use crate::text::effects::Effects;
 use crate::text::routine::LINE;
-use crate::wire::message::{Message, backend, error_in, field};
+use crate::wire::message::{Message, backend, error_in};
 
 /// How many of one statement's pauses are tried.
 pub(crate) const MAX_PAUSES: u32 = 32;
@@ -418,9 +420,9 @@ impl Builder<'_, '_> {
         }
         for mut step in self.disconnect(step, &slots)? {
             let state = &mut step.world.processes[self.process];
-            state.endings.push(Ending {
+            state.endings.push(LineEnding {
                 line: state.line,
-                result: CRASHED.into(),
+                outcome: Outcome::named(CRASHED),
                 is_struck: true,
             });
             (state.line, state.operation) = (self.semantics.plan.script(self.process).len(), None);
@@ -468,42 +470,11 @@ impl Builder<'_, '_> {
 
     fn exit(&mut self, mut step: Step, exited: Exited) -> Result<()> {
         let call = &self.semantics.plan.spec.calls[exited.call];
-        self.refuse_malformed(&exited)?;
-        if let Some(asserted) = call
-            .asserts
-            .as_ref()
-            .filter(|it| **it != exited.result && !exited.runs_again && !exited.is_struck)
-        {
-            let message =
-                format!("`{}` should end as {asserted}, but ends as {}", call.text, exited.result);
-            step.violations.push(Violation::new(RESULTS, message));
-        }
+        refuse_malformed(self.semantics, &exited)?;
+        let is_final = !exited.runs_again && !exited.is_struck;
+        step.violations.extend(exited.outcome.contradicts(call).filter(|_| is_final));
         self.done.push(Step { exited: Some(exited), is_local: false, ..step });
         Ok(())
-    }
-
-    /// A statement that the server or psql cannot make sense of is an error in the scenario, and no result.
-    fn refuse_malformed(&self, exited: &Exited) -> Result<()> {
-        let (plan, histories) = (self.semantics.plan, &self.semantics.sandbox.histories);
-        let is_malformed = |error: &Message| {
-            let code = error.field(field::CODE);
-            (code.starts_with("42") && code != INSUFFICIENT_PRIVILEGE
-                || ["3F000", "0A000"].contains(&&*code))
-                && error.field(field::ROUTINE) != "exec_stmt_raise"
-                && plan.spec.calls[exited.call].asserts.as_deref() != Some(&*code)
-        };
-        let printed = if let Output::Exit(exit) = &histories[exited.history].output {
-            &*exit.printed
-        } else {
-            ""
-        };
-        let Some((request, error)) =
-            histories.errors(exited.history).find(|(_, error)| is_malformed(error))
-        else {
-            return plan.programs[exited.call].mistake(printed).map_or(Ok(()), |it| Err(it.into()));
-        };
-        let sql = request.statements.last().map_or("", |statement| &statement.sql);
-        Err(plan.programs[exited.call].locate(error, sql, printed).into())
     }
 }
 

@@ -22,6 +22,7 @@ use super::steps::{Step, Wanted, steps};
 use super::world::{Process, Semantics, World};
 use super::{bounds, narration, properties};
 use crate::failure::{Failure, Result};
+use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::runs::state::{Config, Ordered, StateId};
 use crate::sandbox::Sandbox;
@@ -48,10 +49,14 @@ pub struct Loaded {
 impl Loaded {
     /// Creates a database on `host`, and runs the schema, the setup and each property's query in it.
     pub fn new(plan: Plan, host: &Host) -> Result<Loaded, Error> {
-        let sandbox = match Sandbox::load(&plan, host) {
+        Loaded::of(Fixture::load(&plan, host), plan)
+    }
+
+    pub(crate) fn of(fixture: Result<Fixture>, plan: Plan) -> Result<Loaded, Error> {
+        let sandbox = match fixture.and_then(Sandbox::new) {
             Ok(sandbox) => Ok(Arc::new(Mutex::new(sandbox))),
             Err(Failure::Input(error)) => return Err(error),
-            Err(failure) => Err(explain(failure)),
+            Err(failure) => Err(failure.to_string()),
         };
         let loaded = Loaded { plan: plan.into(), sandbox, activity: Arc::default() };
         loaded.limit(&Options::default());
@@ -77,6 +82,7 @@ impl Loaded {
 
     /// `result`, unless the search that has given it has found the scenario to be wrong.
     pub fn unless_wrong<T>(&self, result: T) -> Result<T, Error> {
+        _ = self.with(|semantics| semantics.sandbox.verify_roles());
         let error = self.sandbox.iter().find_map(|sandbox| sandbox.lock().error.take());
         error.map_or(Ok(result), |error| Err(error.within(&self.plan.spec.scenario.name)))
     }
@@ -94,10 +100,12 @@ impl Loaded {
     /// The world after setup, in which runs are told apart by the steps that are `ordered`.
     pub(crate) fn start(&self, semantics: &mut Semantics<'_>, ordered: Ordered) -> World {
         let bodies = self.plan.changes.bodies(&semantics.sandbox.server.runner.schema);
+        let isolation = semantics.sandbox.isolation(&self.plan);
         let server = semantics.sandbox.server.start(Config {
             ordered,
-            isolation: self.plan.isolation,
+            isolation,
             bodies,
+            ..Config::default()
         });
         World {
             server,
@@ -107,16 +115,8 @@ impl Loaded {
     }
 }
 
-pub(crate) fn explain(failure: Failure) -> String {
-    match failure {
-        Failure::Input(error) => error.to_string(),
-        Failure::Undecided(why) => why,
-        Failure::Unprepared | Failure::Unreachable => "a run could not be repeated".into(),
-    }
-}
-
 fn to_model_error(failure: Failure) -> ModelError {
-    ModelError::new(explain(failure))
+    ModelError::new(failure.to_string())
 }
 
 impl Model for Loaded {
@@ -207,8 +207,11 @@ impl System {
     pub(crate) fn local(&self, world: &World, process: usize) -> Local {
         let processes =
             world.processes.iter().map(|process| self.stored.intern(process.clone())).collect();
-        let results =
-            world.processes[process].endings.iter().map(|ending| ending.result.clone()).collect();
+        let results = world.processes[process]
+            .endings
+            .iter()
+            .map(|ending| ending.outcome.result.clone())
+            .collect();
         let shared =
             self.worlds.intern(Stored { server: world.server, processes, strikes: world.strikes });
         (shared, self.results.intern((process, results)))
@@ -377,6 +380,8 @@ impl TransitionSystem for System {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
             let violations = properties::at_end(semantics, &world, &mut system.serial)?;
+            let data = semantics.sandbox.server.states[world.server].data;
+            system.activity.endings.insert((world.endings(), data));
             if let Some(tree) = &semantics.plan.tree {
                 let tree = properties::answer(semantics, world.server, tree)?;
                 system.activity.parents.extend(tree.rows.iter().filter_map(|row| row[1].clone()));

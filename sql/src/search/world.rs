@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use reparent_checker::Line;
 use reparent_scenarios::ChangeKind;
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 use crate::change::{Earlier, Rewritten};
+use crate::client::child::Exit;
 use crate::client::histories::{HistoryId, Input};
 use crate::client::process::Output;
 use crate::client::request::{Origin, Request, Statement, Transaction, awaits_copy};
 use crate::digest::digest;
 use crate::failure::{Failure, Result};
+use crate::judge::outcome::Outcome;
+use crate::judge::serial::{Endings, LineEnding};
 use crate::plan::Plan;
-use crate::runs::runner::{DEADLOCK, SERIALIZATION_FAILURE};
 use crate::runs::state::{Activity, Session, StateId};
 use crate::runs::statements::Class;
 use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
@@ -39,15 +39,7 @@ pub(crate) struct Process {
     pub(crate) line: usize,
     attempt: usize,
     pub(crate) operation: Option<Operation>,
-    pub(crate) endings: SmallVec<[Ending; 1]>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Ending {
-    pub(crate) line: usize,
-    pub(crate) result: SmolStr,
-    /// Whether a fault has struck the operation.
-    pub(crate) is_struck: bool,
+    pub(crate) endings: SmallVec<[LineEnding; 1]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -72,7 +64,7 @@ pub(crate) struct Operation {
 pub(crate) struct Exited {
     pub(crate) call: usize,
     pub(crate) history: HistoryId,
-    pub(crate) result: SmolStr,
+    pub(crate) outcome: Outcome,
     pub(crate) is_struck: bool,
     pub(crate) runs_again: bool,
 }
@@ -99,24 +91,13 @@ impl World {
         self.processes[process].operation.as_mut().expect("the process is in an operation")
     }
 
-    /// The next line that a process would run, once it is past each `after` that it can pass.
-    /// `Err` if it must wait.
+    pub(crate) fn endings(&self) -> Endings {
+        self.processes.iter().map(|process| process.endings.to_vec()).collect()
+    }
+
+    /// As [`Plan::next_line`].
     pub(crate) fn next_line(&self, plan: &Plan, process: usize) -> Result<Option<usize>, ()> {
-        for (index, line) in
-            plan.script(process).iter().enumerate().skip(self.processes[process].line)
-        {
-            let has_ended = |actor: usize| {
-                let mut copies =
-                    (0..self.processes.len()).filter(|other| plan.processes[*other].0 == actor);
-                copies.all(|other| self.next_line(plan, other) == Ok(None))
-            };
-            match line {
-                Line::Run(_) => return Ok(Some(index)),
-                Line::After(actor) if !has_ended(*actor) => return Err(()),
-                _ => {}
-            }
-        }
-        Ok(None)
+        plan.next_line(process, &|process| self.processes[process].line)
     }
 }
 
@@ -191,7 +172,7 @@ impl Semantics<'_> {
                 (request.clone(), changes.rewrite(form, request, earlier, &mut is_work))
             }
             Output::Exit(exit)
-                if exit.succeeded && changes.has(form, ChangeKind::AddTransaction) =>
+                if exit.succeeded() && changes.has(form, ChangeKind::AddTransaction) =>
             {
                 let connection = match working[..] {
                     [only] => only,
@@ -248,7 +229,7 @@ impl Semantics<'_> {
                 (Output::Exit(exit), _) => {
                     return Ok(match slots.first() {
                         Some(slot) => Need::Server((*slot, Action::Disconnect)),
-                        None => Need::Nothing(self.end(world, process, exit.succeeded)),
+                        None => Need::Nothing(self.end(world, process, exit)),
                     });
                 }
                 (Output::Close(connection), _)
@@ -383,34 +364,33 @@ impl Semantics<'_> {
         Ok(())
     }
 
-    fn end(&self, world: &mut World, process: usize, succeeded: bool) -> Exited {
+    fn end(&self, world: &mut World, process: usize, exit: &Exit) -> Exited {
         let state = &mut world.processes[process];
         let Operation { call, history, is_struck, said, .. } =
             state.operation.take().expect("it is in an operation");
         // All that can have been said after the exit is that an added COMMIT has failed.
         let error =
             said.iter().find_map(|reply| error_in(&self.sandbox.server.runner.replies[*reply]));
-        let result = error.map_or_else(
-            || self.sandbox.histories.result(history, succeeded),
-            |it| it.field(field::CODE).into(),
+        let outcome = error.map_or_else(
+            || self.sandbox.histories.outcome(history, exit),
+            |error| Outcome::named(&error.field(field::CODE)),
         );
         let is_raised = self.plan.changes.level(self.plan.spec.calls[call].form)
             > Some(Isolation::ReadCommitted);
         // Each failure lets another operation through, so this many retries are enough.
         let lines = (0..self.plan.processes.len()).map(|process| self.plan.script(process).len());
         let retries = self.plan.retries.max(if is_raised { lines.sum() } else { 0 });
-        let runs_again =
-            [SERIALIZATION_FAILURE, DEADLOCK].contains(&&*result) && state.attempt < retries;
+        let runs_again = outcome.is_retried() && state.attempt < retries;
         if runs_again {
             state.attempt += 1;
         } else {
-            state.endings.push(Ending {
+            state.endings.push(LineEnding {
                 line: state.line,
-                result: result.as_str().into(),
+                outcome: outcome.clone(),
                 is_struck,
             });
             (state.line, state.attempt) = (state.line + 1, 0);
         }
-        Exited { call, history, result: result.into(), is_struck, runs_again }
+        Exited { call, history, outcome, is_struck, runs_again }
     }
 }

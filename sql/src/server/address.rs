@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use reparent_scenarios::Error;
 
 /// Each keyword that is understood, with its environment variable.
-const KEYWORDS: [(&str, &str); 12] = [
+const KEYWORDS: [(&str, &str); 13] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -22,7 +22,22 @@ const KEYWORDS: [(&str, &str); 12] = [
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("channel_binding", "PGCHANNELBINDING"),
 ];
+/// libpq's other variables that ask for more safety, each with the values that ask for none.
+/// To ignore one would be to connect where the user has forbidden it.
+const DEMANDS: [(&str, &[&str]); 9] = [
+    ("PGGSSENCMODE", &["disable", "prefer"]),
+    ("PGREQUIREAUTH", &[]),
+    ("PGREQUIREPEER", &[]),
+    ("PGREQUIRESSL", &["0"]),
+    ("PGSSLCERTMODE", &["allow"]),
+    ("PGSSLCRL", &[]),
+    ("PGSSLCRLDIR", &[]),
+    ("PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("PGTARGETSESSIONATTRS", &["any", "read-write", "primary"]),
+];
+const CHANNEL_BINDINGS: [&str; 3] = ["disable", "prefer", "require"];
 const SSL_MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 const DEFAULT_PORT: u16 = 5432;
@@ -75,8 +90,21 @@ impl Address {
         if keywords.keys().any(|keyword| !known.contains(&keyword.as_str())) {
             return Err(Error::new(format!("--on takes only the options {}", known.join(", "))));
         }
-        if let Some(mode) = keywords.get("sslmode").filter(|mode| !SSL_MODES.contains(&&***mode)) {
-            return Err(Error::unknown("sslmode", mode, SSL_MODES));
+        for (keyword, valid) in
+            [("sslmode", &SSL_MODES[..]), ("channel_binding", &CHANNEL_BINDINGS)]
+        {
+            if let Some(value) = keywords.get(keyword).filter(|value| !valid.contains(&&***value)) {
+                return Err(Error::unknown(keyword, value, valid.iter().copied()));
+            }
+        }
+        for (name, harmless) in DEMANDS {
+            if std::env::var(name)
+                .is_ok_and(|value| !value.is_empty() && !harmless.contains(&&*value))
+            {
+                return Err(Error::new(format!(
+                    "{name} is set, and --on cannot obey it; unset it"
+                )));
+            }
         }
         let has_host = keywords.contains_key("host") || keywords.contains_key("hostaddr");
         if !has_host && std::env::var_os("PGSERVICE").is_some() {
@@ -101,6 +129,23 @@ impl Address {
         let (host, keywords) = (folder.to_string_lossy().into_owned(), BTreeMap::new());
         let (user, database) = (user.into(), "postgres".into());
         Address { host, port: DEFAULT_PORT, user, database, keywords }
+    }
+
+    /// The same server, for another role.
+    pub(crate) fn with_login(&self, user: &str, password: &str) -> Address {
+        let mut address = Address { user: user.into(), ..self.clone() };
+        address.keywords.insert("password".into(), password.into());
+        address
+    }
+
+    /// The same port, over TCP on this machine.
+    pub(crate) fn on_loopback(&self) -> Address {
+        Address { host: "localhost".into(), ..self.clone() }
+    }
+
+    /// Whether a login must prove that no one stands between us and the server's TLS.
+    pub fn requires_channel_binding(&self) -> bool {
+        self.get("channel_binding") == Some("require")
     }
 
     /// The value of one of libpq's keywords.

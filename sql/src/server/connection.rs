@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use super::address::Address;
-use super::login::{self, Authentication};
+use super::login;
 use crate::failure::{Failure, Patience, Result};
 use crate::wire::channel::{Channel, wait};
-use crate::wire::message::{Message, Value, backend, error_in, field};
+use crate::wire::message::{Message, Value, backend, error_in, field, frontend, sqlstate};
 
 pub(crate) type Row = Vec<Value>;
 
@@ -27,7 +27,7 @@ impl Connection {
         patience: &Patience,
     ) -> Result<Connection> {
         let refuse = |why| Failure::input(format!("cannot connect to {address}: {why}"));
-        let mut channel = login::open(address).map_err(refuse)?;
+        let (mut channel, mut authentication) = login::open(address).map_err(refuse)?;
         let login = [
             ("user", &*address.user),
             ("database", database),
@@ -38,7 +38,6 @@ impl Connection {
         let brief = Patience { timeout: address.connect_timeout(), ..patience.clone() };
         let mut connection =
             Connection { channel, pid: 0, parameters: Vec::new(), patience: brief };
-        let mut authentication = Authentication { address, scram: None };
         loop {
             let message = connection.next().map_err(|failure| match failure {
                 Failure::Undecided(why) if !patience.stop.is_requested() => refuse(why.into()),
@@ -103,6 +102,19 @@ impl Connection {
         self.reply()
     }
 
+    /// The reply to a property's query. It fails soon at a table that an actor has locked against readers.
+    pub(crate) fn ask_read_only(&mut self, sql: &str) -> Result<Vec<Message>> {
+        let timeout = self.patience.timeout.as_millis() / 2;
+        let begin =
+            format!("BEGIN READ ONLY; {GIVE_UP_AT_LOCKS} SET LOCAL statement_timeout = {timeout}");
+        let mut messages = vec![Message::query(&begin)];
+        messages.extend(Message::extended_query("", sql));
+        messages.extend([Message::new(frontend::SYNC, &[]), Message::query("ROLLBACK")]);
+        self.channel.send(&messages);
+        let [begun, reply, _] = [self.reply()?, self.reply()?, self.reply()?];
+        rows_of(&begun).map(|_| reply)
+    }
+
     /// The rows of a query of ours, which should not fail.
     pub(crate) fn rows(&mut self, sql: &str) -> Result<Vec<Row>> {
         rows_of(&self.ask(sql)?)
@@ -128,4 +140,11 @@ pub(crate) fn rows_of(reply: &[Message]) -> Result<Vec<Row>> {
 
 pub(crate) fn text(value: &Value) -> String {
     String::from_utf8_lossy(value.as_deref().unwrap_or_default()).into_owned()
+}
+
+pub(crate) const GIVE_UP_AT_LOCKS: &str = "SET LOCAL lock_timeout = '5ms';";
+
+/// Whether a query that was to [`GIVE_UP_AT_LOCKS`] has done so.
+pub(crate) fn has_met_lock(reply: &[Message]) -> bool {
+    error_in(reply).is_some_and(|error| error.field(field::CODE) == sqlstate::LOCK_NOT_AVAILABLE)
 }

@@ -1,4 +1,6 @@
-//! The server that scenarios run on: the one that `--on` names, or else a throwaway one.
+//! The server that scenarios run on: the one that `--on` names, or else throwaway ones.
+
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use reparent_checker::Stop;
@@ -6,15 +8,24 @@ use reparent_scenarios::Error;
 
 use super::address::Address;
 use super::throwaway::Throwaway;
-use crate::failure::{Patience, Result};
+use crate::failure::Result;
 
 /// Nothing is started or contacted until a scenario is loaded.
 #[derive(Default)]
 pub struct Host {
     given: Option<Address>,
     pub(crate) stop: Stop,
-    throwaway: Mutex<Option<Throwaway>>,
+    throwaways: Mutex<Vec<Arc<Throwaway>>>,
     turn: Mutex<()>,
+}
+
+/// A server that a scenario is loaded on.
+#[derive(Clone)]
+pub(crate) enum Cluster {
+    /// The user's own, which must be left as it was found.
+    Given(Address),
+    /// One that no other scenario is on.
+    Throwaway(Arc<Throwaway>),
 }
 
 impl Host {
@@ -23,25 +34,48 @@ impl Host {
         Ok(Host { given: on.map(Address::parse).transpose()?, stop, ..Host::default() })
     }
 
-    /// Another throwaway server, for another thread, unless a server was given.
-    pub fn sibling(&self) -> Option<Host> {
-        self.given.is_none().then(|| Host { stop: self.stop.clone(), ..Host::default() })
+    /// Whether all scenarios share one server.
+    pub fn is_given(&self) -> bool {
+        self.given.is_some()
     }
 
-    /// Waits until no other scenario is on the server. Two at once would share its roles and its
+    /// Waits until no other scenario is on the given server. Two at once would share its
     /// transaction ids.
-    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock()
+    pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        self.is_given().then(|| self.turn.lock())
     }
 
-    pub(crate) fn address(&self) -> Result<Address> {
-        let mut throwaway = self.throwaway.lock();
-        Ok(match (&self.given, &*throwaway) {
-            (Some(address), _) | (_, Some(Throwaway { address, .. })) => address.clone(),
-            _ => throwaway
-                .insert(Throwaway::start(&Patience::new(self.stop.clone()))?)
-                .address
-                .clone(),
-        })
+    /// A schema may change anything on a throwaway server, so one is used again only if it is idle
+    /// and still as it was made.
+    pub(crate) fn cluster(&self) -> Result<Cluster> {
+        if let Some(address) = &self.given {
+            return Ok(Cluster::Given(address.clone()));
+        }
+        let is_idle = |server: &Arc<Throwaway>| Arc::strong_count(server) == 1;
+        let idle = {
+            let mut all = self.throwaways.lock();
+            all.retain(|server| !is_idle(server) || server.is_unchanged());
+            all.iter().find(|server| is_idle(server)).cloned()
+        };
+        if let Some(server) = idle {
+            return Ok(Cluster::Throwaway(server));
+        }
+        let server = Arc::new(Throwaway::launch()?);
+        self.throwaways.lock().push(Arc::clone(&server));
+        Ok(Cluster::Throwaway(server))
+    }
+}
+
+impl Cluster {
+    /// Where its superuser logs in.
+    pub(crate) fn address(&self) -> &Address {
+        match self {
+            Cluster::Given(address) => address,
+            Cluster::Throwaway(server) => &server.address,
+        }
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        matches!(self, Cluster::Given(_))
     }
 }

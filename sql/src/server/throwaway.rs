@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{User, geteuid};
 
+use reparent_scenarios::Error;
+
 use super::address::Address;
 use super::binaries;
-use super::connection::Connection;
+use super::connection::{Connection, Row};
 use crate::cleanup::Cleanup;
 use crate::failure::{Failure, Patience, Result};
 
@@ -29,6 +31,9 @@ const SETTINGS: [&str; 7] = [
     "log_min_messages=fatal",
 ];
 
+/// The locale that gives letters their case. Text is still sorted by its bytes, on every system alike.
+const CHARACTER_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+
 /// Runs the server until its own input ends, which it does even if this process is killed.
 const WATCHDOG: &str = r#"
 { "$@"; : >ended; } >log 2>&1 </dev/null &
@@ -38,14 +43,28 @@ wait
 cd / && rm -rf -- "$0"
 "#;
 
-pub(crate) struct Throwaway {
-    pub(crate) address: Address,
+/// A running server, which is gone once this is dropped.
+pub struct Throwaway {
+    /// Where its superuser logs in.
+    pub address: Address,
+    /// All that its databases share, as it was at the start.
+    shared: Vec<Row>,
     _server: Cleanup,
     _folder: Cleanup,
 }
 
 impl Throwaway {
-    pub(crate) fn start(patience: &Patience) -> Result<Throwaway> {
+    /// Starts one from the installed binaries; `None` if there are none.
+    pub fn start() -> Result<Option<Throwaway>, Error> {
+        let launch = |_| Throwaway::launch().map_err(|failure| Error::new(failure.to_string()));
+        binaries::server_folder().ok().map(launch).transpose()
+    }
+
+    pub(super) fn is_unchanged(&self) -> bool {
+        shared_state(&self.address).is_ok_and(|shared| shared == self.shared)
+    }
+
+    pub(super) fn launch() -> Result<Throwaway> {
         let binaries = binaries::server_folder()?;
         let refuse = |why: &dyn std::fmt::Display| {
             Failure::input(format!("cannot start the PostgreSQL in {}: {why}", binaries.display()))
@@ -56,6 +75,8 @@ impl Throwaway {
             let mut command = Command::new(program);
             // A group of its own keeps the terminal's Ctrl-C from it.
             command.current_dir(&folder).process_group(0).env_clear().env("PATH", "/usr/bin:/bin");
+            // With no locale, a server on macOS starts a thread to look one up, and refuses to go on.
+            command.env("LC_ALL", "C");
             command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
             if let Some(owner) = &owner {
                 command.uid(owner.uid.as_raw()).gid(owner.gid.as_raw());
@@ -64,37 +85,42 @@ impl Throwaway {
         };
         let mut initdb = command(&binaries.join("initdb"));
         initdb.args(["-D", "data", "-U", SUPERUSER, "-A", "trust", "-E", "UTF8"]);
-        let made =
-            initdb.args(["--no-locale", "--no-sync"]).output().map_err(|error| match &owner {
-                Some(owner) => refuse(&format!("as the user {}: {error}", owner.name)),
-                None => refuse(&error),
-            })?;
+        initdb.args(["--locale", "C", "--lc-ctype", CHARACTER_LOCALE, "--no-sync"]);
+        let made = initdb.output().map_err(|error| match &owner {
+            Some(owner) => refuse(&format!("as the user {}: {error}", owner.name)),
+            None => refuse(&error),
+        })?;
         if !made.status.success() {
             return Err(refuse(&String::from_utf8_lossy(&made.stderr).trim()));
         }
         let mut server = command(Path::new("/bin/sh"));
         server.args(["-c", WATCHDOG]).arg(&folder).arg(binaries.join("postgres"));
-        server
-            .args(["-D", "data", "-k"])
-            .arg(&folder)
-            .args(SETTINGS.iter().flat_map(|it| ["-c", it]));
+        // The option is a list, in which a comma would end the folder's name.
+        let sockets = format!("\"{}\"", folder.to_string_lossy().replace('"', "\"\""));
+        server.args(["-D", "data", "-k", &sockets]).args(SETTINGS.iter().flat_map(|it| ["-c", it]));
         server.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut watchdog = server.spawn().map_err(|error| refuse(&error))?;
         let _server = Cleanup::new(move || drop(watchdog.wait()));
 
-        // It is not interrupted, since a server that is still starting cannot be stopped.
-        let patience = Patience { stop: Default::default(), ..patience.clone() };
         let (address, began) = (Address::of_socket(&folder, SUPERUSER), Instant::now());
-        while Connection::open(&address, &address.database, &[], &patience).is_err() {
-            if folder.join("ended").exists() || began.elapsed() > Patience::DEFAULT_TIMEOUT {
+        loop {
+            if let Ok(shared) = shared_state(&address) {
+                return Ok(Throwaway { address, shared, _server, _folder });
+            } else if folder.join("ended").exists() || began.elapsed() > Patience::DEFAULT_TIMEOUT {
                 return Err(refuse(
                     &std::fs::read_to_string(folder.join("log")).unwrap_or_default(),
                 ));
             }
             std::thread::sleep(BETWEEN_ATTEMPTS);
         }
-        Ok(Throwaway { address, _server, _folder })
     }
+}
+
+/// It is not interrupted, since a server that is still starting cannot be stopped.
+fn shared_state(address: &Address) -> Result<Vec<Row>> {
+    let patience = Patience::new(Default::default());
+    Connection::open(address, &address.database, &[], &patience)?
+        .rows(include_str!("../queries/shared.sql"))
 }
 
 /// Whom to run the server as, if we are root, which PostgreSQL refuses to be.
@@ -107,7 +133,7 @@ fn private_folder(owner: Option<&User>) -> std::io::Result<(PathBuf, Cleanup)> {
     let is_open =
         |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 1 != 0);
     let is_usable = |parent: &PathBuf| {
-        parent.as_os_str().len() <= MAX_PARENT_BYTES
+        parent.to_str().is_some_and(|name| name.len() <= MAX_PARENT_BYTES)
             && (owner.is_none() || parent.ancestors().all(is_open))
     };
     let parent =

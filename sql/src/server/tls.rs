@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reparent_scenarios::Error;
+use ring::digest;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -10,6 +11,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc5912::{
+    ECDSA_WITH_SHA_384, ECDSA_WITH_SHA_512, SHA_384_WITH_RSA_ENCRYPTION,
+    SHA_512_WITH_RSA_ENCRYPTION,
+};
 
 use super::address::Address;
 
@@ -45,6 +52,17 @@ pub fn tls_config(address: &Address) -> Result<ClientConfig, Error> {
     let key = address.file("sslkey", ".postgresql/postgresql.key").unwrap_or(certificate.clone());
     let key = PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable(&key, error))?;
     builder.with_client_auth_cert(certificates(&certificate)?, key).map_err(refuse)
+}
+
+/// The hash that binds a login to this certificate. RFC 5929 has it use the hash of the
+/// certificate's own signature, or SHA-256 if that is a weaker one.
+pub(super) fn end_point(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
+    let algorithm = match Certificate::from_der(certificate).ok()?.signature_algorithm.oid {
+        SHA_384_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_384 => &digest::SHA384,
+        SHA_512_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_512 => &digest::SHA512,
+        _ => &digest::SHA256,
+    };
+    Some(digest::digest(algorithm, certificate).as_ref().into())
 }
 
 fn certificates(path: &std::path::Path) -> Result<Certificates, Error> {

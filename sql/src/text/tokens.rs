@@ -76,17 +76,26 @@ impl<'a> Offsets<'a> {
 /// The tokens of `sql` without its spaces and comments; `None` if it cannot be read.
 pub(crate) fn tokens(sql: &str) -> Option<Vec<Token<'_>>> {
     use tokenizer::Token as Read;
-    let read = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location().ok()?;
+    let tokenize =
+        |sql: &str| Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location().ok();
+    // The tokenizer refuses the escapes of bytes over 127 and of surrogates, as in E'\xC2\xA0'. With
+    // other characters in their place, it still finds where each token is.
+    let read = tokenize(sql).or_else(|| tokenize(&without_numeric_escapes(sql)))?;
     let mut offsets = Offsets::new(sql);
     let token = |read: tokenizer::TokenWithSpan| {
         let kind = match read.token {
             Read::Whitespace(_) => return None,
             Read::Word(word) if word.quote_style.is_some() => Kind::Quoted(word.value),
             Read::Word(word) => Kind::Word(word.value.to_ascii_lowercase()),
+            Read::SingleQuotedString(text) | Read::EscapedStringLiteral(text)
+                if text.contains(STAND_IN) =>
+            {
+                Kind::Other
+            }
             Read::SingleQuotedString(text) | Read::EscapedStringLiteral(text) => {
                 Kind::Literal(text)
             }
-            Read::DollarQuotedString(text) => Kind::Literal(text.value),
+            Read::DollarQuotedString(text) => Kind::Literal(text.value.replace(STAND_IN, "\\")),
             Read::Placeholder(name) => name[1..].parse().map_or(Kind::Other, Kind::Parameter),
             _ => Kind::Other,
         };
@@ -94,6 +103,22 @@ pub(crate) fn tokens(sql: &str) -> Option<Vec<Token<'_>>> {
         Some(Token { kind, text: &sql[place.clone()], place })
     };
     Some(read.into_iter().filter_map(token).collect())
+}
+
+/// A character that is kept for a program's private use.
+const STAND_IN: char = '\u{f8ff}';
+
+fn without_numeric_escapes(sql: &str) -> String {
+    let (mut is_escaped, mut characters) = (false, sql.chars().peekable());
+    let next = || {
+        let character = characters.next()?;
+        is_escaped = character == '\\' && !is_escaped;
+        let is_numeric = characters
+            .peek()
+            .is_some_and(|next| next.is_ascii_hexdigit() || "xuU+".contains(*next));
+        Some(if is_escaped && is_numeric { STAND_IN } else { character })
+    };
+    std::iter::from_fn(next).collect()
 }
 
 /// The statements among `tokens`, without their semicolons.

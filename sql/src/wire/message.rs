@@ -49,11 +49,25 @@ pub(crate) mod backend {
 /// The codes of the fields of an error or a notice.
 pub(crate) mod field {
     pub(crate) const CODE: u8 = b'C';
+    pub(crate) const CONTEXT: u8 = b'W';
     pub(crate) const DETAIL: u8 = b'D';
     pub(crate) const MESSAGE: u8 = b'M';
     pub(crate) const POSITION: u8 = b'P';
     pub(crate) const ROUTINE: u8 = b'R';
     pub(crate) const SEVERITY: u8 = b'V';
+}
+
+/// The error codes that we act on.
+pub(crate) mod sqlstate {
+    pub(crate) const DEADLOCK: &str = "40P01";
+    pub(crate) const IN_FAILED_TRANSACTION: &str = "25P02";
+    pub(crate) const INSUFFICIENT_PRIVILEGE: &str = "42501";
+    pub(crate) const LOCK_NOT_AVAILABLE: &str = "55P03";
+    pub(crate) const PROTOCOL_VIOLATION: &str = "08P01";
+    pub(crate) const QUERY_CANCELED: &str = "57014";
+    pub(crate) const SERIALIZATION_FAILURE: &str = "40001";
+    pub(crate) const SYNTAX_ERROR: &str = "42601";
+    pub(crate) const UNDEFINED_OBJECT: &str = "42704";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

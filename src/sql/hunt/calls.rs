@@ -1,6 +1,6 @@
-//! The calls that a hunt puts together, and when two groups of them differ only by a renaming.
+//! The calls that a hunt puts together, and the order in which it tries their groups.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 use reparent_checker::is_placeholder;
@@ -10,6 +10,7 @@ use reparent_sql::Plan;
 /// More would give too many pairs to list.
 const MAX_NODES: usize = 20;
 const MAX_CALLS: usize = 2_000;
+const PUT_OFF_IN_A_ROW: usize = 1_000;
 const ACTORS: [&str; 3] = ["alice", "bob", "carol"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -187,7 +188,7 @@ impl Names {
 
     /// What two groups of calls have in common exactly if they differ only in their order, and by a
     /// renaming of the fresh names and of the nodes that keeps the tree.
-    pub(super) fn shape(&self, calls: &[Call]) -> String {
+    fn shape(&self, calls: &[Call]) -> String {
         let in_order = |calls: Vec<&Call>| {
             let mut uses = BTreeMap::<Argument, Vec<usize>>::new();
             for (place, argument) in calls.iter().flat_map(|call| &call.arguments).enumerate() {
@@ -214,26 +215,53 @@ impl Names {
         children.map(subtree).sorted().collect()
     }
 
-    /// Each group of `size` of these calls once, whatever its renaming. The operations take turns, so
-    /// that a hunt which is cut short has tried some of each.
+    /// Each group of `size` of these calls. The operations take turns, so that a hunt which is cut
+    /// short has tried some of each.
     pub(super) fn groups<'a>(
-        &'a self,
+        &self,
         calls: &'a [Call],
         size: usize,
-    ) -> impl Iterator<Item = Vec<Call>> + Send + 'a {
+    ) -> impl Iterator<Item = Vec<Call>> + Send + use<'a> {
         let of_forms = |forms: Vec<usize>| {
             let each =
                 forms.into_iter().map(|form| calls.iter().filter(move |call| call.form == form));
-            let mut seen = HashSet::new();
-            let groups = each.multi_cartesian_product().filter(|group| group.is_sorted()).flat_map(
-                |group| {
-                    let apart = group.iter().enumerate().map(|(actor, call)| call.numbered(actor));
-                    [apart.collect_vec(), group.into_iter().cloned().collect()]
-                },
-            );
-            groups.filter(move |group| seen.insert(self.shape(group))).enumerate()
+            let groups = each.multi_cartesian_product().filter(|group| group.is_sorted());
+            groups.flat_map(with_fresh_names).enumerate()
         };
         let all = (0..self.forms.len()).combinations_with_replacement(size).map(of_forms);
         all.kmerge_by(|one, other| one < other).map(|(_, group)| group)
     }
+
+    /// All of `groups`, with those put last that have the shape of an earlier one. They are not left
+    /// out, since code can tell alike nodes apart, as it does when it sorts them by name.
+    pub(super) fn alike_last<'a>(
+        &'a self,
+        mut groups: impl Iterator<Item = Vec<Call>> + Send + 'a,
+    ) -> impl Iterator<Item = Vec<Call>> + Send + 'a {
+        let (mut shapes, mut later) = (HashSet::new(), VecDeque::new());
+        std::iter::from_fn(move || {
+            for (count, group) in (1..).zip(groups.by_ref()) {
+                if shapes.insert(self.shape(&group)) {
+                    return Some(group);
+                }
+                later.push_back(group);
+                // With very many alike, the search for another shape must not keep all waiting.
+                if count == PUT_OFF_IN_A_ROW {
+                    break;
+                }
+            }
+            later.pop_front()
+        })
+    }
+}
+
+/// A group in which the calls have fresh names of their own, if several have any; and one in which they share one.
+fn with_fresh_names(group: Vec<&Call>) -> impl Iterator<Item = Vec<Call>> + use<> {
+    let with_name = group.iter().filter(|call| call.arguments.contains(&Argument::Fresh(0)));
+    let apart = || group.iter().enumerate().map(|(actor, call)| call.numbered(actor)).collect();
+    (with_name.count() > 1).then(apart).into_iter().chain([group
+        .iter()
+        .copied()
+        .cloned()
+        .collect()])
 }

@@ -4,6 +4,7 @@ mod calls;
 mod causes;
 mod probe;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -16,7 +17,7 @@ use reparent_sql::{Host, Plan};
 
 use self::calls::{Call, Names};
 use self::causes::Causes;
-use self::probe::{Probed, enables};
+use self::probe::Probed;
 use super::trial::{Limits, Trial, unpinned};
 use crate::output::Progress;
 
@@ -45,12 +46,9 @@ pub(crate) fn hunt(
     let mut base = unpinned(scenario);
     (base.actors, base.title) = (Vec::new(), None);
 
-    let siblings = (1..rayon::current_num_threads().min(MAX_WORKERS))
-        .filter_map(|_| host.sibling())
-        .collect_vec();
-    let hosts = Vec::from_iter([host].into_iter().chain(&siblings));
+    let servers = if host.is_given() { 1 } else { rayon::current_num_threads().min(MAX_WORKERS) };
     let workers: Vec<_> =
-        hosts.par_iter().map(|host| Trial::load(&base, host)).collect::<Result<_, _>>()?;
+        (0..servers).into_par_iter().map(|_| Trial::load(&base, host)).collect::<Result<_, _>>()?;
     let tree = match workers[0].0.tree()? {
         Ok(tree) => tree,
         Err(why) => {
@@ -94,40 +92,27 @@ impl Hunt {
             .extend(undecided.map(|(call, why)| (vec![names.line(call)], why.clone())));
         self.race(names.groups(&probed.violating, 1), None, for_pairs)?;
 
-        let pairs = names.groups(&probed.working, 2).collect_vec();
-        self.count(&pairs);
-        self.race(pairs.iter().cloned(), Some(pairs.len()), for_pairs)?;
-        let pairs = self.enabled_pairs(&probed, for_pairs)?;
-        self.count(&pairs);
-        self.race(pairs.iter().cloned(), Some(pairs.len()), for_pairs)?;
-
-        self.race(names.groups(&probed.working, 3), None, for_triples)?;
+        let all = [&probed.working[..], &probed.idle].concat();
+        let mut count = 0;
+        for pair in names.groups(&all, 2) {
+            self.races.lock().matrix.entry(cell(&pair)).or_default().pairs += 1;
+            count += 1;
+        }
+        let idle = HashSet::<&Call>::from_iter(&probed.idle);
+        // A call that does nothing alone seldom does in a race, so groups with such a call come later.
+        let in_order = |size| {
+            let has_idle =
+                |group: &Vec<Call>| group.iter().any(|call| idle.contains(&call.numbered(0)));
+            names.alike_last(
+                names
+                    .groups(&probed.working, size)
+                    .chain(names.groups(&all, size).filter(has_idle)),
+            )
+        };
+        self.race(in_order(2), Some(count), for_pairs)?;
+        self.race(in_order(3), None, for_triples)?;
         self.races.lock().has_tried_all_triples = !for_triples.is_over();
         Ok(())
-    }
-
-    fn count(&self, pairs: &[Vec<Call>]) {
-        let matrix = &mut self.races.lock().matrix;
-        pairs.iter().for_each(|pair| matrix.entry(cell(pair)).or_default().pairs += 1);
-    }
-
-    /// The pairs of a call that works alone and one that works only after it. Those that there is no
-    /// time to probe are among them.
-    fn enabled_pairs(&self, probed: &Probed, limits: &Limits) -> Result<Vec<Vec<Call>>, Error> {
-        let both = probed.working.iter().cartesian_product(&probed.idle);
-        let pairs = both.flat_map(|(first, second)| {
-            [0, 1].map(|number| vec![first.clone(), second.numbered(number)])
-        });
-        let pairs = pairs.unique_by(|pair| self.names.shape(pair)).collect_vec();
-        let disabled = Mutex::new(Vec::new());
-        self.share_out(pairs.iter().cloned(), Some(pairs.len()), limits, &|trial, pair| {
-            if !enables(&self.names, &pair, trial, limits)? {
-                disabled.lock().push(pair);
-            }
-            Ok(())
-        })?;
-        let disabled = std::collections::HashSet::<_>::from_iter(disabled.into_inner());
-        Ok(pairs.into_iter().filter(|pair| !disabled.contains(pair)).collect())
     }
 
     fn race(

@@ -1,6 +1,6 @@
 //! Finding out which calls do anything, by running each alone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use reparent_checker::is_placeholder;
@@ -14,7 +14,7 @@ use crate::sql::trial::{Limits, Trial, without_faults};
 pub(super) struct Probed {
     /// Those that succeed alone, and write if any call of their operation does.
     pub(super) working: Vec<Call>,
-    /// Those that do not, but may after another.
+    /// Those that do not, but may in a race.
     pub(super) idle: Vec<Call>,
     /// Those that violate a property alone.
     pub(super) violating: Vec<Call>,
@@ -40,15 +40,10 @@ enum Effect {
 
 impl Probed {
     pub(super) fn of(names: &Names, trial: &Trial, limits: &Limits) -> Result<Probed, Error> {
-        let (mut by_shape, mut by_form) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut by_form = BTreeMap::<_, Vec<_>>::new();
         for call in names.calls()? {
-            let effect = match by_shape.entry(names.shape(std::slice::from_ref(&call))) {
-                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::hash_map::Entry::Vacant(new) => {
-                    new.insert(effect(names, &call, trial, limits)?)
-                }
-            };
-            by_form.entry(call.form).or_default().push((call, effect.clone()));
+            let effect = effect(names, &call, trial, limits)?;
+            by_form.entry(call.form).or_default().push((call, effect));
         }
         let mut probed = Probed::default();
         by_form.into_values().try_for_each(|calls| probed.add_operation(names, calls))?;
@@ -130,24 +125,4 @@ fn effect(names: &Names, call: &Call, trial: &Trial, limits: &Limits) -> Result<
                 && !behaviour.parents.contains(fresh),
         },
     })
-}
-
-/// Whether the second of two calls, which is idle alone, writes once the first has run.
-pub(super) fn enables(
-    names: &Names,
-    pair: &[Call],
-    trial: &Trial,
-    limits: &Limits,
-) -> Result<bool, Error> {
-    let mut scenario = names.scenario(&without_faults(trial.scenario()), pair);
-    let second = scenario.actors.remove(1).script;
-    scenario.actors[0].script.extend(second);
-    let trial = trial.with(&scenario)?;
-    let is_decided = trial.screen(limits, false).is_ok_and(|it| it.coverage.cut_short.is_none());
-    let (behaviour, last) = (trial.0.behaviour(), trial.0.plan.spec.actors[0].calls().last());
-    let writes = last.is_some_and(|call| {
-        behaviour.succeeded.contains(&call) && behaviour.committed.contains(&call)
-    });
-    // One with no verdict stays, so that its check reports why.
-    Ok(writes || !is_decided)
 }

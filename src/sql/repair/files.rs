@@ -36,15 +36,6 @@ struct File {
 #[derive(Default)]
 pub(super) struct Files {
     all: Vec<File>,
-    /// A throwaway server for each further database, since the roles of two schemas could clash.
-    hosts: Vec<Host>,
-}
-
-impl Drop for Files {
-    /// On one server, a later database may depend on the roles of an earlier one.
-    fn drop(&mut self) {
-        while self.all.pop().is_some() {}
-    }
 }
 
 impl Files {
@@ -60,10 +51,7 @@ impl Files {
             let plan = Plan::new(&scenario, &Overrides::default())?;
             let trial = match files.all.iter().find(|file| file.trial.0.plan.loads_like(&plan)) {
                 Some(file) => file.trial.with(&scenario)?,
-                None => {
-                    files.hosts.extend(host.sibling().filter(|_| !files.all.is_empty()));
-                    Trial::load(&scenario, files.hosts.last().unwrap_or(host))?
-                }
+                None => Trial::load(&scenario, host)?,
             };
             let serial = trial.with(&without_faults(&scenario))?.serial();
             let (alone, raced) = (serial.check(limits)?, trial.screen(limits, false)?);

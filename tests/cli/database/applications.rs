@@ -154,3 +154,14 @@ fn the_page_on_applications_does_what_it_shows() {
     let page = crate::manual::read("docs/applications.md");
     assert_eq!(crate::manual::follow_in(&workdir, &page, "reparent ", "reparent "), 2);
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL and Django"]
+fn an_application_conforms_to_its_check() {
+    let scenario = treebeard("category", "", "rename a to final", "move a under b");
+    let json = Workdir::with("race.toml", scenario)
+        .run("conform race.toml --duration 5s --format json")
+        .exits(0)
+        .json();
+    assert!(json["scenarios"][0]["endings"].as_u64() > Some(1), "{json}");
+}

@@ -36,8 +36,8 @@ fn compare(scenario: &str, properties: &[&str], more: &[&str], listener: &[&str]
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn tree_has_the_races_of_its_model() {
+    needs_postgres!();
     let properties = [
         "acyclic",
         "cache-agrees",
@@ -67,8 +67,8 @@ fn tree_has_the_races_of_its_model() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn outbox_has_the_races_of_its_model() {
+    needs_postgres!();
     for race in ["opposite-moves", "add-during-move", "two-moves-of-one-node"] {
         compare(&format!("outbox/{race}"), &["tree-sound", "event-iff-move"], &[], &[]);
     }

@@ -132,8 +132,8 @@ fn free_endings(scripts: &[Vec<String>], level: &str, rng: &mut Pcg64) -> BTreeS
 
 /// `SQL_CASES=500` runs more of them.
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn the_search_has_every_ending_and_no_other() {
+    needs_postgres!();
     let host = Host::new(Some(&server()), Default::default()).unwrap();
     let mut results = BTreeSet::new();
     for seed in 0..std::env::var("SQL_CASES").map_or(24, |count| count.parse().unwrap()) {

@@ -23,8 +23,8 @@ fn function(body: &str) -> String {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn two_reads_are_split_wherever_a_body_has_them() {
+    needs_postgres!();
     for body in [
         "DECLARE a int := FIRST; b int := SECOND; BEGIN RETURN a + b; END",
         "DECLARE c CURSOR (i int) FOR SELECT n FROM account WHERE id = i; a int; b int; BEGIN
@@ -55,8 +55,8 @@ fn two_reads_are_split_wherever_a_body_has_them() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_read_that_can_have_no_pause_is_a_stated_bound() {
+    needs_postgres!();
     let bound = "not before every read";
     let body = "BEGIN CASE 10 WHEN SECOND THEN RETURN 10; WHEN FIRST THEN RETURN 10; ELSE RETURN 0; END CASE; END";
     check(&function(body)).says(bound);
@@ -67,8 +67,8 @@ fn a_read_that_can_have_no_pause_is_a_stated_bound() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_compiled_function_may_read_a_table_that_is_named_in_text() {
+    needs_postgres!();
     for read in [
         "table_to_xml('account', false, false, '')::text",
         "max(total) FROM crosstab('SELECT 1, 1, n FROM account WHERE id = 1') t (id int, total int)",
@@ -82,8 +82,8 @@ fn a_compiled_function_may_read_a_table_that_is_named_in_text() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_reset_puts_back_rows_that_no_actor_could_insert() {
+    needs_postgres!();
     let refuse = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
         CREATE TRIGGER refuse BEFORE INSERT OR DELETE ON account FOR EACH ROW EXECUTE FUNCTION refuse();";
     for schema in [
@@ -119,8 +119,8 @@ fn checked_last(schema: &str, script: &str) -> String {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn others_can_act_between_a_last_check_and_its_commit() {
+    needs_postgres!();
     let trigger = |table: &str, volatility: &str, body: &str, timing: &str| {
         format!(
             "{table}; CREATE FUNCTION refuse_cycle() RETURNS trigger {volatility} LANGUAGE plpgsql

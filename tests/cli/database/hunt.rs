@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::PAGES;
 use super::applications::treebeard;
 use super::repair::{LOCK, checked_moves};
+use super::{PAGES, SCENARIOS};
 use crate::Workdir;
 
 /// The first words of the operations of each flaw that needs a race and violates `property`.
@@ -29,8 +29,8 @@ fn moves(start: &str, clause: &str) -> String {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_cycle_through_children_is_found_with_no_actors() {
+    needs_postgres!();
     let workdir = Workdir::with("tree.toml", moves("BEGIN;", "FOR UPDATE"));
     let json = workdir.on_server("hunt tree.toml --pairs --format json").exits(1).json();
     assert_eq!(races(&json, "acyclic"), ["move move".into()].into());
@@ -42,8 +42,8 @@ fn a_cycle_through_children_is_found_with_no_actors() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_locked_move_has_no_race() {
+    needs_postgres!();
     let workdir = Workdir::with("tree.toml", moves(&format!("BEGIN; {LOCK}"), ""));
     let json = workdir.on_server("hunt tree.toml --pairs --format json").json();
     assert!(json["pairs_tried"].as_u64() > Some(10), "{json}");
@@ -54,8 +54,8 @@ fn a_locked_move_has_no_race() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_node_or_a_word_that_the_file_names_is_tried() {
+    needs_postgres!();
     let hunt = |operations: &str| {
         let workdir = Workdir::with("tree.toml", format!("{PAGES}[operations]\n{operations}"));
         workdir.on_server("hunt tree.toml --pairs")
@@ -74,8 +74,8 @@ fn a_node_or_a_word_that_the_file_names_is_tried() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
-fn nodes_differ_by_each_further_column_but_not_by_their_paths() {
+fn every_pair_is_tried_whatever_tree_shows() {
+    needs_postgres!();
     let hunt = |column: &str| {
         let scenario = format!(
             r#"protocol = "sql"
@@ -88,14 +88,29 @@ fn nodes_differ_by_each_further_column_but_not_by_their_paths() {
             .on_server("hunt tree.toml --pairs --format json")
             .json()
     };
-    let by_quota = hunt("quota");
-    assert_eq!(by_quota["flaws"][0]["calls"], serde_json::json!(["take b", "take b"]));
-    assert_eq!([&by_quota["pairs"], &hunt("'top/' || id")["pairs"]], [3, 2]);
+    for column in ["quota", "'top/' || id"] {
+        let json = hunt(column);
+        assert_eq!(json["flaws"][0]["calls"], serde_json::json!(["take b", "take b"]));
+        assert_eq!([&json["pairs"], &json["pairs_tried"]], [7, 7]);
+    }
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
+fn a_pair_is_not_dropped_for_being_like_another_or_idle() {
+    needs_postgres!();
+    for (file, property, verbs) in [
+        ("sibling-order", "no-race-error", "give top-up"),
+        ("idle-in-between", "as-if-serial", "prune replace-file"),
+    ] {
+        let hunt = format!("hunt {SCENARIOS}/hunt/{file}.toml --pairs --format json");
+        let json = Workdir::new().on_server(&hunt).exits(1).json();
+        assert_eq!(races(&json, property), [verbs.into()].into());
+    }
+}
+
+#[test]
 fn a_parent_is_given_nodes_and_a_malformed_write_is_no_pass() {
+    needs_postgres!();
     let hunt = |operations: &str| {
         let workdir = Workdir::with("tree.toml", format!("{PAGES}[operations]\n{operations}"));
         workdir.on_server("hunt tree.toml --pairs")
@@ -118,7 +133,7 @@ fn each_corruption_of_treebeard_is_found() {
     scenario.remove("actors");
     scenario["operations"].as_table_mut().unwrap().remove("verify");
     let workdir = Workdir::with("tree.toml", scenario.to_string());
-    let json = workdir.on_server("hunt tree.toml --pairs --format json").exits(1).json();
+    let json = workdir.on_server("hunt tree.toml --duration 100s --format json").exits(1).json();
     let corrupting = ["add move", "move move", "move rename"].map(String::from).into();
     assert!(races(&json, "as-if-serial").is_superset(&corrupting), "{json}");
 }

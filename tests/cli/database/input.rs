@@ -35,8 +35,8 @@ fn what_needs_no_server_is_refused_without_one() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn an_error_in_the_sql_has_its_file_its_line_and_its_message() {
+    needs_postgres!();
     check(&race(FINE, FINE, "").replace("INSERT INTO page", "INSERT INTO pgae"))
         .exits(2)
         .says("race.toml:4: the schema: relation \"pgae\" does not exist");
@@ -70,8 +70,8 @@ fn an_error_in_the_sql_has_its_file_its_line_and_its_message() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn what_cannot_be_scheduled_is_refused_by_name() {
+    needs_postgres!();
     check(&race(FINE, "ALTER TABLE page ADD x int;", "")).exits(2).says("runs ALTER TABLE");
     check(&race(FINE, "LISTEN x;", "")).exits(2).says("uses LISTEN");
     check(&race(FINE, "CREATE TEMP TABLE x AS SELECT * FROM page; DROP TABLE x;", ""))
@@ -79,8 +79,8 @@ fn what_cannot_be_scheduled_is_refused_by_name() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_hang_and_a_run_that_cannot_be_repeated_are_inconclusive() {
+    needs_postgres!();
     check(&race(FINE, "SELECT pg_sleep(60);", "[settings]\ntimeout = '1s'"))
         .exits(3)
         .says("a statement was still running");
@@ -91,8 +91,8 @@ fn a_hang_and_a_run_that_cannot_be_repeated_are_inconclusive() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_process_that_misbehaves_is_reported() {
+    needs_postgres!();
     let run = |command: &str| {
         let workdir = Workdir::with(
             "race.toml",
@@ -121,8 +121,8 @@ fn a_process_that_misbehaves_is_reported() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_dump_loads_with_its_owners_its_roles_and_its_data() {
+    needs_postgres!();
     let dump = "SET transaction_timeout = 0;\nSELECT pg_catalog.set_config('search_path', '', false);
 CREATE EXTENSION IF NOT EXISTS ltree WITH SCHEMA public;\nCOMMENT ON EXTENSION ltree IS 'paths';
 CREATE TABLE public.page (id text PRIMARY KEY, path public.ltree);\nALTER TABLE public.page OWNER TO dump_migrator;
@@ -137,7 +137,7 @@ GRANT ALL ON TABLE public.page TO dump_app;\nDROP DATABASE postgres;\n";
     );
     workdir.on_server("check race.toml").exits(1).says("its query finds (id = secret)");
     workdir.on_server("replay traces/race.toml").exits(0);
-    let mut admin = postgres::Client::connect(&super::server(), postgres::NoTls).unwrap();
+    let mut admin = super::admin();
     assert!(
         admin.query("SELECT FROM pg_roles WHERE rolname LIKE 'dump%'", &[]).unwrap().is_empty()
     );

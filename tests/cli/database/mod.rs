@@ -1,20 +1,40 @@
-//! The protocol `sql`. The tests that are ignored need the server that `live/test.sh` starts.
+//! The protocol `sql`. A test that needs only PostgreSQL runs wherever that is installed. Those that
+//! are ignored need what `live/test.sh` installs too.
 #![cfg(unix)]
 
+/// Ends the test if PostgreSQL is not installed, and says so past the harness's capture of output.
+macro_rules! needs_postgres {
+    () => {
+        if crate::database::SERVER.with(Option::is_none) {
+            use std::io::Write;
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            writeln!(std::io::stderr(), "SKIPPED {test}: PostgreSQL is not installed").unwrap();
+            return;
+        }
+    };
+}
+
 mod applications;
+mod conform;
 mod designs;
 mod endings;
 mod functions;
 mod habits;
 mod hunt;
 mod input;
+mod loading;
 mod mutate;
 mod repair;
+mod safety;
+mod serial;
 mod servers;
 mod statements;
 mod verdicts;
+mod warnings;
 
 use std::collections::BTreeSet;
+
+use reparent_sql::Throwaway;
 
 use crate::{Output, Workdir};
 
@@ -26,8 +46,22 @@ INSERT INTO page VALUES ('r', NULL, ''), ('a', 'r', ''), ('b', 'r', '');
 tree = "SELECT id, parent, title FROM page"
 "#;
 
+/// The scenario files of these tests. Each expects its own verdicts.
+const SCENARIOS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/database/scenarios");
+
+thread_local! {
+    /// Each test has a thread, and so a server, to itself.
+    static SERVER: Option<Throwaway> = Throwaway::start().unwrap();
+}
+
+/// The URL of this test's server.
 fn server() -> String {
-    std::env::var("POSTGRES").expect("live/servers.sh sets $POSTGRES")
+    let folder = SERVER.with(|server| server.as_ref().unwrap().address.host.clone());
+    format!("postgresql://postgres@{}/postgres", folder.replace('/', "%2F"))
+}
+
+fn admin() -> postgres::Client {
+    postgres::Client::connect(&server(), postgres::NoTls).unwrap()
 }
 
 /// `PAGES` with two actors that run these scripts, and then `more`.
@@ -45,6 +79,11 @@ impl Workdir {
 
 fn check(scenario: &str) -> Output {
     Workdir::with("race.toml", scenario).on_server("check race.toml --format json")
+}
+
+/// The same on a throwaway server.
+fn check_alone(scenario: &str) -> Output {
+    Workdir::with("race.toml", scenario).run("check race.toml --format json")
 }
 
 impl Output {
@@ -73,8 +112,8 @@ impl Output {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn the_pages_of_sql_do_what_they_show() {
+    needs_postgres!();
     for page in crate::manual::PAGES_OF_SQL {
         assert!(crate::manual::follow(&crate::manual::read(page), "reparent ", "reparent ") > 3);
     }

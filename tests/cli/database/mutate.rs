@@ -21,8 +21,8 @@ fn mutate(scenario: &str, code: i32) -> Vec<(String, bool)> {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_needed_lock_is_caught_and_a_needless_one_survives() {
+    needs_postgres!();
     let start = format!("BEGIN; {LOCK}");
     let moves = |clause| checked_moves(&start, clause, "move a under b1", "move b under a1");
     let caught = [("drop-lock".into(), true), ("drop-transaction".into(), true)];
@@ -32,8 +32,8 @@ fn a_needed_lock_is_caught_and_a_needless_one_survives() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_table_lock_and_a_level_are_caught() {
+    needs_postgres!();
     let moves = |start| checked_moves(start, "", "move a under b1", "move b under a1");
     let locked = mutate(&moves("BEGIN; LOCK page IN SHARE ROW EXCLUSIVE MODE;"), 0);
     assert!(locked.contains(&("drop-lock".into(), true)), "{locked:?}");
@@ -44,8 +44,8 @@ fn a_table_lock_and_a_level_are_caught() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lock_inside_a_function_is_caught_and_one_in_a_string_is_no_lock() {
+    needs_postgres!();
     let function = "CREATE FUNCTION save() RETURNS void LANGUAGE plpgsql AS $$
         DECLARE seen text;
         BEGIN

@@ -77,8 +77,8 @@ fn stale_save(changes: &[(&str, &str)]) -> String {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn each_repair_passes_by_hand_and_fails_with_any_change_left_out() {
+    needs_postgres!();
     let json = repair(&stale_save(&[]).replace("retries = 1", "")).exits(0).json();
     assert_eq!(
         kinds(&json),
@@ -103,8 +103,8 @@ fn each_repair_passes_by_hand_and_fails_with_any_change_left_out() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn an_advisory_lock_fails_at_repeatable_read() {
+    needs_postgres!();
     let moves = |begin| checked_moves(begin, "", "move a under b1", "move b under a1");
     assert_eq!(kinds(&repair(&moves("BEGIN;")).json()), ["add-lock", "serializable"]);
     let json = repair(&moves("BEGIN ISOLATION LEVEL REPEATABLE READ;")).exits(0).json();
@@ -113,8 +113,8 @@ fn an_advisory_lock_fails_at_repeatable_read() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn locking_a_node_and_its_new_parent_does_not_stop_a_cycle_through_children() {
+    needs_postgres!();
     let moves = |one, other| checked_moves("BEGIN;", "", one, other);
     let workdir = Workdir::with("direct.toml", moves("move a under b", "move b under a"));
     workdir.write("children.toml", moves("move a under b1", "move b under a1"));
@@ -128,8 +128,8 @@ fn locking_a_node_and_its_new_parent_does_not_stop_a_cycle_through_children() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn the_exit_code_says_whether_there_is_a_repair() {
+    needs_postgres!();
     let run = |scenario: &str, flags| {
         Workdir::with("race.toml", scenario).on_server(&format!("repair race.toml {flags}"))
     };
@@ -148,8 +148,8 @@ fn the_exit_code_says_whether_there_is_a_repair() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lock_goes_where_it_would_work_by_hand() {
+    needs_postgres!();
     let edits = |read: &str, before: &str| {
         let script = format!(
             "BEGIN; {before} {read} \\gset\nUPDATE page SET title = :'title' || '+' WHERE id = 'a'; COMMIT;"
@@ -172,8 +172,8 @@ fn a_lock_goes_where_it_would_work_by_hand() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lock_before_a_single_statement_needs_a_transaction() {
+    needs_postgres!();
     let append =
         "UPDATE page SET title = (SELECT title FROM page WHERE id = 'a') || '+' WHERE id = 'a';";
     let all = kinds(&repair(&race(append, append, "")).json());
@@ -182,8 +182,8 @@ fn a_lock_before_a_single_statement_needs_a_transaction() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn every_report_has_the_repairs() {
+    needs_postgres!();
     let workdir = Workdir::new();
     workdir
         .on_server("repair sql/stale-writer --html r.html --markdown r.md --junit r.xml")

@@ -9,12 +9,16 @@ use crate::{Output, Workdir};
 /// A folder for `TMPDIR` that the server's own user can reach.
 fn open_folder() -> tempfile::TempDir {
     use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o777)).tempdir().unwrap()
+    tempfile::Builder::new()
+        .prefix("a, \"b")
+        .permissions(std::fs::Permissions::from_mode(0o777))
+        .tempdir()
+        .unwrap()
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn the_starter_passes_on_a_throwaway_server_that_is_gone_afterwards() {
+    needs_postgres!();
     let (workdir, folder) = (Workdir::new(), open_folder());
     workdir.run("new sql mine.toml").exits(0);
     let mut command = workdir.command("check mine.toml --deny-warnings");
@@ -26,10 +30,10 @@ fn the_starter_passes_on_a_throwaway_server_that_is_gone_afterwards() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_signal_leaves_no_server_no_database_and_no_role() {
+    needs_postgres!();
     let slow = "SELECT current_database() AS name \\gset\n\\setenv NAME :name\n\\! echo $NAME >name\nSELECT pg_sleep(20) FROM page;";
-    let mut admin = postgres::Client::connect(&server(), postgres::NoTls).unwrap();
+    let mut admin = super::admin();
     for (signals, on) in
         [("INT", false), ("TERM", true), ("HUP", true), ("INT TERM", true), ("INT TERM", false)]
     {
@@ -70,8 +74,9 @@ fn a_signal_leaves_no_server_no_database_and_no_role() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
+#[ignore = "it needs the server of live/servers.sh, which has TLS and passwords"]
 fn a_server_is_reached_as_libpq_would() {
+    let server = || std::env::var("POSTGRES").unwrap();
     let (workdir, port) = (Workdir::new(), server().rsplit([':', '/']).nth(1).unwrap().to_owned());
     let (root, socket) =
         (std::env::var("POSTGRES_CERTIFICATE").unwrap(), std::env::var("POSTGRES_SOCKET").unwrap());
@@ -89,6 +94,9 @@ fn a_server_is_reached_as_libpq_would() {
     let by_password = format!("postgres://by_password@127.0.0.1:{port}/postgres?sslmode=require");
     run("PGPASSWORD=secret", &by_password).exits(0);
     run("PGPASSWORD=wrong", &by_password).exits(2).says("password authentication failed");
+    run("PGPASSWORD=secret PGCHANNELBINDING=require", &by_password).exits(0);
+    run("PGCHANNELBINDING=require", &server()).exits(2).says("channel binding is required");
+    run("PGREQUIREAUTH=scram-sha-256", &server()).exits(2).says("PGREQUIREAUTH is set");
     workdir.write("pgpass", "*:*:*:by_password:secret\n");
     run("PGPASSFILE=pgpass", &by_password).exits(0);
 }

@@ -19,8 +19,8 @@ fn violate(schema: &str, [one, other]: [&str; 2], more: &str, properties: &[&str
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lock_that_does_not_wait_comes_after_its_snapshot() {
+    needs_postgres!();
     let schema =
         "CREATE TABLE job (id int); CREATE TABLE done (id int); INSERT INTO job VALUES (1);";
     let open = "SELECT id FROM job WHERE id NOT IN (TABLE done)";
@@ -52,8 +52,8 @@ fn a_lock_that_does_not_wait_comes_after_its_snapshot() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn two_locks_are_taken_apart() {
+    needs_postgres!();
     let both = |one, other| {
         format!("SELECT pg_advisory_xact_lock({one}), pg_advisory_xact_lock({other});")
     };
@@ -73,8 +73,8 @@ fn two_locks_are_taken_apart() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_watermark_passes_a_row_that_is_not_committed() {
+    needs_postgres!();
     for (column, mark) in [
         ("timestamptz DEFAULT now()", "now()"),
         ("timestamptz DEFAULT clock_timestamp()", "clock_timestamp()"),
@@ -95,8 +95,8 @@ fn a_watermark_passes_a_row_that_is_not_committed() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn times_that_one_statement_works_out_are_kept_apart() {
+    needs_postgres!();
     let schema = "CREATE TABLE t (days int, due timestamptz); INSERT INTO t VALUES (30, NULL);";
     let plan = "UPDATE t SET due = now() + make_interval(days => days);";
     let blink = "UPDATE t SET days = 60; UPDATE t SET days = 30;";
@@ -105,16 +105,16 @@ fn times_that_one_statement_works_out_are_kept_apart() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_held_cursor_keeps_its_position() {
+    needs_postgres!();
     let add = "DECLARE c CURSOR WITH HOLD FOR TABLE t; FETCH c \\gset\nUPDATE t SET n = :n + 1;";
     let both = "finally.both = 'SELECT FROM t WHERE n <> 2'";
     violate("CREATE TABLE t AS SELECT 0 AS n", [add; 2], both, &["both"]);
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_count_that_equals_a_new_id_is_not_renamed_but_a_path_is() {
+    needs_postgres!();
     let schema = "CREATE TABLE node (id serial, parent int, size int DEFAULT 1, path text);
         INSERT INTO node (path) VALUES ('1');";
     let add = |size| {
@@ -130,8 +130,8 @@ fn a_count_that_equals_a_new_id_is_not_renamed_but_a_path_is() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lock_that_waits_comes_after_its_snapshot_too() {
+    needs_postgres!();
     let schema = "CREATE TABLE book (id int, \"limit\" int); INSERT INTO book VALUES (1, 0);
         CREATE TABLE closed (); CREATE TABLE entry (); CREATE TABLE total (n bigint);
         CREATE FUNCTION is_open() RETURNS bool STABLE LANGUAGE sql AS 'SELECT NOT EXISTS (TABLE closed)';";
@@ -150,8 +150,8 @@ fn a_lock_that_waits_comes_after_its_snapshot_too() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_pause_leaves_the_order_of_a_querys_conditions() {
+    needs_postgres!();
     let schema = "CREATE TABLE job (id bigint, queue int); INSERT INTO job VALUES (1, 1), (2, 2);";
     let take = |queue| {
         format!(
@@ -162,8 +162,8 @@ fn a_pause_leaves_the_order_of_a_querys_conditions() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn an_update_is_lost_through_a_temporary_table_or_a_new_connection() {
+    needs_postgres!();
     let both = "finally.both = 'SELECT FROM t WHERE n <> 11'";
     let locked = "SELECT pg_advisory_lock(1); UPDATE t SET n = n + 10;";
     for script in [
@@ -175,8 +175,8 @@ fn an_update_is_lost_through_a_temporary_table_or_a_new_connection() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_text_that_a_function_runs_holds_its_locks_until_the_commit() {
+    needs_postgres!();
     let schema = "CREATE TABLE t AS SELECT 0 AS n;
         CREATE FUNCTION run(query text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE query; END';";
     let scripts = ["SELECT run('UPDATE t SET n = 1');", "TABLE t FOR UPDATE NOWAIT;"];
@@ -184,8 +184,8 @@ fn a_text_that_a_function_runs_holds_its_locks_until_the_commit() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_lost_update_of_a_time_is_not_as_if_serial() {
+    needs_postgres!();
     let schema = "CREATE TABLE t AS SELECT 'a' AS id, now() AS due, now() AS changed;";
     let renew = |due| {
         format!(
@@ -198,8 +198,8 @@ fn a_lost_update_of_a_time_is_not_as_if_serial() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_process_can_die_between_two_operations() {
+    needs_postgres!();
     let scenario = "protocol = 'sql'
         schema = 'CREATE TABLE t AS SELECT 0 AS n'
         operations.'add N' = 'UPDATE t SET n = n + :n;'

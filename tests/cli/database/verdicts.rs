@@ -7,8 +7,8 @@ const MOVE: &str = "UPDATE page SET parent = 'b' WHERE id = 'a';";
 const SAVE: &str = "SELECT parent FROM page WHERE id = 'a' \\gset\nUPDATE page SET parent = :'parent', title = 'x' WHERE id = 'a';";
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn the_bundled_scenarios_are_as_expected_and_their_traces_replay() {
+    needs_postgres!();
     let workdir = Workdir::new();
     workdir.on_server("check sql --deny-warnings --traces traces --html report.html").exits(0);
     assert!(workdir.read("report.html").contains("a cycle"));
@@ -25,8 +25,8 @@ fn the_bundled_scenarios_are_as_expected_and_their_traces_replay() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_function_is_split_between_two_reads() {
+    needs_postgres!();
     let function = "CREATE FUNCTION differs() RETURNS boolean LANGUAGE plpgsql AS $$ DECLARE one text; BEGIN
         SELECT parent INTO one FROM page WHERE id = 'a';
         IF one = 'never' THEN RETURN false; ELSIF one <> (SELECT parent FROM page WHERE id = 'a') THEN RETURN true; END IF;
@@ -41,8 +41,8 @@ fn a_function_is_split_between_two_reads() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_write_is_split_after_its_snapshot() {
+    needs_postgres!();
     // The subquery keeps the old snapshot, while the row is taken as the other has left it.
     let copy =
         "UPDATE page SET title = title || (SELECT parent FROM page WHERE id = 'a') WHERE id = 'a';";
@@ -52,8 +52,8 @@ fn a_write_is_split_after_its_snapshot() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn either_member_of_a_deadlock_is_its_victim_and_a_retry_gets_through() {
+    needs_postgres!();
     let both = |first, second| {
         format!(
             "BEGIN; UPDATE page SET title = 'x' WHERE id = '{first}'; UPDATE page SET title = 'x' WHERE id = '{second}'; COMMIT;"
@@ -68,8 +68,8 @@ fn either_member_of_a_deadlock_is_its_victim_and_a_retry_gets_through() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn faults_strike_between_statements_and_after_a_commit() {
+    needs_postgres!();
     let two = "UPDATE page SET parent = 'b' WHERE id = 'a'; UPDATE page SET title = 'moved' WHERE id = 'a';";
     let other = "UPDATE page SET title = 'x' WHERE id = 'b';";
     check(&race(two, other, "")).violates(&[]);
@@ -82,8 +82,8 @@ fn faults_strike_between_statements_and_after_a_commit() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_table_lock_that_is_granted_at_a_commit_hides_no_state() {
+    needs_postgres!();
     let locked = "BEGIN; LOCK TABLE page; UPDATE page SET parent = 'r' WHERE id = 'a'; COMMIT;";
     check(&race(MOVE, locked, "[always]\nunmoved = \"SELECT FROM page WHERE parent = 'b'\""))
         .violates(&["unmoved"]);
@@ -91,8 +91,8 @@ fn a_table_lock_that_is_granted_at_a_commit_hides_no_state() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn values_that_the_server_makes_are_renamed_and_keep_their_order() {
+    needs_postgres!();
     let scenario = |late: &str| {
         format!(
             r#"protocol = "sql"
@@ -113,8 +113,8 @@ fn values_that_the_server_makes_are_renamed_and_keep_their_order() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_hollow_pass_gets_warnings() {
+    needs_postgres!();
     let workdir = Workdir::with(
         "race.toml",
         race(
@@ -131,8 +131,8 @@ fn a_hollow_pass_gets_warnings() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn a_simulation_finds_the_race_and_its_trace_replays() {
+    needs_postgres!();
     let workdir = Workdir::with("race.toml", race(MOVE, SAVE, ""));
     assert_eq!(
         workdir
@@ -145,8 +145,8 @@ fn a_simulation_finds_the_race_and_its_trace_replays() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn an_argument_stays_text() {
+    needs_postgres!();
     let scenario = format!(
         "{PAGES}operations.'name TITLE' = \"UPDATE page SET title = :'title' WHERE id = 'a';\"
         actors.alice = \"name x';DROP/**/TABLE/**/page;--\\\\$(true)\"
@@ -157,13 +157,13 @@ fn an_argument_stays_text() {
 
 /// Pastes each part of an exported trace into its own connection, as a person would.
 #[test]
-#[ignore = "it needs PostgreSQL"]
 fn an_exported_trace_has_its_effect_in_plain_sessions() {
+    needs_postgres!();
     let marked = "UPDATE page SET parent = 'b', title = 'moved' WHERE id = 'a';";
     let function = "DO $$ DECLARE seen text; BEGIN SELECT parent INTO seen FROM page WHERE id = 'a'; UPDATE page SET parent = seen, title = 'x' WHERE id = 'a'; END $$;";
     let workdir = Workdir::with("race.toml", race(marked, function, ""));
     workdir.on_server("replay race.toml --sql race.sql").exits(1);
-    let mut admin = postgres::Client::connect(&server(), postgres::NoTls).unwrap();
+    let mut admin = super::admin();
     admin.batch_execute("CREATE DATABASE exported").unwrap();
     let mut windows = std::collections::BTreeMap::new();
     let mut config: postgres::Config = server().parse().unwrap();

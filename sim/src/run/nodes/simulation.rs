@@ -264,7 +264,7 @@ impl Simulation {
             process_state.left_by.insert(*turn, process_state.watch.clone());
         }
         if let Some(outcome) = outcome {
-            judge_result(&call.op, call.call.asserts.as_deref(), outcome, &mut report);
+            judge_result(&call.op, call.call.asserts.as_ref(), outcome, &mut report);
             let is_kept = matches!(self.config.mode, RunMode::Record(None))
                 && !self.config.processes[*process].is_daemon();
             process_state.results.extend(is_kept.then(|| outcome.shown.to_string()));

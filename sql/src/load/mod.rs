@@ -1,0 +1,246 @@
+//! Running a scenario's schema and setup in a new database, alone and with no pauses.
+//!
+//! `dumps` says what a statement of a dump or a migration becomes here, `session` runs one, and
+//! `roles` works out who the actors are once all have run.
+
+mod dumps;
+mod roles;
+mod session;
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use reparent_checker::{Asserted, Warning};
+
+use self::dumps::Target;
+pub(crate) use self::roles::RoleDefinitions;
+use self::session::Session;
+use crate::client::child::{Launcher, last_words};
+use crate::client::process::{Output, Process};
+use crate::client::program::Program;
+use crate::client::request::{Request, Statement, awaits_copy};
+use crate::client::startup::Greeting;
+use crate::digest::digest;
+use crate::failure::{Failure, Patience, Result};
+use crate::judge::outcome::Outcome;
+use crate::plan::Plan;
+use crate::runs::step::Isolation;
+use crate::server::binaries;
+use crate::server::connection::Connection;
+use crate::server::database::{Database, THROWAWAY_CAN};
+use crate::server::host::Host;
+use crate::text::tokens::terminated;
+use crate::wire::message::{Message, error_in, field, sqlstate};
+
+/// A database with a scenario's schema and setup, and nothing of ours in it. No session is open on it.
+pub(crate) struct Fixture {
+    pub(crate) launcher: Launcher,
+    pub(crate) database: Database,
+    /// All that has run, as a psql script.
+    pub(crate) script: String,
+    /// The level that the schema gives the actors.
+    pub(crate) isolation: Isolation,
+    /// What to say if the schema has a level for another role than theirs.
+    pub(crate) unused_level: Option<Warning>,
+}
+
+impl Fixture {
+    pub(crate) fn load(plan: &Plan, host: &Host) -> Result<Fixture> {
+        // A migration may well take longer than a statement of an operation.
+        let patience = Patience { timeout: plan.timeout * 10, ..Patience::new(host.stop.clone()) };
+        let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
+        let psql = if has_script { binaries::psql()? } else { Default::default() };
+        let schema = digest(Vec::from_iter(plan.schema.iter().map(|program| &program.code)));
+        let mut database = Database::create(host.cluster()?, schema, &patience)?;
+        let mut admin = database.as_admin()?;
+        let is_given = database.cluster.is_given();
+        admin.run(
+            &include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string()),
+        )?;
+        let greeting = Greeting::new(database.as_owner()?.parameters);
+        let mut loader = Loader {
+            target: Target {
+                database: database.name.clone(),
+                version: database.version,
+                is_superuser: false,
+                keeps_owners: plan.role.is_some(),
+            },
+            launcher: Launcher { psql, database: database.name.clone(), greeting, patience },
+            database: &database,
+            admin: &mut admin,
+            script: String::new(),
+            database_name: None,
+            altered_database: None,
+            table_owners: BTreeSet::new(),
+        };
+        loader.run_all(plan)?;
+        let Loader { mut launcher, script, table_owners, .. } = loader;
+        let unused_level =
+            roles::choose_actor(plan, &mut database, &mut admin, &table_owners, &script)?;
+        admin.run("DROP SCHEMA reparent_loading CASCADE")?;
+        let mut actor = database.as_actor(&[])?;
+        let isolation = roles::isolation(&mut actor)?;
+        launcher.greeting.parameters = actor.parameters;
+        Ok(Fixture { launcher, database, script, isolation, unused_level })
+    }
+}
+
+struct Loader<'a> {
+    database: &'a Database,
+    admin: &'a mut Connection,
+    launcher: Launcher,
+    target: Target,
+    script: String,
+    /// The name under which the schema has connected to do its work.
+    database_name: Option<String>,
+    /// The name by which an ALTER DATABASE has called it.
+    altered_database: Option<String>,
+    /// The roles that the schema makes owners of its tables.
+    table_owners: BTreeSet<String>,
+}
+
+impl Loader<'_> {
+    fn run_all(&mut self, plan: &Plan) -> Result<()> {
+        self.set_superuser(true)?;
+        plan.schema.iter().try_for_each(|program| self.run(program, None))?;
+        self.launcher.greeting.database = Some(self.launcher.database.clone());
+        // The setup's operations are the actors' too, so the policies that bind those must bind them.
+        let has_forced_policies =
+            !self.admin.rows("SELECT FROM pg_class WHERE relforcerowsecurity")?.is_empty();
+        for call in plan.spec.setup.iter().filter_map(|line| line.call()) {
+            let asserted = plan.spec.calls[call].asserts.as_ref();
+            let must_succeed = asserted.is_none_or(|asserted| asserted.only() == Some("ok"));
+            self.set_superuser(must_succeed && !has_forced_policies)?;
+            self.run(&plan.programs[call], asserted)?;
+        }
+        self.set_superuser(false)
+    }
+
+    /// Makes the owner a superuser if that is `wanted` and the server is a throwaway one. An
+    /// ordinary owner joins the schema's roles instead.
+    fn set_superuser(&mut self, wanted: bool) -> Result<()> {
+        let is_superuser = wanted && !self.database.cluster.is_given();
+        if std::mem::replace(&mut self.target.is_superuser, is_superuser) != is_superuser {
+            let not = if is_superuser { "" } else { "NO" };
+            self.admin.run(&format!("ALTER ROLE {} {not}SUPERUSER", self.database.owner))?;
+        }
+        if is_superuser { Ok(()) } else { roles::join_all(self.admin, self.database) }
+    }
+
+    /// Runs a program to its end. It must succeed, unless other results are `asserted`.
+    fn run(&mut self, program: &Program, asserted: Option<&Asserted>) -> Result<()> {
+        let (mut sessions, mut last_error) = (BTreeMap::new(), None);
+        let patience = self.launcher.patience.clone();
+        let mut process = Process::start(&self.launcher, program)?;
+        process.begin(program, &patience)?;
+        let exit = loop {
+            let request = match process.next(program, &patience, &|_| true)? {
+                Output::Request(request) => request,
+                Output::Close(connection) => {
+                    sessions.remove(&connection);
+                    continue;
+                }
+                Output::Exit(exit) => break exit,
+            };
+            let session = match sessions.entry(request.connection) {
+                Entry::Occupied(open) => open.into_mut(),
+                Entry::Vacant(new) => new.insert(Session::new(self.database.as_owner()?)),
+            };
+            let reply = self.forward(session, &request, &process.database(request.connection));
+            let reply = reply.map_err(|failure| program.place(failure))?;
+            if let Some(error) = error_in(&reply).filter(|error| !is_consequence(error)) {
+                last_error = Some((error.clone(), request.statements.last().cloned()));
+            }
+            process.answer(&request, Some(&reply))?;
+        };
+        program.mistake(&exit.printed).map_or(Ok(()), Err)?;
+        let code = last_error.as_ref().map(|(error, _)| error.field(field::CODE));
+        let (label, outcome) = (&program.label, Outcome::new(&exit, code.as_deref()));
+        let error = match (asserted, last_error) {
+            (None, _) if outcome.is_ok() => return Ok(()),
+            (Some(asserted), _) if outcome.is_among(asserted) => return Ok(()),
+            (Some(asserted), _) if outcome.is_ok() => {
+                program.error(format!("{label} should end as {asserted}, but succeeds"))
+            }
+            (_, Some((error, statement))) => {
+                let sql = statement.map(|statement| statement.sql).unwrap_or_default();
+                program.locate(&error, &sql, &exit.printed, self.advice(&error))
+            }
+            (_, None) => program.error(format!("{label} has failed{}", last_words(&exit.printed))),
+        };
+        Err(error.into())
+    }
+
+    fn advice(&self, error: &Message) -> Option<&'static str> {
+        let code = error.field(field::CODE);
+        let is_ours = error.field(field::CONTEXT).contains("reparent_loading.");
+        (self.database.cluster.is_given() && (code == sqlstate::INSUFFICIENT_PRIVILEGE || is_ours))
+            .then_some(THROWAWAY_CAN)
+    }
+
+    /// The reply to a request on a connection to the database of this `name`.
+    fn forward(
+        &mut self,
+        session: &mut Session,
+        request: &Request,
+        name: &str,
+    ) -> Result<Vec<Message>> {
+        let mut reply = Vec::new();
+        for statement in &request.statements {
+            if !session.has_failed {
+                reply.extend(self.execute(session, statement, name)?);
+            }
+        }
+        if request.syncs && !awaits_copy(&reply) {
+            reply.extend(session.sync()?);
+        }
+        Ok(request.reply(reply, session.transaction))
+    }
+
+    fn execute(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        name: &str,
+    ) -> Result<Vec<Message>> {
+        let reading = dumps::read(&statement.sql)?;
+        if reading.is_work {
+            self.use_database(name)?;
+        }
+        if let Some(altered) = reading.altered_database.filter(|name| *name != self.database.name) {
+            let first = self.altered_database.get_or_insert_with(|| altered.clone());
+            refuse_second_database(first, &altered)?;
+        }
+        self.table_owners.extend(reading.table_owner);
+        let adapted = statement.edited(&|sql| dumps::adapted(sql, &self.target));
+        let (reply, created) = session.execute(&adapted, reading.may_name_role)?;
+        for role in created {
+            self.script += &format!("CREATE ROLE {};\n", pg_escape::quote_identifier(&role));
+        }
+        if statement.is_copy_data() {
+            self.script += &statement.copy_data();
+        } else if statement.executes() && error_in(&reply).is_none() {
+            let exported = dumps::exported(&statement.inlined(), &self.target);
+            self.script.extend((!exported.is_empty()).then(|| terminated(&exported)));
+        }
+        Ok(reply)
+    }
+
+    /// The scenario's database has the name under which the schema first does any work.
+    fn use_database(&mut self, name: &str) -> Result<()> {
+        let first = self.database_name.get_or_insert_with(|| name.into());
+        self.launcher.database.clone_from(first);
+        refuse_second_database(first, name)
+    }
+}
+
+/// Whether the error only says that an earlier one has failed the transaction.
+fn is_consequence(error: &Message) -> bool {
+    error.field(field::CODE) == sqlstate::IN_FAILED_TRANSACTION
+}
+
+fn refuse_second_database(first: &str, name: &str) -> Result<()> {
+    let why =
+        || format!("it uses the database `{name}` besides another, and a scenario has only one");
+    if first == name { Ok(()) } else { Err(Failure::input(why())) }
+}

@@ -1,0 +1,118 @@
+//! What a race is compared with: results, roles, levels and new nodes.
+
+use super::{SCENARIOS, check, check_alone, race};
+use crate::Workdir;
+
+#[test]
+fn each_scenario_gets_the_verdicts_that_it_expects() {
+    needs_postgres!();
+    let all = format!("check {SCENARIOS}/verdicts");
+    Workdir::new().run(&all).exits(0).says("7 scenarios");
+    Workdir::new().on_server(&all).exits(0);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_crash_is_no_refusal_and_a_second_database_is_refused() {
+    let check = |file| Workdir::new().run(&format!("check {SCENARIOS}/python/{file}.toml"));
+    check("crash-masked-by-refusal").exits(0).says("failed (TypeError)");
+    check("two-databases").exits(2).says("which the scenario does not have");
+}
+
+#[test]
+fn failures_differ_by_their_exit_codes_and_their_exceptions() {
+    needs_postgres!();
+    let show = |crash: &str, allowed: &str| {
+        let scenario = race("DELETE FROM page WHERE id = 'a';", "", "")
+            .replace("other = '''\n'''", "other = { run = 'sh show.sh' }")
+            .replace("'other'", &format!("'other {allowed}'"));
+        let workdir = Workdir::with("race.toml", scenario);
+        let is_there = "[ \"$(psql -Atc \"SELECT 1 FROM page WHERE id = 'a'\")\" ]";
+        workdir.write("show.sh", format!("{is_there} || exit 1\n{is_there} || {{ {crash}; }}"));
+        workdir.on_server("check race.toml --format json")
+    };
+    let raises = "echo 'app.StaleError: gone' >&2; exit 1";
+    show("exit 1", "").violates(&[]);
+    show("exit 4", "").violates(&["no-race-error"]).says("failed (exit 4)");
+    show(raises, "").violates(&["no-race-error"]).says("failed (app.StaleError)");
+    show(raises, "=> ok or exit 1").violates(&[]);
+    show("exit 4", "=> ok or exit 1").violates(&["no-race-error", "results"]);
+    show(raises, "=> ok or StaleError").violates(&["results"]);
+}
+
+#[test]
+fn an_allowed_error_hides_no_other() {
+    needs_postgres!();
+    let both = |first, second| {
+        format!(
+            "BEGIN; SELECT FROM page WHERE id = 'r' FOR SHARE NOWAIT; UPDATE page SET title = 'x' WHERE id = '{first}';
+            UPDATE page SET title = 'x' WHERE id IN ('{second}', 'r'); COMMIT;"
+        )
+    };
+    let allowing = |codes: &str| {
+        let scenario = race(&both('a', 'b'), &both('b', 'a'), "");
+        check(
+            &scenario
+                .replace("'one'", &format!("'one => {codes}'"))
+                .replace("'other'", &format!("'other => {codes}'")),
+        )
+    };
+    allowing("ok or 55P03").violates(&["no-race-error", "results"]).says("40P01");
+    allowing("ok or 55P03 or 40p01").violates(&[]);
+}
+
+#[test]
+fn the_level_of_the_actors_role_applies_unless_the_scenario_sets_one() {
+    needs_postgres!();
+    let scenario = |schema: &str, settings: &str| {
+        let bump = "UPDATE page SET title = title || 'x';";
+        let schema = format!(
+            "CREATE ROLE app; ALTER ROLE app SET default_transaction_isolation = 'repeatable read'; {schema}"
+        );
+        race(bump, bump, &format!("[settings]\n{settings}"))
+            .replace("INSERT", &format!("{schema} INSERT"))
+    };
+    let (granted, owned) = ("GRANT ALL ON page TO app;", "ALTER TABLE page OWNER TO app;");
+    for check in [check, check_alone] {
+        check(&scenario(granted, "role = 'app'")).violates(&["no-race-error"]).says("40001");
+        check(&scenario(owned, "role = 'app'")).violates(&["no-race-error"]).says("40001");
+        check(&scenario(owned, "")).violates(&["no-race-error"]).says("40001");
+        check(&scenario(granted, "role = 'app'\nisolation = 'read-committed'")).violates(&[]);
+        check(&scenario(granted, "")).violates(&[]).says("other-role");
+        check(&scenario(granted, "role = 'ap'")).exits(2).says("the nearest is `app`");
+    }
+}
+
+#[test]
+fn new_nodes_are_renamed_whatever_makes_their_ids() {
+    needs_postgres!();
+    for id in
+        ["nextval('s')", "'N-' || nextval('s')", "md5(nextval('s')::text)", "gen_random_uuid()"]
+    {
+        let add = |title| {
+            format!(
+                "INSERT INTO page VALUES ({id}, 'a', '{title}') RETURNING id \\gset
+                INSERT INTO page VALUES ({id}, :'id', '{title}');"
+            )
+        };
+        let scenario =
+            race(&add("x"), &add("y"), "").replace("CREATE", "CREATE SEQUENCE s; CREATE");
+        let with_links = "parent, title, (SELECT max(id) FROM page child WHERE child.parent = page.id AND page.title <> '') FROM";
+        check(&scenario.replace("parent, title FROM", with_links)).violates(&[]);
+    }
+}
+
+#[test]
+fn an_id_that_is_worked_out_from_a_stale_read_is_not_renamed() {
+    needs_postgres!();
+    for suffix in ["'x'", "nextval('s')"] {
+        let add = format!(
+            "SELECT title FROM page WHERE id = 'a' \\gset\nINSERT INTO page VALUES (:'title' || '/' || {suffix}, 'a');"
+        );
+        let rename = "UPDATE page SET title = CASE id WHEN 'a' THEN 'new' END, id = regexp_replace(id, '^old/', 'new/') WHERE id = 'a' OR parent = 'a';";
+        let scenario = race(&add, rename, "")
+            .replace("CREATE", "CREATE SEQUENCE s; CREATE")
+            .replace("('a', 'r', '')", "('a', 'r', 'old')");
+        check(&scenario).violates(&["as-if-serial"]);
+    }
+}
