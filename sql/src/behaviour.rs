@@ -11,7 +11,7 @@ use crate::judge::answer::TextRow;
 use crate::judge::serial::Endings;
 use crate::runs::state::Ordered;
 use crate::runs::tables::{Data, Difference};
-use crate::schema::RelationId;
+use crate::schema::Columns;
 use crate::search::properties::answer;
 use crate::search::system::Loaded;
 use crate::server::connection::text;
@@ -67,11 +67,8 @@ impl Loaded {
         }
     }
 
-    /// How the runs of the last exhaustive search have ended; and the columns, each with its table,
-    /// in which it has renamed a value.
-    pub(crate) fn endings(
-        &self,
-    ) -> crate::failure::Result<(BTreeSet<(Endings, Data)>, BTreeSet<(RelationId, usize)>)> {
+    /// How the runs of the last exhaustive search have ended, and the columns in which it has renamed a value.
+    pub(crate) fn endings(&self) -> crate::failure::Result<(BTreeSet<(Endings, Data)>, Columns)> {
         self.with(|semantics| {
             let (sandbox, activity) = (&*semantics.sandbox, self.activity.lock());
             let runner = &sandbox.server.runner;

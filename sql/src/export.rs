@@ -9,7 +9,7 @@ use reparent_scenarios::Error;
 use crate::client::request::Transaction;
 use crate::failure::Result;
 use crate::harness;
-use crate::runs::backend::FIRST_GATE;
+use crate::runs::backend::{FIRST_GATE, ROW_GATE};
 use crate::runs::state::Activity;
 use crate::runs::statements::paused;
 use crate::runs::step::{Action, Slot};
@@ -177,7 +177,9 @@ impl Script<'_, '_> {
         let mut passes = 0;
         for (position, &((slot, action), _)) in step.moves.iter().enumerate() {
             match action {
-                Action::Send { statement, syncs } if runner.statements[statement].executes => {
+                Action::Send { statement, syncs, splits_rows }
+                    if runner.statements[statement].executes =>
+                {
                     let is_whole = step.stop == Stop::AtEnd
                         && step.moves[position..].iter().any(|((_, it), _)| *it == Action::Sync);
                     let is_implicit =
@@ -198,7 +200,11 @@ impl Script<'_, '_> {
                         self.gates(
                             slot,
                             "Makes its next statement pause.",
-                            &format!("pg_advisory_lock({FIRST_GATE}, pid)"),
+                            &[FIRST_GATE]
+                                .into_iter()
+                                .chain(splits_rows.then_some(ROW_GATE))
+                                .map(|key| format!("pg_advisory_lock({key}, pid)"))
+                                .join(", "),
                         );
                     }
                 }
@@ -247,7 +253,7 @@ impl Script<'_, '_> {
             let both = format!("pg_advisory_unlock({FIRST_GATE} + gate, pid)");
             self.heading(GATES, what);
             self.text += &format!(
-                "SELECT {both} FROM pg_stat_activity, (VALUES (0), (1)) AS gates (gate) WHERE {}\n  AND {};\n",
+                "SELECT {both} FROM pg_stat_activity, (VALUES (0), (1), (2)) AS gates (gate) WHERE {}\n  AND {};\n",
                 is_session(slot),
                 held("gate")
             );

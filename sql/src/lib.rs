@@ -53,6 +53,7 @@ mod search {
     pub(crate) mod malformed;
     pub(crate) mod narration;
     pub(crate) mod properties;
+    pub(crate) mod row_splits;
     pub(crate) mod serial;
     pub(crate) mod steps;
     pub(crate) mod system;
@@ -75,6 +76,7 @@ mod text {
     pub(crate) mod edit;
     pub(crate) mod effects;
     pub(crate) mod locks;
+    pub(crate) mod pause;
     pub(crate) mod routine;
     pub(crate) mod tokens;
 }

@@ -21,6 +21,7 @@ use crate::runs::state::Ordered;
 use crate::runs::step::Isolation;
 use crate::schema::Schema;
 use crate::search::bounds::Met;
+use crate::search::row_splits::RowSplits;
 use crate::volatile::Volatile;
 
 pub(crate) struct Sandbox {
@@ -39,6 +40,7 @@ pub(crate) struct Sandbox {
     pub(crate) answers: FxHashMap<Digest, Arc<Answer>>,
     /// Which steps must be ordered, since predictions that ignore their order have kept failing.
     pub(crate) least_ordered: Ordered,
+    pub(crate) row_splits: RowSplits,
     pub(crate) met: Met,
     /// When the setup ended.
     pub(crate) loaded: Instant,
@@ -67,6 +69,7 @@ impl Sandbox {
             requests: FxHashMap::default(),
             answers: FxHashMap::default(),
             least_ordered: Ordered::None,
+            row_splits: RowSplits::default(),
             met: Met::default(),
             loaded: Instant::now(),
             error: None,

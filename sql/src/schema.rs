@@ -5,11 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use crate::failure::Result;
 use crate::server::connection::Connection;
 use crate::text::effects::{Effects, Mentions};
-use crate::text::routine::Uses;
+use crate::text::locks::Uses;
 use crate::text::tokens::Token;
 
 /// A table, a view or a sequence, by its position in [`Schema::relations`].
 pub(crate) type RelationId = usize;
+
+/// Some columns, each as its table and its position there.
+pub(crate) type Columns = BTreeSet<(RelationId, usize)>;
 
 pub(crate) struct Relation {
     pub(crate) oid: String,
@@ -26,6 +29,8 @@ pub(crate) struct Relation {
     on_write: String,
     /// Whether it has row-level security, from which its owner is exempt.
     pub(crate) exempts_owner: bool,
+    /// Whether it has a deferrable unique or exclusion constraint.
+    has_deferred_key: bool,
 }
 
 pub(crate) struct Function {
@@ -72,7 +77,7 @@ pub(crate) struct Schema {
 impl Schema {
     pub(crate) fn read(connection: &mut Connection) -> Result<Schema> {
         let relation = |row: Vec<String>| {
-            let [oid, name, qualified, kind, dependents, on_read, on_write, exempts] =
+            let [oid, name, qualified, kind, dependents, on_read, on_write, exempts, defers] =
                 row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
@@ -85,6 +90,7 @@ impl Schema {
                 on_read,
                 on_write,
                 exempts_owner,
+                has_deferred_key: defers == "t",
             })
         };
         let function = |row: Vec<String>| {
@@ -182,6 +188,9 @@ impl Schema {
             let texts = all.iter().flat_map(|id| [&self.relations[*id].on_write, "; "]);
             let mut reach = self.reach(Mentions::of_text(&String::from_iter(texts)));
             reach.effects |= Effects::ACTS | Effects::READS;
+            if all.iter().any(|id| self.relations[*id].has_deferred_key) {
+                reach.effects |= Effects::DEFERRED_KEY;
+            }
             reach.relations.extend(all);
             self.on_write.insert(id, reach);
         }

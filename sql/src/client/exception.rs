@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 /// Each has the name in its first group. The first pattern that matches decides, by its last match.
-const PATTERNS: [&str; 7] = [
+const PATTERNS: [&str; 8] = [
+    // A member of one of Python's exception groups
+    r"(?m)^ +\| ([\w.<>]+)(?::.*)?\n +\+-{16}",
     // Python
     r"(?m)^Traceback \(most recent call last\):\n(?:[ \t].*\n)+([\w.<>]+)",
     // Java. Its causes follow, and the last is the root.
@@ -26,7 +28,7 @@ const PATTERNS: [&str; 7] = [
 ];
 
 pub(super) fn exception(stderr: &str) -> Option<&str> {
-    static COMPILED: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+    static COMPILED: LazyLock<[Regex; 8]> = LazyLock::new(|| {
         PATTERNS.map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     (!stderr.is_empty()).then_some(())?;
@@ -54,6 +56,10 @@ mod tests {
             (
                 "a.rb:3:in `find': no row (ActiveRecord::RecordNotFound)\n\tfrom a.rb:9\n",
                 "ActiveRecord::RecordNotFound",
+            ),
+            (
+                "  | ExceptionGroup: 1 sub-exception\n  +-+---------------- 1 ----------------\n    | TypeError: x\n    +------------------------------------\n",
+                "TypeError",
             ),
             ("panic: runtime error: index out of range\n", "panic"),
             ("psql:<stdin>:1: error: no rows returned for \\gset\n", "no rows returned for \\gset"),

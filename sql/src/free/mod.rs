@@ -17,7 +17,7 @@ use reparent_checker::{Options, Violation};
 use reparent_reports::live::{FreeEnding, FreeRuns};
 use reparent_scenarios::Error;
 
-use self::plain::{Plain, Varying};
+use self::plain::Plain;
 use self::round::Actors;
 use self::serial::FreeSerial;
 use self::timing::Timing;
@@ -27,6 +27,7 @@ use crate::judge::{self, shape};
 use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::runs::tables::Data;
+use crate::schema::Columns;
 use crate::search::system::Loaded;
 use crate::server::host::Host;
 
@@ -49,7 +50,7 @@ struct Checked {
     /// `None` unless it has tried every run.
     endings: Option<BTreeSet<(Endings, Data)>>,
     /// The columns in which it has renamed values.
-    renamed: Varying,
+    renamed: Columns,
 }
 
 /// Checks `plan` within the limits of `options`, runs it freely, and compares the two.

@@ -1,6 +1,6 @@
 //! A copy of the loaded database with nothing of ours in it: reading what a run has left, and resetting it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -13,7 +13,7 @@ use crate::load::Fixture;
 use crate::plan::{Plan, Query};
 use crate::runs::step::Isolation;
 use crate::runs::tables::{Data, Difference, difference};
-use crate::schema::{RelationId, Schema};
+use crate::schema::{Columns, RelationId, Schema};
 use crate::server::connection::{Connection, Row, has_met_lock};
 use crate::server::contents::{self, SavedSequence, SavedTable};
 use crate::server::database::Database;
@@ -21,9 +21,6 @@ use crate::volatile::shown;
 
 /// The server's default of a second would leave time for few runs that have a deadlock.
 const DEADLOCK_TIMEOUT: &str = "10ms";
-
-/// The columns, each with its table, whose new values differ between equal runs.
-pub(crate) type Varying = BTreeSet<(RelationId, usize)>;
 
 pub(super) struct Plain {
     pub(super) launcher: Launcher,
@@ -111,9 +108,18 @@ impl Plain {
     pub(super) fn data(&mut self) -> Result<Data> {
         let mut data = Data::new();
         for table in self.written()? {
-            let rows = self
+            let mut rows = self
                 .controller
                 .rows(&format!("TABLE ONLY {}", self.schema.relations[table].qualified))?;
+            // A row may record `current_database()`, which in the check is the original's name.
+            let as_in_original = |bytes: &mut Vec<u8>| {
+                if let Some(text) =
+                    str::from_utf8(bytes).ok().filter(|text| text.contains(&self.database.name))
+                {
+                    *bytes = text.replace(&self.database.name, &self.database.owner).into();
+                }
+            };
+            rows.iter_mut().flatten().flatten().for_each(as_in_original);
             let (added, removed) =
                 difference(&self.tables[&table].rows, &rows.into_iter().sorted().collect_vec());
             data.extend((added.len() + removed.len() > 0).then_some(Difference {
@@ -141,7 +147,7 @@ impl Plain {
     }
 
     /// `data` with one value for all that are new in a `varying` column.
-    pub(super) fn masked(&self, data: &Data, varying: &Varying) -> Data {
+    pub(super) fn masked(&self, data: &Data, varying: &Columns) -> Data {
         let mut data = data.clone();
         for Difference { table, added, .. } in &mut data {
             for (_, column) in varying.range((*table, 0)..=(*table, usize::MAX)) {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::plain::Varying;
 use super::round::{Actors, Run};
 use crate::failure::{Failure, Result};
 use crate::judge::answer::{Answer, TextRow};
 use crate::judge::serial::{Part, Parts, Sequences, SerialRun, SerialRuns, parts};
 use crate::plan::Plan;
+use crate::schema::Columns;
 
 /// Each order is really run, twice.
 const MAX_ORDERS: usize = 1_000;
@@ -105,7 +105,7 @@ fn run_in_order(actors: &mut Actors<'_>, order: &Order, sequences: Sequences) ->
 }
 
 /// The columns of the tables in which two runs of one serial order differ.
-pub(super) fn varying_columns(actors: &mut Actors<'_>) -> Result<Varying> {
+pub(super) fn varying_columns(actors: &mut Actors<'_>) -> Result<Columns> {
     let order =
         orders(actors.plan, &parts(actors.plan, &|_, _| Part::Always)).next().unwrap_or_default();
     let mut run = || run_in_order(actors, &order, Sequences::AsLoaded);

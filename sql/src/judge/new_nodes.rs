@@ -57,8 +57,14 @@ impl<'a> NewNodes<'a> {
         let (numbers, names): (Vec<&str>, Vec<&str>) = ids
             .intersection(&later_ids)
             .filter(|id| masked(id) == **id)
-            .partition(|id| id.parse::<i64>().is_ok());
-        let counts = !numbers.iter().all(|number| is_written(number));
+            .partition(|id| is_number(id));
+        // A path of digits is a number too, and begins with its parent's.
+        let rows = serial.iter().flat_map(|tree| &tree.rows);
+        let links = rows.filter_map(|row| row[0].as_deref().zip(row[1].as_deref()));
+        let links = Vec::from_iter(links.filter(|(id, _)| numbers.contains(id)));
+        let are_paths =
+            !links.is_empty() && links.iter().all(|(id, parent)| id.starts_with(parent));
+        let counts = !are_paths && !numbers.iter().all(|number| is_written(number));
         let drawn = Ids::new(later_ids.difference(&ids).copied());
         let holds_drawn = |column: &usize| {
             let mut values = advanced
@@ -68,7 +74,7 @@ impl<'a> NewNodes<'a> {
             values.any(|value| !drawn.find_in(value).is_empty())
         };
         let words_of = |ids: &HashSet<&str>| {
-            let named = ids.iter().filter(|id| id.parse::<i64>().is_err());
+            let named = ids.iter().filter(|id| !is_number(id));
             HashSet::from_iter(
                 named.flat_map(|id| Vec::from_iter(words(&masked(id)).map(String::from))),
             )
@@ -162,6 +168,10 @@ fn refine(graph: &mut UnGraph<Digest, usize>) {
     }
 }
 
+fn is_number(id: &str) -> bool {
+    id.parse::<i64>().is_ok_and(|number| number.to_string() == id)
+}
+
 /// A UUID is one word, since its short parts would often be another's too.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
@@ -203,10 +213,15 @@ impl<'a> Ids<'a> {
         };
         let mut found = Vec::<(std::ops::Range<usize>, _)>::new();
         for (start, _) in value.char_indices().filter(|(start, _)| is_boundary(*start)) {
-            let id = self.lengths.iter().find_map(|length| {
-                let id = self.by_spelling.get(value.get(start..start + length)?)?;
-                is_boundary(start + length).then_some((start..start + length, *id))
-            });
+            let at = |from: usize| {
+                self.lengths.iter().find_map(|length| {
+                    let id = self.by_spelling.get(value.get(from..from + length)?)?;
+                    is_boundary(from + length).then_some((start..from + length, *id))
+                })
+            };
+            // A path that is to be sorted has its numbers padded with zeros.
+            let id = at(start)
+                .or_else(|| at(value.len() - value[start..].trim_start_matches('0').len()));
             let is_free = found.last().is_none_or(|(last, _)| last.end <= start);
             found.extend(id.filter(|_| is_free));
         }
@@ -258,6 +273,7 @@ mod tests {
     fn drawn_ids_are_renamed_wherever_they_were_seen() {
         assert!(is_alike(["6 r a; 5 6 b", "5 r a; 6 5 b", "105 r a; 106 105 b"]));
         assert!(is_alike(["N-9 r N-7; N-7 r -", "N-1 r N-2; N-2 r -", "N-101 r N-102; N-102 r -"]));
+        assert!(is_alike(["12 r r.0012", "5 r r.0005", "105 r r.0105"]));
         assert!(!is_alike(["5 r a; 6 r b", "5 r a; 6 5 b", "105 r a; 106 105 b"]));
     }
 
@@ -269,6 +285,12 @@ mod tests {
     #[test]
     fn an_id_that_is_given_or_worked_out_is_not_renamed() {
         assert!(!is_alike(["6 r a; 5 6 b", "5 r a; 6 5 b", "5 r a; 6 5 b"]));
+        assert!(!is_alike([
+            "0102 01 a; 0101 01 b",
+            "0101 01 a; 0102 01 b",
+            "0101 01 a; 0102 01 b"
+        ]));
+        assert!(!is_alike(["12 1 a; 11 1 b", "11 1 a; 12 1 b", "11 1 a; 12 1 b"]));
         assert!(!is_alike(["old/x r a", "new/x r a", "new/x r a"]));
         assert!(!is_alike(["old/1 r a", "new/1 r a", "new/101 r a"]));
     }

@@ -42,8 +42,8 @@ pub(crate) enum Sequences {
     /// As the setup has left them.
     #[default]
     AsLoaded,
-    /// Far ahead of that, which shows what in `tree` has been drawn from one.
-    Advanced,
+    /// This many values ahead of that, which shows what in `tree` has been drawn from one.
+    Advanced(usize),
 }
 
 pub(crate) struct SerialRun {
@@ -170,7 +170,9 @@ fn difference(
     }
     let first = runs.first_tree()?;
     if serial.iter().any(|other| other.rows.len() == tree.rows.len()) && first.lacks_node_of(tree) {
-        let advanced = fair_trees(&runs.all(&parts, Sequences::Advanced)?);
+        // That is more than a run draws, and for a small tree still fits an id of three digits.
+        let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
+        let advanced = fair_trees(&runs.all(&parts, Sequences::Advanced(skipped))?);
         let (masked, is_written) = (|id: &str| runs.masked(id), |id: &str| plan.has_word(id));
         let evidence = Evidence {
             first: &first,

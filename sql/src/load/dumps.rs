@@ -30,6 +30,7 @@ const OWNED: [&str; 10] = [
 /// Where a script is being loaded.
 pub(super) struct Target {
     pub(super) database: String,
+    pub(super) owner: String,
     pub(super) version: u32,
     pub(super) is_superuser: bool,
     /// Whether objects get the owners that the script names. Otherwise our one owner has them all.
@@ -53,8 +54,11 @@ pub(super) fn read(sql: &str) -> Result<Reading> {
     if [verb, object] == ["prepare", "transaction"] {
         return Err(Failure::input("it uses two-phase commit, which is not supported"));
     }
-    let is_shared =
-        ROLE.contains(&object) || object == "database" || is_skipped(all) || is_membership(all);
+    let is_shared = ROLE.contains(&object)
+        || object == "database"
+        || is_skipped(all)
+        || is_membership(all)
+        || granted_database(all).is_some();
     let is_passive =
         ["", "set", "reset", "show", "select", "begin", "commit", "rollback"].contains(&verb);
     let naming = [
@@ -107,9 +111,11 @@ pub(super) fn adapted(sql: &str, target: &Target) -> String {
 /// The text for a psql script, which a superuser runs in a database of any name.
 pub(super) fn exported(sql: &str, target: &Target) -> String {
     let database = r#":"DBNAME""#.into();
-    match edit(sql, &Target { database, is_superuser: true, ..*target }) {
+    match edit(sql, &Target { database, owner: String::new(), is_superuser: true, ..*target }) {
         Some(Edit::Skip) => String::new(),
         Some(Edit::Sql(edited)) => edited,
+        // A dump's owners need not exist there, and a superuser is bound by no policy anyway.
+        Some(Edit::Plpgsql(_)) if !target.keeps_owners => String::new(),
         Some(Edit::Plpgsql(_)) | None => sql.into(),
     }
 }
@@ -130,53 +136,114 @@ fn edit(sql: &str, target: &Target) -> Option<Edit> {
     };
     if is_skipped(all) {
         return Some(Edit::Skip);
-    } else if let Some(owner) = new_owner(all) {
-        let (owner, statement) = (quote_literal(owner), &sql[place_of(all)]);
-        let code = format!("IF reparent_loading.prepare_owner({owner}) THEN {statement}; END IF;");
-        let is_kept = target.keeps_owners && OWNED.contains(&word_at(all, 1));
-        return Some(if is_kept { Edit::Plpgsql(code) } else { Edit::Skip });
+    } else if let Some(code) = of_owners(sql, all, target) {
+        return Some(if code.is_empty() { Edit::Skip } else { Edit::Plpgsql(code) });
     } else if let Some(code) = privileged(sql, all).filter(|_| !target.is_superuser) {
         return Some(Edit::Plpgsql(code));
-    } else if let Some(name) = database_in(all) {
+    } else if let Some(name) = database_in(all).or(granted_database(all)) {
         return Some(text(vec![(all[name].place.clone(), target.database.clone())]));
     }
-    let position = |word| all.iter().position(|token| token.word() == word);
     match [0, 1, 2].map(|index| word_at(all, index)) {
         ["create", "schema", _] if all.len() == 3 && all[2].name() == Some("public") => {
             Some(Edit::Skip)
         }
+        ["alter", "database", _] => Some(Edit::Skip),
         ["create", "role", "postgres"] if target.is_superuser => Some(Edit::Skip),
         ["set", "transaction_timeout", _] if target.version < HAS_MAINTAIN => Some(Edit::Skip),
-        // Our owner makes the objects that the named role would.
-        ["alter", "default", "privileges"] if word_at(all, 3) == "for" && target.keeps_owners => {
-            let end = (6..all.len())
-                .find(|index| ["in", "grant", "revoke"].contains(&all[*index].word()))?;
-            let edits = [(place_of(&all[3..end]), String::new())].into_iter();
-            Some(text(edits.chain(without_maintain(all, target)).collect()))
-        }
-        ["alter", "default", "privileges"] if word_at(all, 3) == "for" => Some(Edit::Skip),
-        ["grant" | "revoke", ..] | ["alter", "default", _] => {
-            let edit = without_maintain(all, target)?;
-            let is_alone = edit.0 == all[position("maintain")?].place;
-            Some(if is_alone { Edit::Skip } else { text(vec![edit]) })
+        ["grant" | "revoke", ..] | ["alter", "default", _]
+            if all.iter().any(|token| token.word() == "maintain") =>
+        {
+            Some(without_maintain(&sql[place_of(all)], target).map_or(Edit::Skip, Edit::Sql))
         }
         _ => None,
     }
 }
 
-/// The edit that takes MAINTAIN out of a list of privileges, with its comma, if the server lacks it.
-fn without_maintain(
-    all: &[Token<'_>],
-    target: &Target,
-) -> Option<(std::ops::Range<usize>, String)> {
-    let privileges = &all[..all.iter().rposition(|token| token.word() == "on")?];
-    let index = privileges.iter().rposition(|token| token.word() == "maintain")?;
-    let removed = match (word_at(all, index - 1), word_at(all, index + 1)) {
+/// The code for a statement that decides who owns objects, or whose privileges they get.
+fn of_owners(sql: &str, all: &[Token<'_>], target: &Target) -> Option<String> {
+    let is_ours = |role: &str| format!("reparent_loading.prepare_owner({})", quote_literal(role));
+    let statement = &sql[place_of(all)];
+    if let Some(owner) = new_owner(all) {
+        let (object, mut code) = (word_at(all, 1), Vec::new());
+        if ["function", "procedure", "view"].contains(&object) {
+            let (unbound, head) =
+                (format!("{}_unbound", target.owner), &sql[place_of(&all[..all.len() - 1])]);
+            let is_unbound = format!("reparent_loading.is_unbound({})", quote_literal(owner));
+            code.push(format!(
+                "IF {is_unbound} THEN PERFORM {}; {head} {unbound};",
+                is_ours(&unbound)
+            ));
+        }
+        if object == "database" {
+            return Some(format!("PERFORM {};", is_ours(owner)));
+        } else if target.keeps_owners && OWNED.contains(&object) {
+            code.push(format!("IF {} THEN {statement};", is_ours(owner)));
+        }
+        return Some(if code.is_empty() { String::new() } else { code.join(" ELS") + " END IF;" });
+    }
+    match [0, 1, 2, 3].map(|index| word_at(all, index)) {
+        ["set" | "reset", "session", "authorization", _] if !target.keeps_owners => {
+            Some(String::new())
+        }
+        ["reset", "session", "authorization", _]
+        | ["set", "session", "authorization", "default"] => Some("RESET ROLE;".into()),
+        ["set", "session", "authorization", _] => {
+            let (Kind::Word(role) | Kind::Quoted(role) | Kind::Literal(role)) = &all.get(3)?.kind
+            else {
+                return None;
+            };
+            Some(format!(
+                "RESET ROLE; IF {} THEN SET ROLE {}; END IF;",
+                is_ours(role),
+                quote_identifier(role)
+            ))
+        }
+        ["alter", "default", "privileges", "for"] => {
+            let end = (6..all.len())
+                .find(|index| ["in", "grant", "revoke"].contains(&all[*index].word()))?;
+            let rest = &sql[place_of(&all[end..])];
+            let Some(rest) = without_maintain(rest, target) else { return Some(String::new()) };
+            let of_role = |role| {
+                format!(
+                    "IF {} THEN ALTER DEFAULT PRIVILEGES FOR ROLE {} {rest}; END IF;",
+                    is_ours(role),
+                    quote_identifier(role)
+                )
+            };
+            // Unless a migration takes that role on, our owner makes the objects that it would.
+            let of_owner = target.keeps_owners.then(|| format!("ALTER DEFAULT PRIVILEGES {rest};"));
+            Some(all[5..end].iter().filter_map(Token::name).map(of_role).chain(of_owner).collect())
+        }
+        _ => None,
+    }
+}
+
+/// `sql` without MAINTAIN among its privileges, if the server lacks that. `None` if it has no other.
+fn without_maintain(sql: &str, target: &Target) -> Option<String> {
+    let all = tokens(sql).unwrap_or_default();
+    let privileges = &all[..all.iter().position(|token| token.word() == "on").unwrap_or(0)];
+    let Some(index) = privileges
+        .iter()
+        .rposition(|token| token.word() == "maintain")
+        .filter(|_| target.version < HAS_MAINTAIN)
+    else {
+        return Some(sql.into());
+    };
+    let removed = match (word_at(&all, index - 1), word_at(&all, index + 1)) {
         (",", _) => index - 1..=index,
         (_, ",") => index..=index + 1,
-        _ => index..=index,
+        _ => return None,
     };
-    (target.version < HAS_MAINTAIN).then(|| (place_of(&all[removed]), String::new()))
+    Some(spliced(sql, [(place_of(&all[removed]), String::new())]))
+}
+
+/// The position of the database's name in a grant to roles. A grant to all would let the server's other users in.
+fn granted_database(all: &[Token<'_>]) -> Option<usize> {
+    let on =
+        all.windows(2).position(|pair| [pair[0].word(), pair[1].word()] == ["on", "database"])?;
+    let is_to_roles =
+        word_at(all, on + 3) == "to" && all.iter().all(|token| token.word() != "public");
+    (word_at(all, 0) == "grant" && is_to_roles).then_some(on + 2)
 }
 
 /// Whether it is about other databases, or about replication to them.
@@ -192,8 +259,9 @@ fn is_skipped(all: &[Token<'_>]) -> bool {
                 "on",
                 "database" | "publication" | "subscription" | "extension" | "event" | "role"
             ]
-            | ["set" | "reset", "session", "authorization"]
-    ) || ["grant", "revoke"].contains(&word_at(all, 0)) && is_on_database
+    ) || ["grant", "revoke"].contains(&word_at(all, 0))
+        && is_on_database
+        && granted_database(all).is_none()
 }
 
 fn is_membership(all: &[Token<'_>]) -> bool {
@@ -236,7 +304,14 @@ fn privileged(sql: &str, all: &[Token<'_>]) -> Option<String> {
         [verb @ ("create" | "alter"), object, _] if ROLE.contains(&object) => role(verb, all),
         ["drop", object, _] if ROLE.contains(&object) => {
             let names = all[2..].iter().filter(|token| !["if", "exists"].contains(&token.word()));
-            Some(names.filter_map(Token::name).map(|name| define_role("drop", name, "")).collect())
+            Some(
+                names
+                    .filter_map(Token::name)
+                    .map(|name| {
+                        format!("PERFORM reparent_loading.drop_role({});", quote_literal(name))
+                    })
+                    .collect(),
+            )
         }
         _ => None,
     }
@@ -256,7 +331,8 @@ fn parameter(all: &[Token<'_>]) -> Option<String> {
         _ => quote_literal(all[2].name()?),
     };
     let (name, value) = (quote_literal(&name), quote_literal(&String::from_iter(value)));
-    Some(format!("PERFORM reparent_loading.set_parameter({role}, {name}, {value});"))
+    let is_general = database_in(all).is_none();
+    Some(format!("PERFORM reparent_loading.set_parameter({role}, {is_general}, {name}, {value});"))
 }
 
 /// A role here cannot log in or act on the server, so its password and such attributes are left out.

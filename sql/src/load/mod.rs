@@ -61,6 +61,7 @@ impl Fixture {
         let mut loader = Loader {
             target: Target {
                 database: database.name.clone(),
+                owner: database.owner.clone(),
                 version: database.version,
                 is_superuser: false,
                 keeps_owners: plan.role.is_some(),
@@ -103,6 +104,15 @@ impl Loader<'_> {
     fn run_all(&mut self, plan: &Plan) -> Result<()> {
         self.set_superuser(true)?;
         plan.schema.iter().try_for_each(|program| self.run(program, None))?;
+        // A schema that has chosen no name may call the database by any.
+        if let Some((own, altered)) =
+            self.database_name.as_ref().zip(self.altered_database.as_ref())
+            && *own != self.database.name
+        {
+            refuse_second_database(own, altered)
+                .map_err(|failure| plan.schema[0].place(failure))?;
+        }
+        roles::grant_all(self.admin, self.database)?;
         self.launcher.greeting.database = Some(self.launcher.database.clone());
         // The setup's operations are the actors' too, so the policies that bind those must bind them.
         let has_forced_policies =
@@ -173,7 +183,8 @@ impl Loader<'_> {
 
     fn advice(&self, error: &Message) -> Option<&'static str> {
         let code = error.field(field::CODE);
-        let is_ours = error.field(field::CONTEXT).contains("reparent_loading.");
+        let is_ours = error.field(field::ROUTINE) == "exec_stmt_raise"
+            && error.field(field::CONTEXT).contains("reparent_loading.");
         (self.database.cluster.is_given() && (code == sqlstate::INSUFFICIENT_PRIVILEGE || is_ours))
             .then_some(THROWAWAY_CAN)
     }

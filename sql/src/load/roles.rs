@@ -28,6 +28,11 @@ pub(super) fn join_all(admin: &mut Connection, database: &Database) -> Result<()
     })
 }
 
+/// Gives the controller, and the role that stands for a superuser, the use of all that the schema has made.
+pub(super) fn grant_all(admin: &mut Connection, database: &Database) -> Result<()> {
+    admin.run(&include_str!("../queries/grant_all.sql").replace("$owner", &database.owner))
+}
+
 /// Decides whom the actors log in as, and with which settings. Gives a warning if the schema has an
 /// isolation level that so applies to none of them.
 pub(super) fn choose_actor(
@@ -40,10 +45,16 @@ pub(super) fn choose_actor(
     // With no role named, the actors stand for the one that owns the tables.
     let only_owner = table_owners.first().filter(|_| table_owners.len() == 1);
     let role = plan.role.as_ref().map(|role| &role.value).or(only_owner);
-    database.settings = settings(admin, None)?;
+    let is_given = database.cluster.is_given();
+    database.settings = settings(admin, None, is_given)?;
     for role in [Some(&database.owner).filter(|_| plan.role.is_none()), role].into_iter().flatten()
     {
-        database.actor_settings.extend(settings(admin, Some(role))?);
+        // What is set for our owner is the schema's on any server.
+        database.actor_settings.extend(settings(
+            admin,
+            Some(role),
+            is_given && *role != database.owner,
+        )?);
     }
     if let Some(role) = &plan.role {
         take_on(role, database, admin, script).map_err(|failure| match failure {
@@ -51,21 +62,13 @@ pub(super) fn choose_actor(
             failure => failure,
         })?;
     }
-    admin.run(&format!(
-        "DO $$ DECLARE schema name; BEGIN
-           FOR schema IN SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_|^information_schema$' LOOP
-             EXECUTE format('GRANT USAGE ON SCHEMA %1$I TO %2$I; GRANT ALL ON ALL TABLES IN SCHEMA %1$I TO %2$I;
-               GRANT ALL ON ALL SEQUENCES IN SCHEMA %1$I TO %2$I', schema, '{}_controller');
-           END LOOP;
-         END $$",
-        database.owner
-    ))?;
-    let levels = admin.texts(
+    grant_all(admin, database)?;
+    let levels = admin.texts(&format!(
         "SELECT rolname FROM pg_db_role_setting JOIN pg_authid r ON r.oid = setrole, pg_database d
-         WHERE datname = current_database() AND setdatabase IN (0, d.oid) AND r.oid <> datdba
-           AND pg_has_role(datdba, r.oid, 'MEMBER') AND setconfig::text LIKE '%default_transaction_isolation=%'
-         ORDER BY 1",
-    )?;
+         WHERE datname = current_database() AND (setdatabase = d.oid OR setdatabase = 0 AND NOT {is_given})
+           AND r.oid <> datdba AND setconfig::text LIKE '%default_transaction_isolation=%'
+         ORDER BY 1"
+    ))?;
     let is_settled = plan.role.is_some() || plan.isolation.is_some();
     let other = levels.into_iter().flatten().find(|name| !is_settled && Some(name) != role);
     Ok(other.map(|name| {
@@ -89,6 +92,13 @@ fn take_on(
     if !known.contains(name) {
         let named = known.iter().map(String::as_str).filter(|name| !name.starts_with("reparent_"));
         return Err(Error::unknown("role", name, named).into());
+    } else if let Some(row) = admin.texts(include_str!("../queries/unowned_definers.sql"))?.first()
+    {
+        return Err(Failure::input(format!(
+            "{} runs as its owner, and that decides whether forced row-level security binds it. The schema \
+             names no owner, so add ALTER FUNCTION … OWNER TO",
+            row[0]
+        )));
     } else if !database.cluster.is_given() {
         database.actor.clone_from(name);
         return admin.run(&format!("ALTER ROLE {quoted} LOGIN CONNECTION LIMIT -1"));
@@ -110,15 +120,12 @@ fn take_on(
 }
 
 /// What the schema has set for a role, or for the database, as far as any session may set it too.
-fn settings(admin: &mut Connection, role: Option<&String>) -> Result<Settings> {
-    let whose = match role {
-        Some(role) => format!(
-            "setdatabase IN (0, d.oid) AND setrole IN (
-               SELECT oid FROM pg_authid WHERE rolname = {} AND pg_has_role(datdba, oid, 'MEMBER'))",
-            quote_literal(role)
-        ),
-        None => "setdatabase = d.oid AND setrole = 0".into(),
-    };
+fn settings(admin: &mut Connection, role: Option<&String>, is_given: bool) -> Result<Settings> {
+    let role =
+        role.map_or("0".into(), |role| format!("to_regrole(quote_ident({}))", quote_literal(role)));
+    // On a given server, what holds for every database is not the schema's.
+    let whose =
+        format!("setrole = {role} AND (setdatabase = d.oid OR setdatabase = 0 AND NOT {is_given})");
     let rows = admin.texts(&format!(
         "SELECT setting FROM pg_db_role_setting, unnest(setconfig) setting, pg_database d
          WHERE datname = current_database() AND {whose} AND split_part(setting, '=', 1) NOT IN (

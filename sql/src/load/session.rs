@@ -8,6 +8,8 @@ use crate::server::connection::Connection;
 use crate::text::tokens::{tokens, word_at};
 use crate::wire::message::{Message, error_in, field, frontend, sqlstate};
 
+const MAX_DEADLOCKS: u32 = 10;
+
 pub(super) struct Session {
     connection: Connection,
     pub(super) transaction: Transaction,
@@ -46,7 +48,7 @@ impl Session {
         // Only a Sync tells us where the transaction then stands.
         let is_control = ["begin", "start", "commit", "end", "rollback", "abort"].contains(&verb);
         self.has_added_block &= !is_control;
-        let mut created = Vec::new();
+        let (mut created, mut deadlocks) = (Vec::new(), 0);
         loop {
             let was_idle = self.transaction == Transaction::None;
             let has_savepoint = may_name_role && !verb.is_empty() && self.set_savepoint()?;
@@ -60,11 +62,19 @@ impl Session {
             let is_needless = ["grant", "revoke"].contains(&verb)
                 && all.iter().any(|token| token.word() == "on")
                 && error.field(field::CODE) == sqlstate::INSUFFICIENT_PRIVILEGE;
-            if !(was_idle || has_savepoint) || role.is_none() && !is_needless {
+            // Two checks that share some roles may lock them in different orders.
+            let is_victim = may_name_role
+                && error.field(field::CODE) == sqlstate::DEADLOCK
+                && deadlocks < MAX_DEADLOCKS;
+            if !(was_idle || has_savepoint) || role.is_none() && !is_needless && !is_victim {
                 self.has_failed = true;
                 return Ok((reply, created));
             }
             self.undo(statement, has_savepoint)?;
+            if is_victim {
+                deadlocks += 1;
+                continue;
+            }
             let Some(role) = role else {
                 let nothing = statement.edited(&|_| String::new());
                 return Ok((self.exchange(&nothing.messages, false)?, created));

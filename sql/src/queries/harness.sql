@@ -3,7 +3,7 @@ GRANT USAGE ON SCHEMA reparent_harness TO PUBLIC;
 
 -- Each session has two gates, which are advisory locks, and another session keeps one of them
 -- closed. To let one pause pass, it closes the open gate and then opens the closed one.
-CREATE FUNCTION reparent_harness.pause(place text, relation oid DEFAULT 0) RETURNS boolean
+CREATE FUNCTION reparent_harness.pause(kind text, place text, relation oid DEFAULT 0) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog SET lock_timeout = 0 AS $$
 DECLARE
   gate int := 1919250528;
@@ -17,20 +17,33 @@ BEGIN
       RETURN NOT pg_advisory_unlock_shared(gate, pid);
     END IF;
   END IF;
-  RAISE INFO USING ERRCODE = 'RP001', MESSAGE = place, DETAIL = relation;
+  RAISE INFO USING ERRCODE = 'RP001', MESSAGE = place, DETAIL = relation, HINT = kind;
   done := pg_advisory_lock_shared(gate, pid) IS NULL;
   RETURN NOT pg_advisory_unlock_shared(gate, pid);
 END $$;
 
+-- A third lock says whether the session splits rows. This runs for every row, so it does little else.
+CREATE FUNCTION reparent_harness.pause_at_row(place text) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+  IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
+    RETURN NOT pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
+  END IF;
+  RETURN reparent_harness.pause('row', place);
+END $$;
+
+CREATE FUNCTION reparent_harness.at_row() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  IF reparent_harness.pause_at_row(TG_ARGV[0]) THEN END IF;
+  RETURN OLD;
+END $$;
+
 -- A statement's trigger fires after the statement has taken its snapshot, and before it locks a row.
 CREATE FUNCTION reparent_harness.before_write() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  IF reparent_harness.pause(TG_OP || ' of ' || TG_TABLE_NAME, TG_RELID) THEN END IF;
+  IF reparent_harness.pause('write', TG_OP || ' of ' || TG_TABLE_NAME, TG_RELID) THEN END IF;
   RETURN NULL;
 END $$;
 
 -- A deferred trigger runs inside the commit, and others can act before that commit is visible.
 CREATE FUNCTION reparent_harness.after_deferred() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  IF reparent_harness.pause('what follows the trigger ' || TG_ARGV[0]) THEN END IF;
+  IF reparent_harness.pause('commit', 'what follows the trigger ' || TG_ARGV[0]) THEN END IF;
   RETURN NULL;
 END $$;
 
@@ -39,7 +52,7 @@ END $$;
 DO $$ DECLARE original pg_proc; BEGIN
   FOR original IN SELECT * FROM pg_proc WHERE proname LIKE 'pg\_%advisory\_%' AND proname NOT LIKE '%unlock%' LOOP
     EXECUTE format('CREATE OR REPLACE FUNCTION reparent_harness.%1$I(%2$s) RETURNS %3$s COST %4$s LANGUAGE plpgsql AS
-      $body$ BEGIN IF reparent_harness.pause(''the lock on an advisory key'') THEN END IF; %5$s %6$s.%1$I(%7$s); END $body$',
+      $body$ BEGIN IF reparent_harness.pause(''lock'', ''the lock on an advisory key'') THEN END IF; %5$s %6$s.%1$I(%7$s); END $body$',
       original.proname, oidvectortypes(original.proargtypes), original.prorettype::regtype, original.procost,
       CASE original.prorettype WHEN 'void'::regtype THEN 'PERFORM' ELSE 'RETURN' END, original.pronamespace::regnamespace,
       (SELECT string_agg('$' || place, ', ') FROM generate_series(1, original.pronargs) place));
@@ -48,25 +61,35 @@ END $$;
 
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;
 
-DO $$ DECLARE relation regclass; BEGIN
-  FOR relation IN SELECT oid FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't' LOOP
+-- A check is tested before its row is locked or inserted. A BEFORE UPDATE trigger would not do, since
+-- it takes a stronger lock than the update may need. A deleted row has no check, so there the pause
+-- comes once the row is locked.
+DO $$ DECLARE relation pg_class; BEGIN
+  FOR relation IN SELECT * FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't' LOOP
     EXECUTE format('CREATE TRIGGER "!pause" BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
-      FOR EACH STATEMENT EXECUTE FUNCTION reparent_harness.before_write()', relation);
+      FOR EACH STATEMENT EXECUTE FUNCTION reparent_harness.before_write()', relation.oid::regclass);
+    CONTINUE WHEN relation.relkind = 'p';
+    EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_row(%2$L)) NO INHERIT NOT VALID;
+      CREATE TRIGGER "!pause at a row" BEFORE DELETE ON %1$s FOR EACH ROW EXECUTE FUNCTION reparent_harness.at_row(%3$L)',
+      relation.oid::regclass, 'it writes a row of ' || relation.relname, 'it deletes a row of ' || relation.relname || ' that it has locked');
   END LOOP;
 END $$;
 
--- Each deferrable trigger gets a twin whose name sorts last. The twin shares its events and its
--- constraint, so that SET CONSTRAINTS moves both. Keys need none, since their checks take locks.
-DO $$ DECLARE original pg_trigger; twin name; BEGIN
-  FOR original IN SELECT t.* FROM pg_trigger t
+-- A twin of a trigger shares its events and its constraint, so that SET CONSTRAINTS moves both.
+-- Triggers fire in the order of their names. A deferrable trigger of the schema gets a twin that sorts
+-- last, and the check of a key gets one that sorts just before it.
+DO $$ DECLARE original record; twin name; BEGIN
+  FOR original IN SELECT t.*, c.conname FROM pg_trigger t
     JOIN pg_constraint c ON c.oid = t.tgconstraint JOIN pg_class r ON r.oid = t.tgrelid
-    WHERE t.tgdeferrable AND c.contype = 't' AND r.relkind = 'r'
+    WHERE r.relkind = 'r' AND (t.tgdeferrable AND c.contype = 't' OR t.tgisinternal AND c.contype <> 't')
   LOOP
-    twin := chr(1114109) || original.oid;
-    EXECUTE format('CREATE CONSTRAINT TRIGGER %I AFTER INSERT ON %s DEFERRABLE FOR EACH ROW
-      EXECUTE FUNCTION reparent_harness.after_deferred(%L)', twin, original.tgrelid::regclass, original.tgname);
-    UPDATE pg_trigger SET (tgconstraint, tgtype, tginitdeferred, tgattr, tgqual, tgenabled)
-      = (original.tgconstraint, original.tgtype, original.tginitdeferred, original.tgattr, original.tgqual, original.tgenabled)
+    twin := CASE WHEN original.tgisinternal
+      THEN left(original.tgname, -1) || chr(ascii(right(original.tgname, 1)) - 1) || '~' ELSE chr(1114109) || original.oid END;
+    EXECUTE format('CREATE CONSTRAINT TRIGGER %I AFTER INSERT ON %s FOR EACH ROW EXECUTE FUNCTION reparent_harness.%s(%L)',
+      twin, original.tgrelid::regclass, CASE WHEN original.tgisinternal THEN 'at_row' ELSE 'after_deferred' END,
+      CASE WHEN original.tgisinternal THEN 'the check of ' || original.conname ELSE original.tgname END);
+    UPDATE pg_trigger SET (tgconstraint, tgtype, tgdeferrable, tginitdeferred, tgattr, tgqual, tgenabled) = (original.tgconstraint,
+      original.tgtype, original.tgdeferrable, original.tginitdeferred, original.tgattr, original.tgqual, original.tgenabled)
     WHERE tgrelid = original.tgrelid AND tgname = twin;
     -- No session hears of a change to pg_trigger alone.
     UPDATE pg_class SET relhastriggers = true WHERE oid = original.tgrelid;

@@ -3,7 +3,7 @@
 SELECT format('UPDATE pg_class SET relchecks = 0 WHERE oid = %s;', conrelid),
   format('UPDATE pg_class SET relchecks = %s WHERE oid = %s;', relchecks, conrelid)
 FROM pg_class JOIN pg_constraint c ON conrelid = pg_class.oid AND contype = 'c'
-WHERE conrelid = $oid
+WHERE conrelid = $oid AND conname <> '!pause'
   AND (NOT convalidated OR EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND refclassid = 'pg_proc'::regclass))
 UNION
 SELECT format(change, 'false'), format(change, 'true') FROM pg_constraint,

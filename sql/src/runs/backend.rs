@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use smol_str::SmolStr;
-
 use super::statements::{Analysis, Class};
 use super::step::Isolation;
 use crate::client::request::{InFlight, Statement, Transaction, awaits_copy};
@@ -11,10 +9,13 @@ use crate::failure::{Failure, Result};
 use crate::schema::RelationId;
 use crate::server::connection::{Connection, rows_of, text};
 use crate::text::effects::Effects;
+use crate::text::pause::{Pause, PauseKind};
 use crate::wire::message::{Message, backend, field, frontend};
 
 /// The first key of the first of a session's two gates, as in `harness.sql`.
 pub(crate) const FIRST_GATE: u32 = 1_919_250_528;
+/// That of the lock which makes a session split rows.
+pub(crate) const ROW_GATE: u32 = FIRST_GATE + 2;
 /// The SQLSTATEs of the notices that the harness sends.
 const PAUSED: &str = "RP001";
 const CHANGED_SCHEMA: &str = "RP002";
@@ -26,8 +27,8 @@ const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD 
 /// What a session has to report.
 pub(super) enum Report {
     Done(Vec<Message>),
-    /// The name of the pause, and the oid of the table that it is about to write, or 0.
-    Paused(SmolStr, String),
+    /// With the oid of the table that it is about to write, or 0.
+    Paused(Pause, String),
 }
 
 pub(super) struct Backend {
@@ -41,6 +42,9 @@ pub(super) struct Backend {
     is_copying: bool,
     /// Which of its gates is closed.
     pub(super) gate: u32,
+    /// Whether it stops at the pauses of kind `Row`, and how often its statement has.
+    pub(super) splits_rows: bool,
+    pub(super) row_pauses: u32,
     /// The class of its last statement.
     pub(super) class: Class,
     /// What its transaction may have done, and the tables that it has written.
@@ -66,6 +70,8 @@ impl Backend {
             is_paused: false,
             is_copying: false,
             gate: FIRST_GATE,
+            splits_rows: false,
+            row_pauses: 0,
             class: Class::Other,
             effects: Effects::empty(),
             written: BTreeSet::new(),
@@ -89,7 +95,7 @@ impl Backend {
     }
 
     pub(super) fn send(&mut self, analysis: &Analysis, messages: &[Message], syncs: bool) {
-        self.class = analysis.class;
+        (self.class, self.row_pauses) = (analysis.class, 0);
         self.add_effects(analysis.reach.effects);
         self.send_messages(messages, syncs);
     }
@@ -117,9 +123,11 @@ impl Backend {
             } {
                 PAUSED => {
                     self.is_paused = true;
-                    let (place, table) =
-                        (message.field(field::MESSAGE), message.field(field::DETAIL));
-                    return Ok(Some(Report::Paused(place.into(), table.into())));
+                    let kind = PauseKind::named(&message.field(field::HINT))
+                        .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {PAUSED}")))?;
+                    self.row_pauses += u32::from(kind == PauseKind::Row);
+                    let pause = Pause { kind, place: message.field(field::MESSAGE).into() };
+                    return Ok(Some(Report::Paused(pause, message.field(field::DETAIL).into())));
                 }
                 CHANGED_SCHEMA => {
                     return Err(Failure::input(format!(
@@ -165,7 +173,11 @@ impl Backend {
     /// Reads the reply to [`Backend::start_reset`].
     pub(super) fn end_reset(mut self, isolation: Isolation) -> Result<Backend> {
         rows_of(&self.connection.reply()?)?;
-        Ok(Backend { gate: self.gate, ..Backend::new(self.connection, isolation, self.startup) })
+        Ok(Backend {
+            gate: self.gate,
+            splits_rows: self.splits_rows,
+            ..Backend::new(self.connection, isolation, self.startup)
+        })
     }
 
     /// Whether a COPY has begun, and has not had its data.

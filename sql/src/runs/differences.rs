@@ -34,7 +34,7 @@ fn parts(runner: &Runner, outcome: &Outcome) -> Vec<String> {
             Progress::Done { reply, .. } => {
                 parts.extend(runner.replies[*reply].iter().filter_map(message))
             }
-            Progress::Paused(place) => parts.push(format!("comes to {place}")),
+            Progress::Paused(pause) => parts.push(format!("stops before {}", pause.place)),
             Progress::Waiting(_) => parts.push("waits for a lock".into()),
         }
     }

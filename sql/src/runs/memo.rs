@@ -115,9 +115,10 @@ impl Memo {
             }
             _ => matches!(action, Action::Sync | Action::Disconnect),
         };
-        let meets_all =
-            effects.contains(Effects::OBSERVES) && !taken.is_plain() && (!ends || has_deferred)
-                || action == Action::Abort;
+        let meets_all = effects.intersects(Effects::NOTICES_OTHERS)
+            && !taken.is_plain()
+            && (!ends || has_deferred)
+            || action == Action::Abort;
         let ignores = if meets_all || effects.contains(Effects::LOCKS_TABLE) {
             Ignores::None
         } else if taken.is_plain()

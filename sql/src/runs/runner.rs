@@ -151,6 +151,8 @@ impl Runner {
             progress.insert(slot, (reported, backend.effects));
             if is_over {
                 (backend.effects, backend.written) = Default::default();
+            } else if !backend.is_busy() {
+                self.end_observing(slot);
             }
         }
         self.add_waiters(mover, &before, releasing, &mut progress);
@@ -189,7 +191,7 @@ impl Runner {
     /// Gives what a disconnect has ended.
     fn start(&mut self, (slot, action): Move) -> Result<Leftovers> {
         match action {
-            Action::Send { statement, syncs } => {
+            Action::Send { statement, syncs, splits_rows } => {
                 let reach = self.statements[statement].reach.clone();
                 self.note(&reach, &BTreeSet::new())?;
                 let analysis = &self.statements[statement];
@@ -200,9 +202,11 @@ impl Runner {
                     .then(|| self.renaming.request(&analysis.messages));
                 let messages = renamed.as_ref().unwrap_or(&analysis.messages);
                 let startup = &self.statements.statement(statement).startup;
-                self.sessions
-                    .backend(slot, startup, &self.database)?
-                    .send(analysis, messages, syncs);
+                self.sessions.open(slot, startup, &self.database)?;
+                self.sessions.set_splits_rows(slot, splits_rows)?;
+                let backend =
+                    self.sessions.backends.get_mut(&slot).expect("it has just been opened");
+                backend.send(analysis, messages, syncs);
             }
             Action::Sync => self.backend(slot).sync(),
             Action::Resume => self.sessions.resume(slot)?,
@@ -210,6 +214,18 @@ impl Runner {
             Action::Disconnect => return self.sessions.disconnect(slot),
         }
         Ok(Leftovers::default())
+    }
+
+    /// A statement notices other transactions only while it runs. So the later steps of its transaction
+    /// need no order among theirs, unless it has left something that may run later, such as a trigger.
+    fn end_observing(&mut self, slot: Slot) {
+        let backend = self.sessions.backends.get_mut(&slot).expect("it has just reported");
+        let observes = |table: &RelationId| {
+            self.schema.reach_of_write(*table).effects.intersects(Effects::NOTICES_OTHERS)
+        };
+        if !backend.effects.contains(Effects::LASTS) && !backend.written.iter().any(observes) {
+            backend.effects -= Effects::NOTICES_OTHERS;
+        }
     }
 
     /// Notes what a statement is about to do, and refuses what would go unseen.
@@ -243,7 +259,7 @@ impl Runner {
     fn take_report(&mut self, slot: Slot, report: Report, is_victim: bool) -> Result<Progress> {
         let said = match report {
             Report::Done(said) => said,
-            Report::Paused(place, oid) => {
+            Report::Paused(pause, oid) => {
                 if let Some(table) = self.schema.relation(&oid) {
                     let (reach, written) = (
                         self.schema.reach_of_write(table).clone(),
@@ -254,7 +270,7 @@ impl Runner {
                     self.backend(slot).add_effects(reach.effects);
                     self.backend(slot).written.insert(table);
                 }
-                return Ok(Progress::Paused(place));
+                return Ok(Progress::Paused(pause));
             }
         };
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.

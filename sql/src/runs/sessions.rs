@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::backend::{Backend, Report};
-use super::step::{Isolation, Leftovers, Slot};
+use super::backend::{Backend, ROW_GATE, Report};
+use super::step::{Isolation, Leftovers, MAX_PAUSES, Slot};
 use crate::client::request::Transaction;
 use crate::failure::{Failure, Patience, Result};
 use crate::server::connection::Connection;
@@ -32,13 +32,13 @@ pub(super) struct Sessions {
 }
 
 impl Sessions {
-    /// The session of a slot, for a statement that sets these `startup` parameters, or none.
-    pub(super) fn backend(
+    /// Makes sure that a slot has a session, for a statement that sets these `startup` parameters, or none.
+    pub(super) fn open(
         &mut self,
         slot: Slot,
         startup: &[(String, String)],
         database: &Database,
-    ) -> Result<&mut Backend> {
+    ) -> Result<()> {
         if let Entry::Occupied(open) = self.backends.entry(slot)
             && open.get().startup != startup
             && !(open.get().is_used && startup.is_empty())
@@ -55,10 +55,25 @@ impl Sessions {
             self.controller.run(&format!("SELECT {}", gate("lock", backend.gate, &backend)))?;
             self.backends.insert(slot, backend);
         }
-        Ok(self.backends.get_mut(&slot).expect("it has just been opened"))
+        Ok(())
+    }
+
+    pub(super) fn set_splits_rows(&mut self, slot: Slot, splits_rows: bool) -> Result<()> {
+        let backend = self.backends.get_mut(&slot).expect("the session is open");
+        if std::mem::replace(&mut backend.splits_rows, splits_rows) == splits_rows {
+            return Ok(());
+        }
+        self.controller.run(&format!(
+            "SELECT {}",
+            gate(if splits_rows { "lock" } else { "unlock" }, ROW_GATE, backend)
+        ))
     }
 
     pub(super) fn resume(&mut self, slot: Slot) -> Result<()> {
+        // A statement may have any number of rows.
+        if self.backends[&slot].row_pauses > MAX_PAUSES {
+            self.set_splits_rows(slot, false)?;
+        }
         let backend = self.backends.get_mut(&slot).expect("a paused session is open");
         let (closed, open) = (backend.gate, backend.gate ^ 1);
         (backend.gate, backend.is_paused) = (open, false);
@@ -202,7 +217,9 @@ impl Sessions {
     }
 
     fn close(&mut self, backend: Backend) -> Result<()> {
-        self.controller.run(&format!("SELECT {}", gate("unlock", backend.gate, &backend)))
+        let held = [backend.gate].into_iter().chain(backend.splits_rows.then_some(ROW_GATE));
+        self.controller
+            .run(&format!("SELECT {}", held.map(|key| gate("unlock", key, &backend)).format(", ")))
     }
 
     /// Ends every statement and every transaction. From now on, sessions begin at this `isolation`.

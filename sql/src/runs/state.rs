@@ -5,7 +5,6 @@
 //! that it ran on. Runs whose names agree are taken for one.
 
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 use super::statements::{Analysis, Class, StatementId};
 use super::step::{
@@ -16,7 +15,7 @@ use crate::digest::{Digest, digest};
 use crate::harness::Bodies;
 use crate::judge::serial::Sequences;
 use crate::text::effects::Effects;
-use crate::text::routine::{LINE, LOCK_ON};
+use crate::text::pause::{Pause, PauseKind};
 use reparent_checker::intern::Interner;
 
 reparent_checker::ids!(pub(crate) StateId, pub(crate) SessionId, pub(crate) ConfigId);
@@ -60,7 +59,7 @@ pub(crate) struct State {
 pub(crate) enum Activity {
     #[default]
     Ready,
-    Paused(SmolStr),
+    Paused(Pause),
     Waiting(SmallVec<[Slot; 4]>),
 }
 
@@ -73,8 +72,9 @@ pub(crate) struct Session {
     /// `None` for the default level.
     isolation: Option<Isolation>,
     pub(crate) activity: Activity,
-    /// The statement that it is in, and how often that has paused. A Sync is none.
+    /// The statement that it is in, and how often that has paused: at rows, and elsewhere. A Sync is none.
     pub(crate) statement: Option<StatementId>,
+    pub(crate) row_pauses: u32,
     pub(crate) pauses: u32,
     /// What its transaction may have done.
     pub(crate) effects: Effects,
@@ -90,11 +90,21 @@ pub(crate) struct Session {
     /// At SERIALIZABLE, how many steps its transaction has taken, and how many of those may write.
     steps: u16,
     writes: u16,
+    /// How many of its transaction's steps may have written a deferrable key.
+    key_writes: u16,
 }
 
 impl Session {
     pub(crate) fn isolation(&self, config: &Config) -> Isolation {
         self.isolation.unwrap_or(config.isolation)
+    }
+
+    /// The number of the pause that it is at. Those at rows are counted by themselves.
+    pub(crate) fn pause_number(&self) -> u32 {
+        match self.activity {
+            Activity::Paused(Pause { kind: PauseKind::Row, .. }) => self.row_pauses,
+            _ => self.pauses,
+        }
     }
 
     pub(super) fn is_serializable(&self, config: &Config) -> bool {
@@ -134,13 +144,16 @@ impl Taken<'_> {
     /// Whether it has come only as far as the pause before its own first write.
     pub(super) fn has_only_begun(&self) -> bool {
         let is_write = |sent: &Analysis| {
-            let may_lock_first = Effects::OBSERVES | Effects::LOCKS_TABLE | Effects::LASTS;
+            let may_lock_first = Effects::NOTICES_OTHERS | Effects::LOCKS_TABLE | Effects::LASTS;
             ["insert", "update", "delete"].contains(&&*sent.verb)
                 && !sent.has(may_lock_first)
                 && sent.reach.functions.is_empty()
         };
         self.sent.is_some_and(is_write)
-            && matches!(self.outcome.1.progress[..], [(_, Progress::Paused(_), _)])
+            && matches!(
+                self.outcome.1.progress[..],
+                [(_, Progress::Paused(Pause { kind: PauseKind::Write, .. }), _)]
+            )
     }
 }
 
@@ -235,14 +248,19 @@ impl State {
         let sent = taken.sent.filter(|_| slot == mover);
         match action {
             Action::Send { statement, .. } if slot == mover => {
-                (session.statement, session.pauses) = (Some(statement), 0)
+                (session.statement, session.pauses, session.row_pauses) = (Some(statement), 0, 0)
             }
-            Action::Sync if slot == mover => (session.statement, session.pauses) = (None, 0),
+            Action::Sync if slot == mover => {
+                (session.statement, session.pauses, session.row_pauses) = (None, 0, 0)
+            }
             _ => {}
         }
         // Every write comes after the pause that is named for it.
         let writes = session.is_writing && sent.is_none();
-        let may_write_next = matches!(progress, Progress::Paused(place) if !place.starts_with(LINE) && !place.starts_with(LOCK_ON));
+        let may_write_next = matches!(
+            progress,
+            Progress::Paused(Pause { kind: PauseKind::Write | PauseKind::Commit, .. })
+        );
         session.is_writing =
             (writes || may_write_next) && !matches!(progress, Progress::Done { .. });
         if sent.is_some_and(|sent| sent.prepares) {
@@ -272,8 +290,10 @@ impl State {
                 digest((session.trail, action, has_failed))
             } else {
                 // Where it has stopped, and what it has skipped, depends on what those others hold.
+                // NOWAIT gets all of its locks or fails, which its reply shows unless a function catches that.
                 let is_noticed = |other: &Slot| {
                     effects.contains(Effects::OBSERVES)
+                        || effects.contains(Effects::SKIPS_LOCKS | Effects::CATCHES)
                         || matches!(progress, Progress::Waiting(all) if all.contains(other))
                 };
                 let noticed = SmallVec::<[_; 4]>::from_iter(
@@ -288,6 +308,20 @@ impl State {
                     noticed,
                 ))
             };
+        // Of two equal deferrable keys, only the one that was written later waits for the other.
+        let is_before_first_row = matches!(
+            (&session.activity, progress),
+            (
+                Activity::Paused(Pause { kind: PauseKind::Write, .. }),
+                Progress::Paused(Pause { kind: PauseKind::Row, .. })
+            )
+        );
+        if writes && effects.contains(Effects::DEFERRED_KEY) && !is_before_first_row {
+            let marks = others.clone().map(|(other, id)| (other, interned[*id].key_writes));
+            let marks = SmallVec::<[_; 4]>::from_iter(marks.filter(|(_, count)| *count > 0));
+            session.trail = digest((session.trail, marks));
+            session.key_writes += 1;
+        }
         // Whether a read comes before or after a write can decide which transaction fails.
         if session.is_serializable(config) && !takes_no_snapshot && !taken.has_only_begun() {
             let rivals = others.map(|(other, id)| (other, &interned[*id])).filter(|(_, it)| {
@@ -301,15 +335,20 @@ impl State {
             session.writes += u16::from(writes);
         }
         session.activity = match progress {
-            Progress::Paused(place) => Activity::Paused(place.clone()),
+            Progress::Paused(pause) => Activity::Paused(pause.clone()),
             Progress::Waiting(blockers) => Activity::Waiting(blockers.clone()),
             Progress::Done { .. } => Activity::Ready,
         };
-        session.pauses += u32::from(matches!(progress, Progress::Paused(_)));
+        match progress {
+            Progress::Paused(Pause { kind: PauseKind::Row, .. }) => session.row_pauses += 1,
+            Progress::Paused(_) => session.pauses += 1,
+            _ => {}
+        }
         if let Progress::Done { transaction, isolation, .. } = progress
             && *transaction != Transaction::None
         {
-            (session.statement, session.pauses, session.transaction) = (None, 0, *transaction);
+            (session.statement, session.pauses, session.row_pauses) = (None, 0, 0);
+            session.transaction = *transaction;
             session.isolation = Some(*isolation).filter(|level| *level != config.isolation);
         }
     }

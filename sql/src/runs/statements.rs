@@ -3,10 +3,12 @@
 use indexmap::IndexMap;
 
 use crate::client::request::{Statement, Transaction};
+use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::schema::{Reach, Schema};
+use crate::text::edit::shape;
 use crate::text::effects::{Effects, Mentions};
-use crate::text::locks::pauses_before_locks;
+use crate::text::locks::pauses_at_locks;
 use crate::text::routine::{Block, Paused, with_pauses};
 use crate::text::tokens::{Kind, spliced, tokens, word_at};
 use crate::wire::message::{Message, frontend};
@@ -35,6 +37,8 @@ pub(crate) enum Class {
 
 pub(crate) struct Analysis {
     pub(crate) verb: String,
+    /// The same for statements that differ only in their constants.
+    pub(crate) shape: Digest,
     pub(crate) class: Class,
     pub(crate) reach: Reach,
     /// What the server is sent, with any pauses added.
@@ -178,7 +182,16 @@ impl Statements {
             && !has_query
             && reach.functions.is_empty()
             && reach.relations.len() == 1;
-        Ok(Analysis { verb: verb.into(), class, reach, messages, executes, prepares, only_inserts })
+        Ok(Analysis {
+            verb: verb.into(),
+            shape: digest(shape(&statement.sql)),
+            class,
+            reach,
+            messages,
+            executes,
+            prepares,
+            only_inserts,
+        })
     }
 }
 
@@ -187,7 +200,7 @@ pub(crate) fn paused(sql: &str, schema: &Schema) -> Paused {
     let Some(block) = Block::of(sql) else {
         let all = tokens(sql).unwrap_or_default();
         return Paused {
-            body: spliced(sql, pauses_before_locks(&all, &schema.uses(&all))),
+            body: spliced(sql, pauses_at_locks(&all, &schema.uses(&all))),
             has_gap: false,
         };
     };

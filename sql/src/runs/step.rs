@@ -1,15 +1,18 @@
 //! The smallest steps that the server is asked to take, and what can come of them.
 
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 use super::statements::StatementId;
 use crate::client::proxy::MAX_CONNECTIONS;
 use crate::client::request::Transaction;
 use crate::digest::Digest;
 use crate::text::effects::Effects;
+use crate::text::pause::Pause;
 
 reparent_checker::ids!(pub(crate) ReplyId, pub(crate) DataId, pub(crate) SequencesId, pub(crate) OutcomeId);
+
+/// How many pauses of one statement are tried, of kind `Row` and of the other kinds.
+pub(crate) const MAX_PAUSES: u32 = 32;
 
 /// One connection of one process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +39,8 @@ pub(crate) enum Action {
     Send {
         statement: StatementId,
         syncs: bool,
+        /// Whether it also stops at the pauses of kind `Row`.
+        splits_rows: bool,
     },
     /// Goes on from a pause.
     Resume,
@@ -80,9 +85,12 @@ impl Isolation {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Progress {
     /// The isolation level is the transaction's, or if there is none, the next one's.
-    Done { reply: ReplyId, transaction: Transaction, isolation: Isolation },
-    /// It is at a pause of this name.
-    Paused(SmolStr),
+    Done {
+        reply: ReplyId,
+        transaction: Transaction,
+        isolation: Isolation,
+    },
+    Paused(Pause),
     /// It waits for these.
     Waiting(SmallVec<[Slot; 4]>),
 }

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::steps::MAX_PAUSES;
 use crate::catalog::AS_IF_SERIAL;
 use crate::harness::paused_body;
 use crate::plan::Plan;
+use crate::runs::step::MAX_PAUSES;
 use crate::sandbox::Sandbox;
 use crate::text::effects::Effects;
 use crate::volatile::Volatile;
@@ -58,14 +58,14 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
         (
             true,
-            "A statement is split before each write, between the statements of a function, at each wait, before \
-             the locks that a query itself names, and before its commit."
+            "A statement is split after its snapshot, at each row that it writes or locks, before each check of a key, \
+             between the statements of a function, and before its commit."
                 .into(),
         ),
         (
             true,
-            "The rest is one step, such as a row's insert with the checks of its keys, or a query's rows. Those come \
-             in one order, wherever they lie in their table."
+            "A row's insert is one step with the checks of its unique keys, and so are the locks on the parts of one \
+             joined row. Rows come in one order, wherever they lie in their table."
                 .into(),
         ),
         (

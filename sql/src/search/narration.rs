@@ -5,6 +5,7 @@ use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot};
 use reparent_scenarios::abridged;
 
 use super::properties::answer;
+use super::row_splits::ROW_PAUSE;
 use super::steps::{Step, Stop, Subject};
 use super::world::{Exited, Semantics, World};
 use crate::catalog::CRASH;
@@ -12,14 +13,14 @@ use crate::client::child::last_words;
 use crate::client::process::Output;
 use crate::runs::state::Activity;
 use crate::runs::statements::StatementId;
-use crate::runs::step::{Action, DataId};
+use crate::runs::step::{Action, DataId, Progress};
 use crate::runs::tables::difference;
 use crate::sandbox::Sandbox;
 use crate::schema::RelationId;
 use crate::server::connection::Row;
 use crate::server::contents::SavedTable;
 use crate::text::edit::NOTHING;
-use crate::text::routine::is_before_write;
+use crate::text::pause::{Pause, PauseKind};
 use crate::text::tokens::{Kind, Token, one_line, place_of, spliced, tokens};
 use crate::volatile::{SECOND, Volatile, named, shown};
 use crate::wire::message::{Message, backend};
@@ -96,11 +97,12 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         (Stop::AtPause(slot), _) => {
             let session =
                 semantics.session(&step.world, slot).expect("a paused session is no new one");
-            let Activity::Paused(place) = &session.activity else {
+            let Activity::Paused(Pause { kind, place }) = &session.activity else {
                 unreachable!("it is at a pause")
             };
-            request += &format!(" (up to pause {})", session.pauses);
-            effects.push(match is_before_write(place) {
+            let name = if *kind == PauseKind::Row { ROW_PAUSE } else { "pause" };
+            request += &format!(" (up to {name} {})", session.pause_number());
+            effects.push(match *kind == PauseKind::Write {
                 true => format!("has the snapshot for its {place}, and no more"),
                 false => format!("stops before {place}"),
             });
@@ -123,6 +125,15 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     }
     if step.moves.iter().any(|((_, action), _)| *action == Action::Abort) {
         request += " (the deadlock's victim)";
+    }
+    let woken = step.moves.iter().flat_map(|((mover, _), outcome)| {
+        sandbox.server.outcomes[*outcome].progress.iter().filter(move |(slot, ..)| slot != mover)
+    });
+    for (slot, progress, _) in woken {
+        if let Progress::Paused(Pause { kind: PauseKind::Row, .. }) = progress {
+            request +=
+                &format!(" (lets {} go on to a {ROW_PAUSE})", plan.processes[slot.process()].1);
+        }
     }
     let [before, after] =
         [step.from, step.world.server].map(|state| sandbox.server.states[state].data);

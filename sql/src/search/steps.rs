@@ -19,13 +19,11 @@ use crate::judge::outcome::Outcome;
 use crate::judge::serial::LineEnding;
 use crate::runs::state::{Activity, Ordered, StateId};
 use crate::runs::statements::{Class, StatementId};
-use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
+use crate::runs::step::{Action, Isolation, MAX_PAUSES, Move, OutcomeId, Progress, ReplyId, Slot};
 use crate::text::effects::Effects;
-use crate::text::routine::LINE;
+use crate::text::pause::{Pause, PauseKind};
 use crate::wire::message::{Message, backend, error_in};
 
-/// How many of one statement's pauses are tried.
-pub(crate) const MAX_PAUSES: u32 = 32;
 const FAULTS: [Term; 2] = [CRASH, LOST_REPLY];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +119,9 @@ pub(crate) fn steps(
     while let Some(step) = builder.open.pop() {
         builder.extend(step)?;
     }
+    for step in &mut builder.done {
+        step.world.unsplit_steps = world.unsplit_steps.saturating_sub(1);
+    }
     Ok(builder.done)
 }
 
@@ -149,6 +150,14 @@ impl Builder<'_, '_> {
                 }));
                 return Ok(());
             }
+            Need::Server((slot, Action::Send { statement, syncs, .. })) => (
+                slot,
+                Action::Send {
+                    statement,
+                    syncs,
+                    splits_rows: self.splits_rows(&step.world, statement),
+                },
+            ),
             Need::Server(movement) => movement,
         };
         match (self.role(&step.world, movement)?, action) {
@@ -173,6 +182,52 @@ impl Builder<'_, '_> {
             (Role::Leading | Role::Trailing, _) => return self.apply(step, movement, false),
         }
         self.apply(step, movement, true)
+    }
+
+    fn splits_rows(&self, world: &World, statement: StatementId) -> bool {
+        let sandbox = &*self.semantics.sandbox;
+        let statement = &sandbox.server.runner.statements[statement];
+        let is_wanted = match self.wanted {
+            Wanted::None => false,
+            Wanted::Useful => sandbox.row_splits.has(statement),
+            Wanted::All => true,
+        };
+        is_wanted
+            && world.unsplit_steps == 0
+            && !self.semantics.plan.is_serial
+            && !statement.is_local()
+    }
+
+    /// Notes what a move from `world` has shown of the statements that must be split at their rows.
+    fn note_row_splits(&mut self, world: &World, outcome: OutcomeId) -> Result<()> {
+        for index in 0..self.semantics.sandbox.server.outcomes[outcome].progress.len() {
+            let sandbox = &mut *self.semantics.sandbox;
+            let outcome = &sandbox.server.outcomes[outcome];
+            let (slot, progress, effects) = &outcome.progress[index];
+            sandbox.row_splits.add_effects(*effects);
+            let is_contended = match progress {
+                Progress::Waiting(_) => {
+                    sandbox.row_splits.add_wait(*effects);
+                    true
+                }
+                Progress::Done { reply, .. } => {
+                    outcome.sequences.is_some()
+                        && rows_in(&sandbox.server.runner.replies[*reply]) > 1
+                }
+                Progress::Paused(_) => false,
+            };
+            let operation =
+                world.processes[slot.process()].operation.as_ref().filter(|_| is_contended);
+            let Some(operation) = operation else { continue };
+            // A wait in an implicit commit counts for the last statement, whose setting lasts until then.
+            let request = self.semantics.request(operation)?;
+            let sent = request
+                .and_then(|it| it.statements.get(operation.done).or(it.statements.last()).copied());
+            let sandbox = &mut *self.semantics.sandbox;
+            sent.into_iter()
+                .for_each(|(id, _)| sandbox.row_splits.add(&sandbox.server.runner.statements[id]));
+        }
+        Ok(())
     }
 
     fn apply(&mut self, step: Step, movement @ (slot, action): Move, is_shown: bool) -> Result<()> {
@@ -206,6 +261,7 @@ impl Builder<'_, '_> {
             std::iter::zip(worlds.iter().cloned(), std::iter::repeat_n(step, worlds.len()))
         {
             self.require_changed_level(&step.world, outcome)?;
+            self.note_row_splits(&step.world, outcome)?;
             if self.semantics.sandbox.server.outcomes[outcome].commit.is_some() {
                 step.violations.extend(properties::always(self.semantics, world.server)?);
             }
@@ -278,7 +334,7 @@ impl Builder<'_, '_> {
                 Role::Subject { is_local: false }
             }
             Action::Sync | Action::Disconnect => Role::Trailing,
-            Action::Send { statement, syncs } => {
+            Action::Send { statement, syncs, .. } => {
                 let analysis = &server.runner.statements[statement];
                 let keeps_snapshot = isolation != Isolation::ReadCommitted
                     && (transaction == Transaction::Block || !syncs);
@@ -318,7 +374,10 @@ impl Builder<'_, '_> {
             Stop::AtPause(slot)
                 if self.wanted == Wanted::Useful && self.is_needless(world, slot) => {}
             Stop::AtPause(slot)
-                if self.semantics.session(world, slot).is_some_and(|it| it.pauses > MAX_PAUSES) =>
+                if self
+                    .semantics
+                    .session(world, slot)
+                    .is_some_and(|it| it.pause_number() > MAX_PAUSES) =>
             {
                 self.semantics.sandbox.met.many_pauses = true;
             }
@@ -336,13 +395,14 @@ impl Builder<'_, '_> {
         };
         let only_inserts =
             session.statement.is_some_and(|id| server.runner.statements[id].only_inserts);
-        let is_before_line =
-            matches!(&session.activity, Activity::Paused(place) if place.starts_with(LINE));
+        let Activity::Paused(Pause { kind, .. }) = session.activity else { return false };
         match session.isolation(config) {
             _ if !matches!(config.ordered, Ordered::None | Ordered::Writes) => false,
-            Isolation::ReadCommitted => only_inserts && session.pauses == 1,
+            Isolation::ReadCommitted => {
+                only_inserts && session.pauses == 1 && kind != PauseKind::Row
+            }
             // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
-            _ => is_before_line,
+            _ => kind == PauseKind::Line,
         }
     }
 
@@ -476,6 +536,12 @@ impl Builder<'_, '_> {
         self.done.push(Step { exited: Some(exited), is_local: false, ..step });
         Ok(())
     }
+}
+
+/// How many rows a reply says that its statement has had.
+fn rows_in(reply: &[Message]) -> u64 {
+    let tag = reply.iter().rfind(|message| message.tag == backend::COMMAND_COMPLETE);
+    tag.and_then(|tag| tag.reader().text().rsplit(' ').next()?.parse().ok()).unwrap_or(0)
 }
 
 impl Step {

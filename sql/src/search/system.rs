@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::exercised::Activity;
+use super::row_splits::unsplit_steps;
 use super::serial::Serial;
 use super::steps::{Step, Wanted, steps};
 use super::world::{Process, Semantics, World};
@@ -111,6 +112,7 @@ impl Loaded {
             server,
             processes: vec![Process::default(); self.plan.processes.len()],
             strikes: [0; 2],
+            unsplit_steps: unsplit_steps(&self.plan),
         }
     }
 }
@@ -138,6 +140,7 @@ impl Model for Loaded {
                 loaded: Loaded::clone(&self),
                 mode,
                 ordered,
+                row_splits: semantics.sandbox.row_splits.size(),
                 serial: Serial::new(start.clone()),
                 start,
                 worlds: Interner::default(),
@@ -168,6 +171,7 @@ struct Stored {
     server: StateId,
     processes: SmallVec<[StoredProcessId; 4]>,
     strikes: [u16; 2],
+    unsplit_steps: usize,
 }
 
 /// A step of one process can change another, by waking it. So the whole world is the shared state,
@@ -176,6 +180,8 @@ pub(crate) struct System {
     loaded: Loaded,
     mode: Mode,
     ordered: Ordered,
+    /// The size of the sandbox's row splits when this system was opened.
+    row_splits: usize,
     start: World,
     violations: Vec<reparent_checker::Violation>,
     worlds: Interner<SharedId, Stored>,
@@ -196,11 +202,12 @@ type Fused = SmallVec<[Step; 1]>;
 
 impl System {
     pub(crate) fn world(&self, shared: SharedId) -> World {
-        let Stored { server, processes, strikes } = &self.worlds[shared];
+        let Stored { server, processes, strikes, unsplit_steps } = &self.worlds[shared];
         World {
             server: *server,
             processes: processes.iter().map(|id| self.stored[*id].clone()).collect(),
             strikes: *strikes,
+            unsplit_steps: *unsplit_steps,
         }
     }
 
@@ -212,8 +219,12 @@ impl System {
             .iter()
             .map(|ending| ending.outcome.result.clone())
             .collect();
-        let shared =
-            self.worlds.intern(Stored { server: world.server, processes, strikes: world.strikes });
+        let shared = self.worlds.intern(Stored {
+            server: world.server,
+            processes,
+            strikes: world.strikes,
+            unsplit_steps: world.unsplit_steps,
+        });
         (shared, self.results.intern((process, results)))
     }
 
@@ -336,7 +347,8 @@ impl System {
     ) -> Result<T, ModelError> {
         let result = self.loaded.clone().with(|semantics| {
             let result = work(self, semantics);
-            self.is_invalidated |= semantics.sandbox.must_order() > self.ordered;
+            self.is_invalidated |= semantics.sandbox.must_order() > self.ordered
+                || self.mode.reduces && semantics.sandbox.row_splits.size() > self.row_splits;
             result
         });
         match result {

@@ -31,6 +31,8 @@ pub(crate) struct World {
     pub(crate) processes: Vec<Process>,
     /// How often `crash` and `lost-reply` have struck.
     pub(crate) strikes: [u16; 2],
+    /// As in [`super::row_splits::unsplit_steps`], less those that have been taken.
+    pub(crate) unsplit_steps: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -273,7 +275,7 @@ impl Semantics<'_> {
                 let is_setting = is_added && runner.statements[statement].class == Class::Setting;
                 let is_last = is_setting || request.syncs && operation.done + 1 == statements.len();
                 let syncs = runner.statements[statement].syncs_at_once(transaction, is_last);
-                Some(Need::Server((slot, Action::Send { statement, syncs })))
+                Some(Need::Server((slot, Action::Send { statement, syncs, splits_rows: false })))
             }
             None => (request.syncs && transaction == Transaction::Implicit)
                 .then_some(Need::Server((slot, Action::Sync))),

@@ -5,10 +5,7 @@ use itertools::Itertools;
 use super::connection::{Connection, Row, rows_of, text};
 use crate::failure::Result;
 use crate::judge::serial::Sequences;
-use crate::wire::message::{Message, backend, frontend};
-
-/// How many values [`Sequences::Advanced`] skips. No short run draws as many, and four digits still hold it.
-const SKIPPED_VALUES: u32 = 1009;
+use crate::wire::message::{Message, Value, backend, frontend};
 
 /// A table as the setup has left it. The copy is kept here, since a table for it would show in the catalog.
 pub(crate) struct SavedTable {
@@ -61,7 +58,8 @@ pub(crate) struct SavedSequence {
     oid: String,
     /// Its `last_value` and `is_called`.
     pub(crate) row: Row,
-    advanced: String,
+    increment: i64,
+    range: [i64; 2],
 }
 
 impl SavedSequence {
@@ -70,12 +68,29 @@ impl SavedSequence {
         oid: &str,
         name: &str,
     ) -> Result<SavedSequence> {
-        let mut row = controller.rows(&format!(
-            "SELECT last_value, is_called, greatest(seqmin, least(seqmax, last_value + seqincrement::numeric * {SKIPPED_VALUES}))
-             FROM {name}, pg_sequence WHERE seqrelid = {oid}"
-        ))?.remove(0);
-        Ok(SavedSequence { oid: oid.into(), advanced: text(&row.remove(2)), row })
+        let query = format!(
+            "SELECT last_value, is_called, seqincrement, seqmin, seqmax FROM {name}, pg_sequence WHERE seqrelid = {oid}"
+        );
+        let mut row = controller.rows(&query)?.remove(0);
+        let [increment, least, most] = [2, 3, 4].map(|column| number(&row[column]));
+        row.truncate(2);
+        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most] })
     }
+
+    fn set(&self, position: Sequences) -> String {
+        let skipped = if let Sequences::Advanced(count) = position { count as i64 } else { 0 };
+        let value = number(&self.row[0]).saturating_add(self.increment.saturating_mul(skipped));
+        format!(
+            "setval({}, {}, '{}')",
+            self.oid,
+            value.clamp(self.range[0], self.range[1]),
+            text(&self.row[1])
+        )
+    }
+}
+
+fn number(value: &Value) -> i64 {
+    text(value).parse().unwrap_or_default()
 }
 
 /// Puts these back. No other session may have a transaction. Gives the id of the transaction that has
@@ -94,10 +109,7 @@ pub(crate) fn restore<'a>(
         queries.push(names.clone().map(|name| format!("DELETE FROM ONLY {name};")).join(""));
         queries.push(format!("VACUUM (INDEX_CLEANUP ON, TRUNCATE ON) {}", { names }.join(", ")));
     }
-    let set = |SavedSequence { oid, row, advanced }: &SavedSequence| {
-        let value = if position == Sequences::Advanced { advanced.clone() } else { text(&row[0]) };
-        format!(", setval({oid}, {value}, '{}')", text(&row[1]))
-    };
+    let set = |sequence: &SavedSequence| format!(", {}", sequence.set(position));
     let fills = String::from_iter(tables.iter().map(|table| &*table.fill));
     queries.push(format!(
         "{fills} SELECT pg_current_xact_id(){}",

@@ -86,6 +86,7 @@ impl Database {
         let rights = if cluster.is_given() { "BYPASSRLS" } else { "SUPERUSER" };
         let roles = format!(
             "CREATE ROLE {name} {login}; COMMENT ON ROLE {name} IS '{schema:x}'; CREATE ROLE {name}_actor {login};
+             CREATE ROLE {name}_unbound BYPASSRLS ROLE {name};
              CREATE ROLE {name}_controller {login} {rights} IN ROLE {name}, {name}_actor;
              ALTER ROLE {name}_controller SET session_replication_role = replica"
         );

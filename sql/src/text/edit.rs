@@ -7,7 +7,7 @@ use sqlparser::ast::{SetExpr, Statement, TableFactor};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 
-use super::routine::HARNESS;
+use super::pause::HARNESS;
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
 use crate::runs::step::Isolation;
 

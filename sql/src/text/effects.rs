@@ -45,9 +45,16 @@ bitflags::bitflags! {
         const HIDDEN_SERIALIZABLE = 1 << 20;
         /// It makes a temporary table, whose rows only its session's past can tell.
         const TEMPORARY = 1 << 21;
+        /// It can meet a lock and not wait for it: it skips the row, or it fails.
+        const SKIPS_LOCKS = 1 << 22;
+        /// It writes a table with a deferrable unique or exclusion constraint. Such a write notes a
+        /// conflict with an uncommitted row and goes on, and the wait comes when the key is checked.
+        const DEFERRED_KEY = 1 << 23;
 
         /// All that can be assumed of something unknown without a refusal.
         const UNKNOWN = Self::READS.bits() | Self::ACTS.bits() | Self::LASTS.bits() | Self::OBSERVES.bits();
+        /// What makes a step depend on sessions that it does not wait for.
+        const NOTICES_OTHERS = Self::OBSERVES.bits() | Self::SKIPS_LOCKS.bits();
         const TIME = Self::START_TIME.bits() | Self::CLOCK.bits();
         const VOLATILE_VALUES = Self::TRANSACTION_IDS.bits() | Self::START_TIME.bits() | Self::CLOCK.bits() | Self::UUID.bits();
     }
@@ -120,8 +127,8 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
         "lock" | "truncate" | "cluster" | "vacuum" | "reindex" if starts_statement => {
             Effects::ACTS | Effects::LOCKS_TABLE
         }
-        "nowait" => Effects::OBSERVES,
-        "locked" if before == "skip" => Effects::OBSERVES,
+        "nowait" => Effects::SKIPS_LOCKS,
+        "locked" if before == "skip" => Effects::OBSERVES | Effects::SKIPS_LOCKS,
         "current_timestamp" | "localtimestamp" | "current_time" | "localtime" => {
             Effects::START_TIME
         }

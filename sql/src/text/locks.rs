@@ -1,4 +1,4 @@
-//! Pauses inside one query, before the locks that it takes.
+//! Pauses inside one query, at the locks that it takes.
 //!
 //! Other transactions can commit between a query's snapshot and its lock. It then holds the lock,
 //! and yet has read what was there before them. Two locks in one query can also be taken apart.
@@ -6,28 +6,38 @@
 use std::ops::Range;
 
 use super::edit::{advisory_locks, locking_clause};
-use super::routine::{HARNESS, LOCK_ON, Uses};
-use super::tokens::{Token, word_at};
+use super::effects::Effects;
+use super::pause::{HARNESS, PauseKind};
+use super::tokens::{Token, place_of, word_at};
+
+/// What a statement may do.
+pub(crate) struct Uses {
+    /// Whether it takes a snapshot that matters, or changes anything.
+    pub(crate) data: bool,
+    /// Its effects, and those of its views. A function that it calls has pauses of its own.
+    pub(crate) own: Effects,
+    /// How many tables and views it reads, through its functions too.
+    pub(crate) relations: usize,
+}
+
+type Edit = (Range<usize>, String);
 
 /// The edits that add the pauses to a statement.
-pub(crate) fn pauses_before_locks(all: &[Token<'_>], uses: &Uses) -> Vec<(Range<usize>, String)> {
+pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
     let calls = advisory_locks(all);
     let are_split = calls.len() > 1 || uses.relations > 0;
     let calls = calls.into_iter().filter(|_| are_split);
     let mut edits = Vec::from_iter(calls.map(|(place, name)| (place, format!("{HARNESS}.{name}"))));
+    // A query that reads more than the rows that it locks can be overtaken though it never waits.
     // A write has a pause of its own after its snapshot.
-    if !["insert", "update", "delete", "merge"].contains(&word_at(all, 0)) {
-        let offset = format!(" OFFSET {HARNESS}.pause('{LOCK_ON}its rows')::int ");
-        // The server reads a locked row again. So a query that reads nothing else, and that waits
-        // for the row, could as well have begun later.
-        let sources = all.iter().filter(|it| ["from", "join", "table"].contains(&it.word()));
-        let reads_more = uses.relations > 1 || sources.count() > 1;
-        let never_waits = all.iter().any(|it| ["nowait", "locked"].contains(&it.word()));
-        let locking = queries(all).into_iter().filter(|_| reads_more || never_waits);
-        let places = locking.filter_map(|query| place_for_offset(all, &query));
-        edits.extend(places.map(|at| (at..at, offset.clone())));
+    let sources = all.iter().filter(|it| ["from", "join", "table"].contains(&it.word()));
+    let never_waits = all.iter().any(|it| ["nowait", "locked"].contains(&it.word()));
+    let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
+        && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
+    for query in queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query)) {
+        edits.extend(query.pauses(always_pauses));
     }
-    edits.sort_by_key(|(place, _)| place.start);
+    edits.sort_by_key(|(place, _)| (place.start, place.end));
     edits
 }
 
@@ -44,15 +54,149 @@ fn queries(all: &[Token<'_>]) -> Vec<Vec<usize>> {
     [closed, open].concat()
 }
 
-/// Where an OFFSET can go, if the query locks rows. The server works that out after the snapshot
-/// and before the first row, and a pause is false, which is 0.
-fn place_for_offset(all: &[Token<'_>], query: &[usize]) -> Option<usize> {
-    let is_name = |index: usize| [".", "as"].contains(&word_at(all, index.wrapping_sub(1)));
-    let mut keywords = query.iter().copied().filter(|index| !is_name(*index));
-    let words = |index: usize| [word_at(all, index), word_at(all, index + 1)];
-    let clause = keywords.clone().find(|index| locking_clause(&all[*index..]).is_some())?;
-    let has_offset = keywords.clone().any(|index| word_at(all, index) == "offset");
-    let limit =
-        keywords.find(|it| matches!(words(*it), ["limit", _] | ["fetch", "first" | "next"]));
-    (!has_offset).then(|| all[limit.unwrap_or(clause)].place.start)
+/// A query that has FOR UPDATE or its like.
+struct LockingQuery<'a, 'b> {
+    all: &'a [Token<'b>],
+    /// The positions of its own keywords, and of the first of its locking clause.
+    keywords: Vec<usize>,
+    clause: usize,
+    /// The position of the parenthesis that it is in.
+    opening: Option<usize>,
+}
+
+impl<'a, 'b> LockingQuery<'a, 'b> {
+    fn new(all: &'a [Token<'b>], mut keywords: Vec<usize>) -> Option<Self> {
+        let opening = keywords.first()?.checked_sub(1).filter(|it| word_at(all, *it) == "(");
+        keywords.retain(|index| {
+            word_at(all, *index) == "select"
+                || ![".", "as"].contains(&word_at(all, index.wrapping_sub(1)))
+        });
+        let clause = *keywords.iter().find(|index| locking_clause(&all[**index..]).is_some())?;
+        // A policy is FOR UPDATE too.
+        let is_policy = [word_at(all, 0), word_at(all, 1)] == ["create", "policy"];
+        (!is_policy).then_some(LockingQuery { all, keywords, clause, opening })
+    }
+
+    fn word(&self, index: usize) -> &'a str {
+        word_at(self.all, index)
+    }
+
+    fn find(&self, words: &[&str]) -> Option<usize> {
+        self.keywords.iter().copied().find(|index| words.contains(&self.word(*index)))
+    }
+
+    /// The first of its LIMIT, FETCH and OFFSET.
+    fn limit(&self) -> Option<usize> {
+        self.keywords.iter().copied().find(|index| {
+            let words = [self.word(*index), self.word(index + 1)];
+            matches!(words, ["limit" | "offset", _] | ["fetch", "first" | "next"])
+        })
+    }
+
+    /// The position just past its last token.
+    fn end(&self) -> usize {
+        let mut depth = 0;
+        let is_end = |index: &usize| {
+            let word = self.word(*index);
+            depth += i32::from(word == "(") - i32::from(word == ")");
+            let follows = [";", "loop", "with"].contains(&word) && self.word(index + 1) != "ties";
+            depth < 0 || depth == 0 && follows
+        };
+        (self.clause..self.all.len()).find(is_end).unwrap_or(self.all.len())
+    }
+
+    fn is_with_query(&self) -> bool {
+        self.opening
+            .is_some_and(|it| ["as", "materialized"].contains(&self.word(it.wrapping_sub(1))))
+    }
+
+    /// Whether the server may test a condition of the outer query inside it, and so lock fewer rows.
+    fn takes_outer_conditions(&self) -> bool {
+        self.opening.is_some() && !self.is_with_query() && self.limit().is_none()
+    }
+
+    /// Whether its rows are those of an INSERT.
+    fn is_inserted(&self, verb: usize) -> bool {
+        let own_opening = self.opening.filter(|it| it + 1 == verb && !self.is_with_query());
+        let mut depth = 0;
+        for index in (0..own_opening.unwrap_or(verb)).rev() {
+            depth += i32::from(self.word(index) == ")") - i32::from(self.word(index) == "(");
+            match (depth, [self.word(index), self.word(index + 1)]) {
+                (0, ["insert", "into"]) => return true,
+                (..0, _) | (0, ["select" | "values" | "conflict" | "returning", _]) => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// The position of its SELECT, if it can be put inside another query.
+    ///
+    /// A cursor's query cannot, because of WHERE CURRENT OF. Nor can one whose columns get their types
+    /// from an INSERT, which pauses at each row that it writes, or one that is sorted from outside.
+    fn verb_to_wrap(&self) -> Option<usize> {
+        let verb = self.find(&["select"]).or_else(|| self.find(&["perform", "table"]));
+        let verb = verb.filter(|verb| *verb < self.clause)?;
+        let is_cursor = self.opening.is_none()
+            && (["declare", "open"].contains(&self.word(0))
+                || self.word(0) != "with" && self.find(&["cursor"]).is_some_and(|it| it < verb));
+        let makes_table = self
+            .find(&["into"])
+            .is_some_and(|into| ["temp", "temporary", "table"].contains(&self.word(into + 1)));
+        let is_sorted_outside =
+            self.opening.is_some_and(|it| ["", "("].contains(&self.word(it.wrapping_sub(1))))
+                && self.word(self.end() + 1) == "order";
+        (!is_cursor && !makes_table && !is_sorted_outside && !self.is_inserted(verb))
+            .then_some(verb)
+    }
+
+    /// `before_lock` asks for a pause after the snapshot, whether or not rows are split.
+    fn pauses(&self, before_lock: bool) -> Vec<Edit> {
+        let lock = PauseKind::Lock.call("the lock on its rows");
+        let lock = (before_lock && self.find(&["offset"]).is_none()).then_some(lock);
+        let verb = self.verb_to_wrap();
+        if let Some(verb) = verb.filter(|_| self.takes_outer_conditions()) {
+            return self.wrapped(verb, lock);
+        }
+        // The server works an OFFSET out after the snapshot and before the first row, and a pause is
+        // false, which is 0. But an OFFSET would keep an outer condition out.
+        let at = self.all[self.limit().unwrap_or(self.clause)].place.start;
+        let offset = lock.map(|lock| (at..at, format!(" OFFSET {lock}::int ")));
+        offset
+            .into_iter()
+            .chain(verb.into_iter().flat_map(|verb| self.wrapped(verb, None)))
+            .collect()
+    }
+
+    /// The edits that put it inside a query which pauses before its first row and after each.
+    fn wrapped(&self, verb: usize, lock: Option<String>) -> Vec<Edit> {
+        let Range { start, end: after_verb } = self.all[verb].place;
+        let opening = match self.word(verb) {
+            "perform" => (after_verb..after_verb, " FROM (SELECT ".into()),
+            _ => (start..start, "SELECT * FROM (".into()),
+        };
+        // The server tests a subquery once, before any row. It cannot move a test of the whole row to
+        // before the lock, as it would any other.
+        let first = Vec::from_iter(lock.into_iter().chain([PauseKind::Row.call("its first row")]));
+        let closing = format!(
+            r#") "!locked" WHERE NOT (SELECT {}) AND CASE WHEN {} THEN "!locked" IS NULL ELSE true END "#,
+            first.join(" OR "),
+            PauseKind::Row.call("its next row"),
+        );
+        let end = self.end();
+        // The rows that an OFFSET skips are locked too, so it goes to the outer query.
+        let is_moved = self.find(&["offset"]).is_some() && self.find(&["ties"]).is_none();
+        let Some(limit) = self.limit().filter(|_| is_moved) else {
+            let at = self.all[end - 1].place.end;
+            return vec![opening, (at..at, closing)];
+        };
+        let at = self.all[limit].place.start;
+        if self.clause < limit {
+            return vec![opening, (at..at, closing)];
+        }
+        let end = self.find(&["into"]).filter(|into| *into > self.clause).unwrap_or(end);
+        let clause = &self.all[self.clause..end];
+        let words = Vec::from_iter(clause.iter().map(|token| token.text)).join(" ");
+        vec![opening, (at..at, words + &closing), (place_of(clause), String::new())]
+    }
 }

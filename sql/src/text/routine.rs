@@ -3,26 +3,9 @@
 use std::ops::Range;
 
 use super::effects::Effects;
-use super::locks::pauses_before_locks;
+use super::locks::{Uses, pauses_at_locks};
+use super::pause::PauseKind;
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
-
-/// The schema that holds all that we add to a database.
-pub(crate) const HARNESS: &str = "reparent_harness";
-
-/// How the name of a pause before a statement begins; and what comes before that, if the statement
-/// may lock or draw from a sequence with no pause of its own.
-pub(crate) const LINE: &str = "line ";
-pub(crate) const LOCK_ON: &str = "the lock on ";
-/// How the name of a pause after a deferrable trigger begins, as in `harness.sql`.
-const AFTER_TRIGGER: &str = "what follows ";
-/// And that of one before a procedure's COMMIT or ROLLBACK, and after it.
-const ENDING: &str = "the end of the transaction on ";
-const NEXT_TRANSACTION: &str = "the transaction after ";
-
-/// Whether a pause of this name is the one that a table has before each write.
-pub(crate) fn is_before_write(place: &str) -> bool {
-    ![LINE, LOCK_ON, AFTER_TRIGGER, ENDING, NEXT_TRANSACTION].iter().any(|it| place.starts_with(it))
-}
 
 /// A DO statement.
 pub(crate) struct Block<'a> {
@@ -142,16 +125,6 @@ pub(crate) struct Paused {
     pub(crate) has_gap: bool,
 }
 
-/// What a statement may do.
-pub(crate) struct Uses {
-    /// Whether it takes a snapshot that matters, or changes anything.
-    pub(crate) data: bool,
-    /// Its effects, and those of its views. A function that it calls has pauses of its own.
-    pub(crate) own: Effects,
-    /// How many tables and views it reads, through its functions too.
-    pub(crate) relations: usize,
-}
-
 /// `None` if the body is in a language that cannot be split.
 pub(crate) fn with_pauses(
     name: &str,
@@ -170,11 +143,11 @@ pub(crate) fn with_pauses(
     Some(Paused { body: spliced(body, pauses.edits), has_gap: pauses.has_gap })
 }
 
-fn lock_prefix(tokens: &[Token<'_>], effects: Effects) -> &'static str {
+fn kind_before(tokens: &[Token<'_>], effects: Effects) -> PauseKind {
     let is_write = ["insert", "update", "delete"].contains(&word_at(tokens, 0));
-    let locks = effects.intersects(Effects::OBSERVES | Effects::DYNAMIC)
+    let locks = effects.intersects(Effects::NOTICES_OTHERS | Effects::DYNAMIC)
         || !is_write && effects.contains(Effects::ACTS);
-    if locks { LOCK_ON } else { "" }
+    if locks { PauseKind::Lock } else { PauseKind::Line }
 }
 
 struct Pauses<'a> {
@@ -186,11 +159,11 @@ struct Pauses<'a> {
 }
 
 impl Pauses<'_> {
-    /// An expression that pauses, and is false.
-    fn call(&self, prefix: &str, tokens: &[Token<'_>]) -> String {
+    /// A pause before the line on which `tokens` begin, or before what `prefix` says of that line.
+    fn call(&self, kind: PauseKind, prefix: &str, tokens: &[Token<'_>]) -> String {
         let line = self.body[..place_of(tokens).start].matches('\n').count() + 1;
-        let place = format!("{prefix}{LINE}{line} of {}", self.name);
-        format!("{HARNESS}.pause({})", pg_escape::quote_literal(&place))
+        let prefix = if kind == PauseKind::Lock { "the lock on " } else { prefix };
+        kind.call(&format!("{prefix}line {line} of {}", self.name))
     }
 
     fn insert(&mut self, at: usize, text: String) {
@@ -200,9 +173,9 @@ impl Pauses<'_> {
     fn add_to_sql(&mut self, statement: &[Token<'_>]) {
         let uses = (self.uses)(statement);
         if uses.data {
-            let pause = self.call(lock_prefix(statement, uses.own), statement);
+            let pause = self.call(kind_before(statement, uses.own), "", statement);
             self.insert(place_of(statement).start, format!("SELECT {pause}; "));
-            self.edits.extend(pauses_before_locks(statement, &uses));
+            self.edits.extend(pauses_at_locks(statement, &uses));
         }
     }
 
@@ -217,16 +190,17 @@ impl Pauses<'_> {
             let uses_cursor =
                 ["open", "fetch", "move"].contains(&verb) || verb == "for" && has_cursor;
             let uses = (self.uses)(tokens);
-            let prefix = if uses_cursor { LOCK_ON } else { lock_prefix(tokens, uses.own) };
-            let pause = self.call(prefix, tokens);
+            let before = if uses_cursor { PauseKind::Lock } else { kind_before(tokens, uses.own) };
+            let pause = self.call(before, "", tokens);
             lacks_snapshot = kind == PartKind::EndOfTransaction
                 || lacks_snapshot && ["set", "lock"].contains(&verb);
             match kind {
                 PartKind::EndOfTransaction => {
-                    let pause = self.call(ENDING, tokens);
+                    let pause =
+                        self.call(PauseKind::Commit, "the end of the transaction on ", tokens);
                     self.insert(place.start, format!("IF {pause} THEN END IF; "));
                     // A pause takes a snapshot, so the one after gets a transaction of its own.
-                    let pause = self.call(NEXT_TRANSACTION, tokens);
+                    let pause = self.call(PauseKind::Commit, "the transaction after ", tokens);
                     let again = one_line(&self.body[place.clone()]);
                     self.insert(place.end, format!(" IF {pause} THEN END IF; {again};"));
                 }
@@ -247,7 +221,7 @@ impl Pauses<'_> {
                 ]),
                 PartKind::Syntax => {}
             }
-            self.edits.extend(pauses_before_locks(tokens, &uses));
+            self.edits.extend(pauses_at_locks(tokens, &uses));
         }
     }
 }

@@ -51,6 +51,7 @@ pub(crate) mod field {
     pub(crate) const CODE: u8 = b'C';
     pub(crate) const CONTEXT: u8 = b'W';
     pub(crate) const DETAIL: u8 = b'D';
+    pub(crate) const HINT: u8 = b'H';
     pub(crate) const MESSAGE: u8 = b'M';
     pub(crate) const POSITION: u8 = b'P';
     pub(crate) const ROUTINE: u8 = b'R';

@@ -56,7 +56,7 @@ fn free_runs_reach_each_ending_of_a_race_that_the_check_has_found() {
 fn times_random_ids_roles_and_retries_make_no_difference() {
     needs_postgres!();
     let scenario = r#"protocol = "sql"
-        schema = '''CREATE TABLE node (id uuid DEFAULT gen_random_uuid(), parent uuid, at timestamptz DEFAULT now(), n serial);
+        schema = '''CREATE TABLE node (id uuid DEFAULT gen_random_uuid(), parent uuid, at timestamptz DEFAULT now(), n serial, db name DEFAULT current_database());
             INSERT INTO node DEFAULT VALUES;'''
         tree = "SELECT id, parent, at FROM node"
         operations.add = "INSERT INTO node (parent) SELECT id FROM node ORDER BY n DESC LIMIT 1;"

@@ -169,3 +169,21 @@ fn a_failure_says_its_cause() {
     );
     assert!(check(&coloured).exits(2).stderr.ends_with(":\nred\n"));
 }
+
+#[test]
+fn a_role_gets_what_the_schema_gives_it_indirectly() {
+    needs_postgres!();
+    for schema in [
+        "SET SESSION AUTHORIZATION 'app'; CREATE TABLE public.t (n int); RESET SESSION AUTHORIZATION;",
+        "GRANT CREATE ON DATABASE shop TO app; GRANT CREATE ON SCHEMA public TO app; SET ROLE app; CREATE SCHEMA s; CREATE TABLE t (n int);",
+        "CREATE DATABASE shop; ALTER DATABASE shop OWNER TO app; SET ROLE app; CREATE TABLE t (n int);",
+        "ALTER DEFAULT PRIVILEGES FOR ROLE maker GRANT INSERT, MAINTAIN ON TABLES TO app; SET ROLE maker; CREATE TABLE t (n int);",
+    ] {
+        let insert = "INSERT INTO t VALUES (1);";
+        let scenario = race(insert, insert, "[settings]\nrole = 'app'")
+            .replace("'''\ntree", &format!("{schema}\n'''\ntree"));
+        for check in [check, check_alone] {
+            check(&scenario.replace("'one'", "'one => ok'")).violates(&[]);
+        }
+    }
+}

@@ -25,6 +25,7 @@ mod input;
 mod loading;
 mod mutate;
 mod repair;
+mod rows;
 mod safety;
 mod serial;
 mod servers;

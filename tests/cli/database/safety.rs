@@ -82,7 +82,7 @@ fn no_schema_gets_past_its_own_database() {
         "SET ROLE app; ALTER ROLE app PASSWORD 'dev';",
         "RESET SESSION AUTHORIZATION; RESET ROLE; ALTER SYSTEM SET work_mem = '7MB';",
         "SELECT set_config('session_authorization', 'postgres', false);",
-        "ALTER DATABASE shop CONNECTION LIMIT 0;",
+        "DO $$ BEGIN EXECUTE 'ALTER DATABASE shop CONNECTION LIMIT 0'; END $$;",
         "ALTER DATABASE shop SET session_preload_libraries = 'x';",
         "SELECT pg_create_physical_replication_slot('slot');",
         "SELECT reparent_loading.run('CREATE EXTENSION ltree; DROP ROLE staff', 'public');",
@@ -98,7 +98,7 @@ fn no_schema_gets_past_its_own_database() {
         "DO $$ BEGIN CREATE ROLE app; EXCEPTION WHEN duplicate_object THEN END $$;",
         "DO $$ BEGIN IF to_regrole('new') IS NULL THEN CREATE ROLE new LOGIN; END IF; END $$; ALTER ROLE new SET work_mem = '7MB';",
         "BEGIN; CREATE SCHEMA tools; CREATE EXTENSION pageinspect SCHEMA tools; COMMIT; DROP EXTENSION pageinspect;",
-        "ALTER DATABASE :DBNAME IS_TEMPLATE true;",
+        "ALTER DATABASE shop CONNECTION LIMIT 0; DO $$ BEGIN EXECUTE format('ALTER DATABASE %I IS_TEMPLATE true', current_database()); END $$;",
     ] {
         check(&with_schema(sql)).violates(&[]);
         server.is_unchanged();

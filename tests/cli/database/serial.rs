@@ -116,3 +116,53 @@ fn an_id_that_is_worked_out_from_a_stale_read_is_not_renamed() {
         check(&scenario).violates(&["as-if-serial"]);
     }
 }
+
+#[test]
+fn a_level_has_the_precedence_that_the_server_gives_it() {
+    needs_postgres!();
+    let [strict, lax] = ["serializable", "read committed"]
+        .map(|level| format!("SET default_transaction_isolation = '{level}';"));
+    let scenario = |schema: &str| {
+        let bump = "UPDATE page SET title = title || 'x';";
+        race(bump, bump, "[settings]\nrole = 'app'").replace(
+            "INSERT",
+            &format!("CREATE ROLE app; {schema} GRANT ALL ON page TO app; INSERT"),
+        )
+    };
+    for check in [check, check_alone] {
+        check(&scenario(&format!("ALTER ROLE ALL {strict}"))).violates(&["no-race-error"]);
+        check(&scenario(&format!("ALTER ROLE app IN DATABASE shop {lax} ALTER ROLE app {strict}")))
+            .violates(&[]);
+        check(&scenario(&format!("ALTER DATABASE shop {lax} ALTER ROLE ALL {strict}")))
+            .violates(&[]);
+        check(&scenario(&format!("ALTER ROLE app {strict} DROP ROLE app; CREATE ROLE app;")))
+            .violates(&[]);
+    }
+    let other = scenario("").replace(
+        "CREATE TABLE",
+        &format!("ALTER DATABASE ledger {strict}\n\\connect shop\nCREATE TABLE"),
+    );
+    check(&other).exits(2).says("the database `ledger`");
+}
+
+#[test]
+fn a_function_is_bound_by_policies_as_its_owner_would_be() {
+    needs_postgres!();
+    let scenario = |owners: &str| {
+        let schema = format!(
+            "CREATE ROLE app; CREATE FUNCTION bump() RETURNS void SECURITY DEFINER LANGUAGE plpgsql AS $$ DECLARE seen text; BEGIN
+              SELECT title INTO seen FROM page; UPDATE page SET title = seen || 'x'; END $$;
+            ALTER TABLE page ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; {owners}\n'''\ntree"
+        );
+        race("SELECT bump();", "SELECT bump();", "[settings]\nrole = 'app'")
+            .replace("'''\ntree", &schema)
+    };
+    for check in [check, check_alone] {
+        check(&scenario("ALTER FUNCTION bump OWNER TO postgres;")).violates(&["as-if-serial"]);
+        check(&scenario(
+            "ALTER FUNCTION bump OWNER TO migrator; ALTER TABLE page OWNER TO migrator;",
+        ))
+        .violates(&[]);
+        check(&scenario("")).exits(2).says("names no owner");
+    }
+}

@@ -4,7 +4,7 @@ use super::check;
 
 /// Checks two scripts in both orders of the actors, which must not matter.
 #[track_caller]
-fn violate(schema: &str, [one, other]: [&str; 2], more: &str, properties: &[&str]) {
+pub(super) fn violate(schema: &str, [one, other]: [&str; 2], more: &str, properties: &[&str]) {
     for actors in ["alice = 'one', bob = 'other'", "alice = 'other', bob = 'one'"] {
         let scenario = format!(
             "protocol = 'sql'

@@ -1,0 +1,140 @@
+//! Races between the rows of one statement, and before the checks of its keys.
+
+use super::statements::violate;
+use super::{SCENARIOS, check};
+use crate::Workdir;
+
+const ROWS: &str =
+    "CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 0); INSERT INTO t VALUES (1), (2);";
+
+#[test]
+fn each_scenario_gets_its_verdicts_and_its_trace_replays() {
+    needs_postgres!();
+    let workdir = Workdir::new();
+    workdir
+        .on_server(&format!("check {SCENARIOS}/rows --traces traces"))
+        .exits(0)
+        .says("5 scenarios");
+    for trace in std::fs::read_dir(workdir.path("traces")).unwrap() {
+        workdir.on_server(&format!("replay {}", trace.unwrap().path().display())).exits(0);
+    }
+}
+
+#[test]
+fn rows_that_are_locked_in_opposite_orders_deadlock() {
+    needs_postgres!();
+    for script in [
+        "SELECT id FROM t ORDER BY id WAY FOR UPDATE;",
+        "SELECT id FROM t ORDER BY id WAY FOR NO KEY UPDATE OFFSET 0 LIMIT (2);",
+        "UPDATE t SET n = 1 WHERE id IN (SELECT id FROM t ORDER BY id WAY FOR UPDATE);",
+        "WITH locked AS (SELECT id FROM t ORDER BY id WAY FOR UPDATE) DELETE FROM t WHERE id = ANY (ARRAY(TABLE locked));",
+        "DO $$ BEGIN PERFORM FROM t ORDER BY id WAY FOR UPDATE; END $$;",
+        "DO $$ DECLARE r record; BEGIN FOR r IN SELECT id FROM t ORDER BY id WAY FOR UPDATE LOOP END LOOP; END $$;",
+        "SELECT id AS policy, id cursor FROM t open WHERE open.id > 0 ORDER BY id WAY FOR UPDATE;",
+        "SELECT id FROM t ORDER BY id WAY LIMIT 1 OFFSET 1 FOR UPDATE OF t;",
+        "SELECT FROM (SELECT id FROM t ORDER BY id WAY FOR UPDATE) locked WHERE id > 0;",
+        "SELECT id FROM t ORDER BY id WAY FOR UPDATE FETCH FIRST 2 ROWS WITH TIES;",
+        "BEGIN; CREATE TEMP TABLE locked ON COMMIT DROP AS SELECT id FROM t ORDER BY id WAY FOR UPDATE; COMMIT;",
+        "INSERT INTO t SELECT id FROM generate_series(3, 4) id ORDER BY id WAY ON CONFLICT DO NOTHING;",
+    ] {
+        let [up, down] = ["ASC", "DESC"].map(|order| script.replace("WAY", order));
+        violate(ROWS, [&up, &down], "", &["no-race-error"]);
+        violate(ROWS, [&up, &up], "", &[]);
+    }
+}
+
+#[test]
+fn the_keys_of_one_row_are_checked_one_after_another() {
+    needs_postgres!();
+    let delete = "BEGIN; SELECT FROM t WHERE id = 2 FOR UPDATE; SELECT FROM t WHERE id = 1 FOR UPDATE; COMMIT;";
+    for timing in ["", "DEFERRABLE INITIALLY DEFERRED"] {
+        let schema = format!(
+            "{ROWS} CREATE TABLE link (one int REFERENCES t {timing}, other int REFERENCES t {timing});"
+        );
+        violate(&schema, ["INSERT INTO link VALUES (1, 2);", delete], "", &["no-race-error"]);
+        violate(&schema, ["INSERT INTO link VALUES (2, 1);", delete], "", &[]);
+    }
+}
+
+#[test]
+fn a_statement_is_overtaken_between_its_draws_and_by_a_lock_that_skips() {
+    needs_postgres!();
+    let add = |name| format!("INSERT INTO log (who) VALUES ('{name}'), ('{name}');");
+    let adjacent = "finally.adjacent = 'SELECT FROM log GROUP BY who HAVING max(id) - min(id) > 1'";
+    violate(
+        "CREATE TABLE log (id serial, who text);",
+        [&add("a"), &add("b")],
+        adjacent,
+        &["adjacent"],
+    );
+    let take = "WITH taken AS (SELECT FROM t FOR UPDATE SKIP LOCKED) INSERT INTO seen SELECT count(*) FROM taken;";
+    let whole = "finally.whole = 'SELECT FROM seen WHERE n = 1'";
+    violate(
+        &format!("{ROWS} CREATE TABLE seen (n int);"),
+        ["UPDATE t SET n = 1;", take],
+        whole,
+        &["whole"],
+    );
+}
+
+#[test]
+fn a_pause_at_a_row_changes_no_lock_and_no_result() {
+    needs_postgres!();
+    let schema = format!("{ROWS} CREATE TABLE link (one int REFERENCES t);");
+    let nowait = "SELECT FROM t FOR KEY SHARE NOWAIT;";
+    violate(&schema, ["UPDATE t SET id = id, n = 1;", nowait], "", &[]);
+    let into = "DO $$ DECLARE a int; b text; BEGIN SELECT id, 'x' INTO STRICT a, b FROM t WHERE id = 2 FOR UPDATE;
+        SELECT id + a FROM t ORDER BY id DESC FOR UPDATE INTO a; UPDATE t SET n = n + a WHERE id = 1; END $$;";
+    violate(ROWS, [into, into], "finally.sum = 'SELECT FROM t WHERE id = 1 AND n <> 8'", &[]);
+}
+
+#[test]
+fn an_outer_condition_still_decides_which_rows_a_subquery_locks() {
+    needs_postgres!();
+    let bump = |id| {
+        format!(
+            "BEGIN; UPDATE t SET n = 1 WHERE id = {id};
+            UPDATE t SET n = old.n + 1 FROM (SELECT * FROM t FOR UPDATE) old WHERE t.id = old.id AND t.id = {id}; COMMIT;"
+        )
+    };
+    violate(ROWS, [&bump(1), &bump(2)], "", &[]);
+    let claim = |id| {
+        format!(
+            "BEGIN; SELECT FROM (SELECT * FROM t FOR UPDATE) locked WHERE id = {id};
+            UPDATE t SET n = 1 WHERE id = {id} AND NOT EXISTS (SELECT FROM t WHERE n = 1); COMMIT;"
+        )
+    };
+    let one = "finally.one = 'SELECT FROM t HAVING sum(n) > 1'";
+    violate(ROWS, [&claim(1), &claim(2)], one, &["one"]);
+}
+
+#[test]
+fn a_locking_query_in_parentheses_keeps_its_types_and_its_columns() {
+    needs_postgres!();
+    let schema = format!("{ROWS} CREATE TABLE log (id int, day date);");
+    let insert = "INSERT INTO log (id, day) (SELECT id, NULL FROM t FOR UPDATE);";
+    violate(&schema, [insert, "(SELECT id FROM t FOR UPDATE) ORDER BY n, id LIMIT 1;"], "", &[]);
+}
+
+#[test]
+fn a_statement_with_many_rows_is_split_at_its_first() {
+    needs_postgres!();
+    let scenario = "protocol = 'sql'
+        schema = 'CREATE TABLE t AS SELECT 0 AS n FROM generate_series(1, 2000)'
+        operations.bump = 'UPDATE t SET n = n + 1;'
+        actors = { alice = 'bump', bob = 'bump' }";
+    check(scenario).violates(&[]).says("only at its first 32 pauses");
+}
+
+/// Version 0.1.0 has saved these, for races in which a statement waits.
+#[test]
+fn a_trace_from_before_the_row_pauses_still_replays() {
+    needs_postgres!();
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/database/scenarios/released");
+    for trace in std::fs::read_dir(folder).unwrap() {
+        Workdir::new()
+            .on_server(&format!("replay {}", trace.unwrap().path().display()))
+            .exits(0)
+            .says("as recorded");
+    }
+}
