@@ -70,7 +70,6 @@ target seconds "$seconds" '< 90'
 measure "The same with resident processes" 'Every run checked' "$reparent" check resident.toml
 target seconds "$seconds" '< 15'
 sed -i '/^\[actors\]/,$d' resident.toml
-runs=1 measure "A hunt through treebeard for 100 s" 'as-if-serial' "$reparent" hunt resident.toml --duration 100s
-for flaw in add-against-move move-against-move move-against-rename; do says "found/$flaw.toml"; done
 runs=1 measure "A hunt through treebeard's pairs" 'as-if-serial' "$reparent" hunt resident.toml --pairs
 target seconds "$seconds" '< 600'
+for flaw in add-against-move move-against-move move-against-rename; do says "found/$flaw.toml"; done

@@ -71,4 +71,14 @@ mod tests {
         splits.add_effects(Effects::empty());
         assert_eq!(splits.size(), usize::MAX);
     }
+
+    #[test]
+    fn a_deferrable_key_has_every_statement_split_once_its_writer_waits() {
+        let mut splits = RowSplits::default();
+        splits.add_effects(Effects::DEFERRED_KEY);
+        splits.add_wait(Effects::ACTS);
+        assert_eq!(splits.size(), 0);
+        splits.add_wait(Effects::ACTS | Effects::DEFERRED_KEY);
+        assert_eq!(splits.size(), usize::MAX);
+    }
 }
