@@ -144,7 +144,7 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
             .find(&["into"])
             .is_some_and(|into| ["temp", "temporary", "table"].contains(&self.word(into + 1)));
         let is_sorted_outside =
-            self.opening.is_some_and(|it| ["", "("].contains(&self.word(it.wrapping_sub(1))))
+            self.opening.is_some_and(|it| ["", "(", ")"].contains(&self.word(it.wrapping_sub(1))))
                 && self.word(self.end() + 1) == "order";
         (!is_cursor && !makes_table && !is_sorted_outside && !self.is_inserted(verb))
             .then_some(verb)
@@ -153,7 +153,12 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
     /// `before_lock` asks for a pause after the snapshot, whether or not rows are split.
     fn pauses(&self, before_lock: bool) -> Vec<Edit> {
         let lock = PauseKind::Lock.call("the lock on its rows");
-        let lock = (before_lock && self.find(&["offset"]).is_none()).then_some(lock);
+        // A clause after parentheses belongs to the query in them, which may have an OFFSET.
+        let has_offset = match self.find(&["select", "perform", "table"]) {
+            Some(_) => self.find(&["offset"]).is_some(),
+            None => self.all.iter().any(|token| token.word() == "offset"),
+        };
+        let lock = (before_lock && !has_offset).then_some(lock);
         let verb = self.verb_to_wrap();
         if let Some(verb) = verb.filter(|_| self.takes_outer_conditions()) {
             return self.wrapped(verb, lock);

@@ -114,6 +114,8 @@ fn a_locking_query_in_parentheses_keeps_its_types_and_its_columns() {
     let schema = format!("{ROWS} CREATE TABLE log (id int, day date);");
     let insert = "INSERT INTO log (id, day) (SELECT id, NULL FROM t FOR UPDATE);";
     violate(&schema, [insert, "(SELECT id FROM t FOR UPDATE) ORDER BY n, id LIMIT 1;"], "", &[]);
+    let sorted = "WITH one AS (SELECT 1) (SELECT id FROM t FOR UPDATE) ORDER BY t.id;";
+    violate(&schema, [sorted, "(SELECT FROM t JOIN log USING (id) OFFSET 1) FOR UPDATE;"], "", &[]);
 }
 
 #[test]
