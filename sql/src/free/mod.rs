@@ -118,7 +118,6 @@ fn run_freely(
     let (mut timing, began) = (Timing::new(shaking.seed), Instant::now());
     let (mut seen, mut differences) = (BTreeSet::new(), BTreeMap::new());
     while found.runs == 0 || began.elapsed() < shaking.duration {
-        actors.plain.patience().is_over().map_or(Ok(()), |why| Err(Failure::undecided(why)))?;
         let run = actors.race(&mut timing)?;
         let mut violations = run.violations;
         if !run.is_stuck {
@@ -173,10 +172,7 @@ fn run_freely(
 
 /// Such as ``alice's `move a under b` ends as 40P01 (a deadlock)``.
 fn results(plan: &Plan, endings: &Endings) -> Vec<String> {
-    let all = endings
-        .iter()
-        .enumerate()
-        .flat_map(|(process, lines)| lines.iter().map(move |it| (process, it)));
+    let all = judge::serial::each(endings);
     all.map(|(process, ending)| {
         let (actor, call) = (&plan.processes[process].1, &plan.call(process, ending.line).text);
         format!("{actor}'s `{call}` ends as {}", ending.outcome.in_full())

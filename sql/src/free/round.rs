@@ -114,6 +114,9 @@ impl<'a> Actors<'a> {
         mut timing: Option<&mut Timing>,
         next: &dyn Fn(usize, &[usize]) -> Option<usize>,
     ) -> Result<Run> {
+        if let Some(why) = self.plain.patience().is_over() {
+            return Err(Failure::undecided(why));
+        }
         self.plain.reset(sequences)?;
         let (plan, count) = (self.plan, self.plan.processes.len());
         let (mut lines, mut running) = (vec![0; count], Vec::from_iter((0..count).map(|_| None)));

@@ -95,7 +95,6 @@ impl SerialRuns for Runs<'_, '_> {
 }
 
 fn run_in_order(actors: &mut Actors<'_>, order: &Order, sequences: Sequences) -> Result<Run> {
-    actors.plain.patience().is_over().map_or(Ok(()), |why| Err(Failure::undecided(why)))?;
     let run = actors.in_order(order, sequences)?;
     if run.is_stuck {
         Err(Failure::undecided("an operation waits for ever, also alone"))

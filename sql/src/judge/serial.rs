@@ -92,7 +92,8 @@ pub(crate) fn parts(plan: &Plan, part: &dyn Fn(usize, usize) -> Part) -> Parts {
     (0..plan.processes.len()).map(of).collect()
 }
 
-fn each(endings: &Endings) -> impl Iterator<Item = (usize, &LineEnding)> {
+/// Each line's ending, with its process.
+pub(crate) fn each(endings: &Endings) -> impl Iterator<Item = (usize, &LineEnding)> {
     let processes = endings.iter().enumerate();
     processes.flat_map(|(process, lines)| lines.iter().map(move |ending| (process, ending)))
 }

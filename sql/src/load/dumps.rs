@@ -237,10 +237,14 @@ fn without_maintain(sql: &str, target: &Target) -> Option<String> {
     Some(spliced(sql, [(place_of(&all[removed]), String::new())]))
 }
 
+/// The position of the words ON DATABASE.
+fn on_database(all: &[Token<'_>]) -> Option<usize> {
+    all.windows(2).position(|pair| [pair[0].word(), pair[1].word()] == ["on", "database"])
+}
+
 /// The position of the database's name in a grant to roles. A grant to all would let the server's other users in.
 fn granted_database(all: &[Token<'_>]) -> Option<usize> {
-    let on =
-        all.windows(2).position(|pair| [pair[0].word(), pair[1].word()] == ["on", "database"])?;
+    let on = on_database(all)?;
     let is_to_roles =
         word_at(all, on + 3) == "to" && all.iter().all(|token| token.word() != "public");
     (word_at(all, 0) == "grant" && is_to_roles).then_some(on + 2)
@@ -248,8 +252,6 @@ fn granted_database(all: &[Token<'_>]) -> Option<usize> {
 
 /// Whether it is about other databases, or about replication to them.
 fn is_skipped(all: &[Token<'_>]) -> bool {
-    let is_on_database =
-        all.windows(2).any(|pair| [pair[0].word(), pair[1].word()] == ["on", "database"]);
     matches!(
         [0, 1, 2].map(|index| word_at(all, index)),
         ["create" | "drop", "database" | "publication" | "subscription", _]
@@ -260,7 +262,7 @@ fn is_skipped(all: &[Token<'_>]) -> bool {
                 "database" | "publication" | "subscription" | "extension" | "event" | "role"
             ]
     ) || ["grant", "revoke"].contains(&word_at(all, 0))
-        && is_on_database
+        && on_database(all).is_some()
         && granted_database(all).is_none()
 }
 
