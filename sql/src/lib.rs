@@ -22,14 +22,21 @@ mod volatile;
 
 mod client {
     pub(crate) mod child;
+    pub(crate) mod clock;
     pub(crate) mod decoder;
     pub(crate) mod exception;
+    pub(crate) mod fresh;
     pub(crate) mod histories;
+    pub(crate) mod housekeeping;
+    #[path = "../../preload/layout.rs"]
+    mod layout;
+    pub(crate) mod parts;
+    pub(crate) mod pool;
     pub(crate) mod process;
     pub(crate) mod program;
     pub(crate) mod proxy;
-    pub(crate) mod renaming;
     pub(crate) mod request;
+    pub(crate) mod spellings;
     pub(crate) mod startup;
 }
 

@@ -96,7 +96,6 @@ impl Sandbox {
     /// Whether a value stands for one that the server or a client makes anew in each run.
     pub(crate) fn is_made(&self, value: Volatile) -> bool {
         self.server.runner.renaming.is_representative(value)
-            || self.histories.representatives.all.contains(&value)
     }
 
     pub(crate) fn must_order(&self) -> Ordered {

@@ -14,6 +14,7 @@ use rustix::event::PollFd;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
+use super::clock::Clock;
 use super::exception::exception;
 use super::program::{Code, Program, variable};
 use super::startup::Greeting;
@@ -64,6 +65,16 @@ pub(crate) struct Child {
 impl Launcher {
     /// Starts the process of `program`, which is to find its database at this `port` of the loopback address.
     pub(crate) fn spawn(&self, program: &Program, port: u16) -> Result<Child> {
+        self.spawn_under(None, program, port)
+    }
+
+    /// The same, under a simulated clock if there is one.
+    pub(super) fn spawn_under(
+        &self,
+        clock: Option<&Clock>,
+        program: &Program,
+        port: u16,
+    ) -> Result<Child> {
         let spawn = || {
             let (mut command, stderr) = (program.command(&self.psql)?, tempfile::tempfile()?);
             // Our own PG variables are for `--on`, and would lead a client past the proxy.
@@ -88,6 +99,7 @@ impl Launcher {
                     &format!("postgresql://{secret}:{secret}@127.0.0.1:{port}/{path}"),
                 ),
             ]);
+            command.envs(clock.into_iter().flat_map(Clock::environment));
             let mut process = command.stderr(stderr.try_clone()?).process_group(0).spawn()?;
             let pid = Pid::from_raw(process.id() as i32);
             let group = Some(Cleanup::new(move || _ = killpg(pid, Signal::SIGKILL)));
@@ -113,6 +125,11 @@ const IN_URL: &percent_encoding::AsciiSet =
 impl Child {
     pub(crate) fn is_resident(&self) -> bool {
         self.lines.is_some()
+    }
+
+    /// Whether every thread of it and of its subprocesses is waiting for something.
+    pub(super) fn is_idle(&self) -> bool {
+        is_idle(&self.process.id().to_string())
     }
 
     /// Whether it can be given an operation. A resident one must first have written its greeting.
@@ -199,6 +216,18 @@ impl Drop for Child {
         self.group = None;
         _ = self.process.wait();
     }
+}
+
+fn is_idle(pid: &str) -> bool {
+    let mut threads =
+        std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.all(|thread| {
+        let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        // The state follows the name, which is in parentheses. `D` is a wait for the disk.
+        let is_busy =
+            read("stat").rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with(['R', 'D']));
+        !is_busy && read("children").split_whitespace().all(is_idle)
+    })
 }
 
 /// A process's output without its colours, or anything else that a terminal would obey.

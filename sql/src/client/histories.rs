@@ -1,31 +1,34 @@
-//! A client as a function, from the replies that it has had to its next request.
+//! A client as a function, from the replies and the times that it has had to its next request.
 //!
 //! The histories of each program form a tree. A process runs only to extend that tree: it is given
-//! the kept replies up to the branch, and must send the kept requests again.
+//! the kept inputs up to the branch, and must send the kept requests again (`replay`). A history is
+//! told apart by the time and by the random stream only where those are seen to matter (`probe`).
 
-use std::collections::HashMap;
+mod probe;
+mod replay;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use reparent_scenarios::abridged;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::child::{Exit, Launcher};
-use super::process::{Output, Process};
-use super::program::{Code, Program};
-use super::renaming::{Renaming, Representatives, Run, is_alike};
-use super::request::{Request, Statement};
+use super::clock::{Randomness, Start};
+use super::fresh::Place;
+use super::parts::shape;
+use super::pool::Pool;
+use super::process::Output;
+use super::program::Program;
+use super::request::{Origin, Request};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::judge::outcome::{Outcome, Transcript};
-use crate::text::tokens::one_line;
 use crate::wire::message::{Message, error_in, field};
+use replay::Run;
 
 /// More requests than an operation that ends would send.
 const MAX_REQUESTS: usize = 1000;
-/// How many processes may wait in the middle of an operation: in all, and of one resident command.
-const MAX_WAITING: usize = 16;
-const MAX_RESIDENTS: usize = 2;
 
 reparent_checker::ids!(pub(crate) HistoryId);
 
@@ -39,39 +42,72 @@ pub(crate) enum Input {
     None,
 }
 
+/// A place in a program's code at which it gets an input: its start, or after a request of some shape.
+type Site = Digest;
+
 pub(crate) struct History {
-    program: usize,
+    root: usize,
     parent: Option<(HistoryId, Input)>,
     length: usize,
+    /// The time of its last input, or of its start, if that is at a sensitive site.
+    time: Option<i64>,
+    /// Where it gets its next input, unless it goes on without waiting for that.
+    next_site: Option<Site>,
+    /// Whether a probe has sent its output too.
+    is_probed: bool,
     pub(crate) output: Output,
+    /// Whether it has read the clock since its last input, at a site where that matters.
+    pub(crate) has_read_clock: bool,
+    /// How many microseconds it has slept since its last input.
+    pub(crate) slept: i64,
 }
 
 /// Which run of a program it is: its process, its line and its attempt. Each makes values of its own.
 pub(crate) type Occasion = (usize, usize, usize);
 
-struct Root {
-    history: Option<HistoryId>,
-    runs: usize,
-    longest: Option<HistoryId>,
+/// All that tells the trees of histories apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct RootKey {
+    program: Program,
+    occasion: Option<Occasion>,
+    randomness: Randomness,
+    time: Option<i64>,
+    /// Whether each run gets a stream of its own. A resident process that has shown fresh values may
+    /// keep random bytes for a later operation, and two such processes must not keep the same.
+    has_unique_streams: bool,
 }
 
-struct Running {
-    process: Process,
-    renaming: Renaming,
-    /// Where it waits for input.
-    at: HistoryId,
+struct Root {
+    history: Option<HistoryId>,
+    start: Start,
+    runs: usize,
+    /// Whether its processes have obeyed our clock, once there has been one.
+    is_simulated: Option<bool>,
+}
+
+/// What runs have shown that the programs depend on. A program is known by [`Program::kind`].
+#[derive(Default)]
+struct Dependencies {
+    /// The sites after which the time makes a difference.
+    sensitive_sites: FxHashSet<Site>,
+    /// The programs to which the random stream makes one, or which have fresh values.
+    random: FxHashSet<Digest>,
+    fresh: FxHashMap<Digest, FxHashSet<Place>>,
 }
 
 pub(crate) struct Histories {
     pub(crate) launcher: Launcher,
-    programs: IndexMap<(Program, Option<Occasion>), Root>,
+    roots: IndexMap<RootKey, Root>,
     all: Vec<History>,
-    children: FxHashMap<(HistoryId, Digest), HistoryId>,
-    /// The one that was used longest ago comes first.
-    waiting: Vec<Running>,
-    /// Processes that have been started ahead, or are resident and have nothing to do.
-    ready: HashMap<Digest, Vec<Process>>,
-    pub(crate) representatives: Representatives,
+    children: FxHashMap<(HistoryId, Digest, Option<i64>), HistoryId>,
+    /// Processes in the middle of an operation. The one that was used longest ago comes first.
+    waiting: Vec<Run>,
+    pool: Pool,
+    dependencies: Dependencies,
+    /// The programs that have had a whole run probed.
+    probed: FxHashSet<Digest>,
+    /// The earliest time that any process has started at. A probe tries only later ones.
+    earliest: i64,
     /// Whether a client has had requests on two connections at once.
     pub(crate) is_concurrent: bool,
 }
@@ -84,53 +120,91 @@ impl std::ops::Index<HistoryId> for Histories {
     }
 }
 
-/// What two programs have in common if a process that was started for one can run the other.
-fn kind_of_process(program: &Program) -> Digest {
-    let arguments = (!matches!(program.code, Code::Resident(_))).then_some(&program.arguments);
-    digest((&program.code, &program.folder, arguments))
+fn start_site(program: &Program) -> Site {
+    program.kind()
+}
+
+/// A process does not wait for the reply to its startup packet, nor after it has closed a connection.
+fn site_after(program: &Program, output: &Output) -> Option<Site> {
+    match output {
+        Output::Request(request) if request.origin != Origin::Startup && !program.is_script() => {
+            Some(digest((program.kind(), shape(request))))
+        }
+        _ => None,
+    }
 }
 
 impl Histories {
     pub(crate) fn new(launcher: Launcher) -> Histories {
         Histories {
             launcher,
-            programs: IndexMap::new(),
+            roots: IndexMap::new(),
             all: Vec::new(),
             children: FxHashMap::default(),
             waiting: Vec::new(),
-            ready: HashMap::new(),
-            representatives: Representatives::default(),
+            pool: Pool::default(),
+            dependencies: Dependencies::default(),
+            probed: FxHashSet::default(),
+            earliest: i64::MAX,
             is_concurrent: false,
         }
     }
 
     pub(crate) fn program(&self, id: HistoryId) -> &Program {
-        &self.programs.get_index(self[id].program).expect("no program is removed").0.0
+        &self.key(self[id].root).program
     }
 
-    /// The empty history of a program.
-    pub(crate) fn root(&mut self, program: &Program, occasion: Occasion) -> Result<HistoryId> {
-        let entry =
-            self.programs.entry((program.clone(), (!program.is_script()).then_some(occasion)));
+    fn key(&self, root: usize) -> &RootKey {
+        self.roots.get_index(root).expect("no root is removed").0
+    }
+
+    /// The empty history of a program that starts at the time `now`.
+    pub(crate) fn root(
+        &mut self,
+        program: &Program,
+        occasion: Occasion,
+        randomness: Randomness,
+        now: i64,
+    ) -> Result<HistoryId> {
+        self.earliest = self.earliest.min(now);
+        let is_random = self.dependencies.random.contains(&program.kind());
+        let randomness = if is_random { randomness } else { Randomness::default() };
+        let key = RootKey {
+            program: program.clone(),
+            occasion: (!program.is_script()).then_some(occasion),
+            randomness,
+            time: self.tells_time_at_start(program).then_some(now),
+            has_unique_streams: self.needs_unique_streams(program),
+        };
+        let start = Start {
+            stream: digest((occasion, randomness.seed)) as u64,
+            is_mirrored: randomness.is_mirrored,
+            time: key.time.unwrap_or(self.earliest),
+        };
+        let (time, entry) = (key.time, self.roots.entry(key));
         let index = entry.index();
-        if let Some(known) = entry.or_insert(Root { history: None, runs: 0, longest: None }).history
+        if let Some(known) =
+            entry.or_insert(Root { history: None, start, runs: 0, is_simulated: None }).history
         {
             return Ok(known);
         }
-        let process = self.start(index)?;
-        let id = self.add(index, None, process, Renaming::default())?;
-        self.programs[index].history = Some(id);
+        let run = self.begin(index, self.roots[index].start)?;
+        self.prepare_first_probe(index)?;
+        let id = self.add(index, None, time, run)?;
+        self.roots[index].history = Some(id);
         Ok(id)
     }
 
-    /// The history that follows an input. Equal inputs have the same `key`.
+    /// The history that follows an input at the time `now`. Equal inputs have the same `key`.
     pub(crate) fn extend(
         &mut self,
         id: HistoryId,
         key: Digest,
+        now: i64,
         input: impl FnOnce() -> Input,
     ) -> Result<HistoryId> {
-        if let Some(known) = self.children.get(&(id, key)) {
+        let time = self.tells_time_after(id).then_some(now);
+        if let Some(known) = self.children.get(&(id, key, time)) {
             return Ok(*known);
         }
         let input = input();
@@ -142,20 +216,54 @@ impl Histories {
             }
             _ => key,
         };
-        let child = match self.children.get(&(id, shared_key)) {
+        let child = match self.children.get(&(id, shared_key, time)) {
             Some(known) => *known,
             None => {
-                let waiting = self.waiting.iter().position(|running| running.at == id);
-                let mut running = match waiting {
-                    Some(index) => self.waiting.remove(index),
-                    None => self.run_again(id)?,
-                };
-                self.give(&mut running, &input)?;
-                self.add(self[id].program, Some((id, input)), running.process, running.renaming)?
+                let mut run = self.run_at(id)?;
+                self.give(&mut run, &input, time)?;
+                self.add(self[id].root, Some((id, input)), time, run)?
             }
         };
-        self.children.extend([((id, key), child), ((id, shared_key), child)]);
+        self.children.extend([((id, key, time), child), ((id, shared_key, time), child)]);
+        self.probe_if_first(child)?;
         Ok(child)
+    }
+
+    /// Whether the time at which a program starts is known to make a difference.
+    pub(crate) fn tells_time_at_start(&self, program: &Program) -> bool {
+        self.dependencies.sensitive_sites.contains(&start_site(program))
+    }
+
+    /// Whether the time of the input that follows a history is known to make a difference.
+    pub(crate) fn tells_time_after(&self, id: HistoryId) -> bool {
+        self[id].next_site.is_some_and(|site| self.dependencies.sensitive_sites.contains(&site))
+    }
+
+    /// Grows whenever histories come to be told apart by more than before, so that a search must restart.
+    pub(crate) fn sensitivities(&self) -> usize {
+        let Dependencies { sensitive_sites, random, fresh } = &self.dependencies;
+        sensitive_sites.len() + random.len() + fresh.len()
+    }
+
+    pub(crate) fn uses_clock(&self) -> bool {
+        !self.dependencies.sensitive_sites.is_empty()
+    }
+
+    pub(crate) fn uses_randomness(&self) -> bool {
+        !self.dependencies.random.is_empty()
+    }
+
+    /// The labels of the programs that have run on the real clock. A script has no clock of its own.
+    pub(crate) fn unsimulated(&self) -> Vec<String> {
+        let real = self
+            .roots
+            .iter()
+            .filter(|(key, root)| root.is_simulated == Some(false) && !key.program.is_script());
+        Vec::from_iter(BTreeSet::from_iter(real.map(|(key, _)| key.program.label.clone())))
+    }
+
+    fn needs_unique_streams(&self, program: &Program) -> bool {
+        program.is_resident() && self.dependencies.fresh.contains_key(&program.kind())
     }
 
     /// The requests that have been answered on the way here, the latest first.
@@ -202,130 +310,28 @@ impl Histories {
         transcript.outcome(exit)
     }
 
-    /// Runs again each program that has run only once, so that none passes for deterministic untested.
-    pub(crate) fn verify(&mut self) -> Result<()> {
-        let is_untested = |((program, _), root): (&(Program, _), &Root)| {
-            root.longest.filter(|_| root.runs == 1 && !program.ignores_replies())
-        };
-        for id in Vec::from_iter(self.programs.iter().filter_map(is_untested)) {
-            let running = self.run_again(id)?;
-            self.keep(running);
-        }
-        Ok(())
-    }
-
     fn steps_back(&self, id: HistoryId) -> impl Iterator<Item = &(HistoryId, Input)> {
         std::iter::successors(self[id].parent.as_ref(), |(parent, _)| self[*parent].parent.as_ref())
     }
 
-    fn start(&mut self, index: usize) -> Result<Process> {
-        let ((program, _), root) =
-            self.programs.get_index_mut(index).expect("no program is removed");
-        root.runs += 1;
-        let (program, is_in_demand) = (program.clone(), root.runs > 1);
-        let kind = kind_of_process(&program);
-        let mut process = self.ready.get_mut(&kind).and_then(Vec::pop);
-        if let (Code::Resident(_), None) = (&program.code, &process) {
-            let is_alike = |running: &Running| kind_of_process(self.program(running.at)) == kind;
-            let alike =
-                Vec::from_iter((0..self.waiting.len()).filter(|it| is_alike(&self.waiting[*it])));
-            if alike.len() >= MAX_RESIDENTS {
-                let mut oldest = self.waiting.remove(alike[0]).process;
-                process = oldest.give_up(&program).then_some(oldest);
-            }
-        }
-        let mut process = process.map_or_else(|| Process::start(&self.launcher, &program), Ok)?;
-        // The next one starts on another core while this one runs.
-        if is_in_demand && matches!(program.code, Code::Command(_)) {
-            self.ready.retain(|_, processes| !processes.is_empty());
-            if self.ready.len() < MAX_WAITING {
-                self.ready.entry(kind).or_default().push(Process::start(&self.launcher, &program)?);
-            }
-        }
-        process.begin(&program, &self.launcher.patience)?;
-        Ok(process)
-    }
-
-    /// A new process that has come as far as `id`.
-    fn run_again(&mut self, id: HistoryId) -> Result<Running> {
-        let mut running = self.run_up_to(self[id].program, self[id].parent.clone())?;
-        self.expect(&mut running, id)?;
-        Ok(running)
-    }
-
-    /// A new process that has been given all the inputs of a history, of which this is the `last`.
-    fn run_up_to(&mut self, index: usize, last: Option<(HistoryId, Input)>) -> Result<Running> {
-        let before = last.iter().flat_map(|(id, _)| self.steps_back(*id));
-        let path = Vec::from_iter(last.iter().chain(before).cloned());
-        let (process, at) = (self.start(index)?, HistoryId::from(0));
-        let mut running = Running { process, renaming: Renaming::default(), at };
-        for (at, input) in path.into_iter().rev() {
-            self.expect(&mut running, at)?;
-            self.give(&mut running, &input)?;
-        }
-        Ok(running)
-    }
-
-    /// What a process does next. Of several requests, one like that which is `expected`.
-    fn next(&self, process: &mut Process, index: usize, expected: &Output) -> Result<Output> {
-        let ((program, _), _) = self.programs.get_index(index).expect("no program is removed");
-        let is_due = |it: &Request| matches!(expected, Output::Request(due) if is_alike(it, due));
-        process.next(program, &self.launcher.patience, &is_due)
-    }
-
-    fn expect(&mut self, running: &mut Running, at: HistoryId) -> Result<()> {
-        let actual = self.next(&mut running.process, self[at].program, &self[at].output)?;
-        self.compare(running, at, actual)
-    }
-
-    /// Fails unless the `actual` output of a process is the one that is kept `at` its history.
-    fn compare(&mut self, running: &mut Running, at: HistoryId, actual: Output) -> Result<()> {
-        let History { program, output: kept, .. } = &self.all[usize::from(at)];
-        let ((program, _), _) = self.programs.get_index(*program).expect("no program is removed");
-        running.at = at;
-        let is_same = match (&actual, kept) {
-            (Output::Request(actual), Output::Request(kept)) if program.is_script() => {
-                actual == kept
-            }
-            (Output::Request(actual), Output::Request(kept)) => {
-                running.renaming.repeats(actual, kept, &mut self.representatives)
-            }
-            (Output::Close(actual), Output::Close(kept)) => actual == kept,
-            (Output::Exit(actual), Output::Exit(kept)) => {
-                (actual.code, &actual.exception) == (kept.code, &kept.exception)
-            }
-            _ => false,
-        };
-        let (label, kept, actual) = (&program.label, described(kept), described(&actual));
-        let why = format!(
-            "`{label}` is not deterministic: after the same replies, it {kept} in one run, and {actual} in another"
-        );
-        if is_same { Ok(()) } else { Err(Failure::Undecided(why)) }
-    }
-
-    fn give(&mut self, running: &mut Running, input: &Input) -> Result<()> {
-        let Output::Request(request) = &self[running.at].output else { return Ok(()) };
-        let reply = match input {
-            Input::Reply(reply) if self.program(running.at).is_script() => Some(reply.to_vec()),
-            Input::Reply(reply) => Some(running.renaming.reply(reply)),
-            Input::Break | Input::None => None,
-        };
-        running.process.answer(request, reply.as_deref())?;
-        self.is_concurrent |= running.process.is_concurrent();
-        Ok(())
+    /// The histories from the root to this one.
+    fn path(&self, id: HistoryId) -> Vec<HistoryId> {
+        let mut path =
+            Vec::from_iter([id].into_iter().chain(self.steps_back(id).map(|(parent, _)| *parent)));
+        path.reverse();
+        path
     }
 
     /// Adds the history at which a process now is.
     fn add(
         &mut self,
-        index: usize,
+        root: usize,
         parent: Option<(HistoryId, Input)>,
-        mut process: Process,
-        mut renaming: Renaming,
+        time: Option<i64>,
+        mut run: Run,
     ) -> Result<HistoryId> {
-        let ((program, _), _) = self.programs.get_index(index).expect("no program is removed");
-        let length =
-            parent.as_ref().map_or(0, |(parent, _)| self.all[usize::from(*parent)].length + 1);
+        let program = &self.key(root).program;
+        let length = parent.as_ref().map_or(0, |(parent, _)| self[*parent].length + 1);
         if length > MAX_REQUESTS {
             return Err(Failure::undecided(format!(
                 "`{}` has sent {MAX_REQUESTS} requests in one run. A loop that polls until another \
@@ -333,63 +339,26 @@ impl Histories {
                 program.label
             )));
         }
-        let run = Run { program: index, began: process.began, arguments: program.values() };
-        let is_script = program.is_script();
-        let mut output = process.next(program, &self.launcher.patience, &|_| true)?;
-        let mut second = None;
-        if !is_script && let Output::Request(request) = &output {
-            if renaming.is_in_doubt(request, &run, &self.representatives) {
-                let mut running = self.run_up_to(index, parent.clone())?;
-                let again = self.next(&mut running.process, index, &output)?;
-                if let Output::Request(again) = &again {
-                    self.representatives.compare(request, again);
-                }
-                second = Some((running, again));
-            }
-            let known = &mut self.representatives;
-            output = Output::Request(renaming.new_request(request.clone(), &run, known));
-        }
-        let (at, longest) = (HistoryId::from(self.all.len()), &mut self.programs[index].longest);
-        if longest.is_none_or(|longest| self.all[usize::from(longest)].length < length) {
-            *longest = Some(at);
-        }
-        self.all.push(History { program: index, parent, length, output });
-        if let Some((mut running, again)) = second {
-            self.compare(&mut running, at, again)?;
-            self.keep(running);
-        }
-        self.keep(Running { process, renaming, at });
-        Ok(at)
-    }
-
-    fn keep(&mut self, running: Running) {
-        let program = self.program(running.at);
-        match (&self[running.at].output, &program.code) {
-            (Output::Exit(_), Code::Resident(_)) => {
-                self.ready.entry(kind_of_process(program)).or_default().push(running.process);
-            }
-            (Output::Exit(_), _) => {}
-            _ => {
-                self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
-                self.waiting.push(running);
-            }
-        }
-    }
-}
-
-fn described(output: &Output) -> String {
-    match output {
-        Output::Request(request) => {
-            let words = |it: &Statement| one_line(&it.sql) + &it.shown_parameters();
-            format!(
-                "sends `{}`",
-                abridged(&Vec::from_iter(request.statements.iter().map(words)).join("; "))
-            )
-        }
-        Output::Close(_) => "closes a connection".into(),
-        Output::Exit(exit) if exit.succeeded() => "succeeds".into(),
-        Output::Exit(exit) => {
-            format!("fails ({})", exit.printed.lines().last().unwrap_or("in silence"))
-        }
+        let output = run.new_output(program, &self.launcher.patience)?;
+        // After a close it goes on by itself, and may yet read the clock.
+        let may_have_read = run.process.has_read_clock() || matches!(output, Output::Close(_));
+        let history = History {
+            root,
+            parent,
+            length,
+            time,
+            next_site: site_after(program, &output),
+            is_probed: program.ignores_replies(),
+            output,
+            has_read_clock: time.is_some() && may_have_read,
+            slept: run.process.slept(),
+        };
+        let is_simulated = &mut self.roots[root].is_simulated;
+        *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
+        let id = HistoryId::from(self.all.len());
+        self.all.push(history);
+        run.at = id;
+        self.keep(run);
+        Ok(id)
     }
 }

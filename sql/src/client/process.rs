@@ -1,11 +1,14 @@
 //! A running client, seen from its proxy.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::child::{Child, Exit, Launcher};
-use super::program::Program;
+use super::clock::{Clock, Start};
+use super::program::{Code, Program};
 use super::proxy::{Event, Proxy};
 use super::request::{Origin, Request};
+use crate::digest::digest;
 use crate::failure::{Patience, Result};
 use crate::wire::channel::wait;
 use crate::wire::message::Message;
@@ -14,6 +17,9 @@ use crate::wire::message::Message;
 const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
+/// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
+const TO_BECOME_IDLE: Duration = Duration::from_secs(2);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 pub(crate) const BETWEEN_LOOKS_AT_EXIT: Duration = Duration::from_micros(500);
 
 /// What a client does next.
@@ -29,20 +35,56 @@ pub(crate) struct Process {
     proxy: Proxy,
     /// How its operation has ended, from when that is noticed until it is reported.
     exit: Option<Exit>,
-    /// When it was told what to do, as in [`crate::volatile::now`].
-    pub(crate) began: i64,
+    /// A script has none, and nor has any process where the library cannot be preloaded.
+    clock: Option<Clock>,
+    start: Start,
+    /// The clock's [`Clock::elapsed`] at the last input.
+    elapsed_at_input: i64,
+    /// When we last stopped waiting for it, and how long we had held it before in this operation.
+    held: (Instant, Duration),
+}
+
+/// A stream that no other process gets.
+pub(super) fn unique_stream(stream: u64) -> u64 {
+    static GIVEN: AtomicU64 = AtomicU64::new(0);
+    digest((stream, GIVEN.fetch_add(1, Ordering::Relaxed))) as u64
 }
 
 impl Process {
-    /// Starts the process of `program`. A resident one then waits for [`Process::begin`].
-    pub(crate) fn start(launcher: &Launcher, program: &Program) -> Result<Process> {
-        let (proxy, began) = (Proxy::new(launcher.greeting.clone())?, crate::volatile::now());
-        Ok(Process { child: launcher.spawn(program, proxy.port.number)?, proxy, exit: None, began })
+    /// Starts the process of `program` at the time `now`, with the random bytes of a `stream`. A
+    /// resident one then waits for [`Process::begin`].
+    pub(crate) fn start(
+        launcher: &Launcher,
+        program: &Program,
+        stream: u64,
+        is_mirrored: bool,
+        now: i64,
+    ) -> Result<Process> {
+        let (proxy, start) =
+            (Proxy::new(launcher.greeting.clone())?, Start { stream, is_mirrored, time: now });
+        let port = proxy.port.number;
+        let clock = match program.code {
+            Code::Script { .. } => None,
+            Code::Command(_) => Clock::new(port, start),
+            // A generator that it seeds as it starts will serve several actors, so no two may be alike.
+            Code::Resident(_) => Clock::new(port, Start { stream: unique_stream(stream), ..start }),
+        };
+        let (child, held) = (
+            launcher.spawn_under(clock.as_ref(), program, port)?,
+            (Instant::now(), Duration::ZERO),
+        );
+        Ok(Process { child, proxy, exit: None, clock, start, elapsed_at_input: 0, held })
+    }
+
+    /// Sets what a resident process begins its next operation with.
+    pub(super) fn reuse(&mut self, start: Start) {
+        self.start = start;
     }
 
     /// Tells a resident process to run an operation.
     pub(crate) fn begin(&mut self, program: &Program, patience: &Patience) -> Result<()> {
         let began = Instant::now();
+        self.set_awaited(true);
         while !self.child.is_ready(program)? {
             self.proxy.serve().map_err(|failure| program.place(failure))?;
             if self.proxy.has_request() {
@@ -51,17 +93,32 @@ impl Process {
             }
             patience
                 .check(began, &|| "a resident process had not written its first line".into())?;
-            self.wait(Patience::INTERVAL);
+            self.wait(began, BETWEEN_LOOKS);
         }
         if self.child.is_resident() {
-            self.began = crate::volatile::now();
+            self.clock.iter_mut().for_each(|clock| clock.restart(self.start));
             self.child.order(program);
         }
+        (self.elapsed_at_input, self.held) = (self.elapsed(), (Instant::now(), Duration::ZERO));
         Ok(())
     }
 
     /// Waits for what it does next. If it has several connections, a request that `is_due` comes first.
     pub(crate) fn next(
+        &mut self,
+        program: &Program,
+        patience: &Patience,
+        is_due: &dyn Fn(&Request) -> bool,
+    ) -> Result<Output> {
+        let held = self.held();
+        self.set_awaited(true);
+        let output = self.await_output(program, patience, is_due);
+        self.set_awaited(false);
+        self.held = (Instant::now(), held);
+        output
+    }
+
+    fn await_output(
         &mut self,
         program: &Program,
         patience: &Patience,
@@ -96,7 +153,7 @@ impl Process {
             let is_leaving = self.proxy.used > 0
                 && self.proxy.open_connections() == 0
                 && !self.child.is_resident();
-            self.wait(if is_leaving { BETWEEN_LOOKS_AT_EXIT } else { Patience::INTERVAL / 10 });
+            self.wait(began, if is_leaving { BETWEEN_LOOKS_AT_EXIT } else { BETWEEN_LOOKS });
         }
     }
 
@@ -107,17 +164,83 @@ impl Process {
         Ok(())
     }
 
-    fn wait(&self, longest: Duration) {
+    /// Waits a little for a process that we have been waiting for `since` then. Its timers run
+    /// only here, and not while it has a request that we have yet to take.
+    fn wait(&mut self, since: Instant, longest: Duration) {
         let mut interests = self.proxy.interests();
         interests.extend(self.child.interest());
-        wait(&mut interests, longest);
+        let is_silent = !wait(&mut interests, longest) && !self.proxy.has_request();
+        if let Some(clock) = self.clock.as_mut().filter(|_| is_silent) {
+            // It may have sent a request just before it became idle.
+            let mut is_idle = || self.child.is_idle() && !wait(&mut interests, Duration::ZERO);
+            clock.pass(longest, || since.elapsed() > TO_BECOME_IDLE || is_idle());
+        }
+    }
+
+    fn set_awaited(&self, is_awaited: bool) {
+        self.clock.iter().for_each(|clock| clock.set_awaited(is_awaited));
     }
 
     /// Sends the reply to `request`, or with none, breaks its connection.
     pub(crate) fn answer(&mut self, request: &Request, reply: Option<&[Message]>) -> Result<()> {
         let is_awaited = request.origin != Origin::Startup;
+        match (&mut self.clock, reply) {
+            (Some(clock), Some(_)) if is_awaited => clock.begin_interval_at_reply(),
+            (Some(clock), None) if is_awaited => clock.begin_interval_now(),
+            _ => {}
+        }
         self.proxy
-            .answer(request.connection, reply.map(|reply| if is_awaited { reply } else { &[] }))
+            .answer(request.connection, reply.map(|reply| if is_awaited { reply } else { &[] }))?;
+        self.resume();
+        Ok(())
+    }
+
+    /// Notes an input, so that [`Process::slept`] counts from here.
+    pub(super) fn resume(&mut self) {
+        self.elapsed_at_input = self.elapsed();
+    }
+
+    /// Sets the time at which it gets its next answer. Otherwise its clock stays where it is.
+    pub(crate) fn set_time(&mut self, now: i64) {
+        self.clock.iter_mut().for_each(|clock| clock.set_time(now));
+    }
+
+    /// Puts its clock forward for its next answer.
+    pub(super) fn skip_time(&mut self, micros: i64) {
+        self.clock.iter_mut().for_each(|clock| clock.set_time(clock.time() + micros));
+    }
+
+    /// The number of the interval that its last answer has begun.
+    pub(super) fn interval(&self) -> i64 {
+        self.clock.as_ref().map_or(0, Clock::interval)
+    }
+
+    pub(super) fn has_read_clock_in(&self, interval: i64) -> bool {
+        self.clock.as_ref().is_some_and(|clock| clock.was_read_in(interval))
+    }
+
+    /// Whether it has read the wall clock since its last answer.
+    pub(crate) fn has_read_clock(&self) -> bool {
+        self.has_read_clock_in(self.interval())
+    }
+
+    /// How many microseconds it has slept since its last input.
+    pub(crate) fn slept(&self) -> i64 {
+        self.elapsed() - self.elapsed_at_input
+    }
+
+    fn elapsed(&self) -> i64 {
+        self.clock.as_ref().map_or(0, Clock::elapsed)
+    }
+
+    /// Whether it has been seen to talk to the proxy through the library.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.clock.as_ref().is_some_and(Clock::is_obeyed)
+    }
+
+    /// How long it has really waited for us in this operation.
+    pub(super) fn held(&self) -> Duration {
+        self.held.1 + self.held.0.elapsed()
     }
 
     /// The name of the database that it has asked for on a connection.
@@ -140,7 +263,7 @@ impl Process {
                 self.proxy.hang_up();
                 return true;
             }
-            self.wait(Patience::INTERVAL);
+            self.wait(began, BETWEEN_LOOKS);
         }
         false
     }

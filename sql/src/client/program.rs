@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use reparent_scenarios::{Error, Located, Source};
 
+use crate::digest::{Digest, digest};
 use crate::failure::Failure;
 use crate::volatile::{Rewriter, Volatile};
 use crate::wire::message::{Message, field, sqlstate};
@@ -104,6 +105,20 @@ fn words(command: &str) -> Result<Vec<String>, String> {
 impl Program {
     pub(crate) fn is_script(&self) -> bool {
         matches!(self.code, Code::Script { .. })
+    }
+
+    pub(crate) fn is_resident(&self) -> bool {
+        matches!(self.code, Code::Resident(_))
+    }
+
+    /// What the calls of one operation have in common.
+    pub(crate) fn kind(&self) -> Digest {
+        digest((&self.code, &self.folder, self.label.split(' ').next()))
+    }
+
+    /// Whether a resident process for one of the two programs can run the other.
+    pub(crate) fn has_same_process(&self, other: &Program) -> bool {
+        (&self.code, &self.folder) == (&other.code, &other.folder)
     }
 
     /// Whether what it sends depends on no reply, unless that is an error. psql looks at a reply

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use rustix::event::PollFd;
 
 use super::decoder::Decoder;
+use super::housekeeping;
 use super::request::{Origin, Request, Statement, Transaction, ready};
 use super::startup::{Greeting, Login, Port, Startup};
 use crate::failure::{Failure, Result};
@@ -30,6 +31,8 @@ struct Peer {
     /// Its number, once one of its requests has been taken.
     number: Option<usize>,
     pending: VecDeque<Request>,
+    /// Whether one of its requests has been taken, and not yet answered.
+    is_answering: bool,
     is_in_transaction: bool,
     may_hold_lock: bool,
 }
@@ -102,6 +105,7 @@ impl Proxy {
             }
             (peer.number, self.used) = (Some(number), self.used.max(number + 1));
             peer.may_hold_lock |= self.greeting.has_hidden_locks;
+            peer.is_answering = true;
             peer.inspect_next()?;
             return Ok(peer.pending.pop_front().map(Event::Request));
         }
@@ -122,6 +126,7 @@ impl Proxy {
                 let peer = &mut self.peers[index];
                 peer.is_in_transaction =
                     reply.last() != Some(&ready(Transaction::None)) && !reply.is_empty();
+                peer.is_answering = false;
                 peer.channel.send(reply);
             }
             (Some(index), None) => drop(self.peers.remove(index)),
@@ -146,6 +151,7 @@ impl Peer {
             decoder: Decoder::default(),
             number: None,
             pending: VecDeque::new(),
+            is_answering: false,
             is_in_transaction: false,
             may_hold_lock: false,
         }
@@ -170,6 +176,14 @@ impl Peer {
             match message.tag {
                 frontend::TERMINATE => self.channel.is_closed = true,
                 _ => self.pending.extend(self.decoder.take(message)?),
+            }
+            let startup = self.number.is_none().then_some(&mut *settings);
+            if let Some(request) =
+                self.pending.front().filter(|_| !self.is_in_transaction && !self.is_answering)
+                && let Some(reply) = housekeeping::reply(request, startup)
+            {
+                self.pending.clear();
+                self.channel.send(&reply);
             }
         }
         if !self.pending.is_empty() && !settings.is_empty() {

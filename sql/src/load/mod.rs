@@ -141,7 +141,8 @@ impl Loader<'_> {
     fn run(&mut self, program: &Program, asserted: Option<&Asserted>) -> Result<()> {
         let (mut sessions, mut last_error) = (BTreeMap::new(), None);
         let patience = self.launcher.patience.clone();
-        let mut process = Process::start(&self.launcher, program)?;
+        let mut process =
+            Process::start(&self.launcher, program, rand::random(), false, crate::volatile::now())?;
         process.begin(program, &patience)?;
         let exit = loop {
             let request = match process.next(program, &patience, &|_| true)? {

@@ -8,7 +8,6 @@ use crate::plan::Plan;
 use crate::runs::step::MAX_PAUSES;
 use crate::sandbox::Sandbox;
 use crate::text::effects::Effects;
-use crate::volatile::Volatile;
 
 /// Things that runs have come upon, and that limit what a pass means.
 #[derive(Default)]
@@ -31,10 +30,8 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     };
     let blocks = runner.statements.has_block_with_gap.then_some("a DO block");
     let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
-    let made = &sandbox.histories.representatives;
-    let has_uuids = made.all.iter().any(|it| matches!(it, Volatile::Uuid(_)))
-        || reached.effects.contains(Effects::UUID);
-    let has_times = reached.effects.intersects(Effects::TIME) || made.has_times;
+    let has_uuids = sandbox.histories.uses_randomness() || reached.effects.contains(Effects::UUID);
+    let has_times = reached.effects.intersects(Effects::TIME) || sandbox.histories.uses_clock();
     // A schema can set one for a function, a role or the database.
     let has_timeout = reached.effects.contains(Effects::TIMEOUT)
         || sandbox.script.to_lowercase().contains("_timeout");
@@ -89,7 +86,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             "A run takes next to no time, so no lease or deadline in the data runs out.".into(),
         ),
         (
-            made.has_times || runner.renaming.has_made_time && plan.programs.iter().any(|program| !program.is_script()),
+            sandbox.histories.uses_clock() || runner.renaming.has_made_time && plan.programs.iter().any(|program| !program.is_script()),
             "A client sees the same times in every run, so other orders of its own clock's readings are not tried.".into(),
         ),
         (has_uuids, "Random UUIDs are not tried in each order of their values.".into()),

@@ -22,6 +22,9 @@ use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, S
 use crate::sandbox::Sandbox;
 use crate::wire::message::{error_in, field};
 
+/// The time that every client is given.
+static BEGAN: std::sync::LazyLock<i64> = std::sync::LazyLock::new(crate::volatile::now);
+
 /// The result of an operation whose process has died.
 pub(crate) const CRASHED: &str = "crashed";
 
@@ -127,10 +130,12 @@ impl Semantics<'_> {
     ) -> Result<usize> {
         let call = self.plan.script(process)[line].call().expect("only an operation is begun");
         let state = &mut world.processes[process];
-        let history = self
-            .sandbox
-            .histories
-            .root(&self.plan.programs[call], (process, line, state.attempt))?;
+        let history = self.sandbox.histories.root(
+            &self.plan.programs[call],
+            (process, line, state.attempt),
+            Default::default(),
+            *BEGAN,
+        )?;
         state.line = line;
         state.operation = Some(Operation {
             call,
@@ -346,6 +351,7 @@ impl Semantics<'_> {
         operation.history = self.sandbox.histories.extend(
             operation.history,
             digest((&said, transaction)),
+            *BEGAN,
             input,
         )?;
         operation.done = 0;
@@ -360,7 +366,8 @@ impl Semantics<'_> {
         (key, input): (u128, Input),
     ) -> Result<()> {
         let operation = world.operation(process);
-        operation.history = self.sandbox.histories.extend(operation.history, key, || input)?;
+        operation.history =
+            self.sandbox.histories.extend(operation.history, key, *BEGAN, || input)?;
         (operation.done, operation.said, operation.skipping, operation.seems_in_block) =
             Default::default();
         Ok(())

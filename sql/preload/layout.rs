@@ -1,0 +1,49 @@
+//! The page of memory that `reparent` shares with one process and its subprocesses.
+//!
+//! Both sides compile this file. Times are in microseconds.
+
+/// The variable that says where the page is, as `SERIAL:PATH`.
+pub(crate) const VARIABLE: &core::ffi::CStr = c"REPARENT_CLOCK";
+
+/// The words that the page begins with, each of 64 bits.
+#[derive(Clone, Copy)]
+pub(crate) enum Word {
+    /// Tells this page from a later file with the same path.
+    Serial,
+    /// The proxy's port, and whether the library has seen a connection to it.
+    Port,
+    HasConnected,
+    /// Whether `reparent` is waiting for the process.
+    IsAwaited,
+    /// Whether `reparent` is done with the process. A daemon that it leaves gets real timers back.
+    IsReleased,
+    /// How much simulated time has passed in the process's own waits.
+    Elapsed,
+    /// What the monotonic clock and the wall clock show if none has.
+    MonotonicOrigin,
+    WallOrigin,
+    /// How many inputs the process has had.
+    Interval,
+    /// What the last two words become when the process reads its next reply.
+    NextWallOrigin,
+    NextInterval,
+    /// How many operations a resident process has been given.
+    Orders,
+    /// The seed of its random bytes, and what each word of them is XORed with.
+    Stream,
+    Mirror,
+    /// How many words the main threads have drawn, and how many the others have.
+    MainDraws,
+    OtherDraws,
+}
+
+/// The words in which waiting threads put the value of [`Word::Elapsed`] that they wait for, or 0.
+pub(crate) const DEADLINES: core::ops::Range<usize> = 32..288;
+/// A word for each interval, in a ring. It has the interval's number if the wall clock was read in it.
+pub(crate) const READINGS: core::ops::Range<usize> = 288..1536;
+pub(crate) const BYTES: usize = READINGS.end * 8;
+
+/// The word of [`READINGS`] for an interval.
+pub(crate) fn reading_of(interval: i64) -> usize {
+    READINGS.start + interval as usize % READINGS.len()
+}
