@@ -14,9 +14,7 @@ use crate::runs::tables::{Data, Difference};
 use crate::schema::Columns;
 use crate::search::properties::answer;
 use crate::search::system::Loaded;
-use crate::server::connection::text;
-use crate::volatile::named;
-use crate::wire::message::Value;
+use crate::simulation::Variant;
 
 /// What some run of the last exhaustive search has had. A call is known by its position in the spec.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,30 +65,29 @@ impl Loaded {
         }
     }
 
-    /// How the runs of the last exhaustive search have ended, and the columns in which it has renamed a value.
+    /// How the runs of the last exhaustive search have ended, and the columns in which the clock or
+    /// chance has made them differ.
     pub(crate) fn endings(&self) -> crate::failure::Result<(BTreeSet<(Endings, Data)>, Columns)> {
         self.with(|semantics| {
-            let (sandbox, activity) = (&*semantics.sandbox, self.activity.lock());
-            let runner = &sandbox.server.runner;
-            let endings = activity
-                .endings
-                .iter()
-                .map(|(endings, data)| (endings.clone(), runner.data[*data].clone()));
-            let (endings, mut renamed) = (BTreeSet::from_iter(endings), BTreeSet::new());
-            for Difference { table, added, .. } in endings.iter().flat_map(|(_, data)| data) {
-                let is_renamed = |value: &Value| {
-                    let text = text(value);
-                    named(&text, &runner.renaming.all_ids(), &|value| sandbox.is_made(value))
-                        != text
-                };
-                renamed.extend(
-                    added
-                        .iter()
-                        .flat_map(|row| row.iter().positions(is_renamed))
-                        .map(|column| (*table, column)),
-                );
+            let (server, activity) = (&semantics.sandbox.server, self.activity.lock());
+            // Each new value of each column, with whether the usual variant has it, and whether another has.
+            let (mut endings, mut values) = (BTreeSet::new(), BTreeMap::<_, [bool; 2]>::new());
+            for (results, data, config) in &activity.endings {
+                let is_opposite = server.configs[*config].variant != Variant::default();
+                for Difference { table, added, .. } in &server.runner.data[*data] {
+                    let first = &server.runner.tables.saved[table].rows;
+                    for (column, value) in added.iter().flat_map(|row| row.iter().enumerate()) {
+                        let is_old = first.iter().any(|row| row[column] == *value);
+                        let seen = values.entry(((*table, column), value)).or_insert([is_old; 2]);
+                        seen[usize::from(is_opposite)] = true;
+                    }
+                }
+                endings.insert((results.clone(), server.runner.data[*data].clone()));
             }
-            Ok((endings, renamed))
+            let has_opposite = values.values().any(|[usual, opposite]| !usual && *opposite);
+            let only_usual =
+                values.into_iter().filter(|(_, seen)| has_opposite && *seen == [true, false]);
+            Ok((endings, only_usual.map(|((column, _), _)| column).collect()))
         })
     }
 

@@ -25,6 +25,10 @@ pub(crate) const OF_TREE: [Term; 3] = [ACYCLIC, NO_ORPHAN, AS_IF_SERIAL];
 pub(crate) const CRASH: Term = term("crash", "The process dies between two statements.");
 pub(crate) const LOST_REPLY: Term =
     term("lost-reply", "A commit lands, and the connection breaks before its reply.");
+pub(crate) const STALL: Term = term(
+    "stall",
+    "A process is held between two steps while an hour passes, so that leases lapse and timeouts run out.",
+);
 
 pub(crate) const ISOLATION: Term = term(
     "isolation",
@@ -37,6 +41,12 @@ pub(crate) const RETRIES: Term =
 pub(crate) const TIMEOUT: Term = term(
     "timeout",
     "How long a statement or a process may take before it counts as hanging. The default is 30s.",
+);
+pub(crate) const STALL_LENGTH: Term =
+    term("stall", "How much time passes in the fault `stall`. The default is 1h.");
+pub(crate) const NOW: Term = term(
+    "now",
+    "When the simulated clock starts, in UTC, such as \"2030-12-31 23:59:00\". The default is noon tomorrow.",
 );
 
 /// The name of the bundled scenario that `new` starts from.
@@ -59,9 +69,9 @@ pub const CATALOG: Catalog = Catalog {
     survivors: &[],
     repairs: &[],
     alternatives: &[],
-    faults: &[CRASH, LOST_REPLY],
+    faults: &[CRASH, LOST_REPLY, STALL],
     situations: &[],
-    settings: &[ISOLATION, ROLE, RETRIES, TIMEOUT],
+    settings: &[ISOLATION, ROLE, RETRIES, TIMEOUT, STALL_LENGTH, NOW],
     can_wait: true,
     default_faults: &[],
 };

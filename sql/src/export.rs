@@ -9,7 +9,6 @@ use reparent_scenarios::Error;
 use crate::client::request::Transaction;
 use crate::failure::Result;
 use crate::harness;
-use crate::runs::backend::{FIRST_GATE, ROW_GATE};
 use crate::runs::state::Activity;
 use crate::runs::statements::paused;
 use crate::runs::step::{Action, Slot};
@@ -17,6 +16,7 @@ use crate::search::narration;
 use crate::search::steps::{Step, Stop, Wanted, steps};
 use crate::search::system::{Loaded, System};
 use crate::search::world::{Semantics, World};
+use crate::simulation::gate::{FIRST_GATE, ROW_GATE};
 use crate::text::tokens::terminated;
 
 /// The window that holds the locks at which statements pause.
@@ -93,6 +93,7 @@ impl Script<'_, '_> {
             self.taken
                 .iter()
                 .flat_map(|(_, step)| &step.moves)
+                .filter(|((_, action), _)| !matches!(action, Action::Elapse { .. }))
                 .map(|((slot, _), _)| *slot)
                 .unique(),
         );
@@ -117,18 +118,9 @@ impl Script<'_, '_> {
         self.text += &format!("{}RESET ALL;\n", sandbox.script);
         if has_gates {
             self.heading(&first, "The pauses inside statements. This part needs a superuser.");
-            let by_source = |it: &crate::schema::Function| {
-                format!(
-                    "proname = {} AND prosrc = {}",
-                    pg_escape::quote_literal(&it.name),
-                    pg_escape::quote_literal(&it.body)
-                )
-            };
-            self.text += &[
-                harness::pauses(),
-                &harness::pauses_in_functions(&sandbox.server.runner.schema, &by_source),
-            ]
-            .concat();
+            let functions =
+                harness::pauses_in_functions(&sandbox.server.runner.schema, str::to_owned);
+            self.text += &[harness::GATES, harness::PAUSES, &functions].concat();
         }
         for slot in &slots {
             self.heading(&self.window(*slot), "Its session.");
@@ -172,12 +164,14 @@ impl Script<'_, '_> {
             if told.narration.effect.is_empty() { &told.request } else { &told.narration.effect }
         );
         let mut sql = String::new();
-        let slot = step.moves.first().map_or(Slot::new(*process, 0), |((slot, _), _)| *slot);
+        let mut slots = step.moves.iter().map(|((slot, _), _)| *slot);
+        let slot =
+            slots.find(|slot| *slot != Slot::clock(*process)).unwrap_or(Slot::new(*process, 0));
         let last_resume = step.moves.iter().rposition(|((_, action), _)| *action == Action::Resume);
         let mut passes = 0;
         for (position, &((slot, action), _)) in step.moves.iter().enumerate() {
             match action {
-                Action::Send { statement, syncs, splits_rows }
+                Action::Send { statement, syncs, splits_rows, .. }
                     if runner.statements[statement].executes =>
                 {
                     let is_whole = step.stop == Stop::AtEnd
@@ -209,6 +203,9 @@ impl Script<'_, '_> {
                     }
                 }
                 Action::Resume => passes += usize::from(self.gated.contains(&slot)),
+                Action::Elapse { micros, is_stall: true } => {
+                    sql += &format!("SELECT pg_sleep({});\n", micros as f64 / 1e6);
+                }
                 Action::Sync if self.uncommitted.remove(&slot) => sql += "COMMIT;\n",
                 Action::Disconnect if step.subject.is_some() || step.fault.is_some() => {
                     sql += "ROLLBACK; SELECT pg_advisory_unlock_all();\n";

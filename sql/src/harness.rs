@@ -6,14 +6,15 @@ use pg_escape::quote_literal;
 
 use crate::schema::{Function, Schema};
 use crate::text::routine::{Paused, with_pauses};
+use crate::text::simulation::simulated;
 
 /// Other bodies than the schema's for some functions, by their positions.
 pub(crate) type Bodies = BTreeMap<usize, String>;
 
-/// The SQL that adds the pauses. A pause does nothing in a session whose gates are open.
-pub(crate) fn pauses() -> &'static str {
-    include_str!("queries/harness.sql")
-}
+/// The SQL that lets a session stop, and the SQL that adds the pauses at which it does. A pause does
+/// nothing in a session whose gates are open.
+pub(crate) const GATES: &str = include_str!("queries/gates.sql");
+pub(crate) const PAUSES: &str = include_str!("queries/harness.sql");
 
 /// The body that a function runs with, if it can be split. One that is not volatile needs no
 /// pause, since all its statements share the snapshot of its caller.
@@ -22,16 +23,13 @@ pub(crate) fn paused_body(schema: &Schema, function: &Function, body: &str) -> O
         .filter(|_| function.is_volatile)
 }
 
-/// The SQL that gives each function its pauses.
-pub(crate) fn pauses_in_functions(
-    schema: &Schema,
-    identify: &dyn Fn(&Function) -> String,
-) -> String {
+/// The SQL that gives each function its pauses, and then applies `edit` to its body.
+pub(crate) fn pauses_in_functions(schema: &Schema, edit: fn(&str) -> String) -> String {
     let update = |function: &Function| {
-        let body = paused_body(schema, function, &function.body)?.body;
-        (body != function.body).then(|| set_body(&body, &identify(function)))
+        let body = body_to_run(schema, function, &function.body, edit);
+        (body != function.body).then(|| set_body(function, &body))
     };
-    schema.functions.iter().filter(|function| function.is_volatile).filter_map(update).collect()
+    schema.functions.iter().filter_map(update).collect()
 }
 
 /// The SQL that goes from one set of other bodies to another.
@@ -39,19 +37,28 @@ pub(crate) fn set_bodies(schema: &Schema, old: &Bodies, new: &Bodies) -> String 
     let update = |position: &usize| {
         let function = &schema.functions[*position];
         let body = new.get(position).unwrap_or(&function.body);
-        set_body(
-            &paused_body(schema, function, body).map_or(body.clone(), |it| it.body),
-            &by_oid(function),
-        )
+        set_body(function, &body_to_run(schema, function, body, simulated))
     };
     old.keys().chain(new.keys()).map(update).collect()
 }
 
-pub(crate) fn by_oid(function: &Function) -> String {
-    format!("oid = {}", function.oid)
+fn body_to_run(
+    schema: &Schema,
+    function: &Function,
+    body: &str,
+    edit: fn(&str) -> String,
+) -> String {
+    if !["sql", "plpgsql"].contains(&&*function.language) {
+        return body.into();
+    }
+    let paused = function.is_volatile.then(|| paused_body(schema, function, body)).flatten();
+    edit(paused.as_ref().map_or(body, |paused| &paused.body))
 }
 
 /// CREATE OR REPLACE would have to repeat every attribute of the function.
-fn set_body(body: &str, condition: &str) -> String {
-    format!("UPDATE pg_catalog.pg_proc SET prosrc = {} WHERE {condition};\n", quote_literal(body))
+fn set_body(function: &Function, body: &str) -> String {
+    let [body, signature] = [body, &function.signature].map(quote_literal);
+    format!(
+        "UPDATE pg_catalog.pg_proc SET prosrc = {body} WHERE oid = {signature}::regprocedure;\n"
+    )
 }

@@ -18,7 +18,8 @@ mod load;
 mod plan;
 mod sandbox;
 mod schema;
-mod volatile;
+mod simulation;
+mod values;
 
 mod client {
     pub(crate) mod child;
@@ -42,9 +43,12 @@ mod client {
 
 mod runs {
     pub(crate) mod backend;
+    pub(crate) mod counters;
     pub(crate) mod differences;
+    pub(crate) mod footprint;
     pub(crate) mod memo;
-    pub(crate) mod renaming;
+    pub(crate) mod oracle;
+    pub(crate) mod reply;
     pub(crate) mod runner;
     pub(crate) mod server;
     pub(crate) mod sessions;
@@ -52,6 +56,7 @@ mod runs {
     pub(crate) mod statements;
     pub(crate) mod step;
     pub(crate) mod tables;
+    pub(crate) mod timeouts;
 }
 
 mod search {
@@ -59,6 +64,7 @@ mod search {
     pub(crate) mod exercised;
     pub(crate) mod malformed;
     pub(crate) mod narration;
+    pub(crate) mod opposite;
     pub(crate) mod properties;
     pub(crate) mod row_splits;
     pub(crate) mod serial;
@@ -85,6 +91,7 @@ mod text {
     pub(crate) mod locks;
     pub(crate) mod pause;
     pub(crate) mod routine;
+    pub(crate) mod simulation;
     pub(crate) mod tokens;
 }
 

@@ -5,21 +5,26 @@ use std::time::Duration;
 
 use reparent_checker::{Call, Line, Property, Spec, Vocabulary, is_placeholder};
 use reparent_scenarios::{
-    Copies, Error, FINISHES, Located, Overrides, RESULTS, Scenario, Source, resolve, same_name,
+    Budget, Copies, Error, FINISHES, Located, Overrides, RESULTS, Scenario, Setting, Source, Term,
+    resolve, same_name,
 };
 
-use crate::catalog::{CATALOG, ISOLATION, NO_RACE_ERROR, OF_TREE, RETRIES, ROLE};
+use crate::catalog::{
+    CATALOG, ISOLATION, NO_RACE_ERROR, NOW, OF_TREE, RETRIES, ROLE, STALL, STALL_LENGTH,
+};
 use crate::change::Changes;
 use crate::client::program::{Code, Program};
 use crate::failure::Patience;
 use crate::runs::step::Isolation;
 use crate::text::tokens::{Token, tokens};
+use crate::values::times_in;
 
 /// Each takes a connection of the server's, and a throwaway server has a hundred.
 const MAX_PROCESSES: usize = 32;
 /// The checker keeps sets of properties in 64 bits.
 const MAX_QUERIES: usize = 50;
 const MAX_RETRIES: u64 = 100;
+const DEFAULT_STALL: Duration = Duration::from_secs(3600);
 
 /// A query whose rows are judged.
 #[derive(Clone)]
@@ -47,6 +52,9 @@ pub struct Plan {
     pub(crate) role: Option<Located<String>>,
     pub(crate) retries: usize,
     pub(crate) timeout: Duration,
+    pub(crate) stall: Duration,
+    /// When the simulated clock starts, if the scenario says so.
+    pub(crate) epoch: Option<i64>,
     pub(crate) changes: Changes,
     /// Whether an operation begins only when no other is under way.
     pub is_serial: bool,
@@ -122,6 +130,8 @@ impl Plan {
             role: None,
             retries: 0,
             timeout: Patience::DEFAULT_TIMEOUT,
+            stall: DEFAULT_STALL,
+            epoch: None,
             changes: Changes::new(&sql.changes, &forms)?,
             is_serial: false,
             spec,
@@ -136,8 +146,13 @@ impl Plan {
                     })
                 }
                 RETRIES => plan.retries = setting.number(0..=MAX_RETRIES)? as usize,
+                STALL_LENGTH => plan.stall = setting.duration()?,
+                NOW => plan.epoch = Some(time(setting)?),
                 _ => plan.timeout = setting.duration()?,
             }
+        }
+        if plan.budget(STALL) == Some(Budget::Unlimited) {
+            return Err(Error::new("`stall` must be a number, since time could pass for ever"));
         }
         Ok(plan)
     }
@@ -154,7 +169,24 @@ impl Plan {
                 .collect()
         }
         let role = |plan: &Plan| plan.role.as_ref().map(|role| role.value.clone());
-        loaded(self) == loaded(other) && role(self) == role(other)
+        loaded(self) == loaded(other) && self.epoch == other.epoch && role(self) == role(other)
+    }
+
+    /// How often a fault may strike, if it may at all.
+    pub(crate) fn budget(&self, fault: Term) -> Option<Budget> {
+        let found = self.spec.faults.iter().find(|(other, _)| *other == fault);
+        found.map(|(_, budget)| *budget).filter(|budget| *budget != Budget::AtMost(0))
+    }
+
+    /// Whether a script, a command or an argument has this text in it.
+    pub(crate) fn gives(&self, text: &str) -> bool {
+        self.schema.iter().chain(&self.programs).any(|program| {
+            program.label.contains(text)
+                || match &program.code {
+                    Code::Script { text: script, .. } => script.contains(text),
+                    Code::Command(words) | Code::Resident(words) => words.join(" ").contains(text),
+                }
+        })
     }
 
     /// The form of a call's operation.
@@ -229,6 +261,14 @@ impl Plan {
     }
 }
 
+fn time(setting: &Setting) -> Result<i64, Error> {
+    let time = setting.name_in_quotes().ok().and_then(|text| times_in(text).next());
+    let time = time.filter(|time| *time > 0);
+    time.ok_or_else(|| {
+        setting.must_be("a time after 1970 in quotes, such as \"2030-12-31 23:59:00\"")
+    })
+}
+
 fn properties(scenario: &Scenario) -> Result<Vec<Property>, Error> {
     let sql = &scenario.sql;
     let of_tree = OF_TREE.into_iter().filter(|_| sql.tree.is_some());
@@ -275,7 +315,7 @@ fn refuse_unsupported(scenario: &Scenario) -> Result<(), Error> {
         (any.map(|copies| copies.line), "on a real server, `copies` must be a number"),
         (
             scenario.sustain.as_ref().map(|it| it.line),
-            "`sustain` needs a simulated clock, which a real server lacks",
+            "`sustain` is for the bundled designs; give an actor more lines",
         ),
         (
             scenario.observed.first().map(|it| it.line),
@@ -304,7 +344,7 @@ fn refuse_unsupported_lines(spec: &Spec) -> Result<(), Error> {
     let mut lines = scripts.flat_map(|(actor, written)| actor.script.iter().zip(&written.script));
     if let Some((_, text)) = lines.find(|(line, _)| matches!(line, Line::Wait(_))) {
         return Err(
-            Error::new("`wait` needs a simulated clock; order actors with `after`").at(text.line)
+            Error::new("`wait` is for the bundled designs; order actors with `after`, and let time pass with the fault `stall`").at(text.line)
         );
     } else if spec.processes().len() > MAX_PROCESSES {
         return Err(Error::new(format!("a scenario of sql has at most {MAX_PROCESSES} processes")));

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use reparent_checker::Warning;
 use reparent_scenarios::Error;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::change::Rewritten;
 use crate::client::histories::{Histories, HistoryId};
@@ -15,14 +15,16 @@ use crate::harness;
 use crate::judge::answer::Answer;
 use crate::load::{Fixture, RoleDefinitions};
 use crate::plan::Plan;
+use crate::runs::oracle::Oracle;
 use crate::runs::runner::Runner;
 use crate::runs::server::Server;
 use crate::runs::state::Ordered;
 use crate::runs::step::Isolation;
+use crate::runs::tables::Tables;
 use crate::schema::Schema;
 use crate::search::bounds::Met;
 use crate::search::row_splits::RowSplits;
-use crate::volatile::Volatile;
+use crate::text::simulation::simulated;
 
 pub(crate) struct Sandbox {
     /// It comes first, so that the clients are gone before their database is.
@@ -41,6 +43,8 @@ pub(crate) struct Sandbox {
     /// Which steps must be ordered, since predictions that ignore their order have kept failing.
     pub(crate) least_ordered: Ordered,
     pub(crate) row_splits: RowSplits,
+    /// The statements at whose start the clock is read, each as its operation's form and its shape.
+    pub(crate) timed: FxHashSet<(usize, Digest)>,
     pub(crate) met: Met,
     /// When the setup ended.
     pub(crate) loaded: Instant,
@@ -49,20 +53,26 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Adds the pauses to a loaded database.
-    pub(crate) fn new(fixture: Fixture) -> Result<Sandbox> {
-        let Fixture { mut launcher, database, script, isolation, unused_level } = fixture;
+    /// Adds the pauses to a loaded database. `mirrored` is the same with mirrored random values.
+    pub(crate) fn new(fixture: Fixture, mirrored: Option<Fixture>) -> Result<Sandbox> {
+        let Fixture { mut launcher, database, script, isolation, unused_level, time, .. } = fixture;
         let mut admin = database.as_admin()?;
         // The search chooses a deadlock's victim.
-        database.set_deadlock_timeout(&mut admin, "1d")?;
+        database.set_for_actors(&mut admin, "deadlock_timeout = '1d'")?;
+        database.set_for_actors(&mut admin, "track_counts = on")?;
         let schema = Schema::read(&mut admin)?;
         launcher.greeting.has_hidden_locks = schema.has_session_locks();
-        let functions = harness::pauses_in_functions(&schema, &harness::by_oid);
-        admin.run(&[harness::pauses(), &functions, include_str!("queries/guard.sql")].concat())?;
+        let functions = harness::pauses_in_functions(&schema, simulated);
+        admin.run(&[harness::PAUSES, &functions, include_str!("queries/guard.sql")].concat())?;
+        let tables =
+            mirrored.map_or(Ok(Tables::default()), |Fixture { database: other, .. }| {
+                Tables::new(&schema, &mut database.as_controller()?, &mut other.as_controller()?)
+            })?;
+        let oracle = Oracle::new(time, schema.time_resolution);
         Ok(Sandbox {
             histories: Histories::new(launcher),
             roles: RoleDefinitions::read(&mut admin)?,
-            server: Server::new(Runner::new(database, admin, schema)?),
+            server: Server::new(Runner::new(database, admin, schema, (tables, oracle))?),
             script,
             isolation,
             unused_level,
@@ -70,6 +80,7 @@ impl Sandbox {
             answers: FxHashMap::default(),
             least_ordered: Ordered::None,
             row_splits: RowSplits::default(),
+            timed: FxHashSet::default(),
             met: Met::default(),
             loaded: Instant::now(),
             error: None,
@@ -93,9 +104,14 @@ impl Sandbox {
         self.server.runner.set_patience(patience);
     }
 
-    /// Whether a value stands for one that the server or a client makes anew in each run.
-    pub(crate) fn is_made(&self, value: Volatile) -> bool {
-        self.server.runner.renaming.is_representative(value)
+    /// Whether an operation has been seen to depend on the time.
+    pub(crate) fn uses_clock(&self) -> bool {
+        self.server.runner.oracle.asked.time || self.histories.uses_clock()
+    }
+
+    /// Whether an operation has been seen to draw a random value.
+    pub(crate) fn uses_randomness(&self) -> bool {
+        self.server.runner.oracle.asked.seed || self.histories.uses_randomness()
     }
 
     pub(crate) fn must_order(&self) -> Ordered {

@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::failure::Result;
 use crate::server::connection::Connection;
+use crate::simulation::{MILLISECOND, SECOND};
 use crate::text::effects::{Effects, Mentions};
 use crate::text::locks::Uses;
+use crate::text::simulation::with_keywords;
 use crate::text::tokens::Token;
 
 /// A table, a view or a sequence, by its position in [`Schema::relations`].
@@ -31,10 +33,13 @@ pub(crate) struct Relation {
     pub(crate) exempts_owner: bool,
     /// Whether it has a deferrable unique or exclusion constraint.
     has_deferred_key: bool,
+    /// False for a materialized view that has not been filled, and so cannot be read.
+    pub(crate) is_populated: bool,
 }
 
 pub(crate) struct Function {
-    pub(crate) oid: String,
+    /// Its name with its schema and its argument types.
+    pub(crate) signature: String,
     pub(crate) name: String,
     pub(crate) language: String,
     /// Whether each of its statements takes a snapshot of its own.
@@ -71,14 +76,26 @@ pub(crate) struct Schema {
     implicit: Mentions,
     /// Whether anything is checked at a commit.
     pub(crate) has_deferred: bool,
+    /// How far apart two times must be for each column to tell them apart.
+    pub(crate) time_resolution: i64,
     on_write: HashMap<RelationId, Reach>,
 }
 
 impl Schema {
     pub(crate) fn read(connection: &mut Connection) -> Result<Schema> {
         let relation = |row: Vec<String>| {
-            let [oid, name, qualified, kind, dependents, on_read, on_write, exempts, defers] =
-                row.try_into().ok()?;
+            let [
+                oid,
+                name,
+                qualified,
+                kind,
+                dependents,
+                on_read,
+                on_write,
+                exempts,
+                defers,
+                populated,
+            ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
             Some(Relation {
@@ -91,22 +108,23 @@ impl Schema {
                 on_write,
                 exempts_owner,
                 has_deferred_key: defers == "t",
+                is_populated: populated == "t",
             })
         };
         let function = |row: Vec<String>| {
-            let [oid, name, language, volatility, takes_table_name, body, definition] =
+            let [name, language, volatility, takes_table_name, body, definition, signature] =
                 row.try_into().ok()?;
             let (is_volatile, is_immutable) = (volatility == "v", volatility == "i");
             let takes_table_name = takes_table_name == "t";
             Some(Function {
-                oid,
                 name,
                 language,
                 is_volatile,
                 is_immutable,
                 takes_table_name,
-                body,
+                body: with_keywords(&body),
                 definition,
+                signature,
             })
         };
         let relations = connection.texts(include_str!("queries/relations.sql"))?;
@@ -117,6 +135,7 @@ impl Schema {
             functions: functions.into_iter().filter_map(function).collect(),
             implicit: Mentions::of_text(&implicit[0]),
             has_deferred: implicit[1] == "t",
+            time_resolution: if implicit[2] == "t" { SECOND } else { MILLISECOND },
             on_write: HashMap::new(),
         })
     }

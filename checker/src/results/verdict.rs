@@ -191,6 +191,8 @@ pub enum WarningKind {
     LeakedLock,
     /// The actors are not the role for which the schema has a policy or a setting.
     OtherRole,
+    /// The code sets a deadline or a timeout, and no fault can make it run out.
+    NoStall,
 }
 
 impl WarningKind {
@@ -206,6 +208,7 @@ impl WarningKind {
             WarningKind::Uncommitted => "uncommitted",
             WarningKind::LeakedLock => "leaked-lock",
             WarningKind::OtherRole => "other-role",
+            WarningKind::NoStall => "no-stall",
         }
     }
 }

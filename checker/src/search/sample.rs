@@ -31,19 +31,7 @@ pub fn sample(
     let mut shortest = vec![None::<(u64, Path)>; model.spec().properties.len()];
     let sampled = ModelError::catch("the protocol", || {
         let mut graph = StateGraph::exact(Arc::clone(&model))?;
-        let ended = seeds.take_while(|_| !stop.is_requested()).try_for_each(|seed| {
-            first.get_or_insert(seed);
-            run(&mut graph, seed, &mut |violated, path| {
-                for (_, best) in
-                    shortest.iter_mut().enumerate().filter(|(index, _)| violated & 1 << index != 0)
-                {
-                    best.take_if(|(_, best)| best.edges.len() > path.edges.len());
-                    best.get_or_insert_with(|| (seed, path.clone()));
-                }
-            })?;
-            count += 1;
-            Ok(())
-        });
+        let ended = sample_into(&mut shortest, &mut graph, seeds, stop, (&mut first, &mut count));
         for (property, (seed, path)) in
             shortest.iter().enumerate().filter_map(|(index, best)| Some((index, best.as_ref()?)))
         {
@@ -53,7 +41,7 @@ pub fn sample(
                 ..Counterexample::new(model.spec(), (property, false), trace)
             });
         }
-        ended.and_then(|()| graph.table.system.verify())
+        ended
     });
     let cut_short = stop
         .is_requested()
@@ -65,6 +53,43 @@ pub fn sample(
         &found,
         &[],
     )
+}
+
+/// Makes the runs, and keeps the `shortest` that violates each property. A run can show that the
+/// system's steps were wrong, as when it first reads the clock. Then all are made again.
+fn sample_into(
+    shortest: &mut [Option<(u64, Path)>],
+    graph: &mut StateGraph,
+    seeds: &mut dyn Iterator<Item = u64>,
+    stop: &Stop,
+    (first, count): (&mut Option<u64>, &mut u64),
+) -> Result<(), ModelError> {
+    let (mut taken, mut again) = (Vec::new(), 0..0);
+    loop {
+        let next = again.next().map(|index| taken[index]);
+        let next = next.or_else(|| seeds.next().inspect(|seed| taken.push(*seed)));
+        let next = next.filter(|_| !stop.is_requested());
+        if let Some(seed) = next {
+            first.get_or_insert(seed);
+            run(graph, seed, &mut |violated, path| {
+                for (_, best) in
+                    shortest.iter_mut().enumerate().filter(|(index, _)| violated & 1 << index != 0)
+                {
+                    best.take_if(|(_, best)| best.edges.len() > path.edges.len());
+                    best.get_or_insert_with(|| (seed, path.clone()));
+                }
+            })?;
+            *count += 1;
+        } else {
+            graph.table.system.verify()?;
+        }
+        if graph.table.system.is_invalidated() {
+            (*graph, again, *count) = (graph.restart()?, 0..taken.len(), 0);
+            shortest.fill(None);
+        } else if next.is_none() {
+            return Ok(());
+        }
+    }
 }
 
 /// One run. `offer` is given each set of properties that it violates, with the run so far.

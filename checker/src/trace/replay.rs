@@ -86,7 +86,15 @@ fn follow_pins(model: &Arc<dyn Model>) -> Result<Option<(Option<Trace>, Replayed
     let recorded =
         |property| Goal::Violation { property, explained: None, pinned: pins.len() as u32 };
     let goals = Vec::from_iter([Goal::Furthest].into_iter().chain(spec.recorded.map(recorded)));
-    let mut paths = paths(graph, &goals, SearchOrder::CheapestFirst, &Limits::NONE)?.into_iter();
+    // The steps of a real application depend on what its runs have shown of it.
+    let mut paths = loop {
+        let paths = paths(graph, &goals, SearchOrder::CheapestFirst, &Limits::NONE)?;
+        graph.table.system.verify()?;
+        if !graph.table.system.is_invalidated() {
+            break paths.into_iter();
+        }
+        *graph = graph.restart()?;
+    };
     let furthest = paths.next().flatten().expect("the empty run gets somewhere");
     if let Some(path) = paths.next().flatten() {
         return Ok(Some((Some(render(graph, &path, goals[1])?), Replayed::AsRecorded)));

@@ -82,6 +82,9 @@ pub struct Step {
     pub begins: Option<String>,
     /// What the process does.
     pub request: String,
+    /// Other words for that, by which a pinned step may name it.
+    #[doc(hidden)]
+    pub aliases: Vec<String>,
     /// The part of the store that it goes to, if it is a request.
     pub lane: Option<String>,
     /// What comes of it.
@@ -128,7 +131,8 @@ impl Step {
             // A step such as a crash is named after its fault, which a pin then need not repeat.
             (None, fault) => fault.is_none_or(|fault| fault.name == self.request),
         };
-        same_words(&pin.step, &self.request) && same_fault && same_effect.unwrap_or(true)
+        let is_named = same_words(&pin.step, &self.request) || self.aliases.contains(&pin.step);
+        is_named && same_fault && same_effect.unwrap_or(true)
     }
 }
 

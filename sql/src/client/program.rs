@@ -1,6 +1,5 @@
 //! What is run for a schema or for one call of an operation.
 
-use std::collections::HashSet;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,7 +8,6 @@ use reparent_scenarios::{Error, Located, Source};
 
 use crate::digest::{Digest, digest};
 use crate::failure::Failure;
-use crate::volatile::{Rewriter, Volatile};
 use crate::wire::message::{Message, field, sqlstate};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,17 +127,12 @@ impl Program {
         !text.contains('\\') && !results.iter().any(|variable| text.contains(variable))
     }
 
-    /// The timestamps and the UUIDs that are written in its code or its arguments.
-    pub(crate) fn values(&self) -> HashSet<Volatile> {
-        let mut values = HashSet::new();
-        let replace = &mut |value| (values.insert(value), value).1;
-        let code = match &self.code {
-            Code::Script { text, .. } => text.clone(),
-            Code::Command(words) | Code::Resident(words) => words.join(" "),
-        };
-        Rewriter { transaction_ids: &[], replace }
-            .text(format!("{code} {}", self.label).as_bytes());
-        values
+    /// The first word of its command, unless it is a script.
+    pub(crate) fn executable(&self) -> Option<&str> {
+        match &self.code {
+            Code::Script { .. } => None,
+            Code::Command(words) | Code::Resident(words) => Some(&words[0]),
+        }
     }
 
     pub(crate) fn command(&self, psql: &Path) -> std::io::Result<Command> {

@@ -4,7 +4,7 @@ use pg_escape::quote_literal;
 
 use crate::server::connection::Connection;
 use crate::text::tokens::{Kind, spliced, tokens};
-use crate::volatile::shown;
+use crate::values::shown;
 use crate::wire::message::{Message, Value, backend, error_in, frontend};
 
 /// The messages of the extended protocol up to one Execute. A simple query is turned into these,

@@ -1,6 +1,6 @@
 //! `conform`: a second opinion on a check, from the actors running freely on a plain database.
 //!
-//! The runs here have no pauses, no chosen order and no renamed values, and use none of the search's
+//! The runs here have no pauses, no chosen order and no simulated values, and use none of the search's
 //! knowledge. So they can show an order that the search does not know it has left out.
 
 mod plain;
@@ -30,6 +30,7 @@ use crate::runs::tables::Data;
 use crate::schema::Columns;
 use crate::search::system::Loaded;
 use crate::server::host::Host;
+use crate::simulation::real_time;
 
 /// Once one difference has come up so often, more runs would add little.
 const ENOUGH: u64 = 3;
@@ -49,8 +50,9 @@ struct Checked {
     violated: BTreeSet<String>,
     /// `None` unless it has tried every run.
     endings: Option<BTreeSet<(Endings, Data)>>,
-    /// The columns in which it has renamed values.
-    renamed: Columns,
+    /// The columns in which it has seen the clock or chance make a difference.
+    varying: Columns,
+    uses_clock: bool,
 }
 
 /// Checks `plan` within the limits of `options`, runs it freely, and compares the two.
@@ -82,18 +84,26 @@ fn compare(
     found: &mut FreeRuns,
 ) -> Result<()> {
     let _turn = host.take_turn();
-    let fixture = Fixture::load(plan, host)?;
-    // A copy, since a setup that is run again would draw other random values.
-    let mut actors = Actors::new(plan, Plain::new(&fixture, plan)?);
-    let loaded = Loaded::of(Ok(fixture), plan.clone())?;
+    // A copy, since a setup that is run again would draw other random values. The free runs have the real clock.
+    let mut plain = None;
+    let copy = &mut |fixture: &Fixture| Plain::new(fixture, plan).map(|copy| plain = Some(copy));
+    let loaded = Loaded::at(real_time(), plan.clone(), host, copy)?;
+    let uses_clock = || loaded.with(|semantics| Ok(semantics.sandbox.uses_clock()));
+    uses_clock()?;
+    let mut actors = Actors::new(plan, plain.expect("a database that has loaded has been copied"));
     let screening =
         loaded.unless_wrong(reparent_checker::screen(loaded.model(options), options, false))?;
     let is_whole = screening.coverage.is_exhaustive();
-    let (endings, renamed) = loaded.endings()?;
+    let (endings, varying) = loaded.endings()?;
     found.cut_short =
         screening.coverage.cut_short.map(|why| format!("the check has no verdict, since {why}"));
     let violated = screening.unexplained.iter().map(|property| property.name.to_string()).collect();
-    let checked = Checked { violated, endings: is_whole.then_some(endings), renamed };
+    let checked = Checked {
+        violated,
+        endings: is_whole.then_some(endings),
+        varying,
+        uses_clock: uses_clock()?,
+    };
     run_freely(&mut actors, &checked, shaking, found)
 }
 
@@ -105,8 +115,8 @@ fn run_freely(
 ) -> Result<()> {
     let plan = actors.plan;
     let mut serial = FreeSerial::new(actors)?;
-    let mut varying = checked.renamed.clone();
-    varying.extend(serial::varying_columns(actors)?);
+    let mut varying = checked.varying.clone();
+    varying.extend(serial::varying_columns(actors, checked.uses_clock)?);
     let masked = |actors: &Actors<'_>, (endings, data): &(Endings, Data)| {
         (endings.clone(), actors.plain.masked(data, &varying))
     };

@@ -1,4 +1,4 @@
-//! A copy of the loaded database with nothing of ours in it: reading what a run has left, and resetting it.
+//! A copy of the loaded database with no pauses: reading what a run has left, and resetting it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -17,10 +17,10 @@ use crate::schema::{Columns, RelationId, Schema};
 use crate::server::connection::{Connection, Row, has_met_lock};
 use crate::server::contents::{self, SavedSequence, SavedTable};
 use crate::server::database::Database;
-use crate::volatile::shown;
+use crate::values::shown;
 
 /// The server's default of a second would leave time for few runs that have a deadlock.
-const DEADLOCK_TIMEOUT: &str = "10ms";
+const DEADLOCK_TIMEOUT: &str = "deadlock_timeout = '10ms'";
 
 pub(super) struct Plain {
     pub(super) launcher: Launcher,
@@ -41,14 +41,15 @@ impl Plain {
         let mut database = fixture.database.copy()?;
         database.patience.timeout = plan.timeout;
         let (mut admin, mut controller) = (database.as_admin()?, database.as_controller()?);
-        database.set_deadlock_timeout(&mut admin, DEADLOCK_TIMEOUT)?;
+        database.set_for_actors(&mut admin, DEADLOCK_TIMEOUT)?;
         let (schema, mut tables, mut sequences) =
             (Schema::read(&mut admin)?, BTreeMap::new(), Vec::new());
         for (id, relation) in schema.relations.iter().enumerate() {
-            let (oid, name) = (&relation.oid, &relation.qualified);
             match relation.kind {
-                'r' => drop(tables.insert(id, SavedTable::read(&mut controller, oid, name)?)),
-                'S' => sequences.push(SavedSequence::read(&mut controller, oid, name)?),
+                'r' | 'm' if relation.is_populated => {
+                    drop(tables.insert(id, SavedTable::read(&mut controller, relation)?))
+                }
+                'S' => sequences.push(SavedSequence::read(&mut controller, relation)?),
                 _ => {}
             }
         }
@@ -93,7 +94,7 @@ impl Plain {
     /// Puts back what the setup has left.
     pub(super) fn reset(&mut self, position: Sequences) -> Result<()> {
         let written = self.written()?;
-        let tables = Vec::from_iter(written.iter().map(|id| &self.tables[id]));
+        let tables = Vec::from_iter(written.iter().map(|id| (&self.tables[id], false)));
         contents::restore(
             (&mut self.controller, &mut self.admin),
             &tables,
@@ -133,7 +134,7 @@ impl Plain {
 
     /// The rows of a property's query; `None` if an actor has locked a table against readers.
     pub(super) fn answer(&mut self, plan: &Plan, query: &Query) -> Result<Option<Arc<Answer>>> {
-        let reply = self.controller.ask_read_only(&query.sql.value)?;
+        let reply = self.controller.ask_read_only(&query.sql.value, &mut |_| Ok(()))?;
         Ok((!has_met_lock(&reply))
             .then(|| Answer::new(plan, query, &reply))
             .transpose()?

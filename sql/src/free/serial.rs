@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use itertools::Itertools;
 
@@ -75,7 +76,18 @@ impl SerialRuns for Runs<'_, '_> {
         Ok(self.serial.first_tree.clone().expect("there is a tree"))
     }
 
-    fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
+    fn comparable(
+        &mut self,
+        _: &Parts,
+        own: &Answer,
+        serial: &[Arc<Answer>],
+    ) -> Result<Vec<[Vec<TextRow>; 2]>> {
+        Ok(serial.iter().map(|other| self.masked([own, other])).collect())
+    }
+}
+
+impl Runs<'_, '_> {
+    fn masked(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
         let mut trees = trees.map(|tree| tree.rows.clone());
         for column in &self.serial.varying {
             let first = self.serial.first_tree.iter().flat_map(|tree| &tree.rows);
@@ -87,10 +99,6 @@ impl SerialRuns for Runs<'_, '_> {
                 .for_each(|value| *value = "<new>".into());
         }
         trees
-    }
-
-    fn masked(&self, id: &str) -> String {
-        id.into()
     }
 }
 
@@ -104,11 +112,14 @@ fn run_in_order(actors: &mut Actors<'_>, order: &Order, sequences: Sequences) ->
 }
 
 /// The columns of the tables in which two runs of one serial order differ.
-pub(super) fn varying_columns(actors: &mut Actors<'_>) -> Result<Columns> {
+pub(super) fn varying_columns(actors: &mut Actors<'_>, uses_clock: bool) -> Result<Columns> {
     let order =
         orders(actors.plan, &parts(actors.plan, &|_, _| Part::Always)).next().unwrap_or_default();
     let mut run = || run_in_order(actors, &order, Sequences::AsLoaded);
-    let (one, other) = (run()?.data, run()?.data);
+    let one = run()?.data;
+    // A time may be rounded to seconds.
+    std::thread::sleep(Duration::from_secs(uses_clock.into()));
+    let other = run()?.data;
     let same_table =
         one.iter().cartesian_product(&other).filter(|(one, other)| one.table == other.table);
     Ok(same_table

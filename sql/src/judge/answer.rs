@@ -5,7 +5,7 @@ use reparent_checker::Violation;
 use reparent_scenarios::{Error, abridged};
 
 use crate::plan::{Plan, Query};
-use crate::volatile::shown;
+use crate::values::shown;
 use crate::wire::message::{Message, backend, error_in, field};
 
 /// How many rows a message quotes.

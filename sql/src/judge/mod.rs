@@ -6,3 +6,4 @@ pub(crate) mod new_nodes;
 pub(crate) mod outcome;
 pub(crate) mod serial;
 pub(crate) mod shape;
+pub(crate) mod varying;

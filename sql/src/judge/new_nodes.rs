@@ -2,7 +2,7 @@
 //!
 //! Which of two new nodes draws the lower id depends on the order of steps, and is no fault. But an
 //! id that the code was given, or has worked out from a parent, is data: to rename it could hide a
-//! lost write. So the serial runs are made again with the sequences advanced, and what changes has
+//! lost write. So the serial runs are made again with the sequences advanced and other random values, and what changes has
 //! been drawn.
 
 use std::collections::{HashMap, HashSet};
@@ -24,14 +24,11 @@ pub(super) struct Evidence<'a> {
     /// `tree` after each serial run, and after each with the sequences advanced.
     pub(super) serial: &'a [Arc<Answer>],
     pub(super) advanced: &'a [Arc<Answer>],
-    /// As in [`super::serial::SerialRuns::masked`].
-    pub(super) masked: &'a dyn Fn(&str) -> String,
     /// Whether the scenario has this word as an argument, or in a script.
     pub(super) is_written: &'a dyn Fn(&str) -> bool,
 }
 
 pub(super) struct NewNodes<'a> {
-    masked: &'a dyn Fn(&str) -> String,
     /// The ids that are never renamed.
     fixed: HashSet<&'a str>,
     /// The words of new ids that no sequence decides, such as the `docs` of `docs/17`.
@@ -44,7 +41,7 @@ pub(super) struct NewNodes<'a> {
 
 impl<'a> NewNodes<'a> {
     pub(super) fn new(evidence: &Evidence<'a>) -> NewNodes<'a> {
-        let &Evidence { first, serial, advanced, masked, is_written } = evidence;
+        let &Evidence { first, serial, advanced, is_written } = evidence;
         let old = HashSet::<&str>::from_iter(first.nodes());
         let new_in = |trees: &'a [Arc<Answer>]| {
             HashSet::<&str>::from_iter(
@@ -54,10 +51,8 @@ impl<'a> NewNodes<'a> {
         // If the operations fail with other ids, nothing has been seen to change.
         let (ids, later_ids) =
             (new_in(serial), new_in(if advanced.is_empty() { serial } else { advanced }));
-        let (numbers, names): (Vec<&str>, Vec<&str>) = ids
-            .intersection(&later_ids)
-            .filter(|id| masked(id) == **id)
-            .partition(|id| is_number(id));
+        let (numbers, names): (Vec<&str>, Vec<&str>) =
+            ids.intersection(&later_ids).partition(|id| is_number(id));
         // A path of digits is a number too, and begins with its parent's.
         let rows = serial.iter().flat_map(|tree| &tree.rows);
         let links = rows.filter_map(|row| row[0].as_deref().zip(row[1].as_deref()));
@@ -75,12 +70,9 @@ impl<'a> NewNodes<'a> {
         };
         let words_of = |ids: &HashSet<&str>| {
             let named = ids.iter().filter(|id| !is_number(id));
-            HashSet::from_iter(
-                named.flat_map(|id| Vec::from_iter(words(&masked(id)).map(String::from))),
-            )
+            HashSet::from_iter(named.flat_map(|id| words(id).map(String::from)))
         };
         NewNodes {
-            masked,
             fixed_words: &words_of(&ids) & &words_of(&later_ids),
             columns: (2..first.columns.len()).filter(holds_drawn).collect(),
             fixed: old
@@ -113,13 +105,9 @@ impl<'a> NewNodes<'a> {
         let (mut graph, new) = (UnGraph::default(), Vec::from_iter(new.unique()));
         let mut vertices = HashMap::new();
         for id in &new {
-            let masked = (self.masked)(id);
-            let kept =
-                Vec::from_iter(words(&masked).filter(|word| self.fixed_words.contains(*word)));
+            let kept = Vec::from_iter(words(id).filter(|word| self.fixed_words.contains(*word)));
             vertices.insert(*id, graph.add_node(digest(kept)));
         }
-        // A random id is never in a column by chance.
-        let random = Ids::new(new.iter().copied().filter(|id| (self.masked)(id) != *id));
         let all = Ids::new(new.iter().copied());
         for row in rows {
             let (mut ids, mut cells) = (Vec::new(), Vec::new());
@@ -129,7 +117,8 @@ impl<'a> NewNodes<'a> {
                     0 | 1 => Vec::from_iter(
                         vertices.get_key_value(text).map(|(id, _)| (0..text.len(), *id)),
                     ),
-                    _ => if columns.contains(&column) { &all } else { &random }.find_in(text),
+                    _ if columns.contains(&column) => all.find_in(text),
+                    _ => Vec::new(),
                 };
                 for (place, id) in found {
                     ids.extend((!ids.contains(&id)).then_some(id));
@@ -183,7 +172,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Ids to look for inside values.
-struct Ids<'a> {
+pub(super) struct Ids<'a> {
     /// A label of `ltree` has a UUID with `_` for each `-`, or with none.
     by_spelling: HashMap<String, &'a str>,
     /// The lengths of those, the longest first.
@@ -191,7 +180,7 @@ struct Ids<'a> {
 }
 
 impl<'a> Ids<'a> {
-    fn new(ids: impl Iterator<Item = &'a str>) -> Ids<'a> {
+    pub(super) fn new(ids: impl Iterator<Item = &'a str>) -> Ids<'a> {
         const UUID_LENGTH: usize = 36;
         let spellings = |id: &'a str| {
             let separators = if id.len() >= UUID_LENGTH { &["_", "", "-"][..] } else { &["-"] };
@@ -206,7 +195,7 @@ impl<'a> Ids<'a> {
     }
 
     /// Each that is in `value` and is not part of a longer word, in order.
-    fn find_in(&self, value: &str) -> Vec<(std::ops::Range<usize>, &'a str)> {
+    pub(super) fn find_in(&self, value: &str) -> Vec<(std::ops::Range<usize>, &'a str)> {
         let is_boundary = |at: usize| {
             !value[..at].ends_with(char::is_alphanumeric)
                 || !value[at..].starts_with(char::is_alphanumeric)
@@ -263,9 +252,8 @@ mod tests {
     fn is_alike([own, serial, advanced]: [&str; 3]) -> bool {
         let (first, own, serial, advanced) =
             (tree("r - -"), tree(own), [tree(serial)], [tree(advanced)]);
-        let (masked, is_written) = (&|id: &str| id.into(), &|id: &str| ["5", "6"].contains(&id));
-        let evidence =
-            Evidence { first: &first, serial: &serial, advanced: &advanced, masked, is_written };
+        let is_written = &|id: &str| ["5", "6"].contains(&id);
+        let evidence = Evidence { first: &first, serial: &serial, advanced: &advanced, is_written };
         NewNodes::new(&evidence).are_alike(&own.rows, &serial[0].rows)
     }
 

@@ -42,7 +42,7 @@ pub(crate) enum Sequences {
     /// As the setup has left them.
     #[default]
     AsLoaded,
-    /// This many values ahead of that, which shows what in `tree` has been drawn from one.
+    /// This many values ahead of that, and with other random values, which shows what in `tree` has been drawn.
     Advanced(usize),
 }
 
@@ -59,11 +59,14 @@ pub(crate) trait SerialRuns {
     /// The rows of `tree` after the setup.
     fn first_tree(&mut self) -> Result<Arc<Answer>>;
 
-    /// The rows of two trees, with one value for any that a clock may have made differ.
-    fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2];
-
-    /// `id` with a fixed word for each random value in it that the runs here do not draw anew.
-    fn masked(&self, id: &str) -> String;
+    /// The rows of `own` beside those of each `serial` run of these `parts`, with one value for any that
+    /// the clock or chance may have made differ.
+    fn comparable(
+        &mut self,
+        parts: &Parts,
+        own: &Answer,
+        serial: &[Arc<Answer>],
+    ) -> Result<Vec<[Vec<TextRow>; 2]>>;
 }
 
 /// What a run with these `endings` and this `tree` violates of the two properties.
@@ -165,7 +168,7 @@ fn difference(
     } else if serial.iter().any(|other| other.rows == tree.rows) {
         return Ok(None);
     }
-    let pairs = Vec::from_iter(serial.iter().map(|other| runs.comparable([tree, other])));
+    let pairs = runs.comparable(&parts, tree, &serial)?;
     if pairs.iter().any(|[own, other]| own.iter().sorted().eq(other.iter().sorted())) {
         return Ok(None);
     }
@@ -174,14 +177,8 @@ fn difference(
         // That is more than a run draws, and for a small tree still fits an id of three digits.
         let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
         let advanced = fair_trees(&runs.all(&parts, Sequences::Advanced(skipped))?);
-        let (masked, is_written) = (|id: &str| runs.masked(id), |id: &str| plan.has_word(id));
-        let evidence = Evidence {
-            first: &first,
-            serial: &serial,
-            advanced: &advanced,
-            masked: &masked,
-            is_written: &is_written,
-        };
+        let is_written = &|id: &str| plan.has_word(id);
+        let evidence = Evidence { first: &first, serial: &serial, advanced: &advanced, is_written };
         let new_nodes = NewNodes::new(&evidence);
         if pairs.iter().any(|[own, other]| new_nodes.are_alike(own, other)) {
             return Ok(None);

@@ -1,27 +1,33 @@
 //! Running a scenario's schema and setup in a new database, alone and with no pauses.
 //!
 //! `dumps` says what a statement of a dump or a migration becomes here, `session` runs one, and
-//! `roles` works out who the actors are once all have run.
+//! `roles` works out who the actors are once all have run. `oracle` gives them their time and randomness.
 
 mod dumps;
+mod oracle;
 mod roles;
 mod session;
 
+use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use reparent_checker::{Asserted, Warning};
 
 use self::dumps::Target;
+use self::oracle::SetupOracle;
 pub(crate) use self::roles::RoleDefinitions;
 use self::session::Session;
 use crate::client::child::{Launcher, last_words};
+use crate::client::clock::Randomness;
 use crate::client::process::{Output, Process};
 use crate::client::program::Program;
 use crate::client::request::{Request, Statement, awaits_copy};
 use crate::client::startup::Greeting;
 use crate::digest::digest;
 use crate::failure::{Failure, Patience, Result};
+use crate::harness;
 use crate::judge::outcome::Outcome;
 use crate::plan::Plan;
 use crate::runs::step::Isolation;
@@ -29,10 +35,13 @@ use crate::server::binaries;
 use crate::server::connection::Connection;
 use crate::server::database::{Database, THROWAWAY_CAN};
 use crate::server::host::Host;
+use crate::simulation::{self, MILLISECOND, SECOND};
+use crate::text::simulation::with_simulated_clock;
 use crate::text::tokens::terminated;
+use crate::values::has_uuid;
 use crate::wire::message::{Message, error_in, field, sqlstate};
 
-/// A database with a scenario's schema and setup, and nothing of ours in it. No session is open on it.
+/// A database with a scenario's schema and setup, and no pauses in it. No session is open on it.
 pub(crate) struct Fixture {
     pub(crate) launcher: Launcher,
     pub(crate) database: Database,
@@ -42,10 +51,15 @@ pub(crate) struct Fixture {
     pub(crate) isolation: Isolation,
     /// What to say if the schema has a level for another role than theirs.
     pub(crate) unused_level: Option<Warning>,
+    /// The first whole second after the setup, on the simulated clock.
+    pub(crate) time: i64,
+    /// Whether the server has drawn a random value, or a command has sent what may be one.
+    pub(crate) has_drawn: bool,
 }
 
 impl Fixture {
-    pub(crate) fn load(plan: &Plan, host: &Host) -> Result<Fixture> {
+    /// Loads it with a clock that starts just before `epoch`, and perhaps with mirrored random values.
+    pub(crate) fn load(plan: &Plan, host: &Host, epoch: i64, is_mirrored: bool) -> Result<Fixture> {
         // A migration may well take longer than a statement of an operation.
         let patience = Patience { timeout: plan.timeout * 10, ..Patience::new(host.stop.clone()) };
         let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
@@ -54,9 +68,11 @@ impl Fixture {
         let mut database = Database::create(host.cluster()?, schema, &patience)?;
         let mut admin = database.as_admin()?;
         let is_given = database.cluster.is_given();
-        admin.run(
-            &include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string()),
-        )?;
+        let loading =
+            include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string());
+        admin.run(&[&loading, harness::GATES, simulation::TWINS].concat())?;
+        let randomness = Randomness { seed: 0, is_mirrored };
+        let oracle = SetupOracle::new(database.as_admin()?, epoch - SECOND / 10, randomness);
         let greeting = Greeting::new(database.as_owner()?.parameters);
         let mut loader = Loader {
             target: Target {
@@ -69,20 +85,25 @@ impl Fixture {
             launcher: Launcher { psql, database: database.name.clone(), greeting, patience },
             database: &database,
             admin: &mut admin,
+            oracle: Rc::new(RefCell::new(oracle)),
+            programs: 0,
+            has_sent_uuid: false,
             script: String::new(),
             database_name: None,
             altered_database: None,
             table_owners: BTreeSet::new(),
         };
         loader.run_all(plan)?;
-        let Loader { mut launcher, script, table_owners, .. } = loader;
+        let Loader { mut launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
+        let time = (oracle.borrow().time / SECOND + 1) * SECOND;
+        let has_drawn = has_sent_uuid || oracle.borrow().seeds > 0;
         let unused_level =
             roles::choose_actor(plan, &mut database, &mut admin, &table_owners, &script)?;
         admin.run("DROP SCHEMA reparent_loading CASCADE")?;
         let mut actor = database.as_actor(&[])?;
         let isolation = roles::isolation(&mut actor)?;
         launcher.greeting.parameters = actor.parameters;
-        Ok(Fixture { launcher, database, script, isolation, unused_level })
+        Ok(Fixture { launcher, database, script, isolation, unused_level, time, has_drawn })
     }
 }
 
@@ -90,6 +111,11 @@ struct Loader<'a> {
     database: &'a Database,
     admin: &'a mut Connection,
     launcher: Launcher,
+    oracle: Rc<RefCell<SetupOracle>>,
+    /// How many programs have been started, each with random values of its own.
+    programs: u64,
+    /// Whether a command has sent a UUID, which it may have drawn.
+    has_sent_uuid: bool,
     target: Target,
     script: String,
     /// The name under which the schema has connected to do its work.
@@ -141,11 +167,19 @@ impl Loader<'_> {
     fn run(&mut self, program: &Program, asserted: Option<&Asserted>) -> Result<()> {
         let (mut sessions, mut last_error) = (BTreeMap::new(), None);
         let patience = self.launcher.patience.clone();
-        let mut process =
-            Process::start(&self.launcher, program, rand::random(), false, crate::volatile::now())?;
+        self.programs += 1;
+        let (stream, is_mirrored) = (
+            digest(("the setup", self.programs)) as u64,
+            self.oracle.borrow().randomness.is_mirrored,
+        );
+        let now = self.oracle.borrow().time + MILLISECOND;
+        let mut process = Process::start(&self.launcher, program, stream, is_mirrored, now)?;
         process.begin(program, &patience)?;
         let exit = loop {
-            let request = match process.next(program, &patience, &|_| true)? {
+            let output = process.next(program, &patience, &|_| true)?;
+            self.oracle.borrow_mut().time +=
+                i64::from(process.has_read_clock()) * MILLISECOND + process.slept();
+            let request = match output {
                 Output::Request(request) => request,
                 Output::Close(connection) => {
                     sessions.remove(&connection);
@@ -155,13 +189,18 @@ impl Loader<'_> {
             };
             let session = match sessions.entry(request.connection) {
                 Entry::Occupied(open) => open.into_mut(),
-                Entry::Vacant(new) => new.insert(Session::new(self.database.as_owner()?)),
+                Entry::Vacant(new) => {
+                    new.insert(Session::new(self.database.as_owner()?, &self.oracle)?)
+                }
             };
             let reply = self.forward(session, &request, &process.database(request.connection));
             let reply = reply.map_err(|failure| program.place(failure))?;
             if let Some(error) = error_in(&reply).filter(|error| !is_consequence(error)) {
                 last_error = Some((error.clone(), request.statements.last().cloned()));
             }
+            self.has_sent_uuid |=
+                !program.is_script() && request.statements.iter().any(|it| has_uuid(&it.inlined()));
+            process.set_time(self.oracle.borrow().time + MILLISECOND);
             process.answer(&request, Some(&reply))?;
         };
         program.mistake(&exit.printed).map_or(Ok(()), Err)?;
@@ -224,7 +263,8 @@ impl Loader<'_> {
             refuse_second_database(first, &altered)?;
         }
         self.table_owners.extend(reading.table_owner);
-        let adapted = statement.edited(&|sql| dumps::adapted(sql, &self.target));
+        let adapted =
+            statement.edited(&|sql| with_simulated_clock(&dumps::adapted(sql, &self.target)));
         let (reply, created) = session.execute(&adapted, reading.may_name_role)?;
         for role in created {
             self.script += &format!("CREATE ROLE {};\n", pg_escape::quote_identifier(&role));

@@ -1,10 +1,15 @@
 //! One connection of the schema or the setup. It creates each role that a statement misses.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use pg_escape::quote_literal;
 
+use super::oracle::SetupOracle;
 use crate::client::request::{InFlight, Statement, Transaction};
 use crate::failure::Result;
 use crate::server::connection::Connection;
+use crate::simulation::gate::Gate;
 use crate::text::tokens::{tokens, word_at};
 use crate::wire::message::{Message, error_in, field, frontend, sqlstate};
 
@@ -12,6 +17,8 @@ const MAX_DEADLOCKS: u32 = 10;
 
 pub(super) struct Session {
     connection: Connection,
+    gate: Gate,
+    oracle: Rc<RefCell<SetupOracle>>,
     pub(super) transaction: Transaction,
     /// Whether an error has come since the last Sync, so that the server would skip what follows.
     pub(super) has_failed: bool,
@@ -20,13 +27,18 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(connection: Connection) -> Session {
-        Session {
+    pub(super) fn new(
+        connection: Connection,
+        oracle: &Rc<RefCell<SetupOracle>>,
+    ) -> Result<Session> {
+        Ok(Session {
+            gate: Gate::close(&mut oracle.borrow_mut().keeper, &connection)?,
             connection,
+            oracle: Rc::clone(oracle),
             transaction: Transaction::None,
             has_failed: false,
             has_added_block: false,
-        }
+        })
     }
 
     pub(super) fn sync(&mut self) -> Result<Vec<Message>> {
@@ -114,15 +126,11 @@ impl Session {
     }
 
     fn exchange(&mut self, messages: &[Message], syncs: bool) -> Result<Vec<Message>> {
-        let connection = &mut self.connection;
-        let mut in_flight = InFlight::send(connection, messages, syncs, self.transaction);
-        loop {
-            let message = connection.next()?;
-            if let Some(transaction) = in_flight.take(connection, message) {
-                self.transaction = transaction;
-                return Ok(in_flight.said);
-            }
-        }
+        let in_flight = InFlight::send(&mut self.connection, messages, syncs, self.transaction);
+        let pass = &mut |question| self.oracle.borrow_mut().pass(&mut self.gate, question);
+        let said;
+        (said, self.transaction) = in_flight.finish(&mut self.connection, pass)?;
+        Ok(said)
     }
 }
 

@@ -4,7 +4,7 @@ DO $$ DECLARE
   roles text := '$owner_controller' || CASE WHEN EXISTS (
     SELECT FROM pg_shdepend WHERE refobjid = '$owner_unbound'::regrole AND deptype = 'o') THEN ', $owner_unbound' ELSE '' END;
 BEGIN
-  FOR name IN SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^pg_|^information_schema$|^reparent_loading$' LOOP
+  FOR name IN SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^pg_|^information_schema$|^reparent_(loading|harness)$' LOOP
     EXECUTE format('GRANT USAGE ON SCHEMA %1$s TO %2$s; GRANT ALL ON ALL TABLES IN SCHEMA %1$s TO %2$s;
       GRANT ALL ON ALL SEQUENCES IN SCHEMA %1$s TO %2$s', name, roles);
   END LOOP;

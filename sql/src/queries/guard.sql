@@ -1,6 +1,9 @@
 -- A reset restores rows and sequences only, so any other lasting change must be noticed.
 CREATE FUNCTION reparent_harness.after_ddl() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-  IF TG_EVENT = 'sql_drop' THEN
+  IF TG_TAG = 'REFRESH MATERIALIZED VIEW' THEN
+    PERFORM reparent_harness.pause('commit', 'what follows the refresh', objid) FROM pg_event_trigger_ddl_commands();
+    RETURN;
+  ELSIF TG_EVENT = 'sql_drop' THEN
     PERFORM FROM pg_event_trigger_dropped_objects() WHERE original AND NOT is_temporary;
   ELSE
     PERFORM FROM pg_event_trigger_ddl_commands() WHERE schema_name IS DISTINCT FROM 'pg_temp';
@@ -25,3 +28,21 @@ CREATE FUNCTION reparent_harness.no_lock(bigint) RETURNS void LANGUAGE plpgsql A
 CREATE FUNCTION reparent_harness.no_lock(int, int) RETURNS void LANGUAGE plpgsql AS 'BEGIN END';
 CREATE FUNCTION reparent_harness.try_no_lock(bigint) RETURNS boolean LANGUAGE sql AS 'SELECT true';
 CREATE FUNCTION reparent_harness.try_no_lock(int, int) RETURNS boolean LANGUAGE sql AS 'SELECT true';
+
+-- A function's own timeouts must not start the server's timers either. See `text/simulation.rs`.
+UPDATE pg_proc SET proconfig = ARRAY(
+  SELECT regexp_replace(setting, '^(?=(lock|statement|transaction)_timeout=)', 'reparent.') FROM unnest(proconfig) setting)
+WHERE proconfig::text LIKE '%\_timeout=%' AND pronamespace <> 'reparent_harness'::regnamespace;
+
+-- What the session has touched so far, for `runs/footprint.rs`: how many scans it has begun, if that
+-- is asked for, and then its locks.
+CREATE FUNCTION reparent_harness.footprint(counts_scans boolean) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE scans numeric;
+BEGIN
+  IF counts_scans THEN
+    SELECT sum(pg_stat_get_xact_numscans(oid)) INTO scans FROM pg_class WHERE oid >= 16384;
+  END IF;
+  RETURN (SELECT concat(scans, ',', string_agg(CASE locktype WHEN 'relation' THEN mode || ' ' || relation ELSE locktype END, ','))
+    FROM pg_lock_status() WHERE pid = pg_backend_pid() AND (relation >= 16384 OR locktype IN ('advisory', 'transactionid')));
+END $$;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;

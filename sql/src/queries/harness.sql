@@ -1,27 +1,3 @@
-CREATE SCHEMA reparent_harness;
-GRANT USAGE ON SCHEMA reparent_harness TO PUBLIC;
-
--- Each session has two gates, which are advisory locks, and another session keeps one of them
--- closed. To let one pause pass, it closes the open gate and then opens the closed one.
-CREATE FUNCTION reparent_harness.pause(kind text, place text, relation oid DEFAULT 0) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog SET lock_timeout = 0 AS $$
-DECLARE
-  gate int := 1919250528;
-  pid int := pg_backend_pid();
-  done boolean;
-BEGIN
-  IF pg_try_advisory_lock_shared(gate, pid) THEN
-    done := pg_advisory_unlock_shared(gate, pid);
-    gate := gate + 1;
-    IF pg_try_advisory_lock_shared(gate, pid) THEN
-      RETURN NOT pg_advisory_unlock_shared(gate, pid);
-    END IF;
-  END IF;
-  RAISE INFO USING ERRCODE = 'RP001', MESSAGE = place, DETAIL = relation, HINT = kind;
-  done := pg_advisory_lock_shared(gate, pid) IS NULL;
-  RETURN NOT pg_advisory_unlock_shared(gate, pid);
-END $$;
-
 -- A third lock says whether the session splits rows. This runs for every row, so it does little else.
 CREATE FUNCTION reparent_harness.pause_at_row(place text) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
   IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN

@@ -4,4 +4,6 @@ SELECT concat_ws('; ',
       UNION ALL SELECT aggtransfn::oid FROM pg_aggregate UNION ALL SELECT aggfinalfn::oid FROM pg_aggregate)),
     (SELECT string_agg(typdefault, '; ') FROM pg_type WHERE oid >= 16384),
     (SELECT string_agg(pg_get_constraintdef(oid), '; ') FROM pg_constraint WHERE contypid >= 16384)),
-  EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable)
+  EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable),
+  EXISTS (SELECT FROM pg_attribute WHERE attrelid >= 16384 AND atttypmod BETWEEN 0 AND 2
+    AND atttypid = ANY ('{timestamp,timestamptz,time,timetz}'::regtype[]))

@@ -9,3 +9,8 @@ UNION
 SELECT format(change, 'false'), format(change, 'true') FROM pg_constraint,
   format('UPDATE pg_attribute SET attnotnull = %%s WHERE attrelid = %s AND attnum = %s;', conrelid, conkey[1]) change
 WHERE conrelid = $oid AND contype = 'n' AND NOT convalidated
+UNION
+-- A materialized view is refilled as a table.
+SELECT format('UPDATE pg_class SET relkind = ''r'', relispopulated = true WHERE oid = %s;', oid),
+  format('UPDATE pg_class SET relkind = ''m'', relispopulated = %L WHERE oid = %s;', relispopulated, oid)
+FROM pg_class WHERE oid = $oid AND relkind = 'm'

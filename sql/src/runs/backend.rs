@@ -2,22 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use smol_str::SmolStr;
+
+use super::oracle::Starts;
 use super::statements::{Analysis, Class};
 use super::step::Isolation;
+use super::timeouts::{Interruption, Timeouts};
 use crate::client::request::{InFlight, Statement, Transaction, awaits_copy};
 use crate::failure::{Failure, Result};
 use crate::schema::RelationId;
 use crate::server::connection::{Connection, rows_of, text};
+use crate::simulation::gate::Gate;
+use crate::simulation::question::{AT_GATE, Question};
 use crate::text::effects::Effects;
 use crate::text::pause::{Pause, PauseKind};
+use crate::text::simulation::KEPT;
 use crate::wire::message::{Message, backend, field, frontend};
 
-/// The first key of the first of a session's two gates, as in `harness.sql`.
-pub(crate) const FIRST_GATE: u32 = 1_919_250_528;
-/// That of the lock which makes a session split rows.
-pub(crate) const ROW_GATE: u32 = FIRST_GATE + 2;
-/// The SQLSTATEs of the notices that the harness sends.
-const PAUSED: &str = "RP001";
+/// The SQLSTATE of the notice with which the harness reports DDL.
 const CHANGED_SCHEMA: &str = "RP002";
 
 /// DISCARD ALL would also forget the plans of the session's functions.
@@ -29,6 +31,7 @@ pub(super) enum Report {
     Done(Vec<Message>),
     /// With the oid of the table that it is about to write, or 0.
     Paused(Pause, String),
+    Asks(Question),
 }
 
 pub(super) struct Backend {
@@ -40,11 +43,14 @@ pub(super) struct Backend {
     in_flight: Option<InFlight>,
     pub(super) is_paused: bool,
     is_copying: bool,
-    /// Which of its gates is closed.
-    pub(super) gate: u32,
-    /// Whether it stops at the pauses of kind `Row`, and how often its statement has.
-    pub(super) splits_rows: bool,
-    pub(super) row_pauses: u32,
+    pub(super) gate: Gate,
+    /// The pauses of kind `Row` that its statement has stopped at.
+    pub(super) row_pauses: Vec<SmolStr>,
+    pub(super) starts: Starts,
+    /// They are read only in a run in which a wait can time out.
+    pub(super) timeouts: Timeouts,
+    /// Why we have cancelled its statement, if we have.
+    pub(super) interruption: Option<Interruption>,
     /// The class of its last statement.
     pub(super) class: Class,
     /// What its transaction may have done, and the tables that it has written.
@@ -57,7 +63,7 @@ pub(super) struct Backend {
 
 impl Backend {
     pub(super) fn new(
-        connection: Connection,
+        (connection, gate): (Connection, Gate),
         isolation: Isolation,
         startup: Vec<(String, String)>,
     ) -> Backend {
@@ -69,9 +75,11 @@ impl Backend {
             in_flight: None,
             is_paused: false,
             is_copying: false,
-            gate: FIRST_GATE,
-            splits_rows: false,
-            row_pauses: 0,
+            gate,
+            row_pauses: Vec::new(),
+            starts: Starts::default(),
+            timeouts: Timeouts::default(),
+            interruption: None,
             class: Class::Other,
             effects: Effects::empty(),
             written: BTreeSet::new(),
@@ -95,7 +103,7 @@ impl Backend {
     }
 
     pub(super) fn send(&mut self, analysis: &Analysis, messages: &[Message], syncs: bool) {
-        (self.class, self.row_pauses) = (analysis.class, 0);
+        (self.class, self.row_pauses) = (analysis.class, Vec::new());
         self.add_effects(analysis.reach.effects);
         self.send_messages(messages, syncs);
     }
@@ -121,14 +129,7 @@ impl Backend {
             } else {
                 Default::default()
             } {
-                PAUSED => {
-                    self.is_paused = true;
-                    let kind = PauseKind::named(&message.field(field::HINT))
-                        .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {PAUSED}")))?;
-                    self.row_pauses += u32::from(kind == PauseKind::Row);
-                    let pause = Pause { kind, place: message.field(field::MESSAGE).into() };
-                    return Ok(Some(Report::Paused(pause, message.field(field::DETAIL).into())));
-                }
+                AT_GATE => return self.stop_at_gate(&message).map(Some),
                 CHANGED_SCHEMA => {
                     return Err(Failure::input(format!(
                         "an operation runs {}, and a change of the schema cannot be reset between runs",
@@ -147,14 +148,38 @@ impl Backend {
         Ok(None)
     }
 
-    /// Asks for the isolation level, which takes no snapshot and disturbs no statement of the client's.
+    fn stop_at_gate(&mut self, notice: &Message) -> Result<Report> {
+        // A function may have set another since the statement began.
+        (self.is_paused, self.timeouts.lock) = (true, notice.field(field::COLUMN).into());
+        if let Some(question) = Question::of(notice) {
+            return Ok(Report::Asks(question));
+        }
+        let kind = PauseKind::named(&notice.field(field::HINT))
+            .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {AT_GATE}")))?;
+        let pause = Pause { kind, place: notice.field(field::MESSAGE).into() };
+        self.row_pauses.extend((kind == PauseKind::Row).then(|| pause.place.clone()));
+        Ok(Report::Paused(pause, notice.field(field::DETAIL).into()))
+    }
+
     pub(super) fn read_isolation(&mut self) -> Result<()> {
-        let mut messages = Statement::named("reparent", "SHOW transaction_isolation").messages;
-        messages.push(Message::new(frontend::SYNC, &[]));
-        self.connection.channel.send(&messages);
-        let level = text(&rows_of(&self.connection.reply()?)?[0][0]);
-        self.isolation = Isolation::of_sql(&level);
+        self.isolation = Isolation::of_sql(&self.show("transaction_isolation")?);
         Ok(())
+    }
+
+    pub(super) fn read_timeouts(&mut self) -> Result<()> {
+        let [lock, statement] =
+            ["lock", "statement"].map(|kind| self.show(&format!("{KEPT}{kind}_timeout")));
+        self.timeouts = Timeouts { lock: lock?, statement: statement? };
+        Ok(())
+    }
+
+    /// Asks for a parameter, which takes no snapshot and disturbs no statement of the client's.
+    fn show(&mut self, parameter: &str) -> Result<String> {
+        let messages = Statement::named("reparent", &format!("SHOW {parameter}")).messages;
+        let syncs = self.transaction != Transaction::Implicit;
+        let reply = InFlight::send(&mut self.connection, &messages, syncs, self.transaction)
+            .finish(&mut self.connection, &mut |_| Ok(()))?;
+        Ok(text(&rows_of(&reply.0)?[0][0]))
     }
 
     /// Refuses the data of a COPY, if one has begun.
@@ -173,11 +198,7 @@ impl Backend {
     /// Reads the reply to [`Backend::start_reset`].
     pub(super) fn end_reset(mut self, isolation: Isolation) -> Result<Backend> {
         rows_of(&self.connection.reply()?)?;
-        Ok(Backend {
-            gate: self.gate,
-            splits_rows: self.splits_rows,
-            ..Backend::new(self.connection, isolation, self.startup)
-        })
+        Ok(Backend::new((self.connection, self.gate), isolation, self.startup))
     }
 
     /// Whether a COPY has begun, and has not had its data.

@@ -6,7 +6,7 @@ use reparent_scenarios::abridged;
 use super::runner::Runner;
 use super::step::{Outcome, Progress};
 use crate::server::connection::Row;
-use crate::volatile::shown;
+use crate::values::shown;
 use crate::wire::message::{Message, backend};
 
 /// The end of a sentence about the step, such as `gives 1 in one run, and 2 in another`.

@@ -7,6 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::counters::Reading;
 use super::state::{Activity, Config, Session, SessionId, State, Taken};
 use super::statements::{Analysis, Class};
 use super::step::{Action, Isolation, Move, OutcomeId, Progress, Slot};
@@ -32,6 +33,7 @@ struct Entry {
     ignores: Ignores,
     /// Whether every other serializable transaction must be among `met`.
     is_serializable: bool,
+    readings: Vec<Reading>,
     outcomes: Outcomes,
 }
 
@@ -75,6 +77,7 @@ impl Memo {
                     || entry.bystanders.contains(other)
             };
             entry.met.iter().all(|met| state.sessions.contains(met))
+                && state.counters.allow(&entry.readings)
                 && state.sessions.iter().all(is_covered)
         };
         let entries = self.entries.get(&key).into_iter().flatten();
@@ -118,7 +121,7 @@ impl Memo {
         let meets_all = effects.intersects(Effects::NOTICES_OTHERS)
             && !taken.is_plain()
             && (!ends || has_deferred)
-            || action == Action::Abort;
+            || matches!(action, Action::Abort | Action::Elapse { .. });
         let ignores = if meets_all || effects.contains(Effects::LOCKS_TABLE) {
             Ignores::None
         } else if taken.is_plain()
@@ -134,7 +137,11 @@ impl Memo {
                 other == slot
                     || matches!(progress, Progress::Waiting(blockers) if blockers.contains(slot))
             };
+            // Whether a session is queued depends on the others that wait.
+            let both_wait = matches!(outcome.progress[0].1, Progress::Waiting(_))
+                && matches!(sessions[*id].activity, Activity::Waiting(_));
             meets_all
+                || both_wait
                 || is_serializable && sessions[*id].is_serializable(config)
                 || outcome.progress.iter().any(is_involved)
         };
@@ -142,7 +149,9 @@ impl Memo {
         let (met, bystanders): (SmallVec<_>, SmallVec<_>) = others.partition(is_met);
         let entries = self.entries.entry(key).or_default();
         match entries.iter_mut().find(|entry| {
-            entry.met == met && (outcome.is_raced() || entry.outcomes.contains(&outcome_id))
+            entry.met == met
+                && entry.readings == outcome.readings
+                && (outcome.is_raced() || entry.outcomes.contains(&outcome_id))
         }) {
             Some(entry) => {
                 entry.bystanders.extend(bystanders);
@@ -153,7 +162,15 @@ impl Memo {
             None => {
                 let (bystanders, outcomes) =
                     (bystanders.into_iter().collect(), Outcomes::from_iter([outcome_id]));
-                entries.push(Entry { met, bystanders, ignores, is_serializable, outcomes });
+                let readings = outcome.readings.clone();
+                entries.push(Entry {
+                    met,
+                    bystanders,
+                    ignores,
+                    is_serializable,
+                    readings,
+                    outcomes,
+                });
             }
         }
     }

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use reparent_checker::intern::Interner;
 
-use super::backend::{Backend, Report};
-use super::renaming::Renaming;
+use super::backend::Report;
+use super::counters::Counter;
+use super::footprint;
+use super::oracle::{Oracle, Start};
+use super::reply::{has_unnamed_cursor, repeatable};
 use super::sessions::Sessions;
 use super::state::Config;
 use super::statements::{Class, StatementId, Statements};
@@ -14,23 +18,29 @@ use super::step::{
     Action, DataId, Isolation, Leftovers, Move, Outcome, Progress, ReplyId, SequencesId, Slot,
 };
 use super::tables::{Data, Sequences, Tables};
+use super::timeouts::Interruption;
 use crate::client::request::Transaction;
-use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Patience, Result};
 use crate::harness::{self, Bodies};
 use crate::schema::{Reach, RelationId, Schema};
 use crate::server::connection::{Connection, Row, has_met_lock};
 use crate::server::database::Database;
+use crate::simulation::gate::Gate;
+use crate::simulation::question::Question;
 use crate::text::effects::Effects;
-use crate::wire::message::{Message, backend, error_in, field, sqlstate};
+use crate::text::pause::PauseKind;
+use crate::text::simulation::simulated;
+use crate::wire::message::{Message, error_in};
 
 pub(crate) struct Runner {
     sessions: Sessions,
     pub(crate) admin: Connection,
+    /// The session that runs the properties. The controller keeps its gate.
+    judge: (Connection, Gate),
     pub(crate) schema: Schema,
     pub(crate) statements: Statements,
     pub(crate) tables: Tables,
-    pub(crate) renaming: Renaming,
+    pub(crate) oracle: Oracle,
     pub(crate) replies: Interner<ReplyId, Arc<[Message]>>,
     pub(crate) data: Interner<DataId, Data>,
     sequences: Interner<SequencesId, Sequences>,
@@ -41,6 +51,10 @@ pub(crate) struct Runner {
     /// The statement that each session has last been sent.
     sent: BTreeMap<Slot, StatementId>,
     bodies: Bodies,
+    /// Whether a wait can time out in this run.
+    times_out: bool,
+    /// For each statement that has been seen to lock several rows, the tables that they may be of.
+    pub(crate) locked_in_stored_order: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// All that the statements so far have reached, and the tables that each has written.
     pub(crate) reached: Reach,
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
@@ -50,8 +64,14 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(database: Database, admin: Connection, schema: Schema) -> Result<Runner> {
-        let mut controller = database.as_controller()?;
+    pub(crate) fn new(
+        database: Database,
+        admin: Connection,
+        schema: Schema,
+        (tables, oracle): (Tables, Oracle),
+    ) -> Result<Runner> {
+        let (mut controller, judge) = (database.as_controller()?, database.as_controller()?);
+        let gate = Gate::close(&mut controller, &judge)?;
         let (data, sequences) = (Interner::default(), Interner::default());
         Ok(Runner {
             first_sequences: controller.rows(ALL_SEQUENCES)?,
@@ -63,10 +83,11 @@ impl Runner {
                 are_reused: true,
             },
             admin,
+            judge: (judge, gate),
             schema,
             statements: Statements::default(),
-            tables: Tables::default(),
-            renaming: Renaming::default(),
+            tables,
+            oracle,
             replies: Interner::default(),
             now: (data.intern(Data::new()), sequences.intern(Sequences::new())),
             data,
@@ -74,6 +95,8 @@ impl Runner {
             is_abandoned: false,
             sent: BTreeMap::new(),
             bodies: Bodies::new(),
+            times_out: false,
+            locked_in_stored_order: BTreeMap::new(),
             reached: Reach::default(),
             written_by: BTreeMap::new(),
             database,
@@ -82,34 +105,34 @@ impl Runner {
 
     pub(crate) fn set_patience(&mut self, patience: &Patience) {
         let backends = self.sessions.backends.values_mut().map(|backend| &mut backend.connection);
-        for connection in backends.chain([&mut self.sessions.controller, &mut self.admin]) {
+        let own = [&mut self.sessions.controller, &mut self.admin, &mut self.judge.0];
+        for connection in backends.chain(own) {
             connection.patience.clone_from(patience);
         }
         self.database.patience.clone_from(patience);
     }
 
     /// The data and the sequences that the setup has left.
-    pub(super) fn first(&self) -> (DataId, SequencesId) {
-        (self.data.intern(Data::new()), self.sequences.intern(Sequences::new()))
+    pub(super) fn first(&self, config: &Config) -> (DataId, SequencesId) {
+        (self.data.intern(self.tables.first(config)), self.sequences.intern(Sequences::new()))
     }
 
     /// Goes back to the end of the setup.
-    pub(super) fn reset(
-        &mut self,
-        Config { isolation, bodies, sequences, .. }: &Config,
-    ) -> Result<()> {
-        self.sessions.reset_all(*isolation)?;
-        if self.bodies != *bodies {
-            self.admin.run(&harness::set_bodies(&self.schema, &self.bodies, bodies))?;
-            self.bodies.clone_from(bodies);
+    pub(super) fn reset(&mut self, config: &Config) -> Result<()> {
+        self.sessions.reset_all(config.isolation)?;
+        if self.bodies != config.bodies {
+            self.admin.run(&harness::set_bodies(&self.schema, &self.bodies, &config.bodies))?;
+            self.bodies.clone_from(&config.bodies);
         }
         let connections = (&mut self.sessions.controller, &mut self.admin);
-        self.tables.restore(connections, &self.schema, *sequences, &mut self.renaming)?;
-        (self.now, self.is_abandoned) = (self.first(), false);
+        self.tables.restore(connections, &self.schema, config)?;
+        self.oracle.begin_run(config.variant);
+        (self.now, self.is_abandoned, self.times_out) =
+            (self.first(config), false, config.times_out);
         Ok(())
     }
 
-    /// Fails if a reset has left a sequence drawn from, as it would one that no name has led us to.
+    /// A reset restores only the sequences that we know of. This fails if another has moved.
     pub(super) fn verify_reset(&mut self) -> Result<()> {
         let is_same = self.sessions.controller.rows(ALL_SEQUENCES)? == self.first_sequences;
         is_same.then_some(()).ok_or_else(|| {
@@ -125,23 +148,28 @@ impl Runner {
     ) -> Result<Outcome> {
         let before = self.sessions.blockers.clone();
         let mut progress = BTreeMap::new();
-        let leftovers = self.start((mover, action))?;
-        if action == Action::Disconnect {
-            let (reply, isolation) = (self.replies.intern(Arc::default()), self.sessions.isolation);
-            let done = Progress::Done { reply, transaction: Transaction::None, isolation };
-            progress.insert(mover, (done, Effects::empty()));
+        if self.oracle.asked.transaction_id {
+            let own = self.sessions.controller.texts("SELECT reparent_harness.txid_current()")?;
+            self.oracle.ids.add_boundary(own[0][0].parse().unwrap_or_default());
+        }
+        let leftovers = self.start((mover, action), expected.is_none())?;
+        if matches!(action, Action::Disconnect | Action::Elapse { .. }) {
+            progress.insert(mover, (self.done_at_once(), Effects::empty()));
         }
         let expects_wait =
             expected.is_some_and(|it| matches!(it.progress[0].1, Progress::Waiting(_)));
-        let victim = (action == Action::Abort).then_some(mover);
+        let reports = match action {
+            Action::Abort => self.interrupt(mover, Interruption::Deadlock)?,
+            Action::Elapse { micros, is_stall: true } => self.time_out(micros)?,
+            Action::Elapse { .. } => Vec::new(),
+            _ => self.settle(None, expects_wait || action == Action::Disconnect)?,
+        };
         let (mut releasing, mut writers) =
             (BTreeSet::from_iter(progress.keys().copied()), Vec::new());
-        for (slot, report) in
-            self.sessions.settle(victim, expects_wait || action == Action::Disconnect)?
-        {
+        for (slot, report) in reports {
             let has_failed = matches!(&report, Report::Done(said) if error_in(said).is_some());
-            let reported = self.take_report(slot, report, victim == Some(slot))?;
-            let backend = self.backend(slot);
+            let reported = self.take_report(slot, report)?;
+            let backend = self.sessions.get(slot);
             let is_over = !backend.is_busy() && backend.transaction == Transaction::None;
             let ends = is_over || matches!(backend.class, Class::Commit | Class::Procedure);
             writers.extend((ends && !backend.written.is_empty()).then_some(slot));
@@ -149,6 +177,9 @@ impl Runner {
                 releasing.insert(slot);
             }
             progress.insert(slot, (reported, backend.effects));
+            if is_over || !backend.is_busy() && backend.class == Class::Commit {
+                backend.starts.transaction = None;
+            }
             if is_over {
                 (backend.effects, backend.written) = Default::default();
             } else if !backend.is_busy() {
@@ -162,17 +193,23 @@ impl Runner {
             first.chain(progress).map(|(slot, (progress, effects))| (slot, progress, effects));
         let may_have_committed = !writers.is_empty();
         writers.sort();
-        let mut outcome =
-            Outcome { progress: progress.collect(), writers, leftovers, ..Outcome::default() };
-        let step = digest((mover, self.sent.get(&mover), "data"));
-        if !self.read_data(&mut outcome, (may_have_committed, acts), step)? {
+        let mut outcome = Outcome {
+            progress: progress.collect(),
+            writers,
+            leftovers,
+            readings: std::mem::take(&mut self.oracle.readings),
+            untimed: std::mem::take(&mut self.oracle.untimed),
+            is_queued: self.sessions.is_queued(mover)?,
+            ..Outcome::default()
+        };
+        if !self.read_data(&mut outcome, may_have_committed, acts)? {
             match expected {
                 Some(expected) => {
                     (outcome.commit, outcome.sequences) = (expected.commit, expected.sequences)
                 }
                 None => {
                     self.abandon()?;
-                    self.read_data(&mut outcome, (may_have_committed, acts), step)?;
+                    self.read_data(&mut outcome, may_have_committed, acts)?;
                 }
             }
         }
@@ -181,37 +218,90 @@ impl Runner {
         Ok(outcome)
     }
 
-    fn backend(&mut self, slot: Slot) -> &mut Backend {
-        self.sessions
-            .backends
-            .get_mut(&slot)
-            .expect("a session that has been sent a statement is open")
+    /// The progress of a move that sends nothing to the server.
+    pub(super) fn done_at_once(&self) -> Progress {
+        let (reply, isolation) = (self.replies.intern(Arc::default()), Isolation::default());
+        Progress::Done { reply, transaction: Transaction::None, isolation }
     }
 
-    /// Gives what a disconnect has ended.
-    fn start(&mut self, (slot, action): Move) -> Result<Leftovers> {
+    /// As [`Sessions::settle`], with each question answered. They are taken one at a time, so that
+    /// the order of the answers is ours.
+    fn settle(&mut self, mut unblocked: Option<Slot>, expects_wait: bool) -> Result<Reports> {
+        let (mut reports, mut asking, began) = (Vec::new(), BTreeMap::new(), Instant::now());
+        loop {
+            for (slot, report) in self.sessions.settle(unblocked.take(), expects_wait)? {
+                match report {
+                    Report::Asks(question) => drop(asking.insert(slot, question)),
+                    report => reports.push((slot, report)),
+                }
+            }
+            let Some((slot, question)) = asking.pop_first() else { return Ok(reports) };
+            self.admin.patience.check(began, &|| "a statement was still running".into())?;
+            self.prepare_for(question)?;
+            let (statement, starts) = (self.sent[&slot], &mut self.sessions.get(slot).starts);
+            // Others can tell when a statement reads the clock, so it is no longer a local one.
+            if question == Question::Time && self.statements[statement].is_local() {
+                self.oracle.untimed.push((slot, statement));
+            }
+            let answer = self.oracle.answer(slot, starts, question);
+            self.sessions.resume(slot, Some(answer))?;
+        }
+    }
+
+    /// Transaction ids are numbered from the start of a run, so the first to be asked for ends it.
+    fn prepare_for(&mut self, question: Question) -> Result<()> {
+        let is_id = matches!(question, Question::SimulatedId(_) | Question::RealId(_));
+        match is_id && !std::mem::replace(&mut self.oracle.asked.transaction_id, true) {
+            true => Err(Failure::Unprepared),
+            false => Ok(()),
+        }
+    }
+
+    fn interrupt(&mut self, slot: Slot, cause: Interruption) -> Result<Reports> {
+        self.sessions.interrupt(slot, cause)?;
+        self.settle(Some(slot), false)
+    }
+
+    /// Ends each wait whose timeout runs out within so many microseconds, the shortest first.
+    fn time_out(&mut self, micros: i64) -> Result<Reports> {
+        let due = |slot: &Slot| {
+            Some((self.sessions.backends[slot].timeouts.first_within(micros)?, *slot))
+        };
+        let mut reports = Vec::new();
+        for ((_, cause), slot) in BTreeSet::from_iter(self.sessions.blockers.keys().filter_map(due))
+        {
+            if self.sessions.blockers.contains_key(&slot) {
+                reports.extend(self.interrupt(slot, cause)?);
+            }
+        }
+        Ok(reports)
+    }
+
+    /// Gives what a disconnect has ended. A step that `is_new` is probed for its footprint.
+    fn start(&mut self, (slot, action): Move, is_new: bool) -> Result<Leftovers> {
         match action {
-            Action::Send { statement, syncs, splits_rows } => {
+            Action::Send { statement, syncs, splits_rows, reads_clock } => {
                 let reach = self.statements[statement].reach.clone();
                 self.note(&reach, &BTreeSet::new())?;
                 let analysis = &self.statements[statement];
                 self.sent.insert(slot, statement);
-                let is_new = !self.written_by.contains_key(&statement);
                 self.written_by.entry(statement).or_default();
-                let renamed = (is_new || self.renaming.is_needed())
-                    .then(|| self.renaming.request(&analysis.messages));
-                let messages = renamed.as_ref().unwrap_or(&analysis.messages);
                 let startup = &self.statements.statement(statement).startup;
-                self.sessions.open(slot, startup, &self.database)?;
-                self.sessions.set_splits_rows(slot, splits_rows)?;
-                let backend =
-                    self.sessions.backends.get_mut(&slot).expect("it has just been opened");
-                backend.send(analysis, messages, syncs);
+                let backend = self.sessions.open(slot, startup, splits_rows, &self.database)?;
+                let can_run = backend.transaction != Transaction::Failed && !backend.is_copying();
+                if analysis.executes {
+                    (self.times_out && can_run).then(|| backend.read_timeouts()).transpose()?;
+                    self.oracle.start(&mut backend.starts, statement, reads_clock);
+                }
+                let probed =
+                    (is_new && can_run).then(|| footprint::with_probes(analysis)).flatten();
+                backend.send(analysis, probed.as_ref().unwrap_or(&analysis.messages), syncs);
             }
-            Action::Sync => self.backend(slot).sync(),
-            Action::Resume => self.sessions.resume(slot)?,
-            Action::Abort => self.sessions.cancel_victim(slot)?,
+            Action::Sync => self.sessions.get(slot).sync(),
+            Action::Resume => self.sessions.resume(slot, None)?,
+            Action::Abort => self.sessions.require_hard_deadlock()?,
             Action::Disconnect => return self.sessions.disconnect(slot),
+            Action::Elapse { micros, .. } => drop(self.oracle.advance(Counter::Clock, micros)),
         }
         Ok(Leftovers::default())
     }
@@ -219,7 +309,7 @@ impl Runner {
     /// A statement notices other transactions only while it runs. So the later steps of its transaction
     /// need no order among theirs, unless it has left something that may run later, such as a trigger.
     fn end_observing(&mut self, slot: Slot) {
-        let backend = self.sessions.backends.get_mut(&slot).expect("it has just reported");
+        let backend = self.sessions.get(slot);
         let observes = |table: &RelationId| {
             self.schema.reach_of_write(*table).effects.intersects(Effects::NOTICES_OTHERS)
         };
@@ -238,47 +328,72 @@ impl Runner {
             return Err(Failure::unsupported("LISTEN"));
         } else if reach.effects.contains(Effects::LARGE_OBJECTS) {
             return Err(Failure::unsupported("large objects"));
-        } else if reach.effects.contains(Effects::RANDOM) {
-            return Err(Failure::undecided(
-                "an operation has the server draw a random number, so no run can be repeated",
-            ));
         }
         self.reached.add(reach);
-        let makes = reach.effects & Effects::VOLATILE_VALUES;
-        let is_new_kind = !self.renaming.makes.contains(makes);
-        self.renaming.makes |= makes;
-        let mut used =
-            if is_new_kind { self.reached.relations.clone() } else { reach.relations.clone() };
-        if self.reached.effects.contains(Effects::DYNAMIC) && self.renaming.is_needed() {
-            used.extend(0..self.schema.relations.len());
-        }
-        self.tables.prepare_for(&self.schema, &used, written, self.renaming.is_needed())?;
-        if is_new_kind { Err(Failure::Unprepared) } else { Ok(()) }
+        self.tables.prepare_for(&self.schema, &reach.relations, written)
     }
 
-    fn take_report(&mut self, slot: Slot, report: Report, is_victim: bool) -> Result<Progress> {
-        let said = match report {
+    /// Notes that a session has paused before it writes the relation of this `oid`, if that is one.
+    fn note_write(&mut self, slot: Slot, oid: &str) -> Result<()> {
+        let Some(table) = self.schema.relation(oid) else { return Ok(()) };
+        let reach = self.schema.reach_of_write(table).clone();
+        self.note(&reach, &self.schema.with_dependents(table))?;
+        self.written_by.entry(self.sent[&slot]).or_default().insert(table);
+        let backend = self.sessions.get(slot);
+        backend.add_effects(reach.effects);
+        backend.written.insert(table);
+        Ok(())
+    }
+
+    /// Notes that a statement has locked several rows. Only an insert of given rows has an order of its own.
+    fn note_several_rows(&mut self, statement: StatementId) {
+        let analysis = &self.statements[statement];
+        if analysis.verb != "insert" || analysis.reach.relations.len() > 1 {
+            let written = &self.written_by[&statement];
+            let locked = if written.is_empty() { &analysis.reach.relations } else { written };
+            let all = locked.iter().flat_map(|table| self.schema.with_dependents(*table));
+            let tables = all.filter(|table| self.schema.relations[*table].kind == 'r');
+            self.locked_in_stored_order.entry(statement).or_default().extend(tables);
+        }
+    }
+
+    /// Takes the probes out of a statement's reply, and compares what they show with what was foreseen.
+    fn note_footprint(&mut self, slot: Slot, said: &mut Vec<Message>) {
+        let (probes, statement) = (footprint::take_probes(said), self.sent[&slot]);
+        let (analysis, backend) = (&self.statements[statement], self.sessions.get(slot));
+        let mut observed = footprint::observed(analysis.class, &probes, &self.schema);
+        // Any other statement is shown the locks that its session had before.
+        let foreseen = match analysis.class {
+            Class::Read => analysis.reach.effects,
+            _ => backend.effects | backend.lifetime_effects & Effects::ADVISORY,
+        };
+        observed.effects = footprint::unforeseen(observed.effects, foreseen);
+        self.statements.add_unforeseen(statement, observed);
+    }
+
+    fn take_report(&mut self, slot: Slot, report: Report) -> Result<Progress> {
+        let mut said = match report {
             Report::Done(said) => said,
+            Report::Asks(_) => unreachable!("each question has been answered"),
             Report::Paused(pause, oid) => {
-                if let Some(table) = self.schema.relation(&oid) {
-                    let (reach, written) = (
-                        self.schema.reach_of_write(table).clone(),
-                        self.schema.with_dependents(table),
-                    );
-                    self.note(&reach, &written)?;
-                    self.written_by.entry(self.sent[&slot]).or_default().insert(table);
-                    self.backend(slot).add_effects(reach.effects);
-                    self.backend(slot).written.insert(table);
+                self.note_write(slot, &oid)?;
+                let backend = self.sessions.get(slot);
+                if pause.kind == PauseKind::Commit && backend.class == Class::Procedure {
+                    backend.starts.transaction = Some(Start::Unknown);
+                }
+                if backend.row_pauses.iter().filter(|place| **place == pause.place).count() == 2 {
+                    self.note_several_rows(self.sent[&slot]);
                 }
                 return Ok(Progress::Paused(pause));
             }
         };
+        self.note_footprint(slot, &mut said);
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.
         if self.sessions.are_reused && said.iter().any(has_unnamed_cursor) {
             self.sessions.are_reused = false;
             return Err(Failure::Unprepared);
         }
-        let backend = self.backend(slot);
+        let backend = self.sessions.get(slot);
         let is_synced = matches!(backend.transaction, Transaction::None | Transaction::Block)
             && !backend.is_copying();
         let may_change_level =
@@ -289,12 +404,9 @@ impl Runner {
             backend.read_isolation()?;
         }
         let (transaction, isolation) = (backend.transaction, backend.isolation);
-        let mut reply =
-            Vec::from_iter(said.into_iter().map(|message| repeatable(message, is_victim)));
-        if self.renaming.is_needed() {
-            reply = self.renaming.reply(digest((slot, self.sent[&slot])), reply);
-        }
-        Ok(Progress::Done { reply: self.replies.intern(reply.into()), transaction, isolation })
+        let interruption = backend.interruption.take();
+        let reply = said.into_iter().map(|message| repeatable(message, interruption));
+        Ok(Progress::Done { reply: self.replies.intern(reply.collect()), transaction, isolation })
     }
 
     /// Adds the sessions that wait and may have moved: the mover, those that wait for others than
@@ -324,12 +436,7 @@ impl Runner {
     }
 
     /// Reads the tables and the sequences into `outcome`, as far as asked. Returns whether it could.
-    fn read_data(
-        &mut self,
-        outcome: &mut Outcome,
-        (tables, sequences): (bool, bool),
-        step: Digest,
-    ) -> Result<bool> {
+    fn read_data(&mut self, outcome: &mut Outcome, tables: bool, sequences: bool) -> Result<bool> {
         let controller = &mut self.sessions.controller;
         if sequences {
             let Some(read) = self.tables.read_sequences(controller, &self.schema)? else {
@@ -338,9 +445,7 @@ impl Runner {
             outcome.sequences = Some(self.sequences.intern(read)).filter(|id| *id != self.now.1);
         }
         if tables {
-            let Some((data, written)) =
-                self.tables.read(controller, &self.schema, (&mut self.renaming, step))?
-            else {
+            let Some((data, written)) = self.tables.read(controller, &self.schema)? else {
                 return Ok(false);
             };
             let data = self.data.intern(data);
@@ -355,54 +460,24 @@ impl Runner {
         self.sessions.reset_all(self.sessions.isolation)
     }
 
-    /// The reply to a property's query on the committed data, with representatives in its rows.
-    pub(super) fn query(&mut self, sql: &str) -> Result<Vec<Message>> {
-        let mut reply = self.sessions.controller.ask_read_only(sql)?;
+    /// The reply to a property's query on the committed data, and whether it has asked for a simulated value.
+    pub(super) fn query(&mut self, sql: &str) -> Result<(Vec<Message>, bool)> {
+        let ((judge, gate), mut asked) = (&mut self.judge, Vec::new());
+        let reply = judge.ask_read_only(&simulated(sql), &mut |question| {
+            asked.extend(question.filter(|question| !asked.contains(question)));
+            let answer = question.map(|question| self.oracle.answer_property(question));
+            gate.pass(&mut self.sessions.controller, answer)
+        })?;
+        asked.iter().try_for_each(|question| self.prepare_for(*question))?;
         if has_met_lock(&reply) && !self.is_abandoned {
             self.abandon()?;
             return self.query(sql);
         }
-        for row in reply.iter_mut().filter(|message| message.tag == backend::DATA_ROW) {
-            row.body =
-                crate::wire::message::encode_values(&self.renaming.row(&row.reader().values()));
-        }
-        Ok(reply)
+        Ok((reply, !asked.is_empty()))
     }
 }
+
+type Reports = Vec<(Slot, Report)>;
 
 const ALL_SEQUENCES: &str = "SELECT pg_sequence_last_value(seqrelid) FROM pg_sequence JOIN pg_class ON oid = seqrelid \
-                             WHERE relpersistence <> 't' ORDER BY oid";
-
-fn has_unnamed_cursor(message: &Message) -> bool {
-    const NAME: &[u8] = b"<unnamed portal ";
-    message.tag == backend::DATA_ROW && message.body.windows(NAME.len()).any(|part| part == NAME)
-}
-
-/// `message` without what differs between equal runs: process ids, tuple ids and temporary tables' oids.
-fn repeatable(message: Message, is_victim: bool) -> Message {
-    const CONTEXT_AND_SOURCE: &[u8] = b"WFLqp";
-    match message.tag {
-        backend::ERROR if is_victim && message.field(field::CODE) == sqlstate::QUERY_CANCELED => {
-            Message::error("ERROR", sqlstate::DEADLOCK, "deadlock detected")
-        }
-        backend::ERROR | backend::NOTICE => {
-            let has_ids = message.field(field::CODE) == sqlstate::SERIALIZATION_FAILURE;
-            let is_kept = |code: u8| {
-                !(CONTEXT_AND_SOURCE.contains(&code) || has_ids && code == field::DETAIL)
-            };
-            let fields = message.fields().filter(|(code, _)| is_kept(*code));
-            let body = fields.flat_map(|(code, text)| [&[code], text, b"\0"].concat()).chain([0]);
-            Message { tag: message.tag, body: body.collect() }
-        }
-        backend::ROW_DESCRIPTION => {
-            let (mut reader, mut body) = (message.reader(), message.body.clone());
-            for _ in 0..reader.number(2) {
-                reader.text();
-                let at = body.len() - reader.0.len();
-                body[at..at + reader.take(18).len().min(6)].fill(0);
-            }
-            Message { tag: message.tag, body }
-        }
-        _ => message,
-    }
-}
+                             WHERE relpersistence <> 't' AND relnamespace <> 'reparent_harness'::regnamespace ORDER BY oid";

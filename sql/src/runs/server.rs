@@ -11,9 +11,12 @@ use reparent_checker::intern::Interner;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::counters::{Counter, Counters};
 use super::memo::{self, Memo, Outcomes};
 use super::runner::Runner;
-use super::state::{Config, ConfigId, Ordered, Session, SessionId, State, StateId, Taken};
+use super::state::{
+    Activity, Config, ConfigId, Ordered, Session, SessionId, State, StateId, Taken,
+};
 use super::statements::StatementId;
 use super::step::{Action, Isolation, Move, Outcome, OutcomeId, Progress, Slot};
 use crate::failure::{Failure, Result};
@@ -103,12 +106,13 @@ impl Server {
 
     /// The state after setup.
     pub(crate) fn start(&mut self, config: Config) -> StateId {
-        let ((data, sequences), config) = (self.runner.first(), self.configs.intern(config));
+        let ((data, sequences), config) = (self.runner.first(&config), self.configs.intern(config));
         let id = self.states.intern(State {
             config,
             log: 0,
             data,
             sequences,
+            counters: Counters::default(),
             sessions: SmallVec::new(),
         });
         *self.way(id) = Way::Real(None);
@@ -125,16 +129,24 @@ impl Server {
 
     /// Which steps must be ordered, for all that the runs so far have shown.
     pub(crate) fn must_order(&self) -> Ordered {
-        let (effects, has_made_time) =
-            (self.runner.reached.effects, self.runner.renaming.has_made_time);
-        match (has_made_time, effects.contains(Effects::TRANSACTION_IDS)) {
-            _ if effects.contains(Effects::HIDDEN_SERIALIZABLE) => Ordered::All,
-            (true, _) if effects.intersects(Effects::CLOCK | Effects::TRANSACTION_IDS) => {
-                Ordered::StartsAndWrites
-            }
-            (true, _) => Ordered::Starts,
-            (false, true) => Ordered::Writes,
-            (false, false) => Ordered::None,
+        match self.runner.oracle.asked.transaction_id {
+            _ if self.runner.reached.effects.contains(Effects::HIDDEN_SERIALIZABLE) => Ordered::All,
+            true => Ordered::Writes,
+            false => Ordered::None,
+        }
+    }
+
+    /// The simulated time in a state.
+    pub(crate) fn time(&self, state: StateId) -> i64 {
+        self.runner.oracle.time(self.config(state).variant, &self.states[state].counters)
+    }
+
+    /// Forgets all that is known of steps, if a statement has done more than was foreseen.
+    pub(crate) fn correct_analyses(&mut self) {
+        if self.runner.statements.has_unforeseen() {
+            self.runner.statements.correct();
+            (self.memo, self.known, self.ways, self.unrepeated) = Default::default();
+            self.lose_position();
         }
     }
 
@@ -170,14 +182,14 @@ impl Server {
         Ok(successors)
     }
 
-    /// The reply to a query on the committed data of a state.
-    pub(crate) fn query(&mut self, state: StateId, sql: &str) -> Result<Vec<Message>> {
+    /// As [`Runner::query`], in a state.
+    pub(crate) fn query(&mut self, state: StateId, sql: &str) -> Result<(Vec<Message>, bool)> {
         self.go_to(state)?;
         let reply = self.runner.query(sql);
         if self.runner.is_abandoned || reply.is_err() {
             self.lose_position();
         }
-        reply
+        if let Err(Failure::Unprepared) = reply { self.query(state, sql) } else { reply }
     }
 
     /// Repeats each statement that has run only once, so that none passes for deterministic untested.
@@ -242,6 +254,19 @@ impl Server {
 
     fn predict(&self, from: StateId, movement: Move) -> Outcomes {
         let (state, config) = (&self.states[from], self.config(from));
+        let waits = |(_, id): &(Slot, SessionId)| {
+            matches!(self.sessions[*id].activity, Activity::Waiting(_))
+        };
+        // Time passes with no help from the server, unless a wait may time out.
+        if let (slot, Action::Elapse { micros, is_stall }) = movement
+            && !(is_stall && state.sessions.iter().any(waits))
+        {
+            return Outcomes::from_iter([self.outcomes.intern(Outcome {
+                progress: vec![(slot, self.runner.done_at_once(), Effects::empty())],
+                readings: vec![state.counters.reading(Counter::Clock, micros)],
+                ..Outcome::default()
+            })]);
+        }
         let key = memo::key(state, movement, self.sent(movement));
         self.memo.predict(key, state, movement.0, (config, &self.sessions))
     }
@@ -279,6 +304,10 @@ impl Server {
         );
         let outcome = self.outcomes.intern(outcome);
         let to = self.record(from, movement, outcome);
+        // Only a step that is in the state's name may change the numbers of later transactions.
+        if self.states[to].log == self.states[from].log {
+            self.runner.oracle.ids.remove_last_boundary();
+        }
         let run = Some(Arc::new(Run { last: Edge { from, movement, outcome }, before }));
         if !matches!(self.way(to), Way::Real(_)) {
             *self.way(to) = Way::Real(run.clone());
@@ -412,14 +441,8 @@ impl Server {
         };
         let what = statement
             .map(|id| format!("`{}`", one_line(&self.runner.statements.statement(id).sql)));
-        let hint = match self.runner.reached.effects.intersects(Effects::TIME) {
-            true => {
-                ". One cause is a time that is rounded, as in a timestamp(0), or turned into a number"
-            }
-            false => "",
-        };
         Failure::undecided(format!(
-            "a run could not be repeated: after the same steps, {} {}{hint}",
+            "a run could not be repeated: after the same steps, {} {}",
             what.unwrap_or("a commit".into()),
             super::differences::between(&self.runner, [known, actual].map(|id| &self.outcomes[id]))
         ))

@@ -7,13 +7,16 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::backend::{Backend, ROW_GATE, Report};
+use super::backend::{Backend, Report};
 use super::step::{Isolation, Leftovers, MAX_PAUSES, Slot};
+use super::timeouts::Interruption;
 use crate::client::request::Transaction;
 use crate::failure::{Failure, Patience, Result};
 use crate::server::connection::Connection;
 use crate::server::database::{Database, REPEATABLE};
+use crate::simulation::gate::{Gate, answer_call};
 use crate::text::effects::Effects;
+use crate::text::simulation::{kept_timeout, kept_timeouts};
 use crate::wire::channel::wait;
 
 /// Most statements are done by then, so that the server need not be asked whether they wait.
@@ -32,67 +35,76 @@ pub(super) struct Sessions {
 }
 
 impl Sessions {
-    /// Makes sure that a slot has a session, for a statement that sets these `startup` parameters, or none.
+    pub(super) fn get(&mut self, slot: Slot) -> &mut Backend {
+        self.backends.get_mut(&slot).expect("a session that has been sent a statement is open")
+    }
+
+    /// The session of a slot, for a statement that sets these `startup` parameters, or none.
     pub(super) fn open(
         &mut self,
         slot: Slot,
         startup: &[(String, String)],
+        splits_rows: bool,
         database: &Database,
-    ) -> Result<()> {
+    ) -> Result<&mut Backend> {
         if let Entry::Occupied(open) = self.backends.entry(slot)
             && open.get().startup != startup
             && !(open.get().is_used && startup.is_empty())
         {
-            let unfit = open.remove();
-            self.close(unfit)?;
+            open.remove().gate.remove(&mut self.controller)?;
         }
-        if !self.backends.contains_key(&slot) {
-            let level = ("default_transaction_isolation", self.isolation.sql());
-            let own = startup.iter().map(|(name, value)| (&**name, &**value));
-            let connection = database
-                .as_actor(&Vec::from_iter(REPEATABLE.into_iter().chain([level]).chain(own)))?;
-            let backend = Backend::new(connection, self.isolation, startup.into());
-            self.controller.run(&format!("SELECT {}", gate("lock", backend.gate, &backend)))?;
-            self.backends.insert(slot, backend);
-        }
-        Ok(())
+        let backend = match self.backends.entry(slot) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(new) => {
+                let connection = connect(database, self.isolation, startup)?;
+                let gate = Gate::close(&mut self.controller, &connection)?;
+                new.insert(Backend::new((connection, gate), self.isolation, startup.into()))
+            }
+        };
+        backend.gate.split_rows(&mut self.controller, splits_rows).map(|()| backend)
     }
 
-    pub(super) fn set_splits_rows(&mut self, slot: Slot, splits_rows: bool) -> Result<()> {
-        let backend = self.backends.get_mut(&slot).expect("the session is open");
-        if std::mem::replace(&mut backend.splits_rows, splits_rows) == splits_rows {
-            return Ok(());
-        }
-        self.controller.run(&format!(
-            "SELECT {}",
-            gate(if splits_rows { "lock" } else { "unlock" }, ROW_GATE, backend)
-        ))
-    }
-
-    pub(super) fn resume(&mut self, slot: Slot) -> Result<()> {
-        // A statement may have any number of rows.
-        if self.backends[&slot].row_pauses > MAX_PAUSES {
-            self.set_splits_rows(slot, false)?;
-        }
+    /// Lets a session through its gate, with the `answer` if it has asked a question.
+    pub(super) fn resume(&mut self, slot: Slot, answer: Option<i64>) -> Result<()> {
         let backend = self.backends.get_mut(&slot).expect("a paused session is open");
-        let (closed, open) = (backend.gate, backend.gate ^ 1);
-        (backend.gate, backend.is_paused) = (open, false);
-        self.controller.run(&format!(
-            "SELECT {}, {}",
-            gate("lock", open, backend),
-            gate("unlock", closed, backend)
-        ))
+        // A statement may have any number of rows.
+        if backend.row_pauses.len() > MAX_PAUSES as usize {
+            backend.gate.split_rows(&mut self.controller, false)?;
+        }
+        backend.is_paused = false;
+        backend.gate.pass(&mut self.controller, answer)
     }
 
-    /// Cancels a statement that waits in a deadlock. The server would pick its victim by a timer.
-    pub(super) fn cancel_victim(&mut self, slot: Slot) -> Result<()> {
-        if !self.has_hard_deadlock()? {
-            return Err(Failure::undecided(
-                "some sessions wait in a circle that PostgreSQL would break by reordering a lock's queue, which cannot be staged",
-            ));
+    /// Ends a session's wait. The server would do so by a timer.
+    pub(super) fn interrupt(&mut self, slot: Slot, cause: Interruption) -> Result<()> {
+        let backend = self.get(slot);
+        backend.interruption = Some(cause);
+        let (answer, pid) = (answer_call(cause as i64), backend.connection.pid);
+        self.controller.run(&format!("SELECT {answer}, pg_cancel_backend({pid})"))
+    }
+
+    /// Whether a session waits behind another, for the same lock or for the same transaction.
+    pub(super) fn is_queued(&mut self, slot: Slot) -> Result<bool> {
+        let Some(own) = self.blockers.get(&slot) else { return Ok(false) };
+        let mut others = self.blockers.iter().filter(|(other, _)| **other != slot);
+        if others.clone().any(|(_, theirs)| theirs.iter().any(|blocker| own.contains(blocker))) {
+            return Ok(true);
         }
-        self.controller
-            .run(&format!("SELECT pg_cancel_backend({})", self.backends[&slot].connection.pid))
+        // Only a session that waits for a row has its tuple lock.
+        let pid = self.backends[&slot].connection.pid;
+        let query = format!(
+            "SELECT FROM pg_locks WHERE pid = {pid} AND locktype = 'tuple' AND NOT granted"
+        );
+        Ok(others.any(|(other, _)| own.contains(other))
+            && !self.controller.rows(&query)?.is_empty())
+    }
+
+    pub(super) fn require_hard_deadlock(&mut self) -> Result<()> {
+        self.has_hard_deadlock()?.then_some(()).ok_or_else(|| {
+            Failure::undecided(
+                "some sessions wait in a circle that PostgreSQL would break by reordering a lock's queue, which cannot be staged",
+            )
+        })
     }
 
     /// Whether sessions wait in a circle for locks that are held, and not just asked for earlier.
@@ -191,7 +203,7 @@ impl Sessions {
             let is_marked = backend.lifetime_effects.contains(Effects::CUSTOM_SETTING);
             let backend = backend.end_reset(self.isolation)?;
             match is_marked || !self.are_reused {
-                true => self.close(backend)?,
+                true => backend.gate.remove(&mut self.controller)?,
                 false => drop(self.backends.insert(slot, backend)),
             }
         }
@@ -205,7 +217,7 @@ impl Sessions {
         self.backends.get_mut(&slot).map(Backend::fail_copy);
         while let Some(backend) = self.backends.get_mut(&slot).filter(|it| it.is_busy()) {
             match backend.poll()? {
-                Some(Report::Paused(..)) => self.resume(slot)?,
+                Some(Report::Paused(..) | Report::Asks(_)) => self.resume(slot, Some(0))?,
                 Some(Report::Done(_)) => {}
                 None => {
                     wait(&mut [backend.connection.channel.interest()], Patience::INTERVAL);
@@ -216,12 +228,6 @@ impl Sessions {
         Ok(())
     }
 
-    fn close(&mut self, backend: Backend) -> Result<()> {
-        let held = [backend.gate].into_iter().chain(backend.splits_rows.then_some(ROW_GATE));
-        self.controller
-            .run(&format!("SELECT {}", held.map(|key| gate("unlock", key, &backend)).format(", ")))
-    }
-
     /// Ends every statement and every transaction. From now on, sessions begin at this `isolation`.
     pub(super) fn reset_all(&mut self, isolation: Isolation) -> Result<()> {
         // A cancelled statement frees others, and an EXCEPTION block can outlive a cancel.
@@ -229,7 +235,7 @@ impl Sessions {
             let busy = self.backends.values_mut().filter(|backend| backend.is_busy());
             let pids = busy.map(|backend| (backend.is_paused = false, backend.connection.pid).1);
             let calls = pids.map(|pid| format!("pg_cancel_backend({pid})")).join(", ");
-            self.controller.run(&format!("SELECT {calls}"))?;
+            self.controller.run(&format!("SELECT {}, {calls}", answer_call(0)))?;
             self.drain()?;
         }
         let used = self.backends.iter().filter(|(_, backend)| backend.is_used);
@@ -238,7 +244,7 @@ impl Sessions {
         if std::mem::replace(&mut self.isolation, isolation) != isolation {
             std::mem::take(&mut self.backends)
                 .into_values()
-                .try_for_each(|backend| self.close(backend))?;
+                .try_for_each(|backend| backend.gate.remove(&mut self.controller))?;
         }
         Ok(())
     }
@@ -248,7 +254,7 @@ impl Sessions {
         let began = Instant::now();
         loop {
             for backend in self.backends.values_mut() {
-                while let Some(Report::Paused(..)) = backend.poll()? {
+                while let Some(Report::Paused(..) | Report::Asks(_)) = backend.poll()? {
                     backend.is_paused = false;
                 }
             }
@@ -265,6 +271,22 @@ impl Sessions {
     }
 }
 
-fn gate(verb: &str, gate: u32, backend: &Backend) -> String {
-    format!("pg_advisory_{verb}({gate}, {})", backend.connection.pid)
+/// An actor's session, whose timeouts are all kept where they start no timer.
+fn connect(
+    database: &Database,
+    isolation: Isolation,
+    startup: &[(String, String)],
+) -> Result<Connection> {
+    let mut settings = Vec::from_iter(kept_timeouts());
+    for (name, value) in [&database.settings, &database.actor_settings, startup].concat() {
+        settings.extend(
+            kept_timeout(&name)
+                .into_iter()
+                .flat_map(|kept| [(kept, value.clone()), (name.clone(), "0".into())]),
+        );
+    }
+    let own = startup.iter().filter(|(name, _)| kept_timeout(name).is_none());
+    let own = own.chain(&settings).map(|(name, value)| (&**name, &**value));
+    let level = ("default_transaction_isolation", isolation.sql());
+    database.as_actor(&Vec::from_iter(REPEATABLE.into_iter().chain([level]).chain(own)))
 }

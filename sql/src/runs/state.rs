@@ -4,8 +4,11 @@
 //! sequences, and each session's *trail*: the steps of its open transaction, each with the data
 //! that it ran on. Runs whose names agree are taken for one.
 
+use std::collections::BTreeSet;
+
 use smallvec::SmallVec;
 
+use super::counters::Counters;
 use super::statements::{Analysis, Class, StatementId};
 use super::step::{
     Action, DataId, Isolation, Move, Outcome, OutcomeId, Progress, SequencesId, Slot,
@@ -14,23 +17,22 @@ use crate::client::request::Transaction;
 use crate::digest::{Digest, digest};
 use crate::harness::Bodies;
 use crate::judge::serial::Sequences;
+use crate::schema::RelationId;
+use crate::simulation::Variant;
 use crate::text::effects::Effects;
 use crate::text::pause::{Pause, PauseKind};
 use reparent_checker::intern::Interner;
 
 reparent_checker::ids!(pub(crate) StateId, pub(crate) SessionId, pub(crate) ConfigId);
 
-/// Which steps have their order among all actors in a state's name. The fewer, the more runs are one.
+/// Some values reveal the order of steps: transaction ids show which has written first. Runs that
+/// differ in such an order must not be merged, so the order of these steps is part of a state's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Ordered {
     #[default]
     None,
-    /// The starts of transactions, since `now()` shows their order.
-    Starts,
-    /// The steps that may write, since transaction ids show their order.
+    /// The steps that may write.
     Writes,
-    /// All but plain reads, since `clock_timestamp()` shows their order.
-    StartsAndWrites,
     /// Every step, so that no two runs are one.
     All,
 }
@@ -42,6 +44,11 @@ pub(crate) struct Config {
     pub(crate) isolation: Isolation,
     pub(crate) bodies: Bodies,
     pub(crate) sequences: Sequences,
+    pub(crate) variant: Variant,
+    /// The tables whose rows are stored in the reverse of the setup's order.
+    pub(crate) reversed: BTreeSet<RelationId>,
+    /// Whether a wait can time out.
+    pub(crate) times_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +58,7 @@ pub(crate) struct State {
     pub(crate) log: Digest,
     pub(crate) data: DataId,
     pub(crate) sequences: SequencesId,
+    pub(crate) counters: Counters,
     /// Those that differ from a new one, in order.
     pub(crate) sessions: SmallVec<[(Slot, SessionId); 4]>,
 }
@@ -79,8 +87,8 @@ pub(crate) struct Session {
     /// What its transaction may have done.
     pub(crate) effects: Effects,
     pub(crate) has_snapshot: bool,
-    /// Whether it may hold a lock that stops a write.
-    has_locked: bool,
+    /// If it may hold a lock that stops a write: the data when it first did.
+    pub(crate) locked_at: Option<DataId>,
     pub(crate) has_session_lock: bool,
     has_temporary_table: bool,
     /// Whether another serializable transaction has ended during this one. Only then can either be made to fail.
@@ -113,7 +121,9 @@ impl Session {
 
     /// Whether it holds nothing and waits for nothing, so that only a lock on a whole table could notice it.
     pub(super) fn is_inert(&self) -> bool {
-        !self.has_locked && !self.has_session_lock && !matches!(self.activity, Activity::Waiting(_))
+        self.locked_at.is_none()
+            && !self.has_session_lock
+            && !matches!(self.activity, Activity::Waiting(_))
     }
 
     /// Whether what it does next can depend on a commit that comes before that, apart from the data.
@@ -174,7 +184,9 @@ impl State {
             |slot| self.session_id(slot).map(|id| interned[id].clone()).unwrap_or_default();
         let mut changed = SmallVec::<[(Slot, Session); 4]>::new();
         let mut ended = SmallVec::<[Digest; 2]>::new();
-        for (slot, progress, effects) in &outcome.progress {
+        // The mover of an elapse has no session.
+        let elapses = matches!(action, Action::Elapse { .. });
+        for (slot, progress, effects) in &outcome.progress[usize::from(elapses)..] {
             let mut session = session(*slot);
             self.advance(&mut session, (*slot, progress, *effects), taken, interned);
             if let Progress::Done { transaction: Transaction::None, .. } = progress {
@@ -213,24 +225,19 @@ impl State {
             sessions.push((slot, interned.intern(session)));
         }
         sessions.sort_unstable();
-        let only_reads = taken.is_plain()
-            && taken.sent.is_some_and(|it| it.class != Class::Begin && !it.has(Effects::TIME));
-        let is_single_read = only_reads && matches!(action, Action::Send { syncs: true, .. });
-        let starts = taken.sent.is_some()
-            && session(mover).transaction == Transaction::None
-            && !is_single_read;
         let is_logged = match config.ordered {
             Ordered::None => false,
-            Ordered::Starts => starts,
             Ordered::Writes => !taken.is_plain() && !taken.has_only_begun(),
-            Ordered::StartsAndWrites => starts || !only_reads,
             Ordered::All => true,
         };
+        let mut counters = self.counters.clone();
+        outcome.readings.iter().for_each(|reading| counters.apply(reading));
         State {
             config: self.config,
             log: if is_logged { digest((self.log, taken.movement)) } else { self.log },
             data: outcome.commit.map_or(self.data, |(data, _)| data),
             sequences: outcome.sequences.unwrap_or(self.sequences),
+            counters,
             sessions,
         }
     }
@@ -277,7 +284,9 @@ impl State {
             session.past = digest((session.past, outcome.sequences));
         }
         session.has_session_lock |= effects.contains(Effects::LOCKS_SESSION);
-        session.has_locked |= !taken.is_plain() && !taken.has_only_begun();
+        if !taken.is_plain() && !taken.has_only_begun() {
+            session.locked_at.get_or_insert(self.data);
+        }
 
         let others = self.sessions.iter().filter(|(other, _)| *other != slot);
         let is_read_committed = session.isolation(config) == Isolation::ReadCommitted;
@@ -287,7 +296,7 @@ impl State {
             matches!(progress, Progress::Done { transaction: Transaction::Failed, .. });
         session.trail =
             if taken.is_plain() && leaves_nothing && (is_read_committed || takes_no_snapshot) {
-                digest((session.trail, action, has_failed))
+                digest((session.trail, action, has_failed, &outcome.readings))
             } else {
                 // Where it has stopped, and what it has skipped, depends on what those others hold.
                 // NOWAIT gets all of its locks or fails, which its reply shows unless a function catches that.

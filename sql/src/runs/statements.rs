@@ -10,6 +10,7 @@ use crate::text::edit::shape;
 use crate::text::effects::{Effects, Mentions};
 use crate::text::locks::pauses_at_locks;
 use crate::text::routine::{Block, Paused, with_pauses};
+use crate::text::simulation::simulated;
 use crate::text::tokens::{Kind, spliced, tokens, word_at};
 use crate::wire::message::{Message, frontend};
 
@@ -46,8 +47,6 @@ pub(crate) struct Analysis {
     pub(crate) executes: bool,
     /// Whether it leaves a prepared statement or a portal for a later one.
     pub(crate) prepares: bool,
-    /// Whether it inserts given values, so that at READ COMMITTED its snapshot makes no difference.
-    pub(crate) only_inserts: bool,
 }
 
 impl Analysis {
@@ -83,7 +82,7 @@ impl Analysis {
     pub(crate) fn is_local(&self) -> bool {
         match self.class {
             Class::Begin | Class::Setting => true,
-            Class::Read => !self.executes || !self.has(Effects::READS | Effects::TIME),
+            Class::Read => !self.executes || !self.has(Effects::READS),
             _ => false,
         }
     }
@@ -94,6 +93,8 @@ pub(crate) struct Statements {
     all: IndexMap<Statement, Analysis>,
     /// What the statements that EXECUTE and FETCH go on with may do.
     deferred: Reach,
+    /// What some have been seen to do beyond their analysis, until that is corrected.
+    unforeseen: Vec<(StatementId, Effects)>,
     /// Whether a DO block has a statement that could get no pause.
     pub(crate) has_block_with_gap: bool,
 }
@@ -117,6 +118,29 @@ impl Statements {
         }
         let analysis = self.analyse(statement, schema)?;
         Ok(self.all.insert_full(statement.clone(), analysis).0.into())
+    }
+
+    /// Notes what a statement has been seen to reach, with only those effects that were not foreseen.
+    pub(super) fn add_unforeseen(&mut self, id: StatementId, observed: Reach) {
+        self.all[usize::from(id)].reach.relations.extend(observed.relations);
+        let is_new =
+            !observed.effects.is_empty() && !self[id].reach.effects.contains(observed.effects);
+        self.unforeseen.extend(is_new.then_some((id, observed.effects)));
+    }
+
+    pub(crate) fn has_unforeseen(&self) -> bool {
+        !self.unforeseen.is_empty()
+    }
+
+    /// Adds the unforeseen effects to the analyses. The names of all states depend on those.
+    pub(super) fn correct(&mut self) {
+        for (id, effects) in self.unforeseen.drain(..) {
+            let analysis = &mut self.all[usize::from(id)];
+            analysis.reach.effects |= effects;
+            if analysis.class == Class::Read && effects.contains(Effects::ACTS) {
+                analysis.class = Class::Other;
+            }
+        }
     }
 
     fn analyse(&mut self, statement: &Statement, schema: &Schema) -> Result<Analysis> {
@@ -175,13 +199,7 @@ impl Statements {
         let has_names = of_tag(frontend::PARSE).any(is_named) || statement.has(frontend::CLOSE);
         let prepares = !executes || has_names && !of_tag(frontend::PARSE).any(is_ours);
         self.has_block_with_gap |= paused(&statement.sql, schema).has_gap;
-        let messages = statement.edited(&|sql| paused(sql, schema).body).messages;
-        let has_query =
-            all.iter().any(|token| ["select", "table", "conflict"].contains(&token.word()));
-        let only_inserts = verb == "insert"
-            && !has_query
-            && reach.functions.is_empty()
-            && reach.relations.len() == 1;
+        let messages = statement.edited(&|sql| simulated(&paused(sql, schema).body)).messages;
         Ok(Analysis {
             verb: verb.into(),
             shape: digest(shape(&statement.sql)),
@@ -190,7 +208,6 @@ impl Statements {
             messages,
             executes,
             prepares,
-            only_inserts,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::counters::Reading;
 use super::statements::StatementId;
 use crate::client::proxy::MAX_CONNECTIONS;
 use crate::client::request::Transaction;
@@ -18,17 +19,25 @@ pub(crate) const MAX_PAUSES: u32 = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot(u16);
 
+/// Each process has a slot for each connection, and one for its clock.
+const SLOTS: usize = MAX_CONNECTIONS + 1;
+
 impl Slot {
     pub(crate) fn new(process: usize, connection: usize) -> Slot {
-        Slot((process * MAX_CONNECTIONS + connection) as u16)
+        Slot((process * SLOTS + connection) as u16)
+    }
+
+    /// The mover of [`Action::Elapse`], which has no session.
+    pub(crate) fn clock(process: usize) -> Slot {
+        Slot::new(process, MAX_CONNECTIONS)
     }
 
     pub(crate) fn process(self) -> usize {
-        usize::from(self.0) / MAX_CONNECTIONS
+        usize::from(self.0) / SLOTS
     }
 
     pub(crate) fn connection(self) -> usize {
-        usize::from(self.0) % MAX_CONNECTIONS
+        usize::from(self.0) % SLOTS
     }
 }
 
@@ -41,6 +50,8 @@ pub(crate) enum Action {
         syncs: bool,
         /// Whether it also stops at the pauses of kind `Row`.
         splits_rows: bool,
+        /// Whether the clock is read as it starts, for it or its transaction to ask for later.
+        reads_clock: bool,
     },
     /// Goes on from a pause.
     Resume,
@@ -49,6 +60,11 @@ pub(crate) enum Action {
     /// Fails the waiting statement as a deadlock's victim.
     Abort,
     Disconnect,
+    /// Time passes. Only in a stall do the timeouts of the sessions that wait run out.
+    Elapse {
+        micros: i64,
+        is_stall: bool,
+    },
 }
 
 pub(crate) type Move = (Slot, Action);
@@ -107,6 +123,11 @@ pub(crate) struct Outcome {
     /// The sessions that have ended a transaction with writes.
     pub(crate) writers: Vec<Slot>,
     pub(crate) leftovers: Leftovers,
+    pub(crate) readings: Vec<Reading>,
+    /// The statements that have turned out to need the time at which they start.
+    pub(crate) untimed: Vec<(Slot, StatementId)>,
+    /// Whether the mover now waits behind another session, so that one commit could wake both.
+    pub(crate) is_queued: bool,
 }
 
 /// What a session still has when its client disconnects.

@@ -6,14 +6,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::{EitherOrBoth, Itertools};
 
-use super::renaming::Renaming;
+use super::state::Config;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
-use crate::judge::serial;
 use crate::schema::{RelationId, Schema};
 use crate::server::connection::{Connection, GIVE_UP_AT_LOCKS, Row, has_met_lock, rows_of, text};
 use crate::server::contents::{self, SavedSequence, SavedTable};
-use crate::text::effects::Effects;
 use crate::wire::message::Value;
 
 /// How the tables differ from what the setup has left.
@@ -35,15 +33,54 @@ pub(crate) struct Tables {
     /// The transactions whose rows have been seen in each table since it was restored.
     writers: BTreeMap<RelationId, HashSet<Value>>,
     sequences: BTreeMap<RelationId, SavedSequence>,
-    /// The tables whose timestamps and UUIDs are known for constants.
-    scanned: BTreeSet<RelationId>,
+    /// The tables in which a setup with mirrored random values leaves other rows, with those rows.
+    mirrored: BTreeMap<RelationId, SavedTable>,
+    /// The tables whose rows are now stored in reverse.
+    reversed: BTreeSet<RelationId>,
     to_save: BTreeSet<RelationId>,
-    to_scan: BTreeSet<RelationId>,
-    /// The tables that this run may have written.
+    /// The tables that may now differ from what the setup has left.
     dirty: BTreeSet<RelationId>,
 }
 
 impl Tables {
+    /// `mirrored` is a session on a second database, whose setup has had mirrored random values.
+    pub(crate) fn new(
+        schema: &Schema,
+        controller: &mut Connection,
+        mirrored: &mut Connection,
+    ) -> Result<Tables> {
+        let mut tables = Tables::default();
+        for (id, table) in schema.relations.iter().enumerate().filter(|(_, it)| it.kind == 'r') {
+            let own = SavedTable::read(controller, table)?;
+            let other = own.as_in(mirrored)?;
+            if own.rows != other.rows {
+                tables.saved.insert(id, own);
+                tables.mirrored.insert(id, other);
+                tables.dirty.insert(id);
+            }
+        }
+        Ok(tables)
+    }
+
+    /// Whether the setup has left random values.
+    pub(crate) fn are_random(&self) -> bool {
+        !self.mirrored.is_empty()
+    }
+
+    fn mirrored(&self, config: &Config) -> impl Iterator<Item = (&RelationId, &SavedTable)> {
+        let is_mirrored = config.variant.randomness.is_mirrored;
+        self.mirrored.iter().filter(move |_| is_mirrored)
+    }
+
+    /// The data with which a run begins.
+    pub(super) fn first(&self, config: &Config) -> Data {
+        let of = |(table, other): (&RelationId, &SavedTable)| {
+            let (added, removed) = difference(&self.saved[table].rows, &other.rows);
+            Difference { table: *table, added, removed }
+        };
+        self.mirrored(config).map(of).collect()
+    }
+
     /// Notes that a statement is about to use these relations, and to write those that are `written`.
     /// If one must be read first, the run has to start again.
     pub(super) fn prepare_for(
@@ -51,25 +88,17 @@ impl Tables {
         schema: &Schema,
         used: &BTreeSet<RelationId>,
         written: &BTreeSet<RelationId>,
-        scans: bool,
     ) -> Result<()> {
         for id in used {
             let is_saved = self.saved.contains_key(id) || self.sequences.contains_key(id);
             match schema.relations[*id].kind {
-                'r' if written.contains(id) && is_saved => drop(self.dirty.insert(*id)),
-                'r' if written.contains(id) => drop(self.to_save.insert(*id)),
+                'r' | 'm' if written.contains(id) && is_saved => drop(self.dirty.insert(*id)),
+                'r' | 'm' if written.contains(id) => drop(self.to_save.insert(*id)),
                 'S' if !is_saved => drop(self.to_save.insert(*id)),
                 _ => {}
             }
-            if scans && "rm".contains(schema.relations[*id].kind) && !self.scanned.contains(id) {
-                self.to_scan.insert(*id);
-            }
         }
-        if self.to_save.is_empty() && self.to_scan.is_empty() {
-            Ok(())
-        } else {
-            Err(Failure::Unprepared)
-        }
+        if self.to_save.is_empty() { Ok(()) } else { Err(Failure::Unprepared) }
     }
 
     /// Puts back what the setup has left. No other session may have a transaction.
@@ -77,35 +106,30 @@ impl Tables {
         &mut self,
         (controller, admin): (&mut Connection, &mut Connection),
         schema: &Schema,
-        position: serial::Sequences,
-        renaming: &mut Renaming,
+        config: &Config,
     ) -> Result<()> {
+        self.to_save.extend(config.reversed.iter().filter(|id| !self.saved.contains_key(id)));
         for id in std::mem::take(&mut self.to_save) {
-            let (oid, name) = (&schema.relations[id].oid, &schema.relations[id].qualified);
-            if schema.relations[id].kind == 'S' {
-                self.sequences.insert(id, SavedSequence::read(controller, oid, name)?);
+            let relation = &schema.relations[id];
+            if relation.kind == 'S' {
+                self.sequences.insert(id, SavedSequence::read(controller, relation)?);
             } else {
-                self.saved.insert(id, SavedTable::read(controller, oid, name)?);
+                self.saved.insert(id, SavedTable::read(controller, relation)?);
                 self.dirty.insert(id);
             }
         }
-        if renaming.makes.contains(Effects::TRANSACTION_IDS) {
-            self.dirty.extend(self.saved.keys());
-        }
-        let dirty = std::mem::take(&mut self.dirty);
-        let tables = Vec::from_iter(dirty.iter().map(|id| &self.saved[id]));
-        let first_id =
-            contents::restore((controller, admin), &tables, self.sequences.values(), position)?;
-        let writer = Some((first_id as u32).to_string().into_bytes());
-        self.writers.extend(dirty.into_iter().map(|id| (id, HashSet::from([writer.clone()]))));
-        renaming.begin_run(first_id);
-        for id in std::mem::take(&mut self.to_scan) {
-            let rows = controller
-                .ask(&format!("SELECT * FROM ONLY {}", schema.relations[id].qualified))?;
-            // A materialized view that has not been filled cannot be read.
-            renaming.add_constants(&rows_of(&rows).unwrap_or_default());
-            self.scanned.insert(id);
-        }
+        let mirrored = BTreeMap::from_iter(self.mirrored(config));
+        let mut stale = &self.dirty | &(&self.reversed ^ &config.reversed);
+        stale.extend(mirrored.keys().copied());
+        let fill = |id: &RelationId| {
+            (mirrored.get(id).copied().unwrap_or(&self.saved[id]), config.reversed.contains(id))
+        };
+        let (tables, sequences) = (Vec::from_iter(stale.iter().map(fill)), self.sequences.values());
+        let id = contents::restore((controller, admin), &tables, sequences, config.sequences)?;
+        let writer = Some((id as u32).to_string().into_bytes());
+        self.dirty = mirrored.into_keys().copied().collect();
+        self.writers.extend(stale.into_iter().map(|id| (id, HashSet::from([writer.clone()]))));
+        self.reversed.clone_from(&config.reversed);
         Ok(())
     }
 
@@ -120,7 +144,6 @@ impl Tables {
         &mut self,
         controller: &mut Connection,
         schema: &Schema,
-        (renaming, step): (&mut Renaming, Digest),
     ) -> Result<Option<(Data, Option<Digest>)>> {
         let selects = self.dirty.iter().map(|id| {
             format!("SELECT {id}, xmin, * FROM ONLY {};", schema.relations[*id].qualified)
@@ -134,9 +157,6 @@ impl Tables {
             let known = self.writers.entry(*table).or_default();
             let rows = by_table.remove(&table.to_string()).unwrap_or_default().into_iter();
             let mut rows = Vec::from_iter(rows.map(|mut row| (row.split_off(2), row.remove(1))));
-            if renaming.is_needed() {
-                renaming.rows(step, &mut rows);
-            }
             rows.sort();
             let new = rows.iter().filter(|(_, writer)| !known.contains(writer));
             written.extend(new.map(|(row, _)| digest((table, row))));

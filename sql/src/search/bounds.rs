@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::catalog::AS_IF_SERIAL;
+use crate::catalog::{AS_IF_SERIAL, STALL};
 use crate::harness::paused_body;
 use crate::plan::Plan;
 use crate::runs::step::MAX_PAUSES;
@@ -13,7 +13,6 @@ use crate::text::effects::Effects;
 #[derive(Default)]
 pub(crate) struct Met {
     pub(crate) many_pauses: bool,
-    pub(crate) deadlock: bool,
 }
 
 pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
@@ -30,11 +29,8 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     };
     let blocks = runner.statements.has_block_with_gap.then_some("a DO block");
     let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
-    let has_uuids = sandbox.histories.uses_randomness() || reached.effects.contains(Effects::UUID);
-    let has_times = reached.effects.intersects(Effects::TIME) || sandbox.histories.uses_clock();
-    // A schema can set one for a function, a role or the database.
-    let has_timeout = reached.effects.contains(Effects::TIMEOUT)
-        || sandbox.script.to_lowercase().contains("_timeout");
+    let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
+    let has_random_values = sandbox.uses_randomness() || runner.tables.are_random();
     let retries = match plan.retries {
         0 => String::new(),
         retries => format!(
@@ -50,7 +46,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (plan.judges(AS_IF_SERIAL.name), "`as-if-serial` compares only the columns that `tree` selects.".into()),
         (
             plan.judges(AS_IF_SERIAL.name) && has_times,
-            "It takes new times for equal unless they are further apart than the search has lasted.".into(),
+            "It takes new times for equal unless they are further apart than the run has lasted.".into(),
         ),
         (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
         (
@@ -62,7 +58,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (
             true,
             "A row's insert is one step with the checks of its unique keys, and so are the locks on the parts of one \
-             joined row. Rows come in one order, wherever they lie in their table."
+             joined row."
                 .into(),
         ),
         (
@@ -76,20 +72,13 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         ),
         (met.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
         (sandbox.server.has_raced, "Statements that one commit wakes together go on in the orders that were seen.".into()),
+        (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
+        (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
+        (has_random_values, "Random values are simulated. They are tried in one order and in the reverse.".into()),
         (
-            met.deadlock && reached.effects.contains(Effects::CATCHES_DEADLOCK),
-            "No EXCEPTION block catches the error of a deadlock's victim.".into(),
+            !unsimulated.is_empty(),
+            format!("The clock and the randomness of these are not simulated, so each keeps the values that it first made: {}.", unsimulated.iter().map(|label| format!("`{label}`")).join(", ")),
         ),
-        (has_timeout, "No lock_timeout or statement_timeout runs out.".into()),
-        (
-            has_times,
-            "A run takes next to no time, so no lease or deadline in the data runs out.".into(),
-        ),
-        (
-            sandbox.histories.uses_clock() || runner.renaming.has_made_time && plan.programs.iter().any(|program| !program.is_script()),
-            "A client sees the same times in every run, so other orders of its own clock's readings are not tried.".into(),
-        ),
-        (has_uuids, "Random UUIDs are not tried in each order of their values.".into()),
         (
             sandbox.histories.is_concurrent,
             "Requests that one process sends on several connections at once are tried in one order.".into(),

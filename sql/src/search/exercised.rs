@@ -8,15 +8,19 @@ use reparent_checker::{Exercised, Property, Touch, Warning, WarningKind};
 use super::properties::answer;
 use super::steps::Step;
 use super::world::{Semantics, World};
-use crate::catalog::OF_TREE;
+use crate::catalog::{OF_TREE, STALL};
 use crate::client::histories::HistoryId;
 use crate::judge::serial::Endings;
-use crate::runs::state::StateId;
+use crate::runs::state::{ConfigId, StateId};
 use crate::runs::statements::StatementId;
 use crate::runs::step::{Action, DataId, Isolation, Progress, Slot};
+use crate::sandbox::Sandbox;
 use crate::schema::RelationId;
+use crate::server::connection::text;
+use crate::simulation::{DAY, SECOND};
 use crate::text::effects::{Effects, Mentions};
 use crate::text::tokens::{Token, tokens, word_at};
+use crate::values::times_in;
 
 #[derive(Default)]
 pub(crate) struct Activity {
@@ -33,8 +37,11 @@ pub(crate) struct Activity {
     pub(crate) levels: BTreeMap<usize, Isolation>,
     /// The histories with which each call has ended.
     pub(crate) exits: BTreeSet<(usize, HistoryId)>,
-    /// How the runs have ended, each with its data.
-    pub(crate) endings: BTreeSet<(Endings, DataId)>,
+    /// How the runs have ended, each with its data and with how it has begun.
+    pub(crate) endings: BTreeSet<(Endings, DataId, ConfigId)>,
+    /// The calls that have committed a time which was soon to come, and the data that has been searched for one.
+    deadlines: BTreeSet<usize>,
+    searched: BTreeSet<DataId>,
     /// The calls that have succeeded and left writes uncommitted.
     uncommitted: BTreeSet<usize>,
     /// Those that have ended with a session's lock.
@@ -57,17 +64,16 @@ impl Activity {
         let call_of = |world: &World, process: usize| {
             world.processes[process].operation.as_ref().map(|it| it.call)
         };
+        self.exercised.struck.extend(step.fault.map(|fault| fault.name));
         let Some(call) = step.begins.or(call_of(world, process)) else { return };
         self.exercised.begun.insert(call);
-        self.exercised.struck.extend(step.fault.map(|fault| fault.name));
+        if self.has_new_deadline(semantics.sandbox, step) {
+            self.deadlines.insert(call);
+        }
         for &((_, action), outcome) in &step.moves {
             let outcome = &semantics.sandbox.server.outcomes[outcome];
-            match action {
-                Action::Send { statement, .. } => {
-                    _ = self.sent.entry(call).or_default().insert(statement)
-                }
-                Action::Abort => semantics.sandbox.met.deadlock = true,
-                _ => {}
+            if let Action::Send { statement, .. } = action {
+                self.sent.entry(call).or_default().insert(statement);
             }
             if let (_, Progress::Done { isolation, .. }, effects) = &outcome.progress[0]
                 && effects.intersects(Effects::READS | Effects::ACTS)
@@ -106,6 +112,26 @@ impl Activity {
             }
             _ => {}
         }
+    }
+
+    /// Whether a step has committed a time that is still to come, within a day.
+    fn has_new_deadline(&mut self, sandbox: &Sandbox, step: &Step) -> bool {
+        let server = &sandbox.server;
+        let [before, after] = [step.from, step.world.server].map(|state| server.states[state].data);
+        if before == after || !sandbox.uses_clock() || !self.searched.insert(after) {
+            return false;
+        }
+        let soon =
+            server.time(step.world.server) + SECOND / 2..server.time(step.world.server) + DAY;
+        let times = |data: DataId| {
+            let cells = server.runner.data[data]
+                .iter()
+                .flat_map(|it| [&it.added, &it.removed])
+                .flatten()
+                .flatten();
+            BTreeSet::from_iter(cells.flat_map(|cell| Vec::from_iter(times_in(&text(cell)))))
+        };
+        times(after).difference(&times(before)).any(|time| soon.contains(time))
     }
 
     pub(crate) fn exercised(&self, semantics: &mut Semantics<'_>, start: StateId) -> Exercised {
@@ -183,7 +209,21 @@ impl Activity {
             .dedup()
             .join(", ");
         let is_uncommitted = self.uncommitted.contains(&call);
+        let has_timeout =
+            runner.database.settings.iter().chain(&runner.database.actor_settings).any(
+                |(name, value)| {
+                    ["lock_timeout", "statement_timeout"].contains(&&**name) && value != "0"
+                },
+            ) || self
+                .sent
+                .get(&call)
+                .into_iter()
+                .flatten()
+                .any(|id| runner.statements[*id].has(Effects::TIMEOUT));
+        let can_run_out = self.deadlines.contains(&call)
+            || has_timeout && self.waits.iter().any(|(waiter, _)| *waiter == call);
         let all = [
+            (can_run_out && plan.budget(STALL).is_none(), WarningKind::NoStall, "sets a deadline or a timeout, which never runs out here. Add `faults.stall = 1` to see what happens when it does".into()),
             (is_uncommitted, WarningKind::Uncommitted, "succeeds with its transaction still open, so its writes are rolled back. Does it lack a COMMIT?".into()),
             (is_idle && !is_uncommitted, WarningKind::NoSharedData, "changes no row in any run. Does it lack a COMMIT? If it is meant to change none, write `=> ok` after it".into()),
             (self.leaking.contains(&call), WarningKind::LeakedLock, "can end with an advisory lock that it has not released. Its disconnect frees that here, but a connection in a pool would keep it, and others would wait for ever. Unlock it on every path, or take it with pg_advisory_xact_lock".into()),

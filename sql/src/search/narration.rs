@@ -1,14 +1,19 @@
 //! Steps and states in words.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use itertools::Itertools;
+use regex_lite::Regex;
 use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot};
 use reparent_scenarios::abridged;
 
+use super::opposite;
 use super::properties::answer;
 use super::row_splits::ROW_PAUSE;
 use super::steps::{Step, Stop, Subject};
 use super::world::{Exited, Semantics, World};
-use crate::catalog::CRASH;
+use crate::catalog::{CRASH, STALL};
 use crate::client::child::last_words;
 use crate::client::process::Output;
 use crate::runs::state::Activity;
@@ -22,7 +27,7 @@ use crate::server::contents::SavedTable;
 use crate::text::edit::NOTHING;
 use crate::text::pause::{Pause, PauseKind};
 use crate::text::tokens::{Kind, Token, one_line, place_of, spliced, tokens};
-use crate::volatile::{SECOND, Volatile, named, shown};
+use crate::values::{masked, shown, shown_time};
 use crate::wire::message::{Message, backend};
 
 /// How many rows a step shows, of those that it has read or changed.
@@ -33,21 +38,31 @@ const CHARACTERS_IN_VALUE: usize = 60;
 
 /// A statement as it is named in a trace. A saved trace must fit another database too, so the name
 /// has no timestamp or UUID that the scenario's own text does not.
-fn statement(Semantics { plan, sandbox }: &Semantics<'_>, id: StatementId) -> String {
-    let statement = sandbox.server.runner.statements.statement(id);
+fn statement(semantics: &Semantics<'_>, id: StatementId) -> String {
+    let statement = semantics.sandbox.server.runner.statements.statement(id);
     let text = match (statement.is_copy_data(), statement.executes()) {
         (true, _) => "send the data of COPY".into(),
         _ if statement.sql == NOTHING => "(a statement is dropped here)".into(),
         (_, true) => unqualified(&one_line(&statement.sql)) + &statement.shown_parameters(),
         (_, false) => format!("prepare {}", unqualified(&one_line(&statement.sql))),
     };
-    let is_given =
-        |value| plan.schema.iter().chain(&plan.programs).any(|it| it.values().contains(&value));
-    named(&text, &sandbox.server.runner.renaming.all_ids(), &|value| match value {
-        Volatile::Time(time) if time % SECOND == 0 => sandbox.is_made(value),
-        Volatile::TransactionId(_) => sandbox.is_made(value),
-        _ => !is_given(value),
-    })
+    without_made_values(semantics, &text)
+}
+
+fn without_made_values(Semantics { plan, sandbox }: &Semantics<'_>, text: &str) -> String {
+    let is_whole_second = |value: &str| value.contains(':') && !value.contains('.');
+    masked(text, &|value| plan.gives(value) || is_whole_second(value) && !sandbox.uses_clock())
+        .into()
+}
+
+/// A step's name without its values. Those can differ from a saved trace's, as a time that has been
+/// turned into a number does on another day.
+fn outline(name: &str) -> Cow<'_, str> {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(pause \d+\))|'([^']|'')*'|<xid>|-?\b\w*\d[\w.]*")
+            .expect("the pattern is valid")
+    });
+    VALUE.replace_all(name, "$1")
 }
 
 /// `sql` with `column` for each `"table"."column"`, as an object mapper writes it, if all name one table.
@@ -71,14 +86,12 @@ fn unqualified(sql: &str) -> String {
     if has_one_table { spliced(sql, columns.iter().map(edit)) } else { sql.into() }
 }
 
-fn masked(sandbox: &Sandbox, text: &str) -> String {
-    named(text, &sandbox.server.runner.renaming.all_ids(), &|value| sandbox.is_made(value))
-}
-
 pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     let (plan, sandbox) = (semantics.plan, &*semantics.sandbox);
     let mut request = match step.subject {
         _ if step.fault == Some(CRASH) => CRASH.name.into(),
+        _ if step.fault == Some(STALL) => STALL.name.into(),
+        Some(Subject::Clock) => "read the clock".into(),
         Some(Subject::Statement(id)) => statement(semantics, id),
         Some(Subject::Commit) => "commit".into(),
         Some(Subject::Disconnect) => "disconnect".into(),
@@ -106,6 +119,13 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
                 true => format!("has the snapshot for its {place}, and no more"),
                 false => format!("stops before {place}"),
             });
+        }
+        (Stop::BeforeClock, _) => request += " (up to a reading of the clock)",
+        (Stop::AfterClock, _) => {
+            effects.push(shown_time(sandbox.server.time(step.world.server)));
+        }
+        _ if step.fault == Some(STALL) => {
+            effects.push(format!("{} s pass", plan.stall.as_secs_f64()));
         }
         (Stop::BeforeCommit, _) => request += " (all but the commit)",
         (Stop::AtLock(slot), _) => {
@@ -138,15 +158,26 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     let [before, after] =
         [step.from, step.world.server].map(|state| sandbox.server.states[state].data);
     effects.extend(Some(changes(sandbox, before, after)).filter(|text| !text.is_empty()));
+    if step.is_first {
+        request +=
+            &opposite::described(sandbox.server.config(step.from), &sandbox.server.runner.schema);
+    }
+    // A trace file has the effect of a fault, and must fit on another day too.
+    let effect = effects.join("; ");
+    let effect =
+        if step.fault.is_some() { without_made_values(semantics, &effect) } else { effect };
+    let pinned = plan.spec.pins().iter().map(|pin| &pin.value.step);
     checker::Step {
+        aliases: pinned.filter(|name| outline(name) == outline(&request)).cloned().collect(),
         begins: step.begins.map(|call| plan.spec.calls[call].text.clone()),
-        lane: (step.fault != Some(CRASH) && step.subject.is_some()).then(|| "PostgreSQL".into()),
+        lane: (step.fault != Some(CRASH) && step.subject.is_some_and(|it| it != Subject::Clock))
+            .then(|| "PostgreSQL".into()),
         request,
-        narration: Narration::new(masked(sandbox, &effects.join("; "))),
+        narration: Narration::new(effect),
         fault: step.fault,
         completion: match step.stop {
-            Stop::AtPause(_) | Stop::BeforeCommit => Completion::Paused,
             Stop::AtEnd | Stop::AtLock(_) => Completion::Whole,
+            _ => Completion::Paused,
         },
         returns: step.exited.as_ref().map(|exited| returned(semantics, exited)),
         ..checker::Step::default()
@@ -284,10 +315,9 @@ pub(crate) fn snapshot(semantics: &mut Semantics<'_>, world: &World) -> Snapshot
         let note = further
             .map(|(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("null")))
             .join(", ");
-        snapshot.tree.push(
-            Node::new(row[0].as_deref().unwrap_or("null"), row[1].as_ref())
-                .note(masked(sandbox, &note)),
-        );
+        snapshot
+            .tree
+            .push(Node::new(row[0].as_deref().unwrap_or("null"), row[1].as_ref()).note(note));
     }
     let data = &runner.data[sandbox.server.states[world.server].data];
     for (table, saved) in &runner.tables.saved {
@@ -298,7 +328,7 @@ pub(crate) fn snapshot(semantics: &mut Semantics<'_>, world: &World) -> Snapshot
         let Some(difference) = data.iter().find(|difference| difference.table == *table) else {
             continue;
         };
-        let describe = |row| masked(sandbox, &described(sandbox, *table, saved, row));
+        let describe = |row| described(sandbox, *table, saved, row);
         let table = &runner.schema.relations[*table].name;
         match rows.len() {
             0 => snapshot.summary.push(format!("no row in {table}")),

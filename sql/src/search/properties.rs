@@ -12,7 +12,7 @@ use crate::failure::Result;
 use crate::judge::answer::Answer;
 use crate::judge::{serial, shape};
 use crate::plan::Query;
-use crate::runs::state::{Ordered, StateId};
+use crate::runs::state::StateId;
 
 /// The rows of a query on the committed data of a state.
 pub(crate) fn answer(
@@ -22,15 +22,15 @@ pub(crate) fn answer(
 ) -> Result<Arc<Answer>> {
     let sandbox = &mut *semantics.sandbox;
     let named = &sandbox.server.states[state];
-    // Representatives of times and of transaction ids do not show their order, which the query may ask for.
-    let order = (sandbox.must_order() > Ordered::None).then_some((named.config, named.log));
-    let key = digest((&query.sql.value, named.data, named.sequences, order));
-    if let Some(known) = sandbox.answers.get(&key) {
+    let key = digest((&query.sql.value, named.data, named.sequences));
+    // A query that asks for the time, or for transaction ids, depends on more than the data.
+    let whole_key = digest((key, named.config, named.log, &named.counters));
+    if let Some(known) = sandbox.answers.get(&key).or_else(|| sandbox.answers.get(&whole_key)) {
         return Ok(Arc::clone(known));
     }
-    let reply = sandbox.server.query(state, &query.sql.value)?;
+    let (reply, has_asked) = sandbox.server.query(state, &query.sql.value)?;
     let answer = Arc::new(Answer::new(semantics.plan, query, &reply)?);
-    sandbox.answers.insert(key, Arc::clone(&answer));
+    sandbox.answers.insert(if has_asked { whole_key } else { key }, Arc::clone(&answer));
     Ok(answer)
 }
 
@@ -77,7 +77,7 @@ pub(crate) fn at_end(
     let tree =
         plan.tree.as_ref().map(|query| answer(semantics, world.server, query)).transpose()?;
     violations.extend(tree.iter().flat_map(|tree| shape::violations(&tree.rows)));
-    let runs = &mut serial.on(semantics);
+    let runs = &mut serial.of(world, semantics);
     violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
     Ok(violations)
 }

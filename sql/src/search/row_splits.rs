@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn only_a_lock_that_is_skipped_has_every_statement_split() {
         let mut splits = RowSplits::default();
-        splits.add_effects(Effects::ACTS | Effects::OBSERVES | Effects::TRANSACTION_IDS);
+        splits.add_effects(Effects::ACTS | Effects::OBSERVES);
         assert_eq!(splits.size(), 0);
         splits.add_effects(Effects::SKIPS_LOCKS);
         splits.add_effects(Effects::empty());

@@ -1,30 +1,33 @@
 //! The runs of a search in which the operations go one at a time.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::properties::answer;
-use super::steps::{Wanted, steps};
-use super::world::{Semantics, World};
+use super::steps::{Wanted, stalled, steps};
+use super::world::{Process, Semantics, Strikes, World};
+use crate::catalog::STALL;
 use crate::failure::{Failure, Result};
 use crate::judge::answer::{Answer, TextRow};
 use crate::judge::serial::{Part, Parts, Sequences, SerialRun, SerialRuns};
-use crate::runs::state::Config;
-use crate::volatile::{Rewriter, SECOND, Volatile, named};
+use crate::judge::varying::{DELAY, Varying};
+use crate::runs::counters::Counter;
+use crate::runs::state::{Config, StateId};
 
-pub(crate) struct Serial {
-    start: World,
-    known: HashMap<(Parts, Sequences), Arc<[SerialRun]>>,
-}
+/// The runs that have been made, by their first state, their parts and how many stalls they may have.
+#[derive(Default)]
+pub(crate) struct Serial(HashMap<(StateId, Parts, u16), Arc<[SerialRun]>>);
 
 impl Serial {
-    pub(crate) fn new(start: World) -> Serial {
-        Serial { start, known: HashMap::new() }
-    }
-
-    pub(crate) fn on<'a>(&'a mut self, semantics: &'a mut Semantics<'_>) -> impl SerialRuns + 'a {
+    /// Those that begin as the run has which has come to `world`.
+    pub(crate) fn of<'a>(
+        &'a mut self,
+        world: &World,
+        semantics: &'a mut Semantics<'_>,
+    ) -> impl SerialRuns + 'a {
         Runs {
             serial: self,
+            world: world.clone(),
             semantics: Semantics { plan: semantics.plan, sandbox: semantics.sandbox },
         }
     }
@@ -32,94 +35,124 @@ impl Serial {
 
 struct Runs<'a> {
     serial: &'a mut Serial,
+    world: World,
     semantics: Semantics<'a>,
 }
 
-impl SerialRuns for Runs<'_> {
-    fn all(&mut self, parts: &Parts, sequences: Sequences) -> Result<Arc<[SerialRun]>> {
-        let (semantics, start) = (&mut self.semantics, &self.serial.start);
-        let server = &mut semantics.sandbox.server;
-        let sequences =
-            if server.runner.tables.has_sequences() { sequences } else { Sequences::AsLoaded };
-        let key = (parts.clone(), sequences);
-        if let Some(known) = self.serial.known.get(&key) {
+/// What a serial run has otherwise than the run that it is compared with.
+#[derive(Clone, Copy, Default)]
+struct Shift {
+    sequences: Sequences,
+    seed: bool,
+    clock: bool,
+}
+
+impl Runs<'_> {
+    /// A shift of something that no operation uses is left out, so that the runs are not made again.
+    fn start(&mut self, shift: Shift) -> StateId {
+        let sandbox = &mut *self.semantics.sandbox;
+        let mut config = Config::clone(sandbox.server.config(self.world.server));
+        if sandbox.server.runner.tables.has_sequences() {
+            config.sequences = shift.sequences;
+        }
+        config.variant.randomness.seed = u8::from(shift.seed && sandbox.uses_randomness());
+        config.variant.delay = if shift.clock && sandbox.uses_clock() { DELAY } else { 0 };
+        sandbox.server.start(config)
+    }
+
+    fn shifted(&mut self, parts: &Parts, shift: Shift) -> Result<Arc<[SerialRun]>> {
+        let (server, stalls) = (self.start(shift), *self.world.strikes_of(STALL));
+        let (semantics, key) = (&mut self.semantics, (server, parts.clone(), stalls));
+        if let Some(known) = self.serial.0.get(&key) {
             return Ok(Arc::clone(known));
         }
-        let config = Config { sequences, ..server.config(start.server).clone() };
-        let start = World { server: server.start(config), ..start.clone() };
+        let processes = vec![Process::default(); parts.len()];
+        let start = World { server, processes, strikes: Strikes::default(), unsplit_steps: 0 };
         let (mut open, mut seen, mut runs) = (vec![start], HashSet::new(), Vec::new());
         while let Some(world) = open.pop() {
-            let next = |process| Some((process, world.next_line(semantics.plan, process).ok()??));
-            let next = Vec::from_iter((0..parts.len()).filter_map(next));
-            let mut successors = Vec::new();
-            for &(process, line) in &next {
-                if parts[process][line] != Part::Always {
-                    let mut skipped = world.clone();
-                    skipped.processes[process].line = line + 1;
-                    successors.push(skipped);
-                }
-                if parts[process][line] != Part::Never {
-                    successors.push(run_operation(semantics, &world, process)?);
-                }
-            }
-            open.extend(successors.into_iter().filter(|world| seen.insert(world.clone())));
-            if next.is_empty() {
+            let successors = successors(semantics, &world, parts, stalls)?;
+            if successors.is_empty() {
                 let tree =
                     semantics.plan.tree.as_ref().map(|tree| answer(semantics, world.server, tree));
                 runs.push(SerialRun { endings: world.endings(), tree: tree.transpose()? });
             }
+            open.extend(successors.into_iter().filter(|world| seen.insert(world.clone())));
         }
-        Ok(Arc::clone(self.serial.known.entry(key).or_insert(runs.into())))
+        Ok(Arc::clone(self.serial.0.entry(key).or_insert(runs.into())))
     }
 
-    fn first_tree(&mut self) -> Result<Arc<Answer>> {
-        let query = self.semantics.plan.tree.as_ref().expect("there is a tree");
-        answer(&mut self.semantics, self.serial.start.server, query)
-    }
-
-    fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
-        with_times_merged(&self.semantics, trees)
-    }
-
-    fn masked(&self, id: &str) -> String {
-        named(id, &[], &|value| self.semantics.sandbox.is_made(value))
+    fn trees(&mut self, parts: &Parts, shift: Shift) -> Result<Vec<Arc<Answer>>> {
+        Ok(self.shifted(parts, shift)?.iter().filter_map(|run| run.tree.clone()).collect())
     }
 }
 
-/// The world after the next operation of a process, with no step of any other.
-fn run_operation(semantics: &mut Semantics<'_>, from: &World, process: usize) -> Result<World> {
-    let mut world = from.clone();
-    while world.processes[process].endings.len() == from.processes[process].endings.len() {
-        let Some(step) = steps(semantics, &world, process, Wanted::None)?.pop() else {
-            let label = &semantics.plan.programs[world.operation(process).call].label;
+impl SerialRuns for Runs<'_> {
+    fn all(&mut self, parts: &Parts, sequences: Sequences) -> Result<Arc<[SerialRun]>> {
+        let is_advanced = sequences != Sequences::AsLoaded;
+        self.shifted(parts, Shift { sequences, seed: is_advanced, clock: is_advanced })
+    }
+
+    fn first_tree(&mut self) -> Result<Arc<Answer>> {
+        let (query, start) = (self.semantics.plan.tree.as_ref(), self.start(Shift::default()));
+        answer(&mut self.semantics, start, query.expect("there is a tree"))
+    }
+
+    fn comparable(
+        &mut self,
+        parts: &Parts,
+        own: &Answer,
+        serial: &[Arc<Answer>],
+    ) -> Result<Vec<[Vec<TextRow>; 2]>> {
+        let (first, usual) = (self.first_tree()?, self.trees(parts, Shift::default())?);
+        let later = self.trees(parts, Shift { clock: true, ..Shift::default() })?;
+        let reseeded = self.trees(parts, Shift { seed: true, ..Shift::default() })?;
+        let sandbox = &*self.semantics.sandbox;
+        // A serial run reads the clock about as often, and a real clock may be read at any time in the search.
+        let mut tolerance =
+            2 * sandbox.server.states[self.world.server].counters.get(Counter::Clock);
+        if !sandbox.histories.unsimulated().is_empty() {
+            tolerance += sandbox.loaded.elapsed().as_micros() as i64;
+        }
+        let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance);
+        Ok(serial.iter().map(|other| varying.comparable([own, other])).collect())
+    }
+}
+
+/// Each world after one more step of a serial run, which may have so many `stalls`.
+fn successors(
+    semantics: &mut Semantics<'_>,
+    world: &World,
+    parts: &Parts,
+    stalls: u16,
+) -> Result<Vec<World>> {
+    let running = world.processes.iter().position(|process| process.operation.is_some());
+    let (mut movers, mut successors) = (Vec::from_iter(running), Vec::new());
+    for process in (0..parts.len()).filter(|_| running.is_none()) {
+        let Ok(Some(line)) = world.next_line(semantics.plan, process) else { continue };
+        // An operation that is to run again keeps its turn.
+        if world.processes[process].attempt > 0 {
+            (movers, successors) = (vec![process], Vec::new());
+            break;
+        } else if parts[process][line] != Part::Always {
+            successors.push(world.clone());
+            successors
+                .last_mut()
+                .into_iter()
+                .for_each(|next| next.processes[process].line = line + 1);
+        }
+        movers.extend((parts[process][line] != Part::Never).then_some(process));
+    }
+    for process in movers {
+        if *world.clone().strikes_of(STALL) < stalls {
+            successors.extend(stalled(semantics, world, process)?);
+        }
+        let Some(step) = steps(semantics, world, process, Wanted::None)?.pop() else {
+            let label = &semantics.plan.programs[world.clone().operation(process).call].label;
             return Err(Failure::undecided(format!(
                 "`{label}` waits for a lock that another of its own connections has"
             )));
         };
-        world = step.world;
+        successors.push(step.world);
     }
-    Ok(world)
-}
-
-/// The rows of two answers, with one value for new times that could come from two readings of a
-/// clock. No two readings are further apart than the search has lasted.
-fn with_times_merged(semantics: &Semantics<'_>, answers: [&Answer; 2]) -> [Vec<TextRow>; 2] {
-    let rewritten = |replace: &mut dyn FnMut(i64) -> i64| {
-        let replace = &mut |value| match value {
-            Volatile::Time(time) if semantics.sandbox.is_made(value) => {
-                Volatile::Time(replace(time))
-            }
-            _ => value,
-        };
-        let mut rewriter = Rewriter { transaction_ids: &[], replace };
-        let mut text =
-            |value: &String| String::from_utf8_lossy(&rewriter.text(value.as_bytes())).into();
-        let mut row = |row: &TextRow| row.iter().map(|it| it.as_ref().map(&mut text)).collect();
-        answers.map(|answer| answer.rows.iter().map(&mut row).collect())
-    };
-    let mut times = BTreeSet::new();
-    rewritten(&mut |time| (times.insert(time), time).1);
-    let lasted = semantics.sandbox.loaded.elapsed().as_micros() as i64 + SECOND;
-    let earliest_near = |time: &i64| times.range(time - lasted..*time).next().copied();
-    rewritten(&mut |time| std::iter::successors(Some(time), earliest_near).last().unwrap_or(time))
+    Ok(successors)
 }

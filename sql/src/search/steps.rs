@@ -8,9 +8,10 @@ use reparent_scenarios::{Budget, Term};
 use smallvec::SmallVec;
 
 use super::malformed::refuse_malformed;
+use super::opposite::Opposite;
 use super::properties;
 use super::world::{CRASHED, Exited, Need, Semantics, World};
-use crate::catalog::{CRASH, LOST_REPLY};
+use crate::catalog::{CRASH, LOST_REPLY, STALL};
 use crate::client::histories::Input;
 use crate::client::process::Output;
 use crate::client::request::{Origin, Transaction};
@@ -24,14 +25,14 @@ use crate::text::effects::Effects;
 use crate::text::pause::{Pause, PauseKind};
 use crate::wire::message::{Message, backend, error_in};
 
-const FAULTS: [Term; 2] = [CRASH, LOST_REPLY];
-
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Subject {
     Statement(StatementId),
     /// Of an implicit transaction.
     Commit,
     Disconnect,
+    /// A client's reading of the clock.
+    Clock,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,6 +41,9 @@ pub(crate) enum Stop {
     AtEnd,
     AtPause(Slot),
     BeforeCommit,
+    /// Before a client reads the clock, and right after it has.
+    BeforeClock,
+    AfterClock,
     AtLock(Slot),
 }
 
@@ -47,12 +51,16 @@ pub(crate) enum Stop {
 pub(crate) struct Step {
     pub(crate) from: StateId,
     pub(crate) world: World,
+    /// Whether it is the first of its run.
+    pub(crate) is_first: bool,
     /// The call that it begins.
     pub(crate) begins: Option<usize>,
     /// `None` if it has sent nothing that a trace shows.
     pub(crate) subject: Option<Subject>,
     /// Whether no other actor could tell if it were put off until this one's next step.
     pub(crate) is_local: bool,
+    /// Whether its client has read the clock in it.
+    has_read_clock: bool,
     pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
     /// The replies to its subject, and to the commit that follows.
     pub(crate) replies: SmallVec<[ReplyId; 2]>,
@@ -92,37 +100,31 @@ pub(crate) fn steps(
     process: usize,
     wanted: Wanted,
 ) -> Result<Vec<Step>> {
-    let mut first = Step {
-        from: world.server,
-        world: world.clone(),
-        begins: None,
-        subject: None,
-        is_local: false,
-        moves: SmallVec::new(),
-        replies: SmallVec::new(),
-        stop: Stop::AtEnd,
-        fault: None,
-        exited: None,
-        violations: Vec::new(),
-    };
-    if world.processes[process].operation.is_none() {
-        let must_wait =
-            semantics.plan.is_serial && world.processes.iter().any(|it| it.operation.is_some());
-        let (Ok(Some(line)), false) = (world.next_line(semantics.plan, process), must_wait) else {
-            return Ok(Vec::new());
-        };
-        first.begins = Some(semantics.begin(&mut first.world, process, line)?);
+    let mut worlds = SmallVec::<[World; 1]>::from_iter([world.clone()]);
+    if wanted != Wanted::None && world.is_first() {
+        let (opposite, server) =
+            (Opposite::of(semantics.plan, semantics.sandbox), &mut semantics.sandbox.server);
+        let config = opposite.config(server.config(world.server));
+        worlds.extend(config.map(|config| World { server: server.start(config), ..world.clone() }));
     }
     let mut builder = Builder { semantics, process, wanted, open: Vec::new(), done: Vec::new() };
-    builder.crash(&first)?;
-    builder.open.push(first);
-    while let Some(step) = builder.open.pop() {
-        builder.extend(step)?;
-    }
+    worlds.into_iter().try_for_each(|world| builder.add_steps(Step::new(world)))?;
     for step in &mut builder.done {
         step.world.unsplit_steps = world.unsplit_steps.saturating_sub(1);
     }
     Ok(builder.done)
+}
+
+/// Each world that can come of a stall of this process.
+pub(crate) fn stalled(
+    semantics: &mut Semantics<'_>,
+    world: &World,
+    process: usize,
+) -> Result<Vec<World>> {
+    let mut builder =
+        Builder { semantics, process, wanted: Wanted::All, open: Vec::new(), done: Vec::new() };
+    builder.stall(&Step::new(world.clone()))?;
+    Ok(builder.done.into_iter().map(|step| step.world).collect())
 }
 
 struct Builder<'a, 'b> {
@@ -134,13 +136,38 @@ struct Builder<'a, 'b> {
 }
 
 impl Builder<'_, '_> {
+    fn add_steps(&mut self, mut first: Step) -> Result<()> {
+        let (plan, process) = (self.semantics.plan, self.process);
+        let is_any_running = first.world.processes.iter().any(|it| it.operation.is_some());
+        if first.world.processes[process].operation.is_some() {
+            self.stall(&first)?;
+        } else if let Ok(Some(line)) = first.world.next_line(plan, process)
+            && !(plan.is_serial && is_any_running)
+        {
+            // A stall of one that is under way has the same effect.
+            (!is_any_running).then(|| self.stall(&first)).transpose()?;
+            first.begins = Some(self.semantics.begin(&mut first.world, process, line)?);
+            self.stop_after_clock(&mut first);
+        } else {
+            return Ok(());
+        }
+        self.crash(&first)?;
+        self.open.push(first);
+        while let Some(step) = self.open.pop() {
+            self.extend(step)?;
+        }
+        Ok(())
+    }
+
     fn extend(&mut self, mut step: Step) -> Result<()> {
         let movement @ (slot, action) = match self.semantics.need(&mut step.world, self.process)? {
             Need::Nothing(exited) => return self.exit(step, exited),
             Need::Reply(slot, reply) => return self.take_arrived(step, slot, reply),
+            Need::Input => return self.give_input(step),
             Need::Lock(slot) if step.moves.is_empty() && self.is_deadlocked(&step.world, slot) => {
                 (slot, Action::Abort)
             }
+            Need::Lock(slot) if self.is_needless_wait(&step, slot) => return Ok(()),
             Need::Lock(slot) => {
                 step.subject = Some(self.subject_of(&step.world, slot));
                 self.done.extend((!step.moves.is_empty()).then_some(Step {
@@ -150,14 +177,10 @@ impl Builder<'_, '_> {
                 }));
                 return Ok(());
             }
-            Need::Server((slot, Action::Send { statement, syncs, .. })) => (
-                slot,
-                Action::Send {
-                    statement,
-                    syncs,
-                    splits_rows: self.splits_rows(&step.world, statement),
-                },
-            ),
+            Need::Server((slot, Action::Send { statement, syncs, reads_clock, .. })) => {
+                let splits_rows = self.splits_rows(&step.world, statement);
+                (slot, Action::Send { statement, syncs, splits_rows, reads_clock })
+            }
             Need::Server(movement) => movement,
         };
         match (self.role(&step.world, movement)?, action) {
@@ -175,13 +198,51 @@ impl Builder<'_, '_> {
                 return Ok(());
             }
             (Role::Subject { is_local }, Action::Send { statement, .. }) => {
-                (step.subject, step.is_local) = (Some(Subject::Statement(statement)), is_local);
+                step.subject = Some(Subject::Statement(statement));
+                step.is_local = is_local && !step.has_read_clock;
                 step.world.operation(self.process).has_worked |= !is_local;
             }
             (Role::Subject { .. }, _) => step.subject = Some(Subject::Disconnect),
             (Role::Leading | Role::Trailing, _) => return self.apply(step, movement, false),
         }
         self.apply(step, movement, true)
+    }
+
+    /// Others can run both before and after a client reads the clock.
+    fn give_input(&mut self, step: Step) -> Result<()> {
+        let mut after = step.clone();
+        self.semantics.give_input(&mut after.world, self.process)?;
+        self.stop_after_clock(&mut after);
+        if after.world.server != step.world.server && step.subject.is_some() && !step.has_read_clock
+        {
+            self.pause(&step, Stop::BeforeClock);
+        }
+        self.open.push(after);
+        Ok(())
+    }
+
+    /// Adds the step that ends here, if the client has just read the clock and has sent nothing.
+    fn stop_after_clock(&mut self, step: &mut Step) {
+        let history = step.world.operation(self.process).history;
+        if self.semantics.sandbox.histories[history].has_read_clock {
+            if step.subject.is_none() && !step.has_read_clock {
+                self.pause(
+                    &Step { subject: Some(Subject::Clock), ..step.clone() },
+                    Stop::AfterClock,
+                );
+            }
+            (step.has_read_clock, step.is_local) = (true, false);
+        }
+    }
+
+    /// Whether the step has only gone from a pause to a wait behind another session. One commit would
+    /// wake both, and they would race. So this one stays at its pause, from which it can go first or second.
+    fn is_needless_wait(&self, step: &Step, slot: Slot) -> bool {
+        let Some(&((_, Action::Resume), outcome)) = step.moves.last() else { return false };
+        let statement = self.semantics.session(&step.world, slot).and_then(|it| it.statement);
+        self.wanted == Wanted::Useful
+            && self.semantics.sandbox.server.outcomes[outcome].is_queued
+            && statement.is_some_and(|statement| self.splits_rows(&step.world, statement))
     }
 
     fn splits_rows(&self, world: &World, statement: StatementId) -> bool {
@@ -200,14 +261,22 @@ impl Builder<'_, '_> {
 
     /// Notes what a move from `world` has shown of the statements that must be split at their rows.
     fn note_row_splits(&mut self, world: &World, outcome: OutcomeId) -> Result<()> {
+        let mut overtaken = SmallVec::<[usize; 2]>::new();
         for index in 0..self.semantics.sandbox.server.outcomes[outcome].progress.len() {
             let sandbox = &mut *self.semantics.sandbox;
             let outcome = &sandbox.server.outcomes[outcome];
             let (slot, progress, effects) = &outcome.progress[index];
             sandbox.row_splits.add_effects(*effects);
             let is_contended = match progress {
-                Progress::Waiting(_) => {
+                Progress::Waiting(blockers) => {
                     sandbox.row_splits.add_wait(*effects);
+                    let (server, data) =
+                        (&sandbox.server, sandbox.server.states[world.server].data);
+                    let is_overtaken = |blocker: &&Slot| {
+                        let session = server.session(world.server, **blocker);
+                        session.and_then(|it| it.locked_at).is_some_and(|then| then != data)
+                    };
+                    overtaken.extend(blockers.iter().filter(is_overtaken).map(|it| it.process()));
                     true
                 }
                 Progress::Done { reply, .. } => {
@@ -226,6 +295,22 @@ impl Builder<'_, '_> {
             let sandbox = &mut *self.semantics.sandbox;
             sent.into_iter()
                 .for_each(|(id, _)| sandbox.row_splits.add(&sandbox.server.runner.statements[id]));
+        }
+        // A waiter that has acted on a later commit cannot be put before its blocker, which so never waits for it.
+        for operation in
+            overtaken.into_iter().filter_map(|it| world.processes[it].operation.clone())
+        {
+            let mut earlier = operation.clone();
+            let sent = self.semantics.sandbox.histories.requests_since_break(operation.history);
+            for history in Vec::from_iter(sent.map(|(id, _)| id).chain([operation.history])) {
+                earlier.history = history;
+                let (request, sandbox) =
+                    (self.semantics.request(&earlier)?, &mut *self.semantics.sandbox);
+                let all = request.iter().flat_map(|request| &request.statements);
+                let all = all.map(|(id, _)| &sandbox.server.runner.statements[*id]);
+                all.filter(|sent| sent.class != Class::Commit && sent.has(Effects::ACTS))
+                    .for_each(|sent| sandbox.row_splits.add(sent));
+            }
         }
         Ok(())
     }
@@ -333,12 +418,13 @@ impl Builder<'_, '_> {
             {
                 Role::Subject { is_local: false }
             }
-            Action::Sync | Action::Disconnect => Role::Trailing,
-            Action::Send { statement, syncs, .. } => {
+            Action::Sync | Action::Disconnect | Action::Elapse { .. } => Role::Trailing,
+            Action::Send { statement, syncs, reads_clock, .. } => {
                 let analysis = &server.runner.statements[statement];
                 let keeps_snapshot = isolation != Isolation::ReadCommitted
                     && (transaction == Transaction::Block || !syncs);
                 let is_local = analysis.is_local()
+                    && !reads_clock
                     && !(analysis.class == Class::Read && keeps_snapshot && !has_snapshot);
                 let is_script = self.semantics.plan.programs[operation.call].is_script();
                 match is_local
@@ -363,7 +449,7 @@ impl Builder<'_, '_> {
         };
         let is_useful =
             || (0..world.processes.len()).any(|other| other != self.process && may_move(other));
-        if step.moves.is_empty()
+        if step.moves.is_empty() && stop != Stop::AfterClock
             || self.wanted == Wanted::None
             || plan.is_serial
             || self.wanted == Wanted::Useful && !is_useful()
@@ -393,17 +479,11 @@ impl Builder<'_, '_> {
         else {
             return false;
         };
-        let only_inserts =
-            session.statement.is_some_and(|id| server.runner.statements[id].only_inserts);
-        let Activity::Paused(Pause { kind, .. }) = session.activity else { return false };
-        match session.isolation(config) {
-            _ if !matches!(config.ordered, Ordered::None | Ordered::Writes) => false,
-            Isolation::ReadCommitted => {
-                only_inserts && session.pauses == 1 && kind != PauseKind::Row
-            }
-            // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
-            _ => kind == PauseKind::Line,
-        }
+        // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
+        config.ordered != Ordered::All
+            && session.isolation(config) != Isolation::ReadCommitted
+            && matches!(session.activity, Activity::Paused(Pause { kind: PauseKind::Line, .. }))
+            && !self.semantics.sandbox.uses_clock()
     }
 
     fn blockers(&self, world: &World, slot: Slot) -> &[Slot] {
@@ -429,19 +509,31 @@ impl Builder<'_, '_> {
 
     /// `step` as struck by a fault, if the budget allows that.
     fn struck(&self, step: &Step, fault: Term) -> Option<Step> {
-        let (_, budget) =
-            self.semantics.plan.spec.faults.iter().find(|(other, _)| *other == fault)?;
-        let index = FAULTS
-            .iter()
-            .position(|other| *other == fault)
-            .filter(|_| self.wanted != Wanted::None)?;
+        let budget = self.semantics.plan.budget(fault).filter(|_| self.wanted != Wanted::None)?;
         let mut step = Step { fault: Some(fault), is_local: false, ..step.clone() };
         if let Budget::AtMost(limit) = budget {
-            (step.world.strikes[index] < *limit).then_some(())?;
-            step.world.strikes[index] += 1;
+            let strikes = step.world.strikes_of(fault);
+            (*strikes < limit).then_some(())?;
+            *strikes += 1;
         }
-        step.world.operation(self.process).is_struck = true;
+        // An operation that has only been slow must still be right.
+        if fault != STALL {
+            step.world.operation(self.process).is_struck = true;
+        }
         Some(step)
+    }
+
+    /// Adds the step in which time passes. One that waits for a lock is not held, but its blocker is.
+    fn stall(&mut self, step: &Step) -> Result<()> {
+        let Some(step) = self.struck(step, STALL) else { return Ok(()) };
+        let slots = self.semantics.slots(&step.world, self.process);
+        if slots.iter().all(|slot| self.blockers(&step.world, *slot).is_empty()) {
+            let micros = self.semantics.plan.stall.as_micros() as i64;
+            let elapse = (Slot::clock(self.process), Action::Elapse { micros, is_stall: true });
+            let after = self.after(step, elapse)?;
+            self.done.extend(after);
+        }
+        Ok(())
     }
 
     /// Closes these sessions, in each way that it can go.
@@ -545,6 +637,24 @@ fn rows_in(reply: &[Message]) -> u64 {
 }
 
 impl Step {
+    fn new(world: World) -> Step {
+        Step {
+            from: world.server,
+            is_first: world.is_first(),
+            world,
+            begins: None,
+            subject: None,
+            is_local: false,
+            has_read_clock: false,
+            moves: SmallVec::new(),
+            replies: SmallVec::new(),
+            stop: Stop::AtEnd,
+            fault: None,
+            exited: None,
+            violations: Vec::new(),
+        }
+    }
+
     /// The first error among its replies.
     pub(crate) fn error<'a>(&self, semantics: &'a Semantics<'_>) -> Option<&'a Message> {
         self.replies

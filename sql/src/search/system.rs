@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -17,17 +18,20 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::exercised::Activity;
+use super::opposite::Opposite;
 use super::row_splits::unsplit_steps;
 use super::serial::Serial;
 use super::steps::{Step, Wanted, steps};
-use super::world::{Process, Semantics, World};
+use super::world::{Process, Semantics, Strikes, World};
 use super::{bounds, narration, properties};
+use crate::catalog::STALL;
 use crate::failure::{Failure, Result};
 use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::runs::state::{Config, Ordered, StateId};
 use crate::sandbox::Sandbox;
 use crate::server::host::Host;
+use crate::simulation::{default_epoch, real_time};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
 const MAX_CORRECTED_PASSES: u32 = 12;
@@ -50,11 +54,29 @@ pub struct Loaded {
 impl Loaded {
     /// Creates a database on `host`, and runs the schema, the setup and each property's query in it.
     pub fn new(plan: Plan, host: &Host) -> Result<Loaded, Error> {
-        Loaded::of(Fixture::load(&plan, host), plan)
+        let loaded =
+            Loaded::at(plan.epoch.unwrap_or_else(default_epoch), plan, host, &mut |_| Ok(()))?;
+        // A program with a real clock needs the data and the server to be near the real time.
+        match loaded.plan.epoch.is_none() && loaded.unless_wrong(loaded.has_real_clock())? {
+            true => Loaded::at(real_time(), Plan::clone(&{ loaded }.plan), host, &mut |_| Ok(())),
+            false => Ok(loaded),
+        }
     }
 
-    pub(crate) fn of(fixture: Result<Fixture>, plan: Plan) -> Result<Loaded, Error> {
-        let sandbox = match fixture.and_then(Sandbox::new) {
+    /// The same with a clock that starts at `epoch`. `inspect` is shown the database before it has pauses.
+    pub(crate) fn at(
+        epoch: i64,
+        plan: Plan,
+        host: &Host,
+        inspect: &mut dyn FnMut(&Fixture) -> Result<()>,
+    ) -> Result<Loaded, Error> {
+        let load = |is_mirrored| Fixture::load(&plan, host, epoch, is_mirrored);
+        let sandbox = load(false).and_then(|fixture| {
+            inspect(&fixture)?;
+            let mirrored = fixture.has_drawn.then(|| load(true)).transpose()?;
+            Sandbox::new(fixture, mirrored)
+        });
+        let sandbox = match sandbox {
             Ok(sandbox) => Ok(Arc::new(Mutex::new(sandbox))),
             Err(Failure::Input(error)) => return Err(error),
             Err(failure) => Err(failure.to_string()),
@@ -62,6 +84,29 @@ impl Loaded {
         let loaded = Loaded { plan: plan.into(), sandbox, activity: Arc::default() };
         loaded.limit(&Options::default());
         Ok(loaded)
+    }
+
+    /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
+    fn has_real_clock(&self) -> bool {
+        let plan = &self.plan;
+        let lines = (0..plan.processes.len()).flat_map(|process| {
+            plan.script(process)
+                .iter()
+                .positions(|line| line.call().is_some())
+                .map(move |line| (process, line))
+        });
+        let commands = lines.filter_map(|(process, line)| {
+            Some((plan.program(process, line).executable()?, process, line))
+        });
+        let commands = Vec::from_iter(commands.unique_by(|(executable, ..)| *executable));
+        let probed = self.with(|semantics| {
+            let start = self.start(semantics, Ordered::None);
+            commands.iter().try_for_each(|(_, process, line)| {
+                semantics.begin(&mut start.clone(), *process, *line).map(drop)
+            })?;
+            Ok(!semantics.sandbox.histories.unsimulated().is_empty())
+        });
+        probed.unwrap_or(false)
     }
 
     /// Another plan in the same database, which must have the same schema and the same setup. All
@@ -106,12 +151,13 @@ impl Loaded {
             ordered,
             isolation,
             bodies,
+            times_out: self.plan.budget(STALL).is_some(),
             ..Config::default()
         });
         World {
             server,
             processes: vec![Process::default(); self.plan.processes.len()],
-            strikes: [0; 2],
+            strikes: Strikes::default(),
             unsplit_steps: unsplit_steps(&self.plan),
         }
     }
@@ -132,6 +178,7 @@ impl Model for Loaded {
         learnt: Option<Learnt>,
     ) -> Result<Box<dyn TransitionSystem>, ModelError> {
         let system = self.with(|semantics| {
+            semantics.sandbox.server.correct_analyses();
             let ordered = if mode.reduces { semantics.sandbox.must_order() } else { Ordered::All };
             let start = self.start(semantics, ordered);
             properties::ask_all(semantics, start.server)?;
@@ -140,8 +187,8 @@ impl Model for Loaded {
                 loaded: Loaded::clone(&self),
                 mode,
                 ordered,
-                row_splits: semantics.sandbox.row_splits.size(),
-                serial: Serial::new(start.clone()),
+                lessons: Lessons::of(semantics, mode),
+                serial: Serial::default(),
                 start,
                 worlds: Interner::default(),
                 stored: Interner::default(),
@@ -170,8 +217,30 @@ impl Model for Loaded {
 struct Stored {
     server: StateId,
     processes: SmallVec<[StoredProcessId; 4]>,
-    strikes: [u16; 2],
+    strikes: Strikes,
     unsplit_steps: usize,
+}
+
+/// What the runs have shown that decides which steps there are. A search must start again when it changes.
+#[derive(PartialEq)]
+struct Lessons {
+    row_splits: usize,
+    timed: usize,
+    sensitivities: usize,
+    opposite: Opposite,
+    uses_clock: bool,
+}
+
+impl Lessons {
+    fn of(Semantics { plan, sandbox }: &Semantics<'_>, mode: Mode) -> Lessons {
+        Lessons {
+            row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
+            timed: sandbox.timed.len(),
+            sensitivities: sandbox.histories.sensitivities(),
+            opposite: Opposite::of(plan, sandbox),
+            uses_clock: sandbox.uses_clock(),
+        }
+    }
 }
 
 /// A step of one process can change another, by waking it. So the whole world is the shared state,
@@ -180,8 +249,8 @@ pub(crate) struct System {
     loaded: Loaded,
     mode: Mode,
     ordered: Ordered,
-    /// The size of the sandbox's row splits when this system was opened.
-    row_splits: usize,
+    /// What was known when this system was opened.
+    lessons: Lessons,
     start: World,
     violations: Vec<reparent_checker::Violation>,
     worlds: Interner<SharedId, Stored>,
@@ -238,11 +307,8 @@ impl System {
         world: &World,
         process: usize,
     ) -> Result<Vec<Fused>> {
-        let (fuses, mut all) = (
-            self.mode.fusing != Fusing::None
-                && matches!(self.ordered, Ordered::None | Ordered::Writes),
-            Vec::new(),
-        );
+        let (fuses, mut all) =
+            (self.mode.fusing != Fusing::None && self.ordered != Ordered::All, Vec::new());
         for step in steps(semantics, world, process, self.wanted())? {
             self.activity.note(semantics, world, process, &step);
             if fuses && step.is_local {
@@ -348,7 +414,8 @@ impl System {
         let result = self.loaded.clone().with(|semantics| {
             let result = work(self, semantics);
             self.is_invalidated |= semantics.sandbox.must_order() > self.ordered
-                || self.mode.reduces && semantics.sandbox.row_splits.size() > self.row_splits;
+                || semantics.sandbox.server.runner.statements.has_unforeseen()
+                || Lessons::of(semantics, self.mode) != self.lessons;
             result
         });
         match result {
@@ -392,8 +459,8 @@ impl TransitionSystem for System {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
             let violations = properties::at_end(semantics, &world, &mut system.serial)?;
-            let data = semantics.sandbox.server.states[world.server].data;
-            system.activity.endings.insert((world.endings(), data));
+            let state = &semantics.sandbox.server.states[world.server];
+            system.activity.endings.insert((world.endings(), state.data, state.config));
             if let Some(tree) = &semantics.plan.tree {
                 let tree = properties::answer(semantics, world.server, tree)?;
                 system.activity.parents.extend(tree.rows.iter().filter_map(|row| row[1].clone()));
@@ -429,7 +496,7 @@ impl TransitionSystem for System {
             }
             match system.corrected_passes / MAX_CORRECTED_PASSES {
                 0 => {}
-                1 => sandbox.least_ordered = Ordered::StartsAndWrites,
+                1 => sandbox.least_ordered = Ordered::Writes,
                 _ => {
                     return Err(Failure::undecided(
                         "runs keep having other results than they have had before",

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use reparent_scenarios::ChangeKind;
+use reparent_scenarios::{ChangeKind, Term};
 use smallvec::SmallVec;
 
+use crate::catalog::CATALOG;
 use crate::change::{Earlier, Rewritten};
 use crate::client::child::Exit;
 use crate::client::histories::{HistoryId, Input};
@@ -22,18 +23,20 @@ use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, S
 use crate::sandbox::Sandbox;
 use crate::wire::message::{error_in, field};
 
-/// The time that every client is given.
-static BEGAN: std::sync::LazyLock<i64> = std::sync::LazyLock::new(crate::volatile::now);
-
 /// The result of an operation whose process has died.
 pub(crate) const CRASHED: &str = "crashed";
+
+/// How often each fault of the catalog has struck.
+pub(crate) type Strikes = [u16; 3];
+
+/// A client's readings of the clock between two of its requests lie within so many microseconds.
+const CLIENT_READINGS: i64 = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct World {
     pub(crate) server: StateId,
     pub(crate) processes: Vec<Process>,
-    /// How often `crash` and `lost-reply` have struck.
-    pub(crate) strikes: [u16; 2],
+    pub(crate) strikes: Strikes,
     /// As in [`super::row_splits::unsplit_steps`], less those that have been taken.
     pub(crate) unsplit_steps: usize,
 }
@@ -42,7 +45,7 @@ pub(crate) struct World {
 pub(crate) struct Process {
     /// The line of its script that it is at, and how often that has been run again.
     pub(crate) line: usize,
-    attempt: usize,
+    pub(crate) attempt: usize,
     pub(crate) operation: Option<Operation>,
     pub(crate) endings: SmallVec<[LineEnding; 1]>,
 }
@@ -79,6 +82,8 @@ pub(crate) enum Need {
     Server(Move),
     /// To take the reply that has arrived.
     Reply(Slot, ReplyId),
+    /// To be given its next input, after which it may read the clock.
+    Input,
     /// A lock that another has.
     Lock(Slot),
     /// Nothing: its operation has just ended.
@@ -94,6 +99,18 @@ pub(crate) struct Semantics<'a> {
 impl World {
     pub(crate) fn operation(&mut self, process: usize) -> &mut Operation {
         self.processes[process].operation.as_mut().expect("the process is in an operation")
+    }
+
+    /// Whether no step has been taken.
+    pub(crate) fn is_first(&self) -> bool {
+        self.strikes == Strikes::default()
+            && self.processes.iter().all(|it| *it == Process::default())
+    }
+
+    /// How often a fault has struck.
+    pub(crate) fn strikes_of(&mut self, fault: Term) -> &mut u16 {
+        let index = CATALOG.faults.iter().position(|other| *other == fault);
+        &mut self.strikes[index.expect("it is a fault of the catalog")]
     }
 
     pub(crate) fn endings(&self) -> Endings {
@@ -129,13 +146,12 @@ impl Semantics<'_> {
         line: usize,
     ) -> Result<usize> {
         let call = self.plan.script(process)[line].call().expect("only an operation is begun");
+        let occasion = (process, line, world.processes[process].attempt);
+        let randomness = self.sandbox.server.config(world.server).variant.randomness;
+        let (program, now) = (&self.plan.programs[call], self.next_reading(world));
+        let history = self.sandbox.histories.root(program, occasion, randomness, now)?;
+        self.follow_client_clock(world, process, history)?;
         let state = &mut world.processes[process];
-        let history = self.sandbox.histories.root(
-            &self.plan.programs[call],
-            (process, line, state.attempt),
-            Default::default(),
-            *BEGAN,
-        )?;
         state.line = line;
         state.operation = Some(Operation {
             call,
@@ -149,6 +165,33 @@ impl Semantics<'_> {
             is_struck: false,
         });
         Ok(call)
+    }
+
+    /// What a client would see if it read the clock now.
+    fn next_reading(&self, world: &World) -> i64 {
+        self.sandbox.server.time(world.server) + self.tick(world)
+    }
+
+    fn tick(&self, world: &World) -> i64 {
+        let server = &self.sandbox.server;
+        server.config(world.server).variant.tick(server.runner.oracle.resolution)
+    }
+
+    /// Advances the clock past what a client has read and slept on its way to this `history`.
+    fn follow_client_clock(
+        &mut self,
+        world: &mut World,
+        process: usize,
+        history: HistoryId,
+    ) -> Result<()> {
+        let (history, tick) = (&self.sandbox.histories[history], self.tick(world));
+        let reading = if tick > CLIENT_READINGS { tick } else { tick + CLIENT_READINGS };
+        let micros = i64::from(history.has_read_clock) * reading + history.slept;
+        if micros > 0 && self.sandbox.uses_clock() {
+            let elapse = (Slot::clock(process), Action::Elapse { micros, is_stall: false });
+            world.server = self.sandbox.server.step(world.server, elapse)?[0].1;
+        }
+        Ok(())
     }
 
     /// The request that an operation is in, if it is in one. An exit is one if a change has left a
@@ -232,21 +275,29 @@ impl Semantics<'_> {
                 return Ok(need);
             }
             let slots = self.slots(world, process);
-            match (&self.sandbox.histories[operation.history].output, rewritten) {
-                (Output::Exit(exit), _) => {
+            match &self.sandbox.histories[operation.history].output {
+                Output::Exit(exit) => {
                     return Ok(match slots.first() {
                         Some(slot) => Need::Server((*slot, Action::Disconnect)),
                         None => Need::Nothing(self.end(world, process, exit)),
                     });
                 }
-                (Output::Close(connection), _)
-                    if slots.contains(&Slot::new(process, *connection)) =>
-                {
+                Output::Close(connection) if slots.contains(&Slot::new(process, *connection)) => {
                     return Ok(Need::Server((Slot::new(process, *connection), Action::Disconnect)));
                 }
-                (_, Some(rewritten)) => self.reply(world, process, &rewritten)?,
-                (_, None) => self.give(world, process, (1, Input::None))?,
+                _ if self.sandbox.histories.tells_time_after(operation.history) => {
+                    return Ok(Need::Input);
+                }
+                _ => self.give_input(world, process)?,
             }
+        }
+    }
+
+    /// Gives a client the reply to its request, or lets it go on after it has closed a connection.
+    pub(crate) fn give_input(&mut self, world: &mut World, process: usize) -> Result<()> {
+        match self.request(world.operation(process))? {
+            Some(rewritten) => self.reply(world, process, &rewritten),
+            None => self.give(world, process, (1, Input::None)),
         }
     }
 
@@ -280,7 +331,13 @@ impl Semantics<'_> {
                 let is_setting = is_added && runner.statements[statement].class == Class::Setting;
                 let is_last = is_setting || request.syncs && operation.done + 1 == statements.len();
                 let syncs = runner.statements[statement].syncs_at_once(transaction, is_last);
-                Some(Need::Server((slot, Action::Send { statement, syncs, splits_rows: false })))
+                let form = self.plan.spec.calls[operation.call].form;
+                let reads_clock = runner.statements[statement].executes
+                    && self.sandbox.timed.contains(&(form, runner.statements[statement].shape));
+                Some(Need::Server((
+                    slot,
+                    Action::Send { statement, syncs, splits_rows: false, reads_clock },
+                )))
             }
             None => (request.syncs && transaction == Transaction::Implicit)
                 .then_some(Need::Server((slot, Action::Sync))),
@@ -296,6 +353,12 @@ impl Semantics<'_> {
         let mut worlds = SmallVec::new();
         for (outcome, server) in self.sandbox.server.step(world.server, movement)? {
             let mut world = World { server, ..world.clone() };
+            for (slot, statement) in &self.sandbox.server.outcomes[outcome].untimed {
+                let form = self.plan.spec.calls[world.operation(slot.process()).call].form;
+                self.sandbox
+                    .timed
+                    .insert((form, self.sandbox.server.runner.statements[*statement].shape));
+            }
             for index in 0..self.sandbox.server.outcomes[outcome].progress.len() {
                 let (slot, Progress::Done { reply, .. }, _) =
                     self.sandbox.server.outcomes[outcome].progress[index]
@@ -304,7 +367,7 @@ impl Semantics<'_> {
                 };
                 if slot != mover {
                     world.operation(slot.process()).arrived = Some(reply);
-                } else if action != Action::Disconnect {
+                } else if !matches!(action, Action::Disconnect | Action::Elapse { .. }) {
                     self.take_reply(&mut world, slot, reply)?;
                 }
             }
@@ -334,6 +397,7 @@ impl Semantics<'_> {
     fn reply(&mut self, world: &mut World, process: usize, rewritten: &Rewritten) -> Result<()> {
         let Rewritten { request, seems_in_block, .. } = rewritten;
         let real = self.transaction(world, Slot::new(process, request.connection));
+        let now = self.next_reading(world);
         let (operation, replies) = (world.operation(process), &self.sandbox.server.runner.replies);
         operation.seems_in_block = seems_in_block.unwrap_or(operation.seems_in_block);
         operation.skipping &= !(u16::from(request.syncs) << request.connection);
@@ -348,14 +412,10 @@ impl Semantics<'_> {
             let messages = said.iter().flat_map(|reply| replies[*reply].iter().cloned());
             Input::Reply(request.reply(messages.collect(), transaction).into())
         };
-        operation.history = self.sandbox.histories.extend(
-            operation.history,
-            digest((&said, transaction)),
-            *BEGAN,
-            input,
-        )?;
-        operation.done = 0;
-        Ok(())
+        let key = digest((&said, transaction));
+        let history = self.sandbox.histories.extend(operation.history, key, now, input)?;
+        (operation.history, operation.done) = (history, 0);
+        self.follow_client_clock(world, process, history)
     }
 
     /// Gives a client something other than a reply, with the key by which histories know it.
@@ -365,12 +425,12 @@ impl Semantics<'_> {
         process: usize,
         (key, input): (u128, Input),
     ) -> Result<()> {
-        let operation = world.operation(process);
-        operation.history =
-            self.sandbox.histories.extend(operation.history, key, *BEGAN, || input)?;
+        let (now, operation) = (self.next_reading(world), world.operation(process));
+        let history = self.sandbox.histories.extend(operation.history, key, now, || input)?;
+        operation.history = history;
         (operation.done, operation.said, operation.skipping, operation.seems_in_block) =
             Default::default();
-        Ok(())
+        self.follow_client_clock(world, process, history)
     }
 
     fn end(&self, world: &mut World, process: usize, exit: &Exit) -> Exited {

@@ -4,11 +4,15 @@ use std::time::Instant;
 
 use super::address::Address;
 use super::login;
+use crate::client::request::{InFlight, Transaction};
 use crate::failure::{Failure, Patience, Result};
+use crate::simulation::question::{AT_GATE, Question};
 use crate::wire::channel::{Channel, wait};
 use crate::wire::message::{Message, Value, backend, error_in, field, frontend, sqlstate};
 
 pub(crate) type Row = Vec<Value>;
+/// Lets a session through its gate, and answers its question if it has one.
+pub(crate) type Pass<'a> = &'a mut dyn FnMut(Option<Question>) -> Result<()>;
 
 pub(crate) struct Connection {
     pub(crate) channel: Channel,
@@ -85,6 +89,18 @@ impl Connection {
         }
     }
 
+    /// The same for a session that has a gate, which `pass` opens each time that it stops there.
+    pub(crate) fn next_past_gate(&mut self, pass: Pass<'_>) -> Result<Message> {
+        loop {
+            match self.next()? {
+                stop if stop.tag == backend::NOTICE && stop.field(field::CODE) == AT_GATE => {
+                    pass(Question::of(&stop))?
+                }
+                message => return Ok(message),
+            }
+        }
+    }
+
     /// All that comes before the next ReadyForQuery.
     pub(crate) fn reply(&mut self) -> Result<Vec<Message>> {
         let mut reply = Vec::new();
@@ -103,7 +119,7 @@ impl Connection {
     }
 
     /// The reply to a property's query. It fails soon at a table that an actor has locked against readers.
-    pub(crate) fn ask_read_only(&mut self, sql: &str) -> Result<Vec<Message>> {
+    pub(crate) fn ask_read_only(&mut self, sql: &str, pass: Pass<'_>) -> Result<Vec<Message>> {
         let timeout = self.patience.timeout.as_millis() / 2;
         let begin =
             format!("BEGIN READ ONLY; {GIVE_UP_AT_LOCKS} SET LOCAL statement_timeout = {timeout}");
@@ -111,8 +127,13 @@ impl Connection {
         messages.extend(Message::extended_query("", sql));
         messages.extend([Message::new(frontend::SYNC, &[]), Message::query("ROLLBACK")]);
         self.channel.send(&messages);
-        let [begun, reply, _] = [self.reply()?, self.reply()?, self.reply()?];
-        rows_of(&begun).map(|_| reply)
+        let (begun, mut reply) = (self.reply()?, Vec::new());
+        while let message = self.next_past_gate(pass)?
+            && message.tag != backend::READY
+        {
+            reply.push(message);
+        }
+        self.reply().and(rows_of(&begun)).map(|_| reply)
     }
 
     /// The rows of a query of ours, which should not fail.
@@ -147,4 +168,20 @@ pub(crate) const GIVE_UP_AT_LOCKS: &str = "SET LOCAL lock_timeout = '5ms';";
 /// Whether a query that was to [`GIVE_UP_AT_LOCKS`] has done so.
 pub(crate) fn has_met_lock(reply: &[Message]) -> bool {
     error_in(reply).is_some_and(|error| error.field(field::CODE) == sqlstate::LOCK_NOT_AVAILABLE)
+}
+
+impl InFlight {
+    /// Waits for the end. Gives all that the server has said, and where the transaction stands.
+    pub(crate) fn finish(
+        mut self,
+        connection: &mut Connection,
+        pass: Pass<'_>,
+    ) -> Result<(Vec<Message>, Transaction)> {
+        loop {
+            let message = connection.next_past_gate(pass)?;
+            if let Some(transaction) = self.take(connection, message) {
+                return Ok((self.said, transaction));
+            }
+        }
+    }
 }

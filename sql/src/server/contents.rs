@@ -5,9 +5,11 @@ use itertools::Itertools;
 use super::connection::{Connection, Row, rows_of, text};
 use crate::failure::Result;
 use crate::judge::serial::Sequences;
+use crate::schema::Relation;
 use crate::wire::message::{Message, Value, backend, frontend};
 
 /// A table as the setup has left it. The copy is kept here, since a table for it would show in the catalog.
+#[derive(Clone)]
 pub(crate) struct SavedTable {
     name: String,
     pub(crate) columns: Vec<String>,
@@ -15,41 +17,53 @@ pub(crate) struct SavedTable {
     pub(crate) key: Vec<usize>,
     /// Sorted.
     pub(crate) rows: Vec<Row>,
-    /// The statement that fills it again, and what that is to be sent.
-    fill: String,
-    data: [Message; 2],
+    /// The columns that are not generated, as a list in SQL.
+    stored: String,
+    /// Its rows as COPY gives and takes them, in their stored order.
+    data: Vec<Message>,
     /// The superuser's statements that turn off the constraints which its rows need not pass, and
     /// that turn them on again.
     relax: [String; 2],
 }
 
 impl SavedTable {
-    pub(crate) fn read(controller: &mut Connection, oid: &str, name: &str) -> Result<SavedTable> {
+    pub(crate) fn read(controller: &mut Connection, table: &Relation) -> Result<SavedTable> {
+        let Relation { oid, qualified, .. } = table;
         let columns = controller.texts(&format!(
             "SELECT attname, quote_ident(attname), attgenerated = '', attnum = ANY (indkey) FROM pg_attribute
              LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
              WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         ))?;
-        let stored =
-            columns.iter().filter(|column| column[2] == "t").map(|column| &column[1]).join(", ");
-        let list = if stored.is_empty() { stored } else { format!("({stored})") };
-        let reply =
-            controller.ask(&format!("COPY {name} {list} TO STDOUT; SELECT * FROM ONLY {name}"))?;
-        let copied = reply.iter().filter(|message| message.tag == backend::COPY_DATA);
-        let body = copied.flat_map(|message| &message.body).copied().collect();
+        let stored = columns.iter().filter(|column| column[2] == "t").map(|column| &column[1]);
         let relax = controller.texts(&include_str!("../queries/relax.sql").replace("$oid", oid))?;
-        Ok(SavedTable {
-            name: name.into(),
+        let empty = SavedTable {
+            name: qualified.clone(),
+            stored: { stored }.join(", "),
             key: columns.iter().positions(|column| column[3] == "t").collect(),
             columns: columns.into_iter().map(|mut column| column.remove(0)).collect(),
-            rows: rows_of(&reply)?.into_iter().sorted().collect(),
-            fill: format!("COPY {name} {list} FROM STDIN;"),
-            data: [
-                Message { tag: frontend::COPY_DATA, body },
-                Message::new(frontend::COPY_DONE, &[]),
-            ],
+            rows: Vec::new(),
+            data: Vec::new(),
             relax: [0, 1].map(|column| relax.iter().map(|row| &*row[column]).collect()),
-        })
+        };
+        if table.is_populated { empty.as_in(controller) } else { Ok(empty) }
+    }
+
+    /// The same table with the rows that it has in the database of this session.
+    pub(crate) fn as_in(&self, controller: &mut Connection) -> Result<SavedTable> {
+        let SavedTable { name, stored, .. } = self;
+        let reply = controller.ask(&format!(
+            "COPY (SELECT {stored} FROM ONLY {name}) TO STDOUT; SELECT * FROM ONLY {name}"
+        ))?;
+        let rows = rows_of(&reply)?.into_iter().sorted().collect();
+        let data = reply.into_iter().filter(|message| message.tag == backend::COPY_DATA);
+        Ok(SavedTable { rows, data: data.collect(), ..self.clone() })
+    }
+
+    /// The statement that fills it again.
+    fn fill(&self) -> String {
+        let list =
+            if self.stored.is_empty() { String::new() } else { format!("({})", self.stored) };
+        format!("COPY {} {list} FROM STDIN;", self.name)
     }
 }
 
@@ -63,11 +77,8 @@ pub(crate) struct SavedSequence {
 }
 
 impl SavedSequence {
-    pub(crate) fn read(
-        controller: &mut Connection,
-        oid: &str,
-        name: &str,
-    ) -> Result<SavedSequence> {
+    pub(crate) fn read(controller: &mut Connection, sequence: &Relation) -> Result<SavedSequence> {
+        let Relation { oid, qualified: name, .. } = sequence;
         let query = format!(
             "SELECT last_value, is_called, seqincrement, seqmin, seqmax FROM {name}, pg_sequence WHERE seqrelid = {oid}"
         );
@@ -93,11 +104,11 @@ fn number(value: &Value) -> i64 {
     text(value).parse().unwrap_or_default()
 }
 
-/// Puts these back. No other session may have a transaction. Gives the id of the transaction that has
-/// written the rows.
+/// Puts these back, each table with whether its rows are to be stored in reverse. No other session may
+/// have a transaction. Gives the id of the transaction that has written the rows.
 pub(crate) fn restore<'a>(
     (controller, admin): (&mut Connection, &mut Connection),
-    tables: &[&SavedTable],
+    tables: &[(&SavedTable, bool)],
     sequences: impl Iterator<Item = &'a SavedSequence>,
     position: Sequences,
 ) -> Result<u64> {
@@ -105,21 +116,28 @@ pub(crate) fn restore<'a>(
     // With the VACUUM, rows lie in the same places after each reset. TRUNCATE would do that too,
     // but only together with every table that refers to these.
     if !tables.is_empty() {
-        let names = tables.iter().map(|table| &table.name);
+        let names = tables.iter().map(|(table, _)| &table.name);
         queries.push(names.clone().map(|name| format!("DELETE FROM ONLY {name};")).join(""));
         queries.push(format!("VACUUM (INDEX_CLEANUP ON, TRUNCATE ON) {}", { names }.join(", ")));
     }
     let set = |sequence: &SavedSequence| format!(", {}", sequence.set(position));
-    let fills = String::from_iter(tables.iter().map(|table| &*table.fill));
+    let fills = String::from_iter(tables.iter().map(|(table, _)| table.fill()));
     queries.push(format!(
-        "{fills} SELECT pg_current_xact_id(){}",
+        "{fills} SELECT reparent_harness.txid_current(){}",
         String::from_iter(sequences.map(set))
     ));
     let [off, on] =
-        [0, 1].map(|index| String::from_iter(tables.iter().map(|table| &*table.relax[index])));
+        [0, 1].map(|index| String::from_iter(tables.iter().map(|(table, _)| &*table.relax[index])));
     (!off.is_empty()).then(|| admin.run(&off)).transpose()?;
     controller.channel.send(&Vec::from_iter(queries.iter().map(|sql| Message::query(sql))));
-    controller.channel.send(tables.iter().flat_map(|table| &table.data));
+    let (done, mut data) = (Message::new(frontend::COPY_DONE, &[]), Vec::new());
+    for (table, is_reversed) in tables {
+        let start = data.len();
+        data.extend(&table.data);
+        is_reversed.then(|| data[start..].reverse());
+        data.push(&done);
+    }
+    controller.channel.send(data);
     let replies = queries.iter().map(|_| controller.reply()).collect::<Result<Vec<_>>>()?;
     (!on.is_empty()).then(|| admin.run(&on)).transpose()?;
     Ok(text(&rows_of(&replies.concat())?[0][0]).parse().unwrap_or_default())

@@ -150,10 +150,10 @@ impl Database {
         self.open(&role, &[&self.settings], &[&REPEATABLE[..], &OWN_QUERIES].concat())
     }
 
-    /// Sets how long an actor waits for a lock before the server looks for a deadlock.
-    pub(crate) fn set_deadlock_timeout(&self, admin: &mut Connection, time: &str) -> Result<()> {
+    /// Makes an `assignment` to a parameter that only a superuser may set, for each new session of an actor.
+    pub(crate) fn set_for_actors(&self, admin: &mut Connection, assignment: &str) -> Result<()> {
         let (actor, name) = (quote_identifier(&self.actor), &self.name);
-        admin.run(&format!("ALTER ROLE {actor} IN DATABASE {name} SET deadlock_timeout = '{time}'"))
+        admin.run(&format!("ALTER ROLE {actor} IN DATABASE {name} SET {assignment}"))
     }
 
     fn open(

@@ -1,11 +1,13 @@
 //! What a piece of SQL may do, judged by its words alone.
 //!
-//! These only ever make the search more careful. Which tables a statement writes, what it waits for
-//! and what it commits are asked of the server.
+//! This is a first guess. Which tables a statement writes, what it waits for and what it commits are
+//! asked of the server, and `runs/footprint.rs` corrects the rest from the locks that it is seen to take.
 
 use std::collections::BTreeSet;
 
 use super::tokens::{Kind, Token, tokens, word_at};
+
+const MAX_NAME_BYTES: usize = 63;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,19 +23,13 @@ bitflags::bitflags! {
         /// It takes a lock that stops even reads.
         const LOCKS_TABLE = 1 << 4;
         const LOCKS_SESSION = 1 << 5;
-        /// It shows transaction ids, whose order is that of the first writes.
-        const TRANSACTION_IDS = 1 << 6;
-        /// It reads the time at which its transaction began.
-        const START_TIME = 1 << 7;
-        const CLOCK = 1 << 8;
-        const UUID = 1 << 9;
-        const RANDOM = 1 << 10;
+        /// It takes an advisory lock, of any kind.
+        const ADVISORY = 1 << 6;
         /// It sets a parameter with a dot in its name, which a session never forgets.
         const CUSTOM_SETTING = 1 << 11;
         const TIMEOUT = 1 << 12;
         /// It has an EXCEPTION block, which gives up locks when it catches an error.
         const CATCHES = 1 << 13;
-        const CATCHES_DEADLOCK = 1 << 14;
         /// It uses a sequence whose name it works out.
         const ANY_SEQUENCE = 1 << 15;
         const ISOLATION = 1 << 16;
@@ -55,8 +51,6 @@ bitflags::bitflags! {
         const UNKNOWN = Self::READS.bits() | Self::ACTS.bits() | Self::LASTS.bits() | Self::OBSERVES.bits();
         /// What makes a step depend on sessions that it does not wait for.
         const NOTICES_OTHERS = Self::OBSERVES.bits() | Self::SKIPS_LOCKS.bits();
-        const TIME = Self::START_TIME.bits() | Self::CLOCK.bits();
-        const VOLATILE_VALUES = Self::TRANSACTION_IDS.bits() | Self::START_TIME.bits() | Self::CLOCK.bits() | Self::UUID.bits();
     }
 }
 
@@ -91,6 +85,9 @@ impl Mentions {
                 mentions.add(Mentions::of_text(text));
             }
             let Some(name) = token.name() else { continue };
+            // The server cuts a longer name short.
+            let length = (0..=MAX_NAME_BYTES).rfind(|length| name.is_char_boundary(*length));
+            let name = &name[..length.unwrap_or(0)];
             mentions.names.insert(name.into());
             mentions.effects |= of_word(name, tokens, index);
             if word_at(tokens, index + 1) != "(" {
@@ -124,20 +121,15 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
     match tokens[index].word() {
         "insert" | "update" | "delete" | "merge" => Effects::ACTS,
         "share" if before == "for" || before == "key" => Effects::ACTS,
-        "lock" | "truncate" | "cluster" | "vacuum" | "reindex" if starts_statement => {
+        "lock" | "truncate" | "cluster" | "vacuum" | "reindex" | "refresh" if starts_statement => {
             Effects::ACTS | Effects::LOCKS_TABLE
         }
         "nowait" => Effects::SKIPS_LOCKS,
         "locked" if before == "skip" => Effects::OBSERVES | Effects::SKIPS_LOCKS,
-        "current_timestamp" | "localtimestamp" | "current_time" | "localtime" => {
-            Effects::START_TIME
-        }
         "temp" | "temporary" | "pg_temp" => Effects::LASTS | Effects::TEMPORARY,
         // A cursor that a function returns keeps its snapshot.
         "refcursor" => Effects::ACTS,
         "exception" if after == "when" => Effects::CATCHES,
-        "deadlock_detected" | "others" | "transaction_rollback" => Effects::CATCHES_DEADLOCK,
-        "sqlstate" if before == "when" => Effects::CATCHES_DEADLOCK,
         "isolation" => Effects::ISOLATION,
         "serializable" if tokens.iter().any(|it| ["commit", "rollback"].contains(&it.word())) => {
             Effects::HIDDEN_SERIALIZABLE
@@ -153,9 +145,7 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
             }
         }
         _ => match name {
-            "xmin" | "xmax" | "pg_locks" | "pg_stat_activity" => {
-                Effects::OBSERVES | Effects::TRANSACTION_IDS
-            }
+            "xmin" | "xmax" | "pg_locks" | "pg_stat_activity" => Effects::OBSERVES,
             "pg_sequences" | "pg_sequence_last_value" => Effects::ACTS | Effects::ANY_SEQUENCE,
             "transaction_isolation" => Effects::ISOLATION,
             "lock_timeout" | "statement_timeout" | "transaction_timeout" => Effects::TIMEOUT,
@@ -168,25 +158,22 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
 fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     Some(match name {
-        "now" | "transaction_timestamp" => Effects::START_TIME,
-        "clock_timestamp" | "statement_timestamp" | "timeofday" => Effects::CLOCK,
-        "gen_random_uuid" | "uuidv4" | "uuid_generate_v4" => Effects::UUID,
-        "uuidv7" | "uuid_generate_v1" | "uuid_generate_v1mc" => Effects::UUID | Effects::CLOCK,
-        "random" | "random_normal" | "gen_random_bytes" | "gen_salt" => Effects::RANDOM,
         "nextval" | "setval" if argument.is_some() => Effects::ACTS,
         "nextval" | "setval" => Effects::ACTS | Effects::ANY_SEQUENCE,
-        "currval" | "lastval" | "pg_notify" | "pg_sleep" | "pg_sleep_for" => Effects::empty(),
+        "currval" | "lastval" | "pg_notify" => Effects::empty(),
         "set_config" => match argument {
             Some(name) if name.ends_with("_timeout") => Effects::LASTS | Effects::TIMEOUT,
             Some(name) if !name.contains('.') => Effects::LASTS,
             _ => Effects::LASTS | Effects::CUSTOM_SETTING,
         },
-        _ if starts(&["pg_advisory_xact"]) => Effects::ACTS,
-        _ if starts(&["pg_try_advisory_xact"]) => Effects::ACTS | Effects::OBSERVES,
-        _ if starts(&["pg_advisory"]) => Effects::ACTS | Effects::LASTS | Effects::LOCKS_SESSION,
-        _ if starts(&["pg_try_advisory"]) => Effects::UNKNOWN | Effects::LOCKS_SESSION,
+        _ if starts(&["pg_advisory", "pg_try_advisory"]) => {
+            let mut effects = Effects::ACTS | Effects::ADVISORY;
+            effects.set(Effects::OBSERVES, name.contains("_try_"));
+            effects.set(Effects::LASTS | Effects::LOCKS_SESSION, !name.contains("_xact_"));
+            effects
+        }
         _ if starts(&["txid_", "pg_current_xact_id", "pg_current_snapshot", "pg_xact_"]) => {
-            Effects::ACTS | Effects::OBSERVES | Effects::TRANSACTION_IDS
+            Effects::ACTS | Effects::OBSERVES
         }
         "lo_create" | "lo_creat" | "lo_from_bytea" | "lo_put" | "lo_unlink" | "lowrite" => {
             Effects::LARGE_OBJECTS

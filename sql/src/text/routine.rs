@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::effects::Effects;
 use super::locks::{Uses, pauses_at_locks};
-use super::pause::PauseKind;
+use super::pause::{HARNESS, PauseKind};
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
 
 /// A DO statement.
@@ -179,11 +179,33 @@ impl Pauses<'_> {
         }
     }
 
+    /// We end a wait by a cancel, which `WHEN OTHERS` does not catch. So the statements of a block that
+    /// has handlers go into an inner block, which raises the error that the cancel stands for.
+    fn add_to_handlers(&mut self, parts: &[BodyPart<'_, '_>]) {
+        let mut open = Vec::new();
+        for BodyPart { tokens, .. } in parts {
+            let (label, place) = (if word_at(tokens, 0) == "<<" { 3 } else { 0 }, place_of(tokens));
+            match [word_at(tokens, label), word_at(tokens, label + 1)] {
+                ["begin" | "case", _] => open.push(place.end),
+                ["end", second] => drop(open.pop_if(|_| !["if", "loop"].contains(&second))),
+                ["exception", _] => {
+                    let Some(&begin) = open.last() else { continue };
+                    let handler =
+                        format!("WHEN query_canceled THEN PERFORM {HARNESS}.raise_cause(); RAISE;");
+                    self.insert(begin, " BEGIN ".into());
+                    self.insert(place.start, format!("EXCEPTION {handler} END; "));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// A pause is an IF, since PERFORM would change FOUND.
     fn add_to_plpgsql(&mut self, all: &[Token<'_>]) {
         let has_cursor = all.iter().any(|it| ["cursor", "refcursor"].contains(&it.word()));
-        let mut lacks_snapshot = false;
-        for BodyPart { tokens, kind } in plpgsql_parts(all) {
+        let (mut lacks_snapshot, parts) = (false, plpgsql_parts(all));
+        self.add_to_handlers(&parts);
+        for BodyPart { tokens, kind } in parts {
             let label = if word_at(tokens, 0) == "<<" { 3 } else { 0 };
             let (verb, place) = (word_at(tokens, label), place_of(tokens));
             // These name only a cursor, whose query may read and lock anything.

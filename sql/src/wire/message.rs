@@ -49,6 +49,7 @@ pub(crate) mod backend {
 /// The codes of the fields of an error or a notice.
 pub(crate) mod field {
     pub(crate) const CODE: u8 = b'C';
+    pub(crate) const COLUMN: u8 = b'c';
     pub(crate) const CONTEXT: u8 = b'W';
     pub(crate) const DETAIL: u8 = b'D';
     pub(crate) const HINT: u8 = b'H';

@@ -1,0 +1,44 @@
+CREATE SCHEMA reparent_harness;
+GRANT USAGE ON SCHEMA reparent_harness TO PUBLIC;
+
+-- Each session has two gates, which are advisory locks, and another session keeps one of them
+-- closed. To let one pause pass, it closes the open gate and then opens the closed one. This returns
+-- whether a gate was closed.
+CREATE FUNCTION reparent_harness.wait_at_gate(kind text, place text, detail bigint) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog SET lock_timeout = 0 AS $$
+DECLARE
+  gate int := 1919250528;
+  pid int := pg_backend_pid();
+  done boolean;
+BEGIN
+  IF pg_try_advisory_lock_shared(gate, pid) THEN
+    done := pg_advisory_unlock_shared(gate, pid);
+    gate := gate + 1;
+    IF pg_try_advisory_lock_shared(gate, pid) THEN
+      RETURN NOT pg_advisory_unlock_shared(gate, pid);
+    END IF;
+  END IF;
+  RAISE INFO USING ERRCODE = 'RP001', MESSAGE = place, DETAIL = detail, HINT = kind,
+    COLUMN = coalesce(current_setting('reparent.lock_timeout', true), '');
+  done := pg_advisory_lock_shared(gate, pid) IS NULL;
+  RETURN pg_advisory_unlock_shared(gate, pid);
+END $$;
+
+CREATE FUNCTION reparent_harness.pause(kind text, place text, relation oid DEFAULT 0) RETURNS boolean
+LANGUAGE plpgsql AS $$ BEGIN RETURN reparent_harness.wait_at_gate(kind, place, relation::bigint) IS NULL; END $$;
+
+-- What we have to tell the session that we let go on next. No snapshot hides a sequence's value.
+CREATE SEQUENCE reparent_harness.answer MINVALUE -9223372036854775808;
+GRANT ALL ON reparent_harness.answer TO PUBLIC;
+
+-- We end a wait by cancelling it. A handler that has caught the cancel calls this, for the error
+-- that the server would have raised. The numbers are those of `Interruption`.
+CREATE FUNCTION reparent_harness.raise_cause() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog AS $$ BEGIN
+  CASE pg_sequence_last_value('reparent_harness.answer')
+    WHEN 1 THEN RAISE deadlock_detected USING MESSAGE = 'deadlock detected';
+    WHEN 2 THEN RAISE lock_not_available USING MESSAGE = 'canceling statement due to lock timeout';
+    ELSE
+  END CASE;
+END $$;
+
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;

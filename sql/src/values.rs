@@ -1,0 +1,117 @@
+//! Values as a reader sees them. Nothing here decides which runs are alike.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use chrono::{DateTime, NaiveDateTime};
+use regex_lite::{Captures, Regex};
+
+use crate::simulation::ids::FIRST_OF_RUN;
+use crate::simulation::{DAY, SECOND, real_time};
+use crate::wire::message::Value;
+
+/// PostgreSQL counts from the start of 2000.
+const BINARY_EPOCH: i64 = 946_684_800 * SECOND;
+/// Eight bytes are shown as a time if that would be this near to the present.
+const NEAR: i64 = 2 * 366 * DAY;
+
+/// A time with its zone's offset, a UUID that is random or made from the clock, or ten digits. A label
+/// of `ltree` has a UUID with underscores, or with nothing between its parts.
+static MADE_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x)
+        (?<time>\d{4}-\d\d-\d\d[T\x20]\d\d:\d\d:\d\d(\.\d+)?) (?<offset>[+-]\d\d(:\d\d)?)?
+        | (?<uuid>[[:xdigit:]]{8}[-_]?[[:xdigit:]]{4}[-_]?[147][[:xdigit:]]{3}[-_]?[89abAB][[:xdigit:]]{3}[-_]?[[:xdigit:]]{12})
+        | \b(?<number>\d{10})\b";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+fn time_of(found: &Captures<'_>) -> Option<i64> {
+    let time = found.name("time")?.as_str().replace(' ', "T").parse::<NaiveDateTime>().ok()?;
+    let minutes = found.name("offset").map_or(Some(0), |offset| {
+        let (sign, digits) = offset.as_str().split_at(1);
+        let (hours, minutes) = digits.split_once(':').unwrap_or((digits, "0"));
+        let minutes = hours.parse::<i64>().ok()? * 60 + minutes.parse::<i64>().ok()?;
+        Some(if sign == "-" { -minutes } else { minutes })
+    })?;
+    Some(time.and_utc().timestamp_micros() - minutes * 60 * SECOND)
+}
+
+/// The times that are written in `text`.
+pub(crate) fn times_in(text: &str) -> impl Iterator<Item = i64> {
+    MADE_VALUE.captures_iter(text).filter_map(|found| time_of(&found))
+}
+
+/// `text` with what `replace` gives for each time in it.
+pub(crate) fn replace_times(text: &str, replace: impl Fn(i64) -> Option<String>) -> Cow<'_, str> {
+    MADE_VALUE.replace_all(text, |found: &Captures<'_>| {
+        time_of(found).and_then(&replace).unwrap_or_else(|| found[0].into())
+    })
+}
+
+pub(crate) fn has_uuid(text: &str) -> bool {
+    MADE_VALUE.captures_iter(text).any(|found| found.name("uuid").is_some())
+}
+
+/// `text` with `<time>`, `<uuid>` or `<xid>` for each such value, unless that `is_given`.
+pub(crate) fn masked<'a>(text: &'a str, is_given: &dyn Fn(&str) -> bool) -> Cow<'a, str> {
+    const IDS_IN_A_RUN: i64 = 100_000;
+    MADE_VALUE.replace_all(text, |found: &Captures<'_>| {
+        let is_id = |number: i64| (FIRST_OF_RUN..FIRST_OF_RUN + IDS_IN_A_RUN).contains(&number);
+        match (found.name("time"), found.name("uuid")) {
+            (Some(time), _) if !is_given(time.as_str()) => {
+                format!("<time>{}", &found[0][time.as_str().len()..])
+            }
+            (_, Some(uuid)) if !is_given(uuid.as_str()) => "<uuid>".into(),
+            _ if found[0].parse().is_ok_and(is_id) && !is_given(&found[0]) => "<xid>".into(),
+            _ => found[0].into(),
+        }
+    })
+}
+
+/// A time in UTC.
+pub(crate) fn shown_time(time: i64) -> String {
+    DateTime::from_timestamp_micros(time).unwrap_or_default().naive_utc().to_string()
+}
+
+/// A value for a reader. Its type is not known, so one in binary is told by its length.
+pub(crate) fn shown(value: &Value) -> String {
+    let Some(bytes) = value else { return "null".into() };
+    let is_plain = |text: &&str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    if let Some(text) = str::from_utf8(bytes).ok().filter(is_plain) {
+        return text.into();
+    }
+    let hex = String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    match bytes.len() {
+        16 if has_uuid(&hex) => {
+            [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+        }
+        1 | 2 | 4 | 8 => {
+            let sign = i64::from(bytes[0] as i8 >> 7);
+            let number = bytes.iter().fold(sign, |number, byte| number << 8 | i64::from(*byte));
+            let time = number
+                .checked_add(BINARY_EPOCH)
+                .filter(|time| time.abs_diff(real_time()) < NEAR as u64);
+            time.map_or(number.to_string(), shown_time)
+        }
+        _ => format!("\\x{hex}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_time_in_two_zones_is_one_time() {
+        let times =
+            Vec::from_iter(times_in("1970-01-01 05:30:01.5+05:30, 1969-12-31T23:00:01.5-01"));
+        assert_eq!(times, [1_500_000; 2]);
+    }
+
+    #[test]
+    fn only_values_that_the_scenario_does_not_give_are_masked() {
+        let text = "2020-01-01 00:00:00, 2027-01-03 12:00:00.001+00, a.3f2b8c1e_0d4a_4e6b_9c1d_5a7e2f9b0c34, 2000000002, 1234567890";
+        let expected = "2020-01-01 00:00:00, <time>+00, a.<uuid>, <xid>, 1234567890";
+        assert_eq!(masked(text, &|value| value.starts_with("2020")), expected);
+    }
+}
