@@ -75,13 +75,14 @@ impl Real {
     pub(crate) unsafe fn address(&self) -> Pointer {
         const NEXT: Pointer = usize::MAX as Pointer;
         let (mut address, name) = (self.address.load(Relaxed), self.name.as_ptr().cast());
-        // Before glibc 2.36, `dlsym` gives the version of this function for an older structure.
-        if address.is_null()
-            && cfg!(target_arch = "x86_64")
-            && self.name == "pthread_cond_timedwait\0"
-        {
+        if !address.is_null() {
+            return address;
+        }
+        // Before glibc 2.36, `dlsym` gives the version of these functions for an older structure.
+        if cfg!(target_arch = "x86_64") && self.name.starts_with("pthread_cond_") {
             address = dlvsym(NEXT, name, c"GLIBC_2.3.2".as_ptr());
-        } else if address.is_null() {
+        }
+        if address.is_null() {
             address = dlsym(NEXT, name);
         }
         self.address.store(address, Relaxed);

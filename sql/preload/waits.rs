@@ -4,6 +4,7 @@
 //! has moved the clock that far. So no timer fires while `reparent` holds the process.
 
 use core::ptr::{null, null_mut};
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::Clock;
@@ -88,16 +89,28 @@ impl Timer {
         self.wait(|ready| ready == 0, wait)
     }
 
-    /// A signal that comes between two slices would be lost. So each slice ends as a spurious wake-up,
-    /// after which the caller must look at its condition and wait again.
-    unsafe fn wait_for_condition(&self, clock: i32, wait: impl Fn(*const Timespec) -> i32) -> i32 {
-        let mut result = 0;
-        let has_timed_out = self.wait_once(&mut |micros| {
-            result = wait(&Timespec::really_in(clock, micros));
-            result == ETIMEDOUT
-        });
-        if has_timed_out && self.left() > 0 { 0 } else { result }
+    /// A signal that comes between two slices wakes nobody, so signals are counted too.
+    unsafe fn wait_for_signal(
+        &self,
+        condition: Pointer,
+        clock: i32,
+        wait: impl Fn(*const Timespec) -> i32,
+    ) -> i32 {
+        let before = signals(condition).load(SeqCst);
+        self.wait(
+            |error| error == ETIMEDOUT,
+            |micros| match wait(&Timespec::really_in(clock, micros)) {
+                ETIMEDOUT if signals(condition).load(SeqCst) != before => 0,
+                error => error,
+            },
+        )
     }
+}
+
+/// How often a condition has been signalled. Two that share a counter get spurious wake-ups, which POSIX allows.
+fn signals(condition: Pointer) -> &'static AtomicU32 {
+    static COUNTERS: [AtomicU32; 4093] = [const { AtomicU32::new(0) }; 4093];
+    &COUNTERS[condition as usize / 8 % COUNTERS.len()]
 }
 
 fn millis(micros: i64) -> i32 {
@@ -271,15 +284,25 @@ replace! {
         select_on(&timer, count, [reads, writes, errors], wait)
     }
 
+    fn pthread_cond_signal[real](condition: Pointer) -> i32 {
+        signals(condition).fetch_add(1, SeqCst);
+        real(condition)
+    }
+
+    fn pthread_cond_broadcast[real](condition: Pointer) -> i32 {
+        signals(condition).fetch_add(1, SeqCst);
+        real(condition)
+    }
+
     fn pthread_cond_timedwait[real](condition: Pointer, mutex: Pointer, time: *const Timespec) -> i32 {
         let clock = clock_of(time);
         let Some(timer) = Timer::at(clock, time) else { return real(condition, mutex, time) };
-        timer.wait_for_condition(clock, |time| real(condition, mutex, time))
+        timer.wait_for_signal(condition, clock, |time| real(condition, mutex, time))
     }
 
     fn pthread_cond_clockwait[real](condition: Pointer, mutex: Pointer, clock: i32, time: *const Timespec) -> i32 {
         let Some(timer) = Timer::at(clock, time) else { return real(condition, mutex, clock, time) };
-        timer.wait_for_condition(clock, |time| real(condition, mutex, clock, time))
+        timer.wait_for_signal(condition, clock, |time| real(condition, mutex, clock, time))
     }
 
     fn pthread_mutex_timedlock[real](mutex: Pointer, time: *const Timespec) -> i32 {

@@ -44,6 +44,8 @@ pub(crate) struct Clock {
     wall_origin: i64,
     /// How long the process has been idle since its clocks last moved.
     idle: Duration,
+    /// Up to this value of [`Clock::elapsed`], a timer runs out as soon as the process is idle.
+    foreseen: i64,
 }
 
 #[cfg(target_os = "linux")]
@@ -75,7 +77,8 @@ impl Clock {
     pub(crate) fn new(port: u16, start: Start) -> Option<Clock> {
         let page = library().and(file_in_memory())?;
         page.set_len(BYTES as u64).ok()?;
-        let mut clock = Clock { page, interval: 0, wall_origin: 0, idle: Duration::ZERO };
+        let mut clock =
+            Clock { page, interval: 0, wall_origin: 0, idle: Duration::ZERO, foreseen: 0 };
         clock.write(Word::Serial, rand::random::<i64>() & i64::MAX);
         clock.write(Word::Port, port.into());
         // Java seeds `Random` from the monotonic clock, so each stream has an origin of its own.
@@ -146,6 +149,11 @@ impl Clock {
         self.read(Word::Elapsed)
     }
 
+    /// Notes that an earlier run has slept for so long from here, so that this one need not really wait.
+    pub(crate) fn foresee_sleep(&mut self, micros: i64) {
+        self.foreseen = self.elapsed() + micros;
+    }
+
     pub(crate) fn set_awaited(&self, is_awaited: bool) {
         self.write(Word::IsAwaited, is_awaited.into());
     }
@@ -159,7 +167,9 @@ impl Clock {
         let Some((index, deadline)) = next.filter(|_| is_idle()) else { return };
         self.idle += waited;
         match u64::try_from(deadline - self.elapsed()) {
-            Ok(left @ 1..) if self.idle >= Duration::from_micros(left) => {
+            Ok(left @ 1..)
+                if deadline <= self.foreseen || self.idle >= Duration::from_micros(left) =>
+            {
                 self.write(Word::Elapsed, deadline)
             }
             Ok(0) | Err(_) if self.idle >= TO_WAKE => self.write_at(index, 0),

@@ -56,7 +56,8 @@ pub(crate) struct History {
     /// Whether a probe has sent its output too.
     is_probed: bool,
     pub(crate) output: Output,
-    /// Whether it has read the clock since its last input, at a site where that matters.
+    /// Whether its last input was at a sensitive site. A reading there can come after the output, as
+    /// when a request is sent before it is awaited, so it counts whether or not it has been seen.
     pub(crate) has_read_clock: bool,
     /// How many microseconds it has slept since its last input.
     pub(crate) slept: i64,
@@ -340,8 +341,6 @@ impl Histories {
             )));
         }
         let output = run.new_output(program, &self.launcher.patience)?;
-        // After a close it goes on by itself, and may yet read the clock.
-        let may_have_read = run.process.has_read_clock() || matches!(output, Output::Close(_));
         let history = History {
             root,
             parent,
@@ -350,7 +349,7 @@ impl Histories {
             next_site: site_after(program, &output),
             is_probed: program.ignores_replies(),
             output,
-            has_read_clock: time.is_some() && may_have_read,
+            has_read_clock: time.is_some(),
             slept: run.process.slept(),
         };
         let is_simulated = &mut self.roots[root].is_simulated;

@@ -205,6 +205,11 @@ impl Process {
         self.clock.iter_mut().for_each(|clock| clock.set_time(now));
     }
 
+    /// As [`Clock::foresee_sleep`].
+    pub(super) fn foresee_sleep(&mut self, micros: i64) {
+        self.clock.iter_mut().for_each(|clock| clock.foresee_sleep(micros));
+    }
+
     /// Puts its clock forward for its next answer.
     pub(super) fn skip_time(&mut self, micros: i64) {
         self.clock.iter_mut().for_each(|clock| clock.set_time(clock.time() + micros));

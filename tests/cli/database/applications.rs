@@ -165,3 +165,39 @@ fn an_application_conforms_to_its_check() {
         .json();
     assert!(json["scenarios"][0]["endings"].as_u64() > Some(1), "{json}");
 }
+
+/// Two opposite moves by a command that takes `--lock`. Its rows have times and random ids.
+fn races_unless_it_is_locked(command: &str) {
+    let scenario = |flags: &str| {
+        format!(
+            r#"protocol = "sql"
+            folder = '{ROOT}/tests/cli/database/drivers'
+            schema = """CREATE TABLE pages (id text PRIMARY KEY, parent text, updated_at timestamptz);
+                CREATE TABLE audits (id uuid PRIMARY KEY, token text UNIQUE, created_at timestamptz);
+                INSERT INTO pages VALUES ('r', NULL), ('a', 'r'), ('b', 'r');"""
+            tree = "SELECT id, parent FROM pages"
+            operations."move NODE PARENT" = {{ run = "{command} NODE PARENT {flags}" }}
+            actors = {{ alice = "move a b", bob = "move b a" }}"#
+        )
+    };
+    check(&scenario("")).violates(&["acyclic", "as-if-serial"]);
+    check(&scenario("--lock")).violates(&[]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and ActiveRecord"]
+fn a_move_through_active_record_races_unless_it_is_locked() {
+    races_unless_it_is_locked("ruby move.rb");
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and HikariCP"]
+fn a_move_through_hikari_races_unless_it_is_locked() {
+    races_unless_it_is_locked("java -XX:TieredStopAtLevel=1 Move");
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and pgx"]
+fn a_move_through_pgx_races_unless_it_is_locked() {
+    races_unless_it_is_locked("move-by-pgx");
+}

@@ -15,6 +15,7 @@ macro_rules! needs_postgres {
 }
 
 mod applications;
+mod client_clock;
 mod conform;
 mod designs;
 mod endings;

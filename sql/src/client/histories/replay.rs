@@ -135,6 +135,7 @@ impl Histories {
             self.dependencies.fresh.get(&kind).is_some_and(|known| known.contains(&place))
         };
         let is_due = |actual: &Request| matches!(kept, Output::Request(kept) if actual == kept || run.fresh.clone().repeats(actual, kept, &is_known).is_some());
+        run.process.foresee_sleep(self[at].slept);
         let actual = run.process.next(program, &self.launcher.patience, &is_due)?;
         run.at = at;
         let fresh_places = match (&actual, kept) {

@@ -1,0 +1,112 @@
+//! An application's own time, timers and random values.
+
+use super::check;
+use crate::Workdir;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/database/drivers");
+/// A command after this keeps the real clock, as a Go program does.
+const UNSIMULATED: &str = "env -u LD_PRELOAD";
+
+/// Two actors that each add a note by this code. No two notes may have the same value.
+fn notes(one: &str, other: &str) -> String {
+    format!(
+        "protocol = 'sql'
+        schema = 'CREATE TABLE note (name text, value text);'
+        operations = {{ 'one NAME' = {{ {one} }}, 'other NAME' = {{ {other} }} }}
+        actors = {{ alice = 'one a => ok', bob = 'other b => ok' }}
+        finally.distinct = 'SELECT value FROM note GROUP BY value HAVING count(*) > 1'
+        "
+    )
+}
+
+fn python(habit: &str) -> String {
+    format!("run = 'python {FOLDER}/clocks.py {habit} NAME'")
+}
+
+fn node() -> String {
+    format!("run = 'node {FOLDER}/clocks.cjs NAME'")
+}
+
+fn unsimulated(code: &str) -> String {
+    code.replacen('\'', &format!("'{UNSIMULATED} "), 1)
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
+fn each_actor_has_random_values_of_its_own() {
+    let resident = format!("resident = 'python {FOLDER}/clocks.py serve'");
+    for code in
+        [python("tag nanoid"), python("tag ulid"), python("tag_if_other_has"), node(), resident]
+    {
+        println!("{code}");
+        check(&notes(&code, &code)).violates(&[]);
+    }
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
+fn a_check_has_the_same_random_values_every_time() {
+    let scenario =
+        notes(&python("tag random"), &node()) + "finally.empty = 'SELECT value FROM note'";
+    let values = || {
+        let output = Workdir::with("race.toml", &scenario)
+            .on_server("check race.toml")
+            .exits(1)
+            .says("slug-");
+        Vec::from_iter(
+            output.stdout.lines().filter(|line| line.contains("slug-")).map(String::from),
+        )
+    };
+    assert_eq!(values(), values());
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_value_that_we_cannot_supply_is_fresh_where_it_is_seen_to_differ() {
+    let outside = ["tag nanoid", "tag now"].map(|habit| unsimulated(&python(habit)));
+    for code in outside.into_iter().chain([python("tag pid")]) {
+        println!("{code}");
+        check(&notes(&code, &code)).violates(&[]);
+    }
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn another_statement_after_the_same_replies_is_inconclusive() {
+    let code = python("choose_table");
+    for code in [unsimulated(&code), code] {
+        let workdir = Workdir::with("race.toml", notes(&code, &python("tag uuid")));
+        workdir
+            .on_server("check race.toml")
+            .exits(3)
+            .says("is not deterministic")
+            .says("FROM note")
+            .says("FROM pg_");
+    }
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_sleep_moves_both_clocks_by_its_length() {
+    let scenario = notes(&python("wait"), &python("tag uuid"))
+        + "finally.exact = \"SELECT value FROM note WHERE name = 'a' AND value <> 'a 0.10 0.10'\"";
+    check(&scenario).violates(&[]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL, asyncpg and node-postgres"]
+fn no_timeout_runs_out_while_a_process_is_held() {
+    for code in [python("hurry"), node(), unsimulated(&python("hurry"))] {
+        println!("{code}");
+        check(&notes(&code, &python("dawdle"))).violates(&[]);
+    }
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_lock_can_be_tried_under_a_random_alias() {
+    for code in [python("try_lock"), unsimulated(&python("try_lock"))] {
+        println!("{code}");
+        check(&notes(&code, &code)).violates(&[]);
+    }
+}
