@@ -88,6 +88,7 @@ mod server {
 mod text {
     pub(crate) mod edit;
     pub(crate) mod effects;
+    pub(crate) mod joins;
     pub(crate) mod locks;
     pub(crate) mod pause;
     pub(crate) mod routine;

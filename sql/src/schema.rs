@@ -161,7 +161,11 @@ impl Schema {
         let own = self.reach(Mentions { functions: BTreeSet::new(), ..mentions.clone() }).effects;
         let Reach { effects, relations, .. } = self.reach(mentions);
         let data = effects.intersects(Effects::READS | Effects::ACTS | Effects::OBSERVES);
-        Uses { data, own, relations: relations.len() }
+        let (tables, others): (Vec<_>, Vec<_>) =
+            relations.iter().map(|id| &self.relations[*id]).partition(|it| "rp".contains(it.kind));
+        let names =
+            |all: Vec<&Relation>| BTreeSet::from_iter(all.into_iter().map(|it| it.name.clone()));
+        Uses { data, own, relations: relations.len(), tables: &names(tables) - &names(others) }
     }
 
     pub(crate) fn reach(&self, mentions: Mentions) -> Reach {

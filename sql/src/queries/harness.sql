@@ -35,8 +35,6 @@ DO $$ DECLARE original pg_proc; BEGIN
   END LOOP;
 END $$;
 
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;
-
 -- A check is tested before its row is locked or inserted. A BEFORE UPDATE trigger would not do, since
 -- it takes a stronger lock than the update may need. A deleted row has no check, so there the pause
 -- comes once the row is locked.
@@ -71,3 +69,43 @@ DO $$ DECLARE original record; twin name; BEGIN
     UPDATE pg_class SET relhastriggers = true WHERE oid = original.tgrelid;
   END LOOP;
 END $$;
+
+-- A row's entries go into the indexes of its table in the order of their oids. This index stays empty,
+-- and takes the oid of the table's row type so as to come first. It pauses an insert after ON CONFLICT
+-- has found no row, which matters only if there is a second unique key.
+CREATE FUNCTION reparent_harness.before_indexes(anyelement, place text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN reparent_harness.pause_at_row(place); END $$;
+BEGIN;
+DO $$ DECLARE relation record; BEGIN
+  FOR relation IN SELECT r.oid, r.relname, min(attname::text) AS attname FROM pg_class r
+    JOIN pg_index ON indrelid = r.oid AND indisunique LEFT JOIN pg_attribute ON attrelid = r.oid AND attnum = indkey[0]
+    WHERE r.oid >= 16384 AND r.relkind = 'r' AND r.relpersistence <> 't'
+    GROUP BY 1, 2 HAVING count(*) > 1 AND count(attname) > 0
+  LOOP
+    EXECUTE format('CREATE INDEX %I ON %s ((0)) WHERE reparent_harness.before_indexes(%I, %L)',
+      '!pause ' || relation.oid, relation.oid::regclass, relation.attname, 'the unique keys of a row of ' || relation.relname);
+  END LOOP;
+END $$;
+COMMIT;
+-- The last update makes each session read the table's indexes again.
+WITH moved AS (SELECT i.oid AS made, r.oid AS relation, r.reltype FROM pg_class r JOIN pg_class i ON i.relname = '!pause ' || r.oid),
+  attributes AS (UPDATE pg_attribute SET attrelid = reltype FROM moved WHERE attrelid = made),
+  dependencies AS (UPDATE pg_depend SET objid = reltype FROM moved WHERE classid = 'pg_class'::regclass AND objid = made),
+  definitions AS (UPDATE pg_index SET indexrelid = reltype FROM moved WHERE indexrelid = made),
+  indexes AS (UPDATE pg_class SET oid = moved.reltype FROM moved WHERE oid = made)
+UPDATE pg_class SET relhasindex = true FROM moved WHERE oid = relation;
+
+-- The server locks the parts of a joined row with no call of ours between them. So this locks them
+-- first, in the same order, with a pause after each. The last arguments only make it wait for the whole join.
+CREATE FUNCTION reparent_harness.lock_parts(clause text, tables text[], oids oid[], tids tid[], others tid[])
+RETURNS boolean LANGUAGE plpgsql COST 1000 AS $$ BEGIN
+  IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
+    RETURN pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
+  END IF;
+  FOR part IN 1 .. cardinality(tables) - 1 LOOP
+    EXECUTE format('SELECT FROM %s WHERE tableoid = $1 AND ctid = $2 %s', tables[part], clause) USING oids[part], tids[part];
+    IF reparent_harness.pause_at_row('it locks the part of a joined row that is in ' || tables[part + 1]) THEN END IF;
+  END LOOP;
+  RETURN true;
+END $$;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;

@@ -11,6 +11,6 @@ SELECT format(change, 'false'), format(change, 'true') FROM pg_constraint,
 WHERE conrelid = $oid AND contype = 'n' AND NOT convalidated
 UNION
 -- A materialized view is refilled as a table.
-SELECT format('UPDATE pg_class SET relkind = ''r'', relispopulated = true WHERE oid = %s;', oid),
-  format('UPDATE pg_class SET relkind = ''m'', relispopulated = %L WHERE oid = %s;', relispopulated, oid)
+SELECT format('UPDATE pg_class SET relkind = ''r'', relhasrules = false, relispopulated = true WHERE oid = %s;', oid),
+  format('UPDATE pg_class SET relkind = ''m'', relhasrules = true, relispopulated = %L WHERE oid = %s;', relispopulated, oid)
 FROM pg_class WHERE oid = $oid AND relkind = 'm'

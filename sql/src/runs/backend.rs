@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::oracle::Starts;
 use super::statements::{Analysis, Class};
-use super::step::Isolation;
+use super::step::{DataId, Isolation};
 use super::timeouts::{Interruption, Timeouts};
 use crate::client::request::{InFlight, Statement, Transaction, awaits_copy};
 use crate::failure::{Failure, Result};
@@ -46,6 +46,8 @@ pub(super) struct Backend {
     pub(super) gate: Gate,
     /// The pauses of kind `Row` that its statement has stopped at.
     pub(super) row_pauses: Vec<SmolStr>,
+    /// The committed data when that was sent.
+    pub(super) data_at_start: Option<DataId>,
     pub(super) starts: Starts,
     /// They are read only in a run in which a wait can time out.
     pub(super) timeouts: Timeouts,
@@ -77,6 +79,7 @@ impl Backend {
             is_copying: false,
             gate,
             row_pauses: Vec::new(),
+            data_at_start: None,
             starts: Starts::default(),
             timeouts: Timeouts::default(),
             interruption: None,

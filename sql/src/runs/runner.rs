@@ -288,6 +288,7 @@ impl Runner {
                 self.written_by.entry(statement).or_default();
                 let startup = &self.statements.statement(statement).startup;
                 let backend = self.sessions.open(slot, startup, splits_rows, &self.database)?;
+                backend.data_at_start = Some(self.now.0);
                 let can_run = backend.transaction != Transaction::Failed && !backend.is_copying();
                 if analysis.executes {
                     (self.times_out && can_run).then(|| backend.read_timeouts()).transpose()?;
@@ -381,7 +382,10 @@ impl Runner {
                 if pause.kind == PauseKind::Commit && backend.class == Class::Procedure {
                     backend.starts.transaction = Some(Start::Unknown);
                 }
-                if backend.row_pauses.iter().filter(|place| **place == pause.place).count() == 2 {
+                // A row that another has changed is checked a second time.
+                let count =
+                    backend.row_pauses.iter().filter(|place| **place == pause.place).count();
+                if count == 2 && backend.data_at_start == Some(self.now.0) {
                     self.note_several_rows(self.sent[&slot]);
                 }
                 return Ok(Progress::Paused(pause));

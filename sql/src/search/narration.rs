@@ -50,9 +50,11 @@ fn statement(semantics: &Semantics<'_>, id: StatementId) -> String {
 }
 
 fn without_made_values(Semantics { plan, sandbox }: &Semantics<'_>, text: &str) -> String {
-    let is_whole_second = |value: &str| value.contains(':') && !value.contains('.');
-    masked(text, &|value| plan.gives(value) || is_whole_second(value) && !sandbox.uses_clock())
-        .into()
+    let is_given = |value: &str| match value.split_once([' ', 'T']) {
+        Some((date, time)) if !time.contains('.') => !sandbox.uses_clock() || plan.gives(date),
+        _ => plan.gives(value),
+    };
+    masked(text, &is_given).into()
 }
 
 /// A step's name without its values. Those can differ from a saved trace's, as a time that has been

@@ -45,10 +45,12 @@ impl Opposite {
         // The order in which a statement locks rows shows only to one that wants them too.
         let all = runner.locked_in_stored_order.iter();
         let contended = all.filter(|(id, _)| sandbox.row_splits.has(&runner.statements[**id]));
+        let has_order =
+            |table: &&RelationId| runner.tables.saved.get(table).is_none_or(|it| it.rows.len() > 1);
         Opposite {
             has_ties: sandbox.uses_clock(),
             is_mirrored: sandbox.uses_randomness() || runner.tables.are_random(),
-            reversed: contended.flat_map(|(_, tables)| tables).copied().collect(),
+            reversed: contended.flat_map(|(_, tables)| tables).filter(has_order).copied().collect(),
         }
     }
 

@@ -3,12 +3,16 @@
 //! Other transactions can commit between a query's snapshot and its lock. It then holds the lock,
 //! and yet has read what was there before them. Two locks in one query can also be taken apart.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use pg_escape::quote_literal;
 
 use super::edit::{advisory_locks, locking_clause};
 use super::effects::Effects;
+use super::joins::pauses_in_join;
 use super::pause::{HARNESS, PauseKind};
-use super::tokens::{Token, place_of, word_at};
+use super::tokens::{Kind, Token, place_of, spliced, tokens, word_at};
 
 /// What a statement may do.
 pub(crate) struct Uses {
@@ -18,6 +22,8 @@ pub(crate) struct Uses {
     pub(crate) own: Effects,
     /// How many tables and views it reads, through its functions too.
     pub(crate) relations: usize,
+    /// The names among those that only tables have.
+    pub(crate) tables: BTreeSet<String>,
 }
 
 type Edit = (Range<usize>, String);
@@ -35,10 +41,26 @@ pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
     let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
         && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
     for query in queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query)) {
+        let clause = query.clause..query.end();
+        edits.extend(
+            pauses_in_join(all, &query.keywords, clause, &uses.tables).into_iter().flatten(),
+        );
         edits.extend(query.pauses(always_pauses));
     }
+    edits.extend(pauses_in_executed_text(all, uses));
     edits.sort_by_key(|(place, _)| (place.start, place.end));
     edits
+}
+
+/// The edit for a statement that EXECUTE runs, if one string has all of it. It may be a pattern of `format`.
+fn pauses_in_executed_text(all: &[Token<'_>], uses: &Uses) -> Option<Edit> {
+    let mut first = all.iter().position(|token| token.word() == "execute")? + 1;
+    first += 2 * usize::from([word_at(all, first), word_at(all, first + 1)] == ["format", "("]);
+    let Token { kind: Kind::Literal(text), place, .. } = all.get(first)? else { return None };
+    let is_whole =
+        word_at(all, first + 1) != "||" && !matches!(all.get(first + 1)?.kind, Kind::Literal(_));
+    let edits = pauses_at_locks(&tokens(text).filter(|_| is_whole)?, uses);
+    (!edits.is_empty()).then(|| (place.clone(), quote_literal(&spliced(text, edits))))
 }
 
 /// The positions of the tokens in each pair of parentheses, and of those in none.

@@ -9,8 +9,8 @@ fn conform(scenario: &str, flags: &str) -> Output {
     Workdir::with("race.toml", scenario).on_server(&format!("conform race.toml {flags}"))
 }
 
-/// A title that is `checked` under the check, which has a schema of its own, and `free` otherwise.
-const BY_RUNNER: &str = "UPDATE page SET title = CASE WHEN to_regnamespace('reparent_harness') IS NULL THEN 'free' ELSE 'checked' END;";
+/// A title that is `checked` under the check, which has added pauses, and `free` otherwise.
+const BY_RUNNER: &str = "UPDATE page SET title = CASE WHEN to_regproc('reparent_harness.before_write') IS NULL THEN 'free' ELSE 'checked' END;";
 
 #[test]
 fn an_ending_that_the_check_lacks_is_reported_with_its_count() {

@@ -81,11 +81,14 @@ fn what_cannot_be_scheduled_is_refused_by_name() {
 #[test]
 fn a_hang_and_a_run_that_cannot_be_repeated_are_inconclusive() {
     needs_postgres!();
-    check(&race(FINE, "SELECT pg_sleep(60);", "[settings]\ntimeout = '1s'"))
-        .exits(3)
-        .says("a statement was still running");
-    check(&race(FINE, "UPDATE page SET title = random();", "")).exits(3).says("random number");
-    check(&race(FINE, "UPDATE page SET title = extract(epoch FROM clock_timestamp());", ""))
+    check(&race(
+        FINE,
+        "SELECT count(*) FROM (SELECT generate_series(1, 1e12)) all_rows;",
+        "[settings]\ntimeout = '1s'",
+    ))
+    .exits(3)
+    .says("a statement was still running");
+    check(&race(FINE, "UPDATE page SET title = pg_current_wal_insert_lsn();", ""))
         .exits(3)
         .says("could not be repeated");
 }
@@ -109,7 +112,10 @@ fn a_process_that_misbehaves_is_reported() {
         .says("`x` has ended without a statement")
         .says("no settings");
     run("psql -c 'SELECT * FROM page'; kill -KILL $$").0.exits(3).says("has died");
-    run("psql -c \"UPDATE page SET title = '$$'\"").0.exits(3).says("is not deterministic");
+    run("echo AND true >>more; psql -c \"UPDATE page SET title = '' WHERE true $(cat more)\"")
+        .0
+        .exits(3)
+        .says("is not deterministic");
     run("PGUSER=guest PGPASSWORD=guess psql -c 'SELECT 1'")
         .0
         .exits(2)

@@ -162,7 +162,7 @@ fn a_failure_says_its_cause() {
         .says("a script has no parameter such as $1");
     check(&race("python move.py", TOUCH, "")).exits(2).says("If this is a command");
     let unrepeatable =
-        check(&race("UPDATE page SET title = extract(epoch FROM clock_timestamp());", TOUCH, ""));
+        check(&race("UPDATE page SET title = pg_current_wal_insert_lsn();", TOUCH, ""));
     unrepeatable.exits(3).says("in page in one run, and leaves (");
     let coloured = format!(
         "{PAGES}operations.x = {{ run = '''sh -c \"printf '\\\\033[31mred\\\\033]0;x\\\\007' >&2; exit 1\"''' }}\nactors.a = 'x'"

@@ -32,7 +32,7 @@ fn the_starter_passes_on_a_throwaway_server_that_is_gone_afterwards() {
 #[test]
 fn a_signal_leaves_no_server_no_database_and_no_role() {
     needs_postgres!();
-    let slow = "SELECT current_database() AS name \\gset\n\\setenv NAME :name\n\\! echo $NAME >name\nSELECT pg_sleep(20) FROM page;";
+    let slow = "SELECT current_database() AS name \\gset\n\\setenv NAME :name\n\\! echo $NAME >name\nSELECT count(*) FROM (SELECT generate_series(1, 1e12) FROM page) all_rows;";
     let mut admin = super::admin();
     for (signals, on) in
         [("INT", false), ("TERM", true), ("HUP", true), ("INT TERM", true), ("INT TERM", false)]
