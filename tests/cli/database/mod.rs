@@ -16,8 +16,10 @@ macro_rules! needs_postgres {
 
 mod applications;
 mod client_clock;
+mod clock;
 mod conform;
 mod designs;
+mod footprints;
 mod functions;
 mod generated;
 mod habits;

@@ -140,3 +140,62 @@ fn a_trace_from_before_the_row_pauses_still_replays() {
             .says("as recorded");
     }
 }
+
+#[test]
+fn the_parts_of_a_joined_row_are_locked_one_after_another() {
+    needs_postgres!();
+    for query in [
+        "SELECT a.n FROM t a, t AS b WHERE a.id = K AND b.id = 3 - K FOR UPDATE;",
+        "SELECT FROM t JOIN public.t other ON other.id = 3 - t.id AND t.id = K LIMIT 9 FOR UPDATE OF t, other;",
+        "DO $$ BEGIN EXECUTE format('SELECT FROM %I ORDER BY id = K FOR UPDATE', 't'); END $$;",
+    ] {
+        let [one, other] = ["1", "2"].map(|key| query.replace('K', key));
+        violate(ROWS, [&one, &other], "", &["no-race-error"]);
+        violate(ROWS, [&one, &one], "", &[]);
+    }
+}
+
+#[test]
+fn on_conflict_does_not_cover_a_second_unique_key() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, email text UNIQUE);";
+    let insert = |target| format!("INSERT INTO t VALUES (1, 'a') ON CONFLICT {target} DO NOTHING;");
+    violate(schema, [&insert("(id)"), &insert("(id)")], "", &["no-race-error"]);
+    violate(schema, [&insert(""), &insert("")], "", &[]);
+}
+
+#[test]
+fn rows_are_also_stored_in_reverse() {
+    needs_postgres!();
+    let in_order =
+        "BEGIN; UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2; COMMIT;";
+    violate(ROWS, [in_order, "UPDATE t SET n = 2;"], "", &["no-race-error"]);
+    violate(ROWS, [in_order, "SELECT FROM t ORDER BY id FOR UPDATE;"], "", &[]);
+}
+
+#[test]
+fn a_statement_that_never_waits_is_split_for_one_that_waits_for_it() {
+    needs_postgres!();
+    let schema =
+        format!("{ROWS} CREATE TABLE pointer AS SELECT 1 AS id; CREATE TABLE seen (n int);");
+    let follow = "WITH bumped AS (UPDATE t SET n = n + 1 WHERE id IN (SELECT id FROM pointer) RETURNING n) INSERT INTO seen TABLE bumped;";
+    let retire = "UPDATE pointer SET id = 3; UPDATE t SET n = 100 WHERE id = 1;";
+    violate(
+        &schema,
+        [follow, retire],
+        "finally.retired = 'SELECT FROM seen WHERE n > 100'",
+        &["retired"],
+    );
+}
+
+#[test]
+fn sessions_that_wait_for_one_row_go_on_in_every_order() {
+    needs_postgres!();
+    let scenario = r#"protocol = "sql"
+        schema = "CREATE TABLE t AS SELECT '' AS path"
+        operations."add STEP" = "UPDATE t SET path = path || :'step';"
+        actors = { a = "add a", b = "add b", c = "add c", d = "add d" }
+        finally.whole = "SELECT FROM t WHERE length(path) <> 4"
+        finally.other-order = "SELECT FROM t WHERE path = 'dbca'""#;
+    check(scenario).violates(&["other-order"]);
+}

@@ -1,0 +1,193 @@
+//! The server's simulated clock, random values and transaction ids, and the fault `stall`.
+
+use super::statements::violate;
+use super::{check, race};
+use crate::Workdir;
+
+const DOC: &str = "CREATE TABLE doc (n int, stamp TYPE); CREATE TABLE done (n int); INSERT INTO doc VALUES (0, '2020-01-01');";
+const NONE_LOST: &str =
+    "finally.none-lost = 'SELECT FROM doc WHERE n <> (SELECT count(*) FROM done)'";
+
+#[test]
+fn a_check_prints_the_same_every_time() {
+    needs_postgres!();
+    let scenario = r#"protocol = "sql"
+        schema = '''CREATE EXTENSION "uuid-ossp"; CREATE EXTENSION pgcrypto;
+            CREATE TABLE node (id uuid DEFAULT uuid_generate_v4(), v1 uuid DEFAULT uuid_generate_v1(), salt bytea DEFAULT gen_random_bytes(4),
+              at timestamp(3) DEFAULT CURRENT_TIMESTAMP, day date DEFAULT CURRENT_DATE, tx bigint DEFAULT txid_current(), n int);
+            INSERT INTO node (n) VALUES (random() * 1000);'''
+        operations.add = "INSERT INTO node (n) SELECT max(n) + 1 FROM node RETURNING salt, at, day, tx, xmin, timeofday();"
+        actors = { alice = "add", bob = "add" }
+        settings.now = "2031-05-06 07:08:09"
+        finally.distinct = "SELECT min(v1::text), min(id::text) FROM node GROUP BY n HAVING count(*) > 1""#;
+    let [one, other] =
+        [(); 2].map(|()| Workdir::with("race.toml", scenario).on_server("check race.toml"));
+    assert_eq!(one.stdout, other.stdout);
+    one.exits(1).says("2031-05-06 07:08:09");
+}
+
+#[test]
+fn every_way_to_read_the_clock_gives_the_simulated_time() {
+    needs_postgres!();
+    let readings = [
+        "now()",
+        "CURRENT_TIMESTAMP(3)",
+        "LOCALTIMESTAMP",
+        "current_date",
+        "'now'::timestamptz",
+        "date 'today'",
+        "statement_timestamp()",
+        "clock_timestamp()",
+        "(TABLE clock)",
+        "in_function()",
+        "in_string()",
+        "timestamp '2000-01-01' + age(timestamp '2000-01-01')",
+    ];
+    let schema = "CREATE TABLE seen (at timestamptz); CREATE VIEW clock AS SELECT current_timestamp;
+        CREATE FUNCTION in_function() RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT CURRENT_TIMESTAMP';
+        CREATE FUNCTION in_string() RETURNS timestamptz LANGUAGE plpgsql AS $$ DECLARE at timestamptz; BEGIN
+          EXECUTE 'SELECT CURRENT_TIMESTAMP' INTO at; RETURN at; END $$;
+        INSERT INTO seen VALUES (in_function()), (in_string());";
+    let insert = format!("INSERT INTO seen VALUES ({});", readings.join("), ("));
+    let more = "settings.now = '2041-05-06 12:00:00'
+        finally.simulated = \"SELECT FROM seen WHERE at::date <> '2041-05-06' OR current_date <> '2041-05-06'\"";
+    violate(
+        schema,
+        [&insert, "SELECT CURRENT_DATE \\gset\nINSERT INTO seen VALUES (:'current_date');"],
+        more,
+        &[],
+    );
+}
+
+#[test]
+fn times_tie_only_where_they_are_rounded() {
+    needs_postgres!();
+    let save = "SELECT n, stamp FROM doc \\gset
+        WITH saved AS (UPDATE doc SET n = :n + 1, stamp = now() WHERE stamp = :'stamp' RETURNING 1) INSERT INTO done TABLE saved;";
+    let twice = &format!("{save}\n{save}");
+    for (precision, violated) in [(0, &["none-lost"][..]), (3, &["none-lost"]), (6, &[])] {
+        let schema = DOC.replace("TYPE", &format!("timestamptz({precision})"));
+        violate(&schema, [twice, save], NONE_LOST, violated);
+    }
+}
+
+#[test]
+fn rounded_times_can_also_differ() {
+    needs_postgres!();
+    let stamp = "INSERT INTO seen VALUES (now());";
+    let same = "finally.same = 'SELECT FROM seen HAVING count(DISTINCT at) > 1'";
+    violate("CREATE TABLE seen (at timestamp(0));", [stamp, stamp], same, &["same"]);
+}
+
+#[test]
+fn random_values_come_in_either_order_also_those_of_the_setup() {
+    needs_postgres!();
+    let table =
+        "CREATE TABLE t (n int, id uuid DEFAULT gen_random_uuid(), r float DEFAULT random());";
+    let [one, other] = [1, 2].map(|n| format!("INSERT INTO t VALUES ({n});"));
+    let more = "finally.up = 'SELECT FROM t a, t b WHERE a.n < b.n AND a.id < b.id'
+        finally.down = 'SELECT FROM t a, t b WHERE a.n < b.n AND a.id > b.id'
+        finally.less = 'SELECT FROM t a, t b WHERE a.n < b.n AND a.r < b.r'
+        finally.more = 'SELECT FROM t a, t b WHERE a.n < b.n AND a.r > b.r'
+        finally.fresh = 'SELECT FROM t GROUP BY id HAVING count(*) > 1'";
+    let all = &["down", "less", "more", "up"];
+    violate(table, [&one, &other], more, all);
+    violate(&format!("{table} {one} {other}"), ["UPDATE t SET n = n * 2;"; 2], more, all);
+}
+
+#[test]
+fn a_number_near_a_transaction_id_is_still_a_number() {
+    needs_postgres!();
+    let schema = "CREATE TABLE doc (n int); CREATE TABLE done (tx bigint DEFAULT txid_current()); INSERT INTO doc VALUES (0);";
+    let bump = |condition| {
+        format!(
+            "SELECT n, xmin FROM doc \\gset
+            WITH saved AS (UPDATE doc SET n = :n + 1 WHERE {condition} RETURNING 1) INSERT INTO done SELECT FROM saved;"
+        )
+        .replace("INTO done SELECT", "INTO done SELECT txid_current()")
+    };
+    violate(schema, [&bump("true"), &bump("true")], NONE_LOST, &["none-lost"]);
+    violate(schema, [&bump("xmin = :'xmin'"), &bump("doc.xmin::text = :'xmin'")], NONE_LOST, &[]);
+}
+
+#[test]
+fn as_if_serial_ignores_a_stamp_but_not_a_lost_extension() {
+    needs_postgres!();
+    let renew = |lock| {
+        format!(
+            "BEGIN; SET LOCAL TimeZone = 'Asia/Tokyo'; SELECT coalesce(until, now()) AS until FROM plan {lock} \\gset
+            UPDATE plan SET until = :'until'::timestamptz + '30 days', millis = extract(epoch FROM now()) * 1000, slug = md5(random()::text);
+            COMMIT;"
+        )
+    };
+    let schema = "CREATE TABLE plan (id int, parent int, until timestamptz, millis bigint, slug text); INSERT INTO plan VALUES (1);";
+    let tree = "tree = 'TABLE plan'";
+    violate(schema, [&renew("FOR UPDATE"), &renew("FOR UPDATE")], tree, &[]);
+    violate(schema, [&renew(""), &renew("")], tree, &["as-if-serial"]);
+}
+
+#[test]
+fn a_lease_lapses_only_in_a_stall_that_is_long_enough() {
+    needs_postgres!();
+    let schema = "CREATE TABLE lease (until timestamptz); CREATE TABLE holder (n int); INSERT INTO lease VALUES ('-infinity');";
+    let claim = "WITH won AS (UPDATE lease SET until = now() + '10 min' WHERE until < now() RETURNING 1) INSERT INTO holder TABLE won;";
+    let one = "finally.one = 'SELECT FROM holder HAVING count(*) > 1'";
+    violate(schema, [claim, claim], &format!("{one}\nfaults.stall = 1"), &["one"]);
+    violate(
+        schema,
+        [claim, claim],
+        &format!("{one}\nfaults.stall = 1\nsettings.stall = '9m'"),
+        &[],
+    );
+    violate(schema, [claim, &format!("SELECT pg_sleep(601); {claim}")], one, &["one"]);
+    let unstalled = format!(
+        "protocol = 'sql'\nschema = '''{schema}'''\noperations.claim = '''{claim}'''\nactors = {{ a = 'claim', b = 'claim' }}\n{one}"
+    );
+    check(&unstalled).violates(&[]).says("no-stall");
+    check(&format!("{unstalled}\nfaults.stall = true")).exits(2).says("must be a number");
+}
+
+#[test]
+fn a_timeout_runs_out_only_in_a_stall() {
+    needs_postgres!();
+    let touch =
+        |setting| format!("BEGIN; {setting} UPDATE page SET title = 'x' WHERE id = 'a'; COMMIT;");
+    for (setting, code) in [
+        ("SET LOCAL lock_timeout = 1;", "55P03"),
+        ("SELECT set_config('statement_timeout', '1ms', true);", "57014"),
+    ] {
+        let [timed, plain] = [setting, "SET idle_in_transaction_session_timeout = 1;"].map(touch);
+        check(&race(&timed, &plain, "")).violates(&[]).says("no-stall");
+        check(&race(&timed, &plain, "[faults]\nstall = 1")).violates(&["no-race-error"]).says(code);
+    }
+    let shown = "SET lock_timeout = '5s'; SHOW lock_timeout \\gset\nUPDATE page SET title = :'lock_timeout';";
+    check(&race(shown, shown, "[finally]\nkept = \"SELECT FROM page WHERE title <> '5s'\""))
+        .violates(&[]);
+}
+
+#[test]
+fn a_function_catches_a_deadlock_and_its_own_lock_timeout() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int, n int); CREATE TABLE caught (code text); INSERT INTO t VALUES (1, 0), (2, 0);
+        CREATE FUNCTION both_rows(first int) RETURNS void LANGUAGE plpgsql SET lock_timeout = '2s' AS $$ BEGIN
+          UPDATE t SET n = 1 WHERE id = first; UPDATE t SET n = 1 WHERE id = 3 - first;
+        EXCEPTION WHEN OTHERS THEN INSERT INTO caught VALUES (SQLSTATE); END $$;";
+    let more = "finally.deadlock = \"SELECT FROM caught WHERE code = '40P01'\"
+        finally.timeout = \"SELECT FROM caught WHERE code = '55P03'\"";
+    let [one, other] = ["SELECT both_rows(1);", "SELECT both_rows(2);"];
+    violate(schema, [one, other], more, &["deadlock"]);
+    violate(schema, [one, one], &format!("{more}\nfaults.stall = 1"), &["timeout"]);
+}
+
+#[test]
+fn a_trace_with_made_values_replays_on_another_day() {
+    needs_postgres!();
+    let bump = "SELECT title, (extract(epoch FROM now()) * 1000)::bigint AS millis, md5(random()::text) AS slug FROM page WHERE id = 'a' \\gset
+        UPDATE page SET title = :'title' || 'x' WHERE id = 'a' AND :millis > 0 AND :'slug' <> '';";
+    let workdir =
+        Workdir::with("race.toml", race(bump, bump, "[settings]\nnow = '2031-01-01 00:00:00'"));
+    workdir.on_server("check race.toml").exits(1);
+    let trace = workdir.read("traces/race.toml");
+    workdir.write("traces/race.toml", trace.replace("2031-01-01", "2032-02-02"));
+    workdir.on_server("replay traces/race.toml").exits(0).says("as recorded");
+}
