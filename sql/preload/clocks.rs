@@ -6,7 +6,7 @@ use crate::layout::{Word, reading_of};
 use crate::page::Page;
 use crate::system::{Counter, Pointer, SECOND, Timespec};
 
-/// Each reading of the wall clock is a microsecond after the last, up to this many.
+/// In one interval, each reading of the wall clock is a microsecond after the last, up to this many.
 const MAX_READINGS: u32 = 15;
 /// A thread that reads a clock this often in one interval is waiting for it to move.
 const SPINNING: u32 = 100_000;
@@ -49,7 +49,7 @@ impl Clock {
         let now = self.now(page);
         let Clock::Wall = self else { return now };
         page.at(reading_of(interval)).store(interval, SeqCst);
-        let period = now.wrapping_add(page.read(Word::Orders).wrapping_mul(0x9e37_79b9));
+        let period = now.wrapping_add(interval.wrapping_mul(0x9e37_79b9));
         now + i64::from(WALL_READINGS.add(period, 1).min(MAX_READINGS))
     }
 }

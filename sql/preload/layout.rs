@@ -27,8 +27,6 @@ pub(crate) enum Word {
     /// What the last two words become when the process reads its next reply.
     NextWallOrigin,
     NextInterval,
-    /// How many operations a resident process has been given.
-    Orders,
     /// The seed of its random bytes, and what each word of them is XORed with.
     Stream,
     Mirror,

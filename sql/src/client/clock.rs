@@ -103,7 +103,6 @@ impl Clock {
         self.write(Word::Mirror, -i64::from(start.is_mirrored));
         self.write(Word::MainDraws, 0);
         self.write(Word::OtherDraws, 0);
-        self.write(Word::Orders, self.read(Word::Orders) + 1);
         self.set_time(start.time);
         self.begin_interval_now();
     }
@@ -111,10 +110,6 @@ impl Clock {
     /// Sets what the wall clock shows from the next interval on.
     pub(crate) fn set_time(&mut self, now: i64) {
         self.wall_origin = now - self.elapsed();
-    }
-
-    pub(crate) fn time(&self) -> i64 {
-        self.wall_origin + self.elapsed()
     }
 
     /// The next interval begins when the process reads the reply that it is about to get.

@@ -33,7 +33,7 @@ const MAX_REQUESTS: usize = 1000;
 reparent_checker::ids!(pub(crate) HistoryId);
 
 /// What a client is given.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub(crate) enum Input {
     Reply(Arc<[Message]>),
     /// Its connection breaks.
@@ -49,18 +49,26 @@ pub(crate) struct History {
     root: usize,
     parent: Option<(HistoryId, Input)>,
     length: usize,
-    /// The time of its last input, or of its start, if that is at a sensitive site.
-    time: Option<i64>,
+    when: When,
+    /// A digest of its inputs and of the shapes of its outputs, but not of its times or its stream.
+    course: Digest,
     /// Where it gets its next input, unless it goes on without waiting for that.
     next_site: Option<Site>,
-    /// Whether a probe has sent its output too.
-    is_probed: bool,
     pub(crate) output: Output,
-    /// Whether its last input was at a sensitive site. A reading there can come after the output, as
-    /// when a request is sent before it is awaited, so it counts whether or not it has been seen.
+    /// Whether it has read the clock since its last input, at a sensitive site. Then it holds for that time only.
     pub(crate) has_read_clock: bool,
     /// How many microseconds it has slept since its last input.
     pub(crate) slept: i64,
+}
+
+/// The times for which a history holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum When {
+    /// Any, until a probe shows that its site is sensitive.
+    Presumed,
+    /// Any, since it has been given the time and has not looked at it.
+    Unread,
+    At(i64),
 }
 
 /// Which run of a program it is: its process, its line and its attempt. Each makes values of its own.
@@ -91,6 +99,9 @@ struct Root {
 struct Dependencies {
     /// The sites after which the time makes a difference.
     sensitive_sites: FxHashSet<Site>,
+    /// Those of them at which a reading has come after the next request, as it can if that is not
+    /// awaited at once. There we cannot wait to see whether the clock is read.
+    late_sites: FxHashSet<Site>,
     /// The programs to which the random stream makes one, or which have fresh values.
     random: FxHashSet<Digest>,
     fresh: FxHashMap<Digest, FxHashSet<Place>>,
@@ -100,13 +111,14 @@ pub(crate) struct Histories {
     pub(crate) launcher: Launcher,
     roots: IndexMap<RootKey, Root>,
     all: Vec<History>,
-    children: FxHashMap<(HistoryId, Digest, Option<i64>), HistoryId>,
+    children: FxHashMap<(HistoryId, Digest, When), HistoryId>,
     /// Processes in the middle of an operation. The one that was used longest ago comes first.
     waiting: Vec<Run>,
     pool: Pool,
     dependencies: Dependencies,
-    /// The programs that have had a whole run probed.
-    probed: FxHashSet<Digest>,
+    /// The courses that have been probed, and the programs that have had a whole run probed.
+    probed_courses: FxHashSet<Digest>,
+    probed_programs: FxHashSet<Digest>,
     /// The earliest time that any process has started at. A probe tries only later ones.
     earliest: i64,
     /// Whether a client has had requests on two connections at once.
@@ -145,7 +157,8 @@ impl Histories {
             waiting: Vec::new(),
             pool: Pool::default(),
             dependencies: Dependencies::default(),
-            probed: FxHashSet::default(),
+            probed_courses: FxHashSet::default(),
+            probed_programs: FxHashSet::default(),
             earliest: i64::MAX,
             is_concurrent: false,
         }
@@ -191,7 +204,7 @@ impl Histories {
         }
         let run = self.begin(index, self.roots[index].start)?;
         self.prepare_first_probe(index)?;
-        let id = self.add(index, None, time, run)?;
+        let id = self.add(index, None, time.map_or(When::Presumed, When::At), run)?;
         self.roots[index].history = Some(id);
         Ok(id)
     }
@@ -204,9 +217,8 @@ impl Histories {
         now: i64,
         input: impl FnOnce() -> Input,
     ) -> Result<HistoryId> {
-        let time = self.tells_time_after(id).then_some(now);
-        if let Some(known) = self.children.get(&(id, key, time)) {
-            return Ok(*known);
+        if let Some(known) = self.child(id, key, now) {
+            return Ok(known);
         }
         let input = input();
         let shared_key = match &input {
@@ -217,17 +229,46 @@ impl Histories {
             }
             _ => key,
         };
-        let child = match self.children.get(&(id, shared_key, time)) {
-            Some(known) => *known,
+        let child = match self.child(id, shared_key, now) {
+            Some(known) => known,
             None => {
+                let when = if self.tells_time_after(id) { When::At(now) } else { When::Presumed };
                 let mut run = self.run_at(id)?;
-                self.give(&mut run, &input, time)?;
-                self.add(self[id].root, Some((id, input)), time, run)?
+                self.give(&mut run, &input, self.time_after(id, when))?;
+                self.add(self[id].root, Some((id, input)), when, run)?
             }
         };
-        self.children.extend([((id, key, time), child), ((id, shared_key, time), child)]);
+        let when = self[child].when;
+        self.children.extend([((id, key, when), child), ((id, shared_key, when), child)]);
         self.probe_if_first(child)?;
         Ok(child)
+    }
+
+    fn child(&self, id: HistoryId, key: Digest, now: i64) -> Option<HistoryId> {
+        let times = [When::Presumed, When::Unread, When::At(now)].into_iter();
+        let mut valid = times.filter(|when| self.is_valid(self[id].next_site, *when));
+        valid.find_map(|when| self.children.get(&(id, key, when)).copied())
+    }
+
+    /// Whether a history that begins at a site still holds for the times that it was made for.
+    fn is_valid(&self, site: Option<Site>, when: When) -> bool {
+        let is_among = |sites: &FxHashSet<Site>| site.is_some_and(|site| sites.contains(&site));
+        match when {
+            When::Presumed => !is_among(&self.dependencies.sensitive_sites),
+            When::Unread => !is_among(&self.dependencies.late_sites),
+            When::At(_) => true,
+        }
+    }
+
+    /// The time for the input that follows a history. Where it does not matter, the clock stands still.
+    fn time_after(&self, id: HistoryId, when: When) -> i64 {
+        let History { root, parent, when: last, slept, .. } = &self[id];
+        match (when, parent, last) {
+            (When::At(time), ..) => time,
+            (_, _, When::At(time)) => time + slept,
+            (_, Some((parent, _)), _) => self.time_after(*parent, *last) + slept,
+            (_, None, _) => self.roots[*root].start.time + slept,
+        }
     }
 
     /// Whether the time at which a program starts is known to make a difference.
@@ -242,8 +283,8 @@ impl Histories {
 
     /// Grows whenever histories come to be told apart by more than before, so that a search must restart.
     pub(crate) fn sensitivities(&self) -> usize {
-        let Dependencies { sensitive_sites, random, fresh } = &self.dependencies;
-        sensitive_sites.len() + random.len() + fresh.len()
+        let Dependencies { sensitive_sites, late_sites, random, fresh } = &self.dependencies;
+        sensitive_sites.len() + late_sites.len() + random.len() + fresh.len()
     }
 
     pub(crate) fn uses_clock(&self) -> bool {
@@ -323,12 +364,32 @@ impl Histories {
         path
     }
 
+    /// Looks again at the interval before a run's last, which is now sure to be over.
+    fn note_late_reading(&mut self, run: &Run) {
+        let mut awaited =
+            self.path(run.at).into_iter().rev().filter(|id| self.site_before(*id).is_some());
+        let earlier = awaited.nth(1).filter(|id| self[*id].when == When::Unread);
+        if let Some(id) =
+            earlier.filter(|_| run.process.has_read_clock_in(run.process.interval() - 1))
+        {
+            self.dependencies.late_sites.extend(self.site_before(id));
+        }
+    }
+
+    /// Where the interval begins that ends in a history.
+    fn site_before(&self, id: HistoryId) -> Option<Site> {
+        match &self[id].parent {
+            Some((parent, _)) => self[*parent].next_site,
+            None => Some(start_site(self.program(id))),
+        }
+    }
+
     /// Adds the history at which a process now is.
     fn add(
         &mut self,
         root: usize,
         parent: Option<(HistoryId, Input)>,
-        time: Option<i64>,
+        mut when: When,
         mut run: Run,
     ) -> Result<HistoryId> {
         let program = &self.key(root).program;
@@ -341,15 +402,25 @@ impl Histories {
             )));
         }
         let output = run.new_output(program, &self.launcher.patience)?;
+        let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
+        // A process goes on by itself after a close, and may yet read the clock.
+        let is_unread = !run.process.has_read_clock() && !matches!(output, Output::Close(_));
+        if site.is_some()
+            && is_unread
+            && when != When::Presumed
+            && self.is_valid(site, When::Unread)
+        {
+            when = When::Unread;
+        }
         let history = History {
             root,
+            course: self.course(root, parent.as_ref(), &output),
             parent,
             length,
-            time,
+            when,
             next_site: site_after(program, &output),
-            is_probed: program.ignores_replies(),
             output,
-            has_read_clock: time.is_some(),
+            has_read_clock: matches!(when, When::At(_)),
             slept: run.process.slept(),
         };
         let is_simulated = &mut self.roots[root].is_simulated;
@@ -357,6 +428,7 @@ impl Histories {
         let id = HistoryId::from(self.all.len());
         self.all.push(history);
         run.at = id;
+        self.note_late_reading(&run);
         self.keep(run);
         Ok(id)
     }

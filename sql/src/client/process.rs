@@ -210,11 +210,6 @@ impl Process {
         self.clock.iter_mut().for_each(|clock| clock.foresee_sleep(micros));
     }
 
-    /// Puts its clock forward for its next answer.
-    pub(super) fn skip_time(&mut self, micros: i64) {
-        self.clock.iter_mut().for_each(|clock| clock.set_time(clock.time() + micros));
-    }
-
     /// The number of the interval that its last answer has begun.
     pub(super) fn interval(&self) -> i64 {
         self.clock.as_ref().map_or(0, Clock::interval)

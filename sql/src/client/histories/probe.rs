@@ -5,10 +5,14 @@
 //! history with a far later clock and another stream. If it sends something else, further probes find
 //! the cause, and from then on histories are told apart by that.
 
+use itertools::Itertools;
+
 use super::replay::Freshness;
-use super::{Histories, HistoryId, Site, start_site};
+use super::{Histories, HistoryId, Input, When};
 use crate::client::clock::Start;
+use crate::client::parts::shape;
 use crate::client::process::Output;
+use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 
 const DAY: i64 = 86_400_000_000;
@@ -35,22 +39,22 @@ struct Deviation {
     readings: Vec<usize>,
 }
 
-/// The last of some `candidates` that `deviates`, given that the first does. The last is the likeliest.
+/// The last of some `candidates` that `deviates`, if any does. All before it do too. The very last is
+/// the likeliest, and after that none.
 fn latest_cause(
     candidates: &[usize],
     mut deviates: impl FnMut(usize) -> Result<bool>,
-) -> Result<usize> {
-    let (mut low, mut high) = (0, candidates.len() - 1);
-    let mut tried = high;
+) -> Result<Option<usize>> {
+    let (mut low, mut high) = (0, candidates.len());
     while low < high {
-        if deviates(candidates[tried])? {
-            low = tried
-        } else {
-            high = tried - 1
-        }
-        tried = (low + high).div_ceil(2);
+        let tried = match (low, candidates.len() - high) {
+            (0, 0) => high - 1,
+            (0, _) => 0,
+            _ => (low + high) / 2,
+        };
+        if deviates(candidates[tried])? { low = tried + 1 } else { high = tried }
     }
-    Ok(candidates[low])
+    Ok(low.checked_sub(1).map(|index| candidates[index]))
 }
 
 impl Histories {
@@ -76,7 +80,7 @@ impl Histories {
     /// The first whole run of a program is probed at once, since each lesson restarts the search.
     pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
         let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
-        if is_whole && self.probed.insert(self.program(id).kind()) {
+        if is_whole && self.probed_programs.insert(self.program(id).kind()) {
             self.probe(id, None)
         } else {
             Ok(())
@@ -93,28 +97,48 @@ impl Histories {
         }
     }
 
+    /// Histories that differ only in their values of the time or of the stream take the same course
+    /// through the code, so one probe serves them all.
+    pub(super) fn course(
+        &self,
+        root: usize,
+        parent: Option<&(HistoryId, Input)>,
+        output: &Output,
+    ) -> Digest {
+        let output = match output {
+            Output::Request(request) => shape(request),
+            Output::Close(connection) => digest(connection),
+            Output::Exit(exit) => digest((exit.code, &exit.exception)),
+        };
+        match parent {
+            Some((parent, input)) => digest((self[*parent].course, input, output)),
+            None => digest((&self.key(root).program, self.key(root).has_unique_streams, output)),
+        }
+    }
+
     /// The longest histories that are not yet probed, and that nothing learnt since has replaced.
     fn unprobed_leaves(&self) -> Vec<HistoryId> {
-        let (mut is_current, mut is_leaf) = (Vec::<bool>::new(), Vec::new());
-        for history in &self.all {
-            let key = self.key(history.root);
-            is_current.push(match &history.parent {
-                Some((parent, _)) => {
-                    is_current[usize::from(*parent)]
-                        && history.time.is_some() == self.tells_time_after(*parent)
-                }
+        let ids = || (0..self.all.len()).map(HistoryId::from);
+        let (mut is_current, mut inner) = (Vec::new(), self.probed_courses.clone());
+        for id in ids() {
+            let (key, parent) =
+                (self.key(self[id].root), self[id].parent.as_ref().map(|(parent, _)| *parent));
+            let is_reached = match parent {
+                Some(parent) => is_current[usize::from(parent)],
                 None => {
-                    history.time.is_some() == self.tells_time_at_start(&key.program)
+                    !key.program.ignores_replies()
                         && key.has_unique_streams == self.needs_unique_streams(&key.program)
                 }
-            });
-            let is_current = is_current.last() == Some(&true);
-            is_leaf.push(is_current && !history.is_probed);
-            if let Some((parent, _)) = history.parent.as_ref().filter(|_| is_current) {
-                is_leaf[usize::from(*parent)] = false;
-            }
+            };
+            is_current.push(is_reached && self.is_valid(self.site_before(id), self[id].when));
+            inner.extend(
+                parent.filter(|_| is_current[usize::from(id)]).map(|parent| self[parent].course),
+            );
         }
-        (0..self.all.len()).rev().filter(|index| is_leaf[*index]).map(HistoryId::from).collect()
+        let leaves = ids()
+            .rev()
+            .filter(|id| is_current[usize::from(*id)] && !inner.contains(&self[*id].course));
+        leaves.unique_by(|id| self[*id].course).collect()
     }
 
     fn full_variation(&self, root: usize) -> Variation {
@@ -132,59 +156,53 @@ impl Histories {
         }
     }
 
-    /// Where the interval begins that ends in a history.
-    fn site_before(&self, id: HistoryId) -> Option<Site> {
-        match &self[id].parent {
-            Some((parent, _)) => self[*parent].next_site,
-            None => Some(start_site(self.program(id))),
-        }
-    }
-
     /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
     fn probe(&mut self, leaf: HistoryId, mut next: Option<HistoryId>) -> Result<()> {
         let root = self[leaf].root;
-        if self.roots[root].is_simulated == Some(true) {
-            loop {
-                let variation = self.full_variation(root);
-                let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
-                self.learn(deviation, variation)?;
+        let mut has_replayed = false;
+        while self.roots[root].is_simulated == Some(true) {
+            let variation = self.full_variation(root);
+            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
+            // A fresh value deviates whatever the variation, so it must be ruled out first.
+            let has_fresh =
+                !std::mem::replace(&mut has_replayed, true) && self.finds_fresh_values(leaf)?;
+            if !has_fresh
+                && !self.finds_cause(&deviation, variation)?
+                && !self.finds_fresh_values(leaf)?
+            {
+                return Err(self.not_deterministic(deviation.at, &deviation.actual?));
             }
-        } else {
-            let run = self.replay(leaf)?;
-            self.keep(run);
         }
-        self.path(leaf).into_iter().for_each(|id| self.all[usize::from(id)].is_probed = true);
+        if self.roots[root].is_simulated != Some(true) {
+            self.finds_fresh_values(leaf)?;
+        }
+        let courses = Vec::from_iter(self.path(leaf).into_iter().map(|id| self[id].course));
+        self.probed_courses.extend(courses);
         Ok(())
     }
 
-    /// Finds one cause of a deviation: a fresh value, the clock at some site, or the stream.
-    fn learn(&mut self, deviation: Deviation, variation: Variation) -> Result<()> {
-        let Deviation { at, actual, readings } = deviation;
-        let kind = self.program(at).kind();
+    /// Repeats a history as it was, and says whether that shows a new place with a fresh value.
+    fn finds_fresh_values(&mut self, id: HistoryId) -> Result<bool> {
+        let kind = self.program(id).kind();
         let places =
             |histories: &Self| histories.dependencies.fresh.get(&kind).map(|places| places.len());
-        let (before, run) = (places(self), self.replay(at)?);
+        let (before, run) = (places(self), self.replay(id)?);
         self.keep(run);
-        if places(self) != before {
-            return Ok(());
-        }
-        let mut deviates = |jumps_from| {
-            Ok(self.vary(at, Variation { jumps_from, has_other_stream: false }, None)?.is_some())
-        };
-        let is_by_clock = match readings.first() {
-            Some(first) => !variation.has_other_stream || deviates(*first)?,
-            None => false,
-        };
-        if is_by_clock {
-            let position = latest_cause(&readings, deviates)?;
-            let site = self.site_before(self.path(at)[position]);
-            self.dependencies.sensitive_sites.extend(site);
-        } else if variation.has_other_stream {
-            self.dependencies.random.insert(kind);
-        } else {
-            return Err(self.not_deterministic(at, &actual?));
-        }
-        Ok(())
+        Ok(places(self) != before)
+    }
+
+    /// Blames a deviation on the clock at some site, or else on the stream, if either can be the cause.
+    fn finds_cause(&mut self, deviation: &Deviation, variation: Variation) -> Result<bool> {
+        let Deviation { at, readings, .. } = deviation;
+        let position = latest_cause(readings, |jumps_from| {
+            let is_as_before = !variation.has_other_stream && readings.first() == Some(&jumps_from);
+            let clock_alone = Variation { jumps_from, has_other_stream: false };
+            Ok(is_as_before || self.vary(*at, clock_alone, None)?.is_some())
+        })?;
+        Ok(match position.and_then(|position| self.site_before(self.path(*at)[position])) {
+            Some(site) => self.dependencies.sensitive_sites.insert(site),
+            None => self.dependencies.random.insert(self.program(*at).kind()),
+        })
     }
 
     /// Repeats a history with a variation, and says where that first makes a difference.
@@ -200,18 +218,16 @@ impl Histories {
         if let Some(root) = next.map(|next| self[next].root) {
             self.prestart(root, self.start_of(root, self.full_variation(root)))?;
         }
-        let mut jumps = Vec::new();
+        let (mut jumps, mut ahead) = (Vec::new(), start.time - self.roots[root].start.time);
         for (position, at) in self.path(id).into_iter().enumerate() {
-            let is_insensitive = |site| !self.dependencies.sensitive_sites.contains(&site);
+            let site = self.site_before(at);
             let is_jump = position >= variation.jumps_from
-                && self.site_before(at).is_some_and(is_insensitive);
-            if let Some((_, input)) = self[at].parent.clone() {
-                // A site may have become sensitive since the kept run. No earlier jump may show there.
-                let time = self[at].time.or((!is_jump).then(|| self.standing_time(at)).flatten());
-                if is_jump {
-                    run.process.skip_time(if jumps.is_empty() { FIRST_JUMP } else { JUMP });
-                }
-                self.give(&mut run, &input, time)?;
+                && site.is_some()
+                && self.is_valid(site, When::Presumed);
+            if let Some((parent, input)) = self[at].parent.clone() {
+                ahead += if ahead == 0 { FIRST_JUMP } else { JUMP } * i64::from(is_jump);
+                let time = self.time_after(parent, self[at].when);
+                self.give(&mut run, &input, if is_jump { time + ahead } else { time })?;
             }
             jumps.extend(is_jump.then_some((position, run.process.interval())));
             let actual = match self.deviation(&mut run, at, Freshness::Known) {
@@ -230,18 +246,6 @@ impl Histories {
         Ok(None)
     }
 
-    /// The time that the kept run had at the start of the interval that ends in a history, if it waited there.
-    fn standing_time(&self, id: HistoryId) -> Option<i64> {
-        self.site_before(id)?;
-        let start = self.roots[self[id].root].start.time;
-        let before = self.path(self[id].parent.as_ref()?.0);
-        Some(
-            before
-                .into_iter()
-                .fold(start, |time, at| self[at].time.unwrap_or(time) + self[at].slept),
-        )
-    }
-
     /// A probe's failure is a deviation, unless the whole search is to end.
     fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
         if self.launcher.patience.is_over().is_some() { Err(failure) } else { Ok(failure) }
@@ -255,8 +259,9 @@ mod tests {
     #[test]
     fn the_latest_reading_whose_jump_shows_is_blamed() {
         let candidates = [0, 2, 3, 7, 9];
+        assert_eq!(latest_cause(&candidates, |_| Ok(false)).unwrap(), None);
         for cause in candidates {
-            assert_eq!(latest_cause(&candidates, |from| Ok(from <= cause)).unwrap(), cause);
+            assert_eq!(latest_cause(&candidates, |from| Ok(from <= cause)).unwrap(), Some(cause));
         }
     }
 }

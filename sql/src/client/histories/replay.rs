@@ -112,8 +112,8 @@ impl Histories {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
         for at in self.path(id) {
-            if let Some((_, input)) = self[at].parent.clone() {
-                self.give(&mut run, &input, self[at].time)?;
+            if let Some((parent, input)) = self[at].parent.clone() {
+                self.give(&mut run, &input, self.time_after(parent, self[at].when))?;
             }
             if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {
                 return Err(self.not_deterministic(at, &actual));
@@ -169,8 +169,8 @@ impl Histories {
         ))
     }
 
-    /// Gives a run its next input. Its clock stays where it is, unless there is a `time`.
-    pub(super) fn give(&mut self, run: &mut Run, input: &Input, time: Option<i64>) -> Result<()> {
+    /// Gives a run its next input at some `time`.
+    pub(super) fn give(&mut self, run: &mut Run, input: &Input, time: i64) -> Result<()> {
         let Output::Request(request) = &self[run.at].output else {
             run.process.resume();
             return Ok(());
@@ -180,7 +180,7 @@ impl Histories {
             Input::Reply(reply) => Some(run.fresh.reply(reply)),
             Input::Break | Input::None => None,
         };
-        time.into_iter().for_each(|time| run.process.set_time(time));
+        run.process.set_time(time);
         run.process.answer(request, reply.as_deref())?;
         self.is_concurrent |= run.process.is_concurrent();
         Ok(())
