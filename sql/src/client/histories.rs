@@ -147,6 +147,13 @@ fn site_after(program: &Program, output: &Output) -> Option<Site> {
     }
 }
 
+/// A JVM naps for some milliseconds as it shuts down, and for no fixed number. So before an exit only
+/// whole seconds count, or two checks would not have the same times.
+fn counted_sleep(micros: i64, output: &Output) -> i64 {
+    const SECOND: i64 = 1_000_000;
+    if matches!(output, Output::Exit(_)) { micros / SECOND * SECOND } else { micros }
+}
+
 impl Histories {
     pub(crate) fn new(launcher: Launcher) -> Histories {
         Histories {
@@ -419,9 +426,9 @@ impl Histories {
             length,
             when,
             next_site: site_after(program, &output),
+            slept: counted_sleep(run.process.slept(), &output),
             output,
             has_read_clock: matches!(when, When::At(_)),
-            slept: run.process.slept(),
         };
         let is_simulated = &mut self.roots[root].is_simulated;
         *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());

@@ -12,5 +12,5 @@ Page.transaction do
   Page.lock.find("r") if lock
   abort "that would be a cycle" if Page.find(parent).parent == node
   Page.find(node).update!(parent: parent)
-  Audit.create!(id: SecureRandom.uuid, token: rand(1 << 60).to_s(36)).reload
+  Audit.create!(id: SecureRandom.uuid, token: rand(1 << 60).to_s(36))
 end
