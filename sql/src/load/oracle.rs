@@ -47,7 +47,7 @@ impl SetupOracle {
                 seed(self.randomness, ("the setup", self.seeds))
             }
             Question::SimulatedId(id) => {
-                self.ids.add_boundary(id);
+                self.ids.add(id);
                 self.ids.simulated(id)
             }
             Question::RealId(id) => self.ids.real(id),

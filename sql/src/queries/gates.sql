@@ -1,6 +1,9 @@
 CREATE SCHEMA reparent_harness;
 GRANT USAGE ON SCHEMA reparent_harness TO PUBLIC;
 
+-- The server's own function, whatever `simulation.sql` puts in its place.
+CREATE FUNCTION reparent_harness.own_id() RETURNS xid8 LANGUAGE internal STABLE AS 'pg_current_xact_id_if_assigned';
+
 -- Each session has two gates, which are advisory locks, and another session keeps one of them
 -- closed. To let one pause pass, it closes the open gate and then opens the closed one. This returns
 -- whether a gate was closed.
@@ -19,7 +22,7 @@ BEGIN
     END IF;
   END IF;
   RAISE INFO USING ERRCODE = 'RP001', MESSAGE = place, DETAIL = detail, HINT = kind,
-    COLUMN = coalesce(current_setting('reparent.lock_timeout', true), '');
+    COLUMN = coalesce(current_setting('reparent.lock_timeout', true), ''), TABLE = reparent_harness.own_id() IS NOT NULL;
   done := pg_advisory_lock_shared(gate, pid) IS NULL;
   RETURN pg_advisory_unlock_shared(gate, pid);
 END $$;

@@ -6,6 +6,20 @@ CREATE FUNCTION reparent_harness.pause_at_row(place text) RETURNS boolean LANGUA
   RETURN reparent_harness.pause('row', place);
 END $$;
 
+-- The server checks a row again once it has locked a newer version, and so does an upsert. The row is
+-- known by its primary key, and gets no second pause.
+CREATE FUNCTION reparent_harness.pause_at_write(place text, key text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE this_row text;
+BEGIN
+  IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
+    RETURN NOT pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
+  END IF;
+  this_row := place || key;
+  IF this_row = current_setting('reparent.row', true) THEN RETURN false; END IF;
+  this_row := set_config('reparent.row', coalesce(this_row, ''), true);
+  RETURN reparent_harness.pause('row', place);
+END $$;
+
 CREATE FUNCTION reparent_harness.at_row() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
   IF reparent_harness.pause_at_row(TG_ARGV[0]) THEN END IF;
   RETURN OLD;
@@ -13,7 +27,7 @@ END $$;
 
 -- A statement's trigger fires after the statement has taken its snapshot, and before it locks a row.
 CREATE FUNCTION reparent_harness.before_write() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  IF reparent_harness.pause('write', TG_OP || ' of ' || TG_TABLE_NAME, TG_RELID) THEN END IF;
+  IF set_config('reparent.row', '', true) IS NULL OR reparent_harness.pause('write', TG_OP || ' of ' || TG_TABLE_NAME, TG_RELID) THEN END IF;
   RETURN NULL;
 END $$;
 
@@ -43,9 +57,11 @@ DO $$ DECLARE relation pg_class; BEGIN
     EXECUTE format('CREATE TRIGGER "!pause" BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
       FOR EACH STATEMENT EXECUTE FUNCTION reparent_harness.before_write()', relation.oid::regclass);
     CONTINUE WHEN relation.relkind = 'p';
-    EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_row(%2$L)) NO INHERIT NOT VALID;
+    EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_write(%2$L, %4$s)) NO INHERIT NOT VALID;
       CREATE TRIGGER "!pause at a row" BEFORE DELETE ON %1$s FOR EACH ROW EXECUTE FUNCTION reparent_harness.at_row(%3$L)',
-      relation.oid::regclass, 'it writes a row of ' || relation.relname, 'it deletes a row of ' || relation.relname || ' that it has locked');
+      relation.oid::regclass, 'it writes a row of ' || relation.relname, 'it deletes a row of ' || relation.relname || ' that it has locked',
+      coalesce((SELECT 'ROW(' || string_agg(quote_ident(attname), ', ') || ')::text' FROM pg_index
+        JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey) WHERE indrelid = relation.oid AND indisprimary), 'NULL::text'));
   END LOOP;
 END $$;
 

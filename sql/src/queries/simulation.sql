@@ -157,3 +157,4 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$ BEGIN
 END $$;
 CREATE EVENT TRIGGER reparent_simulate_extensions ON ddl_command_end WHEN TAG IN ('CREATE EXTENSION')
   EXECUTE FUNCTION reparent_loading.simulate_extensions();
+ALTER EVENT TRIGGER reparent_simulate_extensions ENABLE ALWAYS;

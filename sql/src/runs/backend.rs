@@ -48,6 +48,8 @@ pub(super) struct Backend {
     pub(super) row_pauses: Vec<SmolStr>,
     /// The committed data when that was sent.
     pub(super) data_at_start: Option<DataId>,
+    /// Whether its transaction may have an id, as it has once it has written or locked a row.
+    pub(super) has_id: bool,
     pub(super) starts: Starts,
     /// They are read only in a run in which a wait can time out.
     pub(super) timeouts: Timeouts,
@@ -80,6 +82,7 @@ impl Backend {
             gate,
             row_pauses: Vec::new(),
             data_at_start: None,
+            has_id: false,
             starts: Starts::default(),
             timeouts: Timeouts::default(),
             interruption: None,
@@ -157,6 +160,7 @@ impl Backend {
         if let Some(question) = Question::of(notice) {
             return Ok(Report::Asks(question));
         }
+        self.has_id |= notice.field(field::TABLE) == "t";
         let kind = PauseKind::named(&notice.field(field::HINT))
             .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {AT_GATE}")))?;
         let pause = Pause { kind, place: notice.field(field::MESSAGE).into() };

@@ -1,4 +1,4 @@
-//! The part of a state that decides the simulated values: the clock, and how many seeds have been drawn.
+//! The part of a state that decides the simulated values: the clock, and how many have been drawn.
 
 use smallvec::SmallVec;
 
@@ -8,6 +8,8 @@ pub(crate) enum Counter {
     Clock,
     /// How many seeds a process has drawn. Each has its own, so that its values do not depend on the others.
     Seeds(usize),
+    /// How many transaction ids have been given, if any operation asks for one.
+    TransactionIds,
 }
 
 /// One use of a counter in a step.

@@ -148,10 +148,6 @@ impl Runner {
     ) -> Result<Outcome> {
         let before = self.sessions.blockers.clone();
         let mut progress = BTreeMap::new();
-        if self.oracle.asked.transaction_id {
-            let own = self.sessions.controller.texts("SELECT reparent_harness.txid_current()")?;
-            self.oracle.ids.add_boundary(own[0][0].parse().unwrap_or_default());
-        }
         let leftovers = self.start((mover, action), expected.is_none())?;
         if matches!(action, Action::Disconnect | Action::Elapse { .. }) {
             progress.insert(mover, (self.done_at_once(), Effects::empty()));
@@ -178,7 +174,7 @@ impl Runner {
             }
             progress.insert(slot, (reported, backend.effects));
             if is_over || !backend.is_busy() && backend.class == Class::Commit {
-                backend.starts.transaction = None;
+                (backend.starts.transaction, backend.has_id) = (None, false);
             }
             if is_over {
                 (backend.effects, backend.written) = Default::default();
@@ -186,6 +182,7 @@ impl Runner {
                 self.end_observing(slot);
             }
         }
+        self.number_transactions()?;
         self.add_waiters(mover, &before, releasing, &mut progress);
         let acts = progress.values().any(|(_, effects)| effects.contains(Effects::ACTS));
         let first = progress.remove_entry(&mover).into_iter();
@@ -213,6 +210,12 @@ impl Runner {
                 }
             }
         }
+        if let Some(backend) = self.sessions.backends.get_mut(&mover) {
+            // A draw from a sequence takes an id now and then.
+            backend.has_id |= outcome.sequences.is_some() && backend.starts.transaction.is_some();
+            outcome.has_only_read =
+                backend.is_paused && !backend.has_id && outcome.readings.is_empty();
+        }
         self.now.0 = outcome.commit.map_or(self.now.0, |(data, _)| data);
         self.now.1 = outcome.sequences.unwrap_or(self.now.1);
         Ok(outcome)
@@ -238,6 +241,9 @@ impl Runner {
             let Some((slot, question)) = asking.pop_first() else { return Ok(reports) };
             self.admin.patience.check(began, &|| "a statement was still running".into())?;
             self.prepare_for(question)?;
+            matches!(question, Question::SimulatedId(_))
+                .then(|| self.number_transactions())
+                .transpose()?;
             let (statement, starts) = (self.sent[&slot], &mut self.sessions.get(slot).starts);
             // Others can tell when a statement reads the clock, so it is no longer a local one.
             if question == Question::Time && self.statements[statement].is_local() {
@@ -255,6 +261,16 @@ impl Runner {
             true => Err(Failure::Unprepared),
             false => Ok(()),
         }
+    }
+
+    /// Notes the transaction ids that the sessions have got, if any operation asks for one.
+    fn number_transactions(&mut self) -> Result<()> {
+        if self.oracle.asked.transaction_id {
+            for id in self.sessions.transaction_ids()? {
+                self.oracle.ids.add(id).then(|| self.oracle.advance(Counter::TransactionIds, 1));
+            }
+        }
+        Ok(())
     }
 
     fn interrupt(&mut self, slot: Slot, cause: Interruption) -> Result<Reports> {

@@ -131,7 +131,7 @@ impl Server {
     pub(crate) fn must_order(&self) -> Ordered {
         match self.runner.oracle.asked.transaction_id {
             _ if self.runner.reached.effects.contains(Effects::HIDDEN_SERIALIZABLE) => Ordered::All,
-            true => Ordered::Writes,
+            true => Ordered::TransactionIds,
             false => Ordered::None,
         }
     }
@@ -304,10 +304,6 @@ impl Server {
         );
         let outcome = self.outcomes.intern(outcome);
         let to = self.record(from, movement, outcome);
-        // Only a step that is in the state's name may change the numbers of later transactions.
-        if self.states[to].log == self.states[from].log {
-            self.runner.oracle.ids.remove_last_boundary();
-        }
         let run = Some(Arc::new(Run { last: Edge { from, movement, outcome }, before }));
         if !matches!(self.way(to), Way::Real(_)) {
             *self.way(to) = Way::Real(run.clone());

@@ -83,6 +83,17 @@ impl Sessions {
         self.controller.run(&format!("SELECT {answer}, pg_cancel_backend({pid})"))
     }
 
+    /// The ids that the sessions hold, in order. This takes an id too, so that a later snapshot ends
+    /// after all of them, whatever else the server has done.
+    pub(super) fn transaction_ids(&mut self) -> Result<Vec<i64>> {
+        let pids = self.backends.values().map(|backend| backend.connection.pid).join(",");
+        let rows = self.controller.texts(&format!(
+            "SELECT own - reparent_harness.age(transactionid) FROM reparent_harness.txid_current() own LEFT JOIN pg_locks
+             ON locktype = 'transactionid' AND mode = 'ExclusiveLock' AND pid = ANY ('{{{pids}}}') ORDER BY 1"
+        ))?;
+        Ok(rows.iter().filter_map(|row| row[0].parse().ok()).collect())
+    }
+
     /// Whether a session waits behind another, for the same lock or for the same transaction.
     pub(super) fn is_queued(&mut self, slot: Slot) -> Result<bool> {
         let Some(own) = self.blockers.get(&slot) else { return Ok(false) };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::counters::Counters;
+use super::counters::{Counter, Counters};
 use super::statements::{Analysis, Class, StatementId};
 use super::step::{
     Action, DataId, Isolation, Move, Outcome, OutcomeId, Progress, SequencesId, Slot,
@@ -31,6 +31,8 @@ reparent_checker::ids!(pub(crate) StateId, pub(crate) SessionId, pub(crate) Conf
 pub(crate) enum Ordered {
     #[default]
     None,
+    /// The steps that take an id or commit, which decide the ids in the rows.
+    TransactionIds,
     /// The steps that may write.
     Writes,
     /// Every step, so that no two runs are one.
@@ -227,6 +229,10 @@ impl State {
         sessions.sort_unstable();
         let is_logged = match config.ordered {
             Ordered::None => false,
+            Ordered::TransactionIds => {
+                outcome.commit.is_some()
+                    || outcome.readings.iter().any(|it| it.counter == Counter::TransactionIds)
+            }
             Ordered::Writes => !taken.is_plain() && !taken.has_only_begun(),
             Ordered::All => true,
         };
@@ -234,7 +240,11 @@ impl State {
         outcome.readings.iter().for_each(|reading| counters.apply(reading));
         State {
             config: self.config,
-            log: if is_logged { digest((self.log, taken.movement)) } else { self.log },
+            log: if is_logged {
+                digest((self.log, taken.movement, outcome.commit))
+            } else {
+                self.log
+            },
             data: outcome.commit.map_or(self.data, |(data, _)| data),
             sequences: outcome.sequences.unwrap_or(self.sequences),
             counters,
@@ -312,6 +322,7 @@ impl State {
                     session.trail,
                     (slot == mover).then_some(action),
                     self.data,
+                    (config.ordered == Ordered::TransactionIds).then_some(self.log),
                     self.sequences,
                     outcome_id,
                     noticed,

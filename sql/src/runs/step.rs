@@ -128,6 +128,8 @@ pub(crate) struct Outcome {
     pub(crate) untimed: Vec<(Slot, StatementId)>,
     /// Whether the mover now waits behind another session, so that one commit could wake both.
     pub(crate) is_queued: bool,
+    /// Whether the mover has paused, and its transaction has not written, locked a row or drawn a value.
+    pub(crate) has_only_read: bool,
 }
 
 /// What a session still has when its client disconnects.

@@ -191,7 +191,9 @@ impl Builder<'_, '_> {
             (Role::Continues, _) => {
                 (step.subject, step.is_local) =
                     (step.subject.or(Some(self.subject_of(&step.world, slot))), false);
-                self.pause(&step, Stop::AtPause(slot));
+                if !(self.wanted == Wanted::Useful && self.is_needless(&step.world, slot)?) {
+                    self.pause(&step, Stop::AtPause(slot));
+                }
             }
             (Role::Leading | Role::Subject { .. }, _) if step.subject.is_some() => {
                 self.done.push(step);
@@ -458,8 +460,6 @@ impl Builder<'_, '_> {
         }
         match stop {
             Stop::AtPause(slot)
-                if self.wanted == Wanted::Useful && self.is_needless(world, slot) => {}
-            Stop::AtPause(slot)
                 if self
                     .semantics
                     .session(world, slot)
@@ -472,18 +472,39 @@ impl Builder<'_, '_> {
     }
 
     /// Whether all that could happen during this pause could as well happen at another.
-    fn is_needless(&self, world: &World, slot: Slot) -> bool {
-        let server = &self.semantics.sandbox.server;
+    fn is_needless(&mut self, world: &World, slot: Slot) -> Result<bool> {
+        let (uses_clock, server) =
+            (self.semantics.sandbox.uses_clock(), &mut self.semantics.sandbox.server);
         let (config, Some(session)) =
             (server.config(world.server), server.session(world.server, slot))
         else {
-            return false;
+            return Ok(false);
         };
-        // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
-        config.ordered != Ordered::All
-            && session.isolation(config) != Isolation::ReadCommitted
-            && matches!(session.activity, Activity::Paused(Pause { kind: PauseKind::Line, .. }))
-            && !self.semantics.sandbox.uses_clock()
+        let Activity::Paused(Pause { kind, .. }) = session.activity else { return Ok(false) };
+        let has_one_snapshot = session.isolation(config) != Isolation::ReadCommitted;
+        let (is_serializable, reduces) =
+            (session.isolation(config) == Isolation::Serializable, config.ordered != Ordered::All);
+        Ok(reduces
+            && match kind {
+                // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
+                PauseKind::Line => has_one_snapshot && !uses_clock,
+                // Up to the pause of its first row, a write may do no more than read from its snapshot.
+                PauseKind::Write if !is_serializable => {
+                    let next = server.step(world.server, (slot, Action::Resume))?;
+                    next.iter().map(|(outcome, _)| &server.outcomes[*outcome]).all(|outcome| {
+                        let is_at_row = matches!(
+                            outcome.progress[0].1,
+                            Progress::Paused(Pause { kind: PauseKind::Row, .. })
+                        );
+                        is_at_row
+                            && outcome.has_only_read
+                            && !outcome.progress[0]
+                                .2
+                                .intersects(Effects::NOTICES_OTHERS | Effects::ADVISORY)
+                    })
+                }
+                _ => false,
+            })
     }
 
     fn blockers(&self, world: &World, slot: Slot) -> &[Slot] {

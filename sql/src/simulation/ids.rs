@@ -1,7 +1,8 @@
 //! Transaction ids that are the same in every run.
 //!
-//! A server never gives an id twice, and others may use it too. So we take an id of our own, a
-//! *boundary*, before each step, and number a transaction by the step in which it has got its id.
+//! A server never gives an id twice, and others may use it too. So the ids that our sessions are seen
+//! to hold are numbered in their order, with even numbers. Any other id, such as a short
+//! subtransaction's or the end of a snapshot, has the odd number between its neighbours.
 
 /// The first simulated id of a run, and of the setup. Real ids seldom come near the former, so an id
 /// that is simulated already is told from a real one.
@@ -11,47 +12,39 @@ pub(crate) const FIRST_OF_SETUP: i64 = 1_000;
 pub(crate) struct TransactionIds {
     first: i64,
     /// In ascending order.
-    boundaries: Vec<i64>,
-    /// The real ids that have been asked about.
-    seen: Vec<i64>,
+    held: Vec<i64>,
 }
 
 impl TransactionIds {
     pub(crate) fn new(first: i64) -> TransactionIds {
-        TransactionIds { first, boundaries: Vec::new(), seen: Vec::new() }
+        TransactionIds { first, held: Vec::new() }
     }
 
-    /// Gives the real ids from `boundary` on the next simulated id, unless they have a later one.
-    pub(crate) fn add_boundary(&mut self, boundary: i64) {
-        self.boundaries.extend((self.boundaries.last() < Some(&boundary)).then_some(boundary));
+    /// Notes an id that a session holds. Returns whether it is new.
+    pub(crate) fn add(&mut self, id: i64) -> bool {
+        let is_new = self.held.last().is_none_or(|latest| self.widened(id) > *latest);
+        self.held.extend(is_new.then_some(self.widened(id)));
+        is_new
     }
 
-    pub(crate) fn remove_last_boundary(&mut self) {
-        self.boundaries.pop();
-    }
-
-    /// `id` may lack its upper 32 bits, as a row's `xmin` does.
-    pub(crate) fn simulated(&mut self, id: i64) -> i64 {
-        if self.first == FIRST_OF_RUN
-            && self.boundaries.len() as i64 >= id - self.first
-            && id >= self.first
-        {
-            return id;
+    pub(crate) fn simulated(&self, id: i64) -> i64 {
+        let own = FIRST_OF_RUN..=FIRST_OF_RUN + 2 * self.held.len() as i64 + 1;
+        match self.held.binary_search(&self.widened(id)) {
+            _ if own.contains(&id) => id,
+            Ok(index) => self.first + 2 * index as i64 + 2,
+            Err(index) => self.first + 2 * index as i64 + 1,
         }
-        let latest = self.boundaries.last().copied().unwrap_or(id);
-        let real = latest + i64::from(id.wrapping_sub(latest) as i32);
-        self.seen.extend((!self.seen.contains(&real)).then_some(real));
-        self.number(real)
     }
 
-    /// The first real id that has been given this simulated one. With none, one that has committed long ago.
+    /// The real id that this one stands for. With none, one that has committed long ago.
     pub(crate) fn real(&self, simulated: i64) -> i64 {
         const FROZEN: i64 = 2;
-        self.seen.iter().copied().find(|real| self.number(*real) == simulated).unwrap_or(FROZEN)
+        self.held.iter().copied().find(|real| self.simulated(*real) == simulated).unwrap_or(FROZEN)
     }
 
-    fn number(&self, real: i64) -> i64 {
-        self.first + self.boundaries.partition_point(|boundary| *boundary <= real) as i64
+    /// An id may lack its upper 32 bits, as a row's `xmin` does.
+    fn widened(&self, id: i64) -> i64 {
+        self.held.last().map_or(id, |latest| latest + i64::from(id.wrapping_sub(*latest) as i32))
     }
 }
 
@@ -61,20 +54,20 @@ mod tests {
 
     #[test]
     fn ids_keep_their_order_whatever_the_gaps() {
-        let numbers = |boundaries: [i64; 2], real: [i64; 3]| {
+        let numbers = |held: [i64; 2], real: [i64; 4]| {
             let mut ids = TransactionIds::new(FIRST_OF_RUN);
-            boundaries.into_iter().for_each(|boundary| ids.add_boundary(boundary));
+            assert!(held.into_iter().all(|id| ids.add(id)) && !ids.add(held[0]));
             real.map(|id| ids.simulated(id) - FIRST_OF_RUN)
         };
-        assert_eq!(numbers([800, 802], [799, 801, 803]), [0, 1, 2]);
-        assert_eq!(numbers([9000, 9500], [731, 9007, 9640]), [0, 1, 2]);
-        assert_eq!(numbers([(1 << 32) + 800, (1 << 32) + 802], [799, 801, 803]), [0, 1, 2]);
+        assert_eq!(numbers([800, 802], [799, 800, 801, 802]), [1, 2, 3, 4]);
+        assert_eq!(numbers([9000, 9500], [731, 9000, 9007, 9500]), [1, 2, 3, 4]);
+        assert_eq!(numbers([(1 << 32) + 800, (1 << 32) + 802], [799, 800, 801, 802]), [1, 2, 3, 4]);
     }
 
     #[test]
     fn a_simulated_id_stays_as_it_is_and_leads_back() {
         let mut ids = TransactionIds::new(FIRST_OF_RUN);
-        ids.add_boundary(800);
+        ids.add(801);
         let simulated = ids.simulated(801);
         assert_eq!((ids.simulated(simulated), ids.real(simulated)), (simulated, 801));
     }

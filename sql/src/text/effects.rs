@@ -145,7 +145,7 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
             }
         }
         _ => match name {
-            "xmin" | "xmax" | "pg_locks" | "pg_stat_activity" => Effects::OBSERVES,
+            "xmax" | "pg_locks" | "pg_stat_activity" => Effects::OBSERVES,
             "pg_sequences" | "pg_sequence_last_value" => Effects::ACTS | Effects::ANY_SEQUENCE,
             "transaction_isolation" => Effects::ISOLATION,
             "lock_timeout" | "statement_timeout" | "transaction_timeout" => Effects::TIMEOUT,
@@ -172,6 +172,7 @@ fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
             effects.set(Effects::LASTS | Effects::LOCKS_SESSION, !name.contains("_xact_"));
             effects
         }
+        "txid_current" | "pg_current_xact_id" => Effects::ACTS,
         _ if starts(&["txid_", "pg_current_xact_id", "pg_current_snapshot", "pg_xact_"]) => {
             Effects::ACTS | Effects::OBSERVES
         }

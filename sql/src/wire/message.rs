@@ -57,6 +57,7 @@ pub(crate) mod field {
     pub(crate) const POSITION: u8 = b'P';
     pub(crate) const ROUTINE: u8 = b'R';
     pub(crate) const SEVERITY: u8 = b'V';
+    pub(crate) const TABLE: u8 = b't';
 }
 
 /// The error codes that we act on.

@@ -96,15 +96,15 @@ fn random_values_come_in_either_order_also_those_of_the_setup() {
 }
 
 #[test]
-fn a_number_near_a_transaction_id_is_still_a_number() {
+fn xmin_serves_as_an_optimistic_lock() {
     needs_postgres!();
-    let schema = "CREATE TABLE doc (n int); CREATE TABLE done (tx bigint DEFAULT txid_current()); INSERT INTO doc VALUES (0);";
+    let schema =
+        "CREATE TABLE doc (n int); CREATE TABLE done (tx bigint); INSERT INTO doc VALUES (0);";
     let bump = |condition| {
         format!(
             "SELECT n, xmin FROM doc \\gset
-            WITH saved AS (UPDATE doc SET n = :n + 1 WHERE {condition} RETURNING 1) INSERT INTO done SELECT FROM saved;"
+            WITH saved AS (UPDATE doc SET n = :n + 1 WHERE {condition} RETURNING 1) INSERT INTO done SELECT txid_current() FROM saved;"
         )
-        .replace("INTO done SELECT", "INTO done SELECT txid_current()")
     };
     violate(schema, [&bump("true"), &bump("true")], NONE_LOST, &["none-lost"]);
     violate(schema, [&bump("xmin = :'xmin'"), &bump("doc.xmin::text = :'xmin'")], NONE_LOST, &[]);

@@ -119,9 +119,12 @@ const FREE_RUNS_FOR: Duration = Duration::from_millis(600);
 /// A plain enumeration of more states than this takes too long.
 const MAX_ENUMERATED: u64 = 1_500;
 
-fn script(rng: &mut Pcg64, actor: usize, parts: &[&[&str]]) -> String {
+/// Three actors have far more orders, so each of them gets one statement.
+fn script(rng: &mut Pcg64, actor: usize, parts: &[&[&str]], is_short: bool) -> String {
+    let parts = Vec::from_iter(parts.iter().filter(|part| part.len() == 1 || !is_short));
     let part = parts.choose(rng).unwrap();
-    let is_block = part.len() > 2 || rng.gen_bool(if part.len() > 1 { 0.75 } else { 0.2 });
+    let is_block =
+        part.len() > 2 || !is_short && rng.gen_bool(if part.len() > 1 { 0.75 } else { 0.2 });
     let (begin, commit) = is_block.then_some(("BEGIN", "COMMIT")).unzip();
     let statements = begin.into_iter().chain(part.iter().copied()).chain(commit);
     let text = String::from_iter(
@@ -146,7 +149,7 @@ fn scenario(seed: u64) -> String {
         "protocol = 'sql'\nschema = '''{schema}'''\ntree = 'SELECT id, parent, v FROM node'\nsettings.isolation = '{}'\n",
         LEVELS[seed as usize % LEVELS.len()]
     );
-    let actors = if seed % 4 == 3 { 3 } else { 2 };
+    let actors = if seed % 7 == 3 { 3 } else { 2 };
     for actor in 0..actors {
         // Most actors use the same group, so that they meet.
         let group = if rng.gen_bool(0.8) {
@@ -154,7 +157,7 @@ fn scenario(seed: u64) -> String {
         } else {
             GROUPS.choose(rng).unwrap()
         };
-        let sql = script(rng, actor, group);
+        let sql = script(rng, actor, group, actors > 2);
         text += &format!(
             "operations.run-{actor} = '''\n{sql}'''\nactors.actor-{actor} = 'run-{actor}'\n"
         );
@@ -174,6 +177,7 @@ fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
     let scenario = parse_scenario("generated", &scenario(seed)).unwrap();
     let (plan, mut options) =
         (Plan::new(&scenario, &Default::default()).unwrap(), Options::default());
+    options.timeout = Some(Duration::from_secs(120));
     let shaking = Shaking { duration: FREE_RUNS_FOR, seed, progress: &|| () };
     let free = conform(&plan, host, &options, &shaking).unwrap();
     if let Some(why) = free.cut_short {
@@ -202,6 +206,7 @@ fn a_check_has_every_ending_and_no_other() {
     let host = Host::new(None, Default::default()).unwrap();
     let (mut results, mut enumerated, mut wrong) = (BTreeSet::new(), 0, Vec::new());
     for seed in seeds() {
+        println!("# Seed {seed}\n{}", scenario(seed));
         match compare(seed, &host) {
             Ok((seen, is_enumerated)) => {
                 println!("seed {seed}: {seen:?}, enumerated: {is_enumerated}");
@@ -209,7 +214,7 @@ fn a_check_has_every_ending_and_no_other() {
                 enumerated += usize::from(is_enumerated);
             }
             Err(why) => {
-                println!("seed {seed}: {why}\n{}", scenario(seed));
+                println!("seed {seed}: {why}");
                 wrong.push(seed);
             }
         }

@@ -192,7 +192,7 @@ fn a_statement_that_never_waits_is_split_for_one_that_waits_for_it() {
 fn sessions_that_wait_for_one_row_go_on_in_every_order() {
     needs_postgres!();
     let scenario = r#"protocol = "sql"
-        schema = "CREATE TABLE t AS SELECT '' AS path"
+        schema = "CREATE TABLE t (id int PRIMARY KEY, path text); INSERT INTO t VALUES (1, '')"
         operations."add STEP" = "UPDATE t SET path = path || :'step';"
         actors = { a = "add a", b = "add b", c = "add c", d = "add d" }
         finally.whole = "SELECT FROM t WHERE length(path) <> 4"
