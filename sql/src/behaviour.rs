@@ -1,6 +1,6 @@
 //! What the operations have done in a search, for the commands that go on from there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 use reparent_scenarios::Error;
@@ -9,12 +9,11 @@ use smol_str::SmolStr;
 use crate::failure::Failure;
 use crate::judge::answer::TextRow;
 use crate::judge::serial::Endings;
-use crate::runs::state::Ordered;
+use crate::runs::state::{ConfigId, Ordered};
 use crate::runs::tables::{Data, Difference};
 use crate::schema::Columns;
 use crate::search::properties::answer;
 use crate::search::system::Loaded;
-use crate::simulation::Variant;
 
 /// What some run of the last exhaustive search has had. A call is known by its position in the spec.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,24 +69,28 @@ impl Loaded {
     pub(crate) fn endings(&self) -> crate::failure::Result<(BTreeSet<(Endings, Data)>, Columns)> {
         self.with(|semantics| {
             let (server, activity) = (&semantics.sandbox.server, self.activity.lock());
-            // Each new value of each column, with whether the usual variant has it, and whether another has.
-            let (mut endings, mut values) = (BTreeSet::new(), BTreeMap::<_, [bool; 2]>::new());
+            // Each new value of each column, with the variants that have it.
+            let (mut endings, mut values) = (BTreeSet::new(), BTreeMap::<_, HashSet<_>>::new());
+            let variant = |config: &ConfigId| server.configs[*config].variant;
             for (results, data, config) in &activity.endings {
-                let is_opposite = server.configs[*config].variant != Variant::default();
                 for Difference { table, added, .. } in &server.runner.data[*data] {
                     let first = &server.runner.tables.saved[table].rows;
-                    for (column, value) in added.iter().flat_map(|row| row.iter().enumerate()) {
-                        let is_old = first.iter().any(|row| row[column] == *value);
-                        let seen = values.entry(((*table, column), value)).or_insert([is_old; 2]);
-                        seen[usize::from(is_opposite)] = true;
+                    let cells = added.iter().flat_map(|row| row.iter().enumerate());
+                    for (column, value) in cells
+                        .filter(|(column, value)| first.iter().all(|row| row[*column] != **value))
+                    {
+                        values
+                            .entry(((*table, column), value))
+                            .or_default()
+                            .insert(variant(config));
                     }
                 }
                 endings.insert((results.clone(), server.runner.data[*data].clone()));
             }
-            let has_opposite = values.values().any(|[usual, opposite]| !usual && *opposite);
-            let only_usual =
-                values.into_iter().filter(|(_, seen)| has_opposite && *seen == [true, false]);
-            Ok((endings, only_usual.map(|((column, _), _)| column).collect()))
+            let variants =
+                activity.endings.iter().map(|(.., config)| variant(config)).unique().count();
+            let varying = values.into_iter().filter(|(_, seen)| seen.len() < variants);
+            Ok((endings, varying.map(|((column, _), _)| column).collect()))
         })
     }
 

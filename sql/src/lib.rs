@@ -64,12 +64,12 @@ mod search {
     pub(crate) mod exercised;
     pub(crate) mod malformed;
     pub(crate) mod narration;
-    pub(crate) mod opposite;
     pub(crate) mod properties;
     pub(crate) mod row_splits;
     pub(crate) mod serial;
     pub(crate) mod steps;
     pub(crate) mod system;
+    pub(crate) mod variants;
     pub(crate) mod world;
 }
 

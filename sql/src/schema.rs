@@ -35,6 +35,7 @@ pub(crate) struct Relation {
     has_deferred_key: bool,
     /// False for a materialized view that has not been filled, and so cannot be read.
     pub(crate) is_populated: bool,
+    pub(crate) has_exclusion: bool,
 }
 
 pub(crate) struct Function {
@@ -95,6 +96,7 @@ impl Schema {
                 exempts,
                 defers,
                 populated,
+                excludes,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
@@ -109,6 +111,7 @@ impl Schema {
                 exempts_owner,
                 has_deferred_key: defers == "t",
                 is_populated: populated == "t",
+                has_exclusion: excludes == "t",
             })
         };
         let function = |row: Vec<String>| {

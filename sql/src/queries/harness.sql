@@ -67,19 +67,27 @@ END $$;
 
 -- A twin of a trigger shares its events and its constraint, so that SET CONSTRAINTS moves both.
 -- Triggers fire in the order of their names. A deferrable trigger of the schema gets a twin that sorts
--- last, and the check of a key gets one that sorts just before it.
-DO $$ DECLARE original record; twin name; BEGIN
-  FOR original IN SELECT t.*, c.conname FROM pg_trigger t
-    JOIN pg_constraint c ON c.oid = t.tgconstraint JOIN pg_class r ON r.oid = t.tgrelid
+-- last, and the check of a key gets one that sorts just before it. The server checks no foreign key
+-- that is NULL or unchanged, so there its twin does not fire either.
+DO $$ DECLARE original record; twin name; new_key text; event text; condition text; BEGIN
+  FOR original IN SELECT t.*, c.conname, c.contype, t.tgfoid::regproc::text LIKE '%RI\_FKey\_check%' AS is_referrer, c.conkey, c.confkey
+    FROM pg_trigger t JOIN pg_constraint c ON c.oid = t.tgconstraint JOIN pg_class r ON r.oid = t.tgrelid
     WHERE r.relkind = 'r' AND (t.tgdeferrable AND c.contype = 't' OR t.tgisinternal AND c.contype <> 't')
   LOOP
     twin := CASE WHEN original.tgisinternal
       THEN left(original.tgname, -1) || chr(ascii(right(original.tgname, 1)) - 1) || '~' ELSE chr(1114109) || original.oid END;
-    EXECUTE format('CREATE CONSTRAINT TRIGGER %I AFTER INSERT ON %s FOR EACH ROW EXECUTE FUNCTION reparent_harness.%s(%L)',
-      twin, original.tgrelid::regclass, CASE WHEN original.tgisinternal THEN 'at_row' ELSE 'after_deferred' END,
+    SELECT 'ROW(' || string_agg('NEW.' || quote_ident(attname), ', ') || ')', 'ROW(' || string_agg('OLD.' || quote_ident(attname), ', ') || ')'
+    INTO new_key, condition FROM pg_attribute WHERE original.contype = 'f' AND attrelid = original.tgrelid
+      AND attnum = ANY (CASE WHEN original.is_referrer THEN original.conkey ELSE original.confkey END);
+    event := CASE WHEN original.tgtype & 16 > 0 THEN 'UPDATE' ELSE 'INSERT' END;
+    condition := CASE WHEN event = 'UPDATE' THEN condition || '::text <> ' || new_key || '::text'
+      WHEN original.is_referrer THEN new_key || ' IS NOT NULL' END;
+    EXECUTE format('CREATE CONSTRAINT TRIGGER %I AFTER %s ON %s FOR EACH ROW %s EXECUTE FUNCTION reparent_harness.%s(%L)',
+      twin, event, original.tgrelid::regclass, 'WHEN (' || condition || ')',
+      CASE WHEN original.tgisinternal THEN 'at_row' ELSE 'after_deferred' END,
       CASE WHEN original.tgisinternal THEN 'the check of ' || original.conname ELSE original.tgname END);
     UPDATE pg_trigger SET (tgconstraint, tgtype, tgdeferrable, tginitdeferred, tgattr, tgqual, tgenabled) = (original.tgconstraint,
-      original.tgtype, original.tgdeferrable, original.tginitdeferred, original.tgattr, original.tgqual, original.tgenabled)
+      original.tgtype, original.tgdeferrable, original.tginitdeferred, original.tgattr, coalesce(original.tgqual, tgqual), original.tgenabled)
     WHERE tgrelid = original.tgrelid AND tgname = twin;
     -- No session hears of a change to pg_trigger alone.
     UPDATE pg_class SET relhastriggers = true WHERE oid = original.tgrelid;
@@ -118,6 +126,9 @@ RETURNS boolean LANGUAGE plpgsql COST 1000 AS $$ BEGIN
   IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
     RETURN pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
   END IF;
+  -- It may be called for each column of the row.
+  IF current_setting('reparent.row', true) IS NOT DISTINCT FROM concat(reparent_harness.statement_start(), oids, tids) THEN RETURN true; END IF;
+  PERFORM set_config('reparent.row', concat(reparent_harness.statement_start(), oids, tids), true);
   FOR part IN 1 .. cardinality(tables) - 1 LOOP
     EXECUTE format('SELECT FROM %s WHERE tableoid = $1 AND ctid = $2 %s', tables[part], clause) USING oids[part], tids[part];
     IF reparent_harness.pause_at_row('it locks the part of a joined row that is in ' || tables[part + 1]) THEN END IF;

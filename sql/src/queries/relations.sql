@@ -19,7 +19,7 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
     (SELECT string_agg(pg_get_ruledef(oid), '; ') FROM pg_rewrite WHERE ev_class = c.oid)),
   c.relrowsecurity AND NOT c.relforcerowsecurity,
   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indimmediate),
-  c.relispopulated
+  c.relispopulated, EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisexclusion)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
   AND n.nspname <> 'reparent_harness'

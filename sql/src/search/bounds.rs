@@ -7,7 +7,6 @@ use crate::harness::paused_body;
 use crate::plan::Plan;
 use crate::runs::step::MAX_PAUSES;
 use crate::sandbox::Sandbox;
-use crate::text::effects::Effects;
 
 /// Things that runs have come upon, and that limit what a pass means.
 #[derive(Default)]
@@ -19,9 +18,6 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let (runner, met) = (&sandbox.server.runner, &sandbox.met);
     let (schema, reached) = (&runner.schema, &runner.reached);
     let functions = reached.functions.iter().map(|position| &schema.functions[*position]);
-    let has_split_function = functions
-        .clone()
-        .any(|it| paused_body(schema, it, &it.body).is_some_and(|paused| paused.body != it.body));
     let is_whole = |function: &&crate::schema::Function| {
         function.is_volatile
             && !["internal", "c"].contains(&&*function.language)
@@ -55,23 +51,14 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
              between the statements of a function, and before its commit."
                 .into(),
         ),
-        (
-            true,
-            "A row's insert is one step with the checks of its unique keys, and so are the locks on the parts of one \
-             joined row."
-                .into(),
-        ),
-        (
-            has_split_function && reached.effects.contains(Effects::ACTS),
-            "A function's last read and the row that its caller then writes are one step.".into(),
-        ),
+        (runner.written_by.values().flatten().any(|table| schema.relations[*table].has_exclusion), "A row's insert is one step with the check of its exclusion constraint.".into()),
         (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),
         (
             sandbox.server.has_serializable,
             "At SERIALIZABLE, some orders of reads are left out that could change only whether a needless 40001 strikes.".into(),
         ),
         (met.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
-        (sandbox.server.has_raced, "Statements that one commit wakes together go on in the orders that were seen.".into()),
+        (sandbox.server.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
         (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
         (has_random_values, "Random values are simulated. They are tried in one order and in the reverse.".into()),

@@ -8,10 +8,10 @@ use regex_lite::Regex;
 use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot};
 use reparent_scenarios::abridged;
 
-use super::opposite;
 use super::properties::answer;
 use super::row_splits::ROW_PAUSE;
 use super::steps::{Step, Stop, Subject};
+use super::variants;
 use super::world::{Exited, Semantics, World};
 use crate::catalog::{CRASH, STALL};
 use crate::client::child::last_words;
@@ -162,7 +162,7 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     effects.extend(Some(changes(sandbox, before, after)).filter(|text| !text.is_empty()));
     if step.is_first {
         request +=
-            &opposite::described(sandbox.server.config(step.from), &sandbox.server.runner.schema);
+            &variants::described(sandbox.server.config(step.from), &sandbox.server.runner.schema);
     }
     // A trace file has the effect of a fault, and must fit on another day too.
     let effect = effects.join("; ");

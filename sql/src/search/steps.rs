@@ -8,8 +8,8 @@ use reparent_scenarios::{Budget, Term};
 use smallvec::SmallVec;
 
 use super::malformed::refuse_malformed;
-use super::opposite::Opposite;
 use super::properties;
+use super::variants::Variants;
 use super::world::{CRASHED, Exited, Need, Semantics, World};
 use crate::catalog::{CRASH, LOST_REPLY, STALL};
 use crate::client::histories::Input;
@@ -102,10 +102,14 @@ pub(crate) fn steps(
 ) -> Result<Vec<Step>> {
     let mut worlds = SmallVec::<[World; 1]>::from_iter([world.clone()]);
     if wanted != Wanted::None && world.is_first() {
-        let (opposite, server) =
-            (Opposite::of(semantics.plan, semantics.sandbox), &mut semantics.sandbox.server);
-        let config = opposite.config(server.config(world.server));
-        worlds.extend(config.map(|config| World { server: server.start(config), ..world.clone() }));
+        let (variants, server) =
+            (Variants::of(semantics.plan, semantics.sandbox), &mut semantics.sandbox.server);
+        let configs = variants.configs(server.config(world.server));
+        worlds.extend(
+            configs
+                .into_iter()
+                .map(|config| World { server: server.start(config), ..world.clone() }),
+        );
     }
     let mut builder = Builder { semantics, process, wanted, open: Vec::new(), done: Vec::new() };
     worlds.into_iter().try_for_each(|world| builder.add_steps(Step::new(world)))?;

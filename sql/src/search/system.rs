@@ -13,15 +13,15 @@ use reparent_checker::{
     Exercised, Footprint, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, Options,
     PauseKinds, ProcessId, Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
 };
-use reparent_scenarios::Error;
+use reparent_scenarios::{Error, Source};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::exercised::Activity;
-use super::opposite::Opposite;
 use super::row_splits::unsplit_steps;
 use super::serial::Serial;
 use super::steps::{Step, Wanted, steps};
+use super::variants::Variants;
 use super::world::{Process, Semantics, Strikes, World};
 use super::{bounds, narration, properties};
 use crate::catalog::STALL;
@@ -88,22 +88,25 @@ impl Loaded {
 
     /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
     fn has_real_clock(&self) -> bool {
-        let plan = &self.plan;
-        let lines = (0..plan.processes.len()).flat_map(|process| {
-            plan.script(process)
-                .iter()
-                .positions(|line| line.call().is_some())
-                .map(move |line| (process, line))
-        });
-        let commands = lines.filter_map(|(process, line)| {
-            Some((plan.program(process, line).executable()?, process, line))
-        });
-        let commands = Vec::from_iter(commands.unique_by(|(executable, ..)| *executable));
+        // A hunt makes up its calls later, so there is nothing to start yet.
+        if self.plan.processes.is_empty() {
+            let mut operations = self.plan.spec.scenario.sql.operations.iter();
+            return operations
+                .any(|(_, code)| matches!(code.value, Source::Run(_) | Source::Resident(_)));
+        }
         let probed = self.with(|semantics| {
-            let start = self.start(semantics, Ordered::None);
-            commands.iter().try_for_each(|(_, process, line)| {
-                semantics.begin(&mut start.clone(), *process, *line).map(drop)
-            })?;
+            let (start, plan) = (self.start(semantics, Ordered::None), semantics.plan);
+            let lines = (0..plan.processes.len()).flat_map(|process| {
+                let calls = plan.script(process).iter().positions(|line| line.call().is_some());
+                calls.map(move |line| (process, line))
+            });
+            let commands =
+                lines.filter(|(process, line)| !plan.program(*process, *line).is_script());
+            for (process, line) in
+                commands.unique_by(|(process, line)| plan.program(*process, *line).executable())
+            {
+                semantics.begin(&mut start.clone(), process, line)?;
+            }
             Ok(!semantics.sandbox.histories.unsimulated().is_empty())
         });
         probed.unwrap_or(false)
@@ -227,7 +230,7 @@ struct Lessons {
     row_splits: usize,
     timed: usize,
     sensitivities: usize,
-    opposite: Opposite,
+    variants: Variants,
     uses_clock: bool,
 }
 
@@ -237,7 +240,7 @@ impl Lessons {
             row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
             timed: sandbox.timed.len(),
             sensitivities: sandbox.histories.sensitivities(),
-            opposite: Opposite::of(plan, sandbox),
+            variants: Variants::of(plan, sandbox),
             uses_clock: sandbox.uses_clock(),
         }
     }

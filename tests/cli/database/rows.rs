@@ -147,6 +147,8 @@ fn the_parts_of_a_joined_row_are_locked_one_after_another() {
     for query in [
         "SELECT a.n FROM t a, t AS b WHERE a.id = K AND b.id = 3 - K FOR UPDATE;",
         "SELECT FROM t JOIN public.t other ON other.id = 3 - t.id AND t.id = K LIMIT 9 FOR UPDATE OF t, other;",
+        "SELECT a.n, b.n FROM t a, t b WHERE a.id = K AND b.id = 3 - K ORDER BY a.n, b.id LIMIT 1 FOR UPDATE;",
+        "SELECT a.* FROM t a JOIN t b ON a.id = K AND b.id = 3 - K ORDER BY a.n FOR UPDATE;",
         "DO $$ BEGIN EXECUTE format('SELECT FROM %I ORDER BY id = K FOR UPDATE', 't'); END $$;",
     ] {
         let [one, other] = ["1", "2"].map(|key| query.replace('K', key));
@@ -171,6 +173,12 @@ fn rows_are_also_stored_in_reverse() {
         "BEGIN; UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2; COMMIT;";
     violate(ROWS, [in_order, "UPDATE t SET n = 2;"], "", &["no-race-error"]);
     violate(ROWS, [in_order, "SELECT FROM t ORDER BY id FOR UPDATE;"], "", &[]);
+    // To turn both the rows and their random keys would change nothing.
+    let random = format!("{ROWS} ALTER TABLE t ADD key uuid DEFAULT gen_random_uuid();");
+    for order in ["ASC", "DESC"] {
+        let by_key = format!("SELECT FROM t ORDER BY key {order} FOR UPDATE;");
+        violate(&random, [&by_key, "UPDATE t SET n = 2;"], "", &["no-race-error"]);
+    }
 }
 
 #[test]
