@@ -13,7 +13,7 @@ use crate::failure::{Patience, Result};
 use crate::wire::channel::wait;
 use crate::wire::message::Message;
 
-/// How long to wait for another connection's request, where the one at hand is not the one that is due.
+/// How long to wait for another connection, where what is at hand is not what is due.
 const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
@@ -103,12 +103,12 @@ impl Process {
         Ok(())
     }
 
-    /// Waits for what it does next. If it has several connections, a request that `is_due` comes first.
+    /// Waits for what it does next. If it has several connections, what `is_due` comes first.
     pub(crate) fn next(
         &mut self,
         program: &Program,
         patience: &Patience,
-        is_due: &dyn Fn(&Request) -> bool,
+        is_due: &dyn Fn(Event<&Request>) -> bool,
     ) -> Result<Output> {
         let held = self.held();
         self.set_awaited(true);
@@ -122,16 +122,19 @@ impl Process {
         &mut self,
         program: &Program,
         patience: &Patience,
-        is_due: &dyn Fn(&Request) -> bool,
+        is_due: &dyn Fn(Event<&Request>) -> bool,
     ) -> Result<Output> {
         let began = Instant::now();
         loop {
             // What it did before it ended is read after the end is noticed, so that it always comes first.
             self.notice_exit(program)?;
             self.proxy.serve().map_err(|failure| program.place(failure))?;
-            let takes_any =
-                self.proxy.open_connections() < 2 || began.elapsed() > FOR_OTHER_CONNECTIONS;
-            match self.proxy.take(&|request| takes_any || is_due(request))? {
+            let mut event = self.proxy.take(is_due)?;
+            let can_wait = self.proxy.has_several_connections() && self.exit.is_none();
+            if event.is_none() && (!can_wait || began.elapsed() > FOR_OTHER_CONNECTIONS) {
+                event = self.proxy.take(&|_| true)?;
+            }
+            match event {
                 Some(Event::Request(request)) => return Ok(Output::Request(request)),
                 Some(Event::Close(connection)) => return Ok(Output::Close(connection)),
                 None => {}

@@ -17,8 +17,8 @@ use crate::wire::message::{Message, frontend};
 /// The most connections on which one operation may send requests.
 pub(crate) const MAX_CONNECTIONS: usize = 16;
 
-pub(super) enum Event {
-    Request(Request),
+pub(crate) enum Event<R = Request> {
+    Request(R),
     /// A connection has closed while it had a transaction or a lock.
     Close(usize),
 }
@@ -89,16 +89,27 @@ impl Proxy {
         self.peers.iter().any(|peer| !peer.pending.is_empty())
     }
 
-    /// The next thing that a client has done. Of several requests, one that `is_wanted`.
-    pub(super) fn take(&mut self, is_wanted: &dyn Fn(&Request) -> bool) -> Result<Option<Event>> {
-        if let Some(index) = self.peers.iter().position(Peer::has_left) {
+    /// Whether what one connection has done could have overtaken what another is about to do.
+    pub(super) fn has_several_connections(&self) -> bool {
+        self.peers.len() > 1
+    }
+
+    /// The next thing that a client has done, of those that are wanted.
+    pub(super) fn take(
+        &mut self,
+        is_wanted: &dyn Fn(Event<&Request>) -> bool,
+    ) -> Result<Option<Event>> {
+        let is_due = |peer: &Peer| {
+            peer.has_left() && peer.number.is_none_or(|number| is_wanted(Event::Close(number)))
+        };
+        if let Some(index) = self.peers.iter().position(is_due) {
             return Ok(self.peers.remove(index).number.map(Event::Close));
         }
         for peer in &mut self.peers {
             let number = peer.number.unwrap_or(self.used);
             let Some(request) = peer.pending.front_mut() else { continue };
             request.connection = number;
-            if !is_wanted(request) {
+            if !is_wanted(Event::Request(request)) {
                 continue;
             } else if number >= MAX_CONNECTIONS {
                 return Err(Failure::unsupported(format!("over {MAX_CONNECTIONS} connections")));

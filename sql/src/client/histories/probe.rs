@@ -14,6 +14,7 @@ use crate::client::parts::shape;
 use crate::client::process::Output;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
+use crate::wire::message::backend;
 
 const DAY: i64 = 86_400_000_000;
 /// How far a probe's clock jumps at each site. Every field of the time changes, from the month to the
@@ -55,6 +56,35 @@ fn latest_cause(
         if deviates(candidates[tried])? { low = tried + 1 } else { high = tried }
     }
     Ok(low.checked_sub(1).map(|index| candidates[index]))
+}
+
+/// A digest of an input, less its columns of the type `uuid`. Any other column may be compared with the clock.
+fn without_uuids(input: &Input) -> Digest {
+    const UUID: usize = 2950;
+    let Input::Reply(reply) = input else { return digest(input) };
+    let mut types = Vec::new();
+    let rest = reply.iter().map(|message| {
+        let mut reader = message.reader();
+        match message.tag {
+            backend::ROW_DESCRIPTION => {
+                let count = reader.number(2);
+                // A type follows its column's name, table and number, and has a size, a modifier and a format.
+                types =
+                    Vec::from_iter((0..count).map(|_| {
+                        (reader.text(), reader.take(6), reader.number(4), reader.take(8)).2
+                    }));
+            }
+            backend::DATA_ROW => {
+                let columns = reader.values().into_iter().enumerate();
+                return digest(Vec::from_iter(columns.map(|(index, value)| {
+                    value.map(|value| Some(value).filter(|_| types.get(index) != Some(&UUID)))
+                })));
+            }
+            _ => types.clear(),
+        }
+        digest(message)
+    });
+    digest(Vec::from_iter(rest))
 }
 
 impl Histories {
@@ -111,7 +141,7 @@ impl Histories {
             Output::Exit(exit) => digest((exit.code, &exit.exception)),
         };
         match parent {
-            Some((parent, input)) => digest((self[*parent].course, input, output)),
+            Some((parent, input)) => digest((self[*parent].course, without_uuids(input), output)),
             None => digest((&self.key(root).program, self.key(root).has_unique_streams, output)),
         }
     }
@@ -255,6 +285,23 @@ impl Histories {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::message::{Message, encode_values};
+
+    #[test]
+    fn replies_take_one_course_only_if_they_differ_in_nothing_but_uuids() {
+        let reply = |type_id: u32, value: &str| {
+            let columns = Message::new(
+                backend::ROW_DESCRIPTION,
+                &[b"\0\x01id\0", &[0; 6], &type_id.to_be_bytes(), &[0; 8]],
+            );
+            let row = Message::new(backend::DATA_ROW, &[&encode_values(&[Some(value.into())])]);
+            without_uuids(&Input::Reply([columns, row].into()))
+        };
+        const UUID: u32 = 2950;
+        const TEXT: u32 = 25;
+        assert_eq!(reply(UUID, "one"), reply(UUID, "other"));
+        assert_ne!(reply(TEXT, "one"), reply(TEXT, "other"));
+    }
 
     #[test]
     fn the_latest_reading_whose_jump_shows_is_blamed() {

@@ -9,6 +9,7 @@ use crate::client::clock::Start;
 use crate::client::fresh::{FreshValues, Place};
 use crate::client::process::{Output, Process, unique_stream};
 use crate::client::program::Program;
+use crate::client::proxy::Event;
 use crate::client::request::{Request, Statement};
 use crate::failure::{Failure, Patience, Result};
 use crate::text::tokens::one_line;
@@ -134,7 +135,13 @@ impl Histories {
         let is_known = |place: Place| {
             self.dependencies.fresh.get(&kind).is_some_and(|known| known.contains(&place))
         };
-        let is_due = |actual: &Request| matches!(kept, Output::Request(kept) if actual == kept || run.fresh.clone().repeats(actual, kept, &is_known).is_some());
+        let is_due = |actual: Event<&Request>| match (actual, kept) {
+            (Event::Request(actual), Output::Request(kept)) => {
+                actual == kept || run.fresh.clone().repeats(actual, kept, &is_known).is_some()
+            }
+            (Event::Close(actual), Output::Close(kept)) => actual == *kept,
+            _ => false,
+        };
         run.process.foresee_sleep(self[at].slept);
         let actual = run.process.next(program, &self.launcher.patience, &is_due)?;
         run.at = at;
