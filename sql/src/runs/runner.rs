@@ -1,8 +1,10 @@
 //! Taking steps on the real server, and saying what has come of each.
 
+mod notes;
+mod waits;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use reparent_checker::intern::Interner;
 
@@ -26,7 +28,6 @@ use crate::schema::{Reach, RelationId, Schema};
 use crate::server::connection::{Connection, Row, has_met_lock};
 use crate::server::database::Database;
 use crate::simulation::gate::Gate;
-use crate::simulation::question::Question;
 use crate::text::effects::Effects;
 use crate::text::pause::PauseKind;
 use crate::text::simulation::simulated;
@@ -227,72 +228,6 @@ impl Runner {
         Progress::Done { reply, transaction: Transaction::None, isolation }
     }
 
-    /// As [`Sessions::settle`], with each question answered. They are taken one at a time, so that
-    /// the order of the answers is ours.
-    fn settle(&mut self, mut unblocked: Option<Slot>, expects_wait: bool) -> Result<Reports> {
-        let (mut reports, mut asking, began) = (Vec::new(), BTreeMap::new(), Instant::now());
-        loop {
-            for (slot, report) in self.sessions.settle(unblocked.take(), expects_wait)? {
-                match report {
-                    Report::Asks(question) => drop(asking.insert(slot, question)),
-                    report => reports.push((slot, report)),
-                }
-            }
-            let Some((slot, question)) = asking.pop_first() else { return Ok(reports) };
-            self.admin.patience.check(began, &|| "a statement was still running".into())?;
-            self.prepare_for(question)?;
-            matches!(question, Question::SimulatedId(_))
-                .then(|| self.number_transactions())
-                .transpose()?;
-            let (statement, starts) = (self.sent[&slot], &mut self.sessions.get(slot).starts);
-            // Others can tell when a statement reads the clock, so it is no longer a local one.
-            if question == Question::Time && self.statements[statement].is_local() {
-                self.oracle.untimed.push((slot, statement));
-            }
-            let answer = self.oracle.answer(slot, starts, question);
-            self.sessions.resume(slot, Some(answer))?;
-        }
-    }
-
-    /// Transaction ids are numbered from the start of a run, so the first to be asked for ends it.
-    fn prepare_for(&mut self, question: Question) -> Result<()> {
-        let is_id = matches!(question, Question::SimulatedId(_) | Question::RealId(_));
-        match is_id && !std::mem::replace(&mut self.oracle.asked.transaction_id, true) {
-            true => Err(Failure::Unprepared),
-            false => Ok(()),
-        }
-    }
-
-    /// Notes the transaction ids that the sessions have got, if any operation asks for one.
-    fn number_transactions(&mut self) -> Result<()> {
-        if self.oracle.asked.transaction_id {
-            for id in self.sessions.transaction_ids()? {
-                self.oracle.ids.add(id).then(|| self.oracle.advance(Counter::TransactionIds, 1));
-            }
-        }
-        Ok(())
-    }
-
-    fn interrupt(&mut self, slot: Slot, cause: Interruption) -> Result<Reports> {
-        self.sessions.interrupt(slot, cause)?;
-        self.settle(Some(slot), false)
-    }
-
-    /// Ends each wait whose timeout runs out within so many microseconds, the shortest first.
-    fn time_out(&mut self, micros: i64) -> Result<Reports> {
-        let due = |slot: &Slot| {
-            Some((self.sessions.backends[slot].timeouts.first_within(micros)?, *slot))
-        };
-        let mut reports = Vec::new();
-        for ((_, cause), slot) in BTreeSet::from_iter(self.sessions.blockers.keys().filter_map(due))
-        {
-            if self.sessions.blockers.contains_key(&slot) {
-                reports.extend(self.interrupt(slot, cause)?);
-            }
-        }
-        Ok(reports)
-    }
-
     /// Gives what a disconnect has ended. A step that `is_new` is probed for its footprint.
     fn start(&mut self, (slot, action): Move, is_new: bool) -> Result<Leftovers> {
         match action {
@@ -321,71 +256,6 @@ impl Runner {
             Action::Elapse { micros, .. } => drop(self.oracle.advance(Counter::Clock, micros)),
         }
         Ok(Leftovers::default())
-    }
-
-    /// A statement notices other transactions only while it runs. So the later steps of its transaction
-    /// need no order among theirs, unless it has left something that may run later, such as a trigger.
-    fn end_observing(&mut self, slot: Slot) {
-        let backend = self.sessions.get(slot);
-        let observes = |table: &RelationId| {
-            self.schema.reach_of_write(*table).effects.intersects(Effects::NOTICES_OTHERS)
-        };
-        if !backend.effects.contains(Effects::LASTS) && !backend.written.iter().any(observes) {
-            backend.effects -= Effects::NOTICES_OTHERS;
-        }
-    }
-
-    /// Notes what a statement is about to do, and refuses what would go unseen.
-    fn note(&mut self, reach: &Reach, written: &BTreeSet<RelationId>) -> Result<()> {
-        let foreign =
-            reach.relations.iter().map(|id| &self.schema.relations[*id]).find(|it| it.kind == 'f');
-        if let Some(foreign) = foreign {
-            return Err(Failure::unsupported(format!("the foreign table {}", foreign.name)));
-        } else if reach.effects.contains(Effects::LISTENS) {
-            return Err(Failure::unsupported("LISTEN"));
-        } else if reach.effects.contains(Effects::LARGE_OBJECTS) {
-            return Err(Failure::unsupported("large objects"));
-        }
-        self.reached.add(reach);
-        self.tables.prepare_for(&self.schema, &reach.relations, written)
-    }
-
-    /// Notes that a session has paused before it writes the relation of this `oid`, if that is one.
-    fn note_write(&mut self, slot: Slot, oid: &str) -> Result<()> {
-        let Some(table) = self.schema.relation(oid) else { return Ok(()) };
-        let reach = self.schema.reach_of_write(table).clone();
-        self.note(&reach, &self.schema.with_dependents(table))?;
-        self.written_by.entry(self.sent[&slot]).or_default().insert(table);
-        let backend = self.sessions.get(slot);
-        backend.add_effects(reach.effects);
-        backend.written.insert(table);
-        Ok(())
-    }
-
-    /// Notes that a statement has locked several rows. Only an insert of given rows has an order of its own.
-    fn note_several_rows(&mut self, statement: StatementId) {
-        let analysis = &self.statements[statement];
-        if analysis.verb != "insert" || analysis.reach.relations.len() > 1 {
-            let written = &self.written_by[&statement];
-            let locked = if written.is_empty() { &analysis.reach.relations } else { written };
-            let all = locked.iter().flat_map(|table| self.schema.with_dependents(*table));
-            let tables = all.filter(|table| self.schema.relations[*table].kind == 'r');
-            self.locked_in_stored_order.entry(statement).or_default().extend(tables);
-        }
-    }
-
-    /// Takes the probes out of a statement's reply, and compares what they show with what was foreseen.
-    fn note_footprint(&mut self, slot: Slot, said: &mut Vec<Message>) {
-        let (probes, statement) = (footprint::take_probes(said), self.sent[&slot]);
-        let (analysis, backend) = (&self.statements[statement], self.sessions.get(slot));
-        let mut observed = footprint::observed(analysis.class, &probes, &self.schema);
-        // Any other statement is shown the locks that its session had before.
-        let foreseen = match analysis.class {
-            Class::Read => analysis.reach.effects,
-            _ => backend.effects | backend.lifetime_effects & Effects::ADVISORY,
-        };
-        observed.effects = footprint::unforeseen(observed.effects, foreseen);
-        self.statements.add_unforeseen(statement, observed);
     }
 
     fn take_report(&mut self, slot: Slot, report: Report) -> Result<Progress> {
@@ -429,32 +299,6 @@ impl Runner {
         Ok(Progress::Done { reply: self.replies.intern(reply.collect()), transaction, isolation })
     }
 
-    /// Adds the sessions that wait and may have moved: the mover, those that wait for others than
-    /// before, and those whose blocker may have given up a lock.
-    fn add_waiters(
-        &self,
-        mover: Slot,
-        before: &super::sessions::Blockers,
-        mut releasing: BTreeSet<Slot>,
-        progress: &mut BTreeMap<Slot, (Progress, Effects)>,
-    ) {
-        let backends = &self.sessions.backends;
-        let releases_early = |slot: &&Slot| {
-            backends
-                .get(*slot)
-                .is_some_and(|it| it.effects.intersects(Effects::LOCKS_SESSION | Effects::CATCHES))
-        };
-        releasing.extend(progress.keys().chain([&mover]).filter(releases_early));
-        for (slot, blockers) in &self.sessions.blockers {
-            let is_unmoved = before.get(slot) == Some(blockers)
-                && !blockers.iter().any(|it| releasing.contains(it));
-            if *slot == mover || !is_unmoved {
-                progress
-                    .insert(*slot, (Progress::Waiting(blockers.clone()), backends[slot].effects));
-            }
-        }
-    }
-
     /// Reads the tables and the sequences into `outcome`, as far as asked. Returns whether it could.
     fn read_data(&mut self, outcome: &mut Outcome, tables: bool, sequences: bool) -> Result<bool> {
         let controller = &mut self.sessions.controller;
@@ -496,8 +340,6 @@ impl Runner {
         Ok((reply, !asked.is_empty()))
     }
 }
-
-type Reports = Vec<(Slot, Report)>;
 
 const ALL_SEQUENCES: &str = "SELECT pg_sequence_last_value(seqrelid) FROM pg_sequence JOIN pg_class ON oid = seqrelid \
                              WHERE relpersistence <> 't' AND relnamespace <> 'reparent_harness'::regnamespace ORDER BY oid";

@@ -3,27 +3,24 @@
 //! A step runs one statement to its end, with its implicit commit, unless it has to wait. Each pause
 //! on the way is the end of another, shorter step.
 
+mod faults;
+mod pauses;
+
 use reparent_checker::Violation;
-use reparent_scenarios::{Budget, Term};
+use reparent_scenarios::Term;
 use smallvec::SmallVec;
 
 use super::malformed::refuse_malformed;
 use super::properties;
 use super::variants::Variants;
-use super::world::{CRASHED, Exited, Need, Semantics, World};
-use crate::catalog::{CRASH, LOST_REPLY, STALL};
-use crate::client::histories::Input;
-use crate::client::process::Output;
+use super::world::{Exited, Need, Semantics, World};
 use crate::client::request::{Origin, Transaction};
 use crate::failure::{Failure, Result};
-use crate::judge::outcome::Outcome;
-use crate::judge::serial::LineEnding;
-use crate::runs::state::{Activity, Ordered, StateId};
+use crate::runs::state::{Activity, StateId};
 use crate::runs::statements::{Class, StatementId};
-use crate::runs::step::{Action, Isolation, MAX_PAUSES, Move, OutcomeId, Progress, ReplyId, Slot};
+use crate::runs::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
 use crate::text::effects::Effects;
-use crate::text::pause::{Pause, PauseKind};
-use crate::wire::message::{Message, backend, error_in};
+use crate::wire::message::{Message, error_in};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Subject {
@@ -214,113 +211,6 @@ impl Builder<'_, '_> {
         self.apply(step, movement, true)
     }
 
-    /// Others can run both before and after a client reads the clock.
-    fn give_input(&mut self, step: Step) -> Result<()> {
-        let mut after = step.clone();
-        self.semantics.give_input(&mut after.world, self.process)?;
-        self.stop_after_clock(&mut after);
-        if after.world.server != step.world.server && step.subject.is_some() && !step.has_read_clock
-        {
-            self.pause(&step, Stop::BeforeClock);
-        }
-        self.open.push(after);
-        Ok(())
-    }
-
-    /// Adds the step that ends here, if the client has just read the clock and has sent nothing.
-    fn stop_after_clock(&mut self, step: &mut Step) {
-        let history = step.world.operation(self.process).history;
-        if self.semantics.sandbox.histories[history].has_read_clock {
-            if step.subject.is_none() && !step.has_read_clock {
-                self.pause(
-                    &Step { subject: Some(Subject::Clock), ..step.clone() },
-                    Stop::AfterClock,
-                );
-            }
-            (step.has_read_clock, step.is_local) = (true, false);
-        }
-    }
-
-    /// Whether the step has only gone from a pause to a wait behind another session. One commit would
-    /// wake both, and they would race. So this one stays at its pause, from which it can go first or second.
-    fn is_needless_wait(&self, step: &Step, slot: Slot) -> bool {
-        let Some(&((_, Action::Resume), outcome)) = step.moves.last() else { return false };
-        let statement = self.semantics.session(&step.world, slot).and_then(|it| it.statement);
-        self.wanted == Wanted::Useful
-            && self.semantics.sandbox.server.outcomes[outcome].is_queued
-            && statement.is_some_and(|statement| self.splits_rows(&step.world, statement))
-    }
-
-    fn splits_rows(&self, world: &World, statement: StatementId) -> bool {
-        let sandbox = &*self.semantics.sandbox;
-        let statement = &sandbox.server.runner.statements[statement];
-        let is_wanted = match self.wanted {
-            Wanted::None => false,
-            Wanted::Useful => sandbox.row_splits.has(statement),
-            Wanted::All => true,
-        };
-        is_wanted
-            && world.unsplit_steps == 0
-            && !self.semantics.plan.is_serial
-            && !statement.is_local()
-    }
-
-    /// Notes what a move from `world` has shown of the statements that must be split at their rows.
-    fn note_row_splits(&mut self, world: &World, outcome: OutcomeId) -> Result<()> {
-        let mut overtaken = SmallVec::<[usize; 2]>::new();
-        for index in 0..self.semantics.sandbox.server.outcomes[outcome].progress.len() {
-            let sandbox = &mut *self.semantics.sandbox;
-            let outcome = &sandbox.server.outcomes[outcome];
-            let (slot, progress, effects) = &outcome.progress[index];
-            sandbox.row_splits.add_effects(*effects);
-            let is_contended = match progress {
-                Progress::Waiting(blockers) => {
-                    sandbox.row_splits.add_wait(*effects);
-                    let (server, data) =
-                        (&sandbox.server, sandbox.server.states[world.server].data);
-                    let is_overtaken = |blocker: &&Slot| {
-                        let session = server.session(world.server, **blocker);
-                        session.and_then(|it| it.locked_at).is_some_and(|then| then != data)
-                    };
-                    overtaken.extend(blockers.iter().filter(is_overtaken).map(|it| it.process()));
-                    true
-                }
-                Progress::Done { reply, .. } => {
-                    outcome.sequences.is_some()
-                        && rows_in(&sandbox.server.runner.replies[*reply]) > 1
-                }
-                Progress::Paused(_) => false,
-            };
-            let operation =
-                world.processes[slot.process()].operation.as_ref().filter(|_| is_contended);
-            let Some(operation) = operation else { continue };
-            // A wait in an implicit commit counts for the last statement, whose setting lasts until then.
-            let request = self.semantics.request(operation)?;
-            let sent = request
-                .and_then(|it| it.statements.get(operation.done).or(it.statements.last()).copied());
-            let sandbox = &mut *self.semantics.sandbox;
-            sent.into_iter()
-                .for_each(|(id, _)| sandbox.row_splits.add(&sandbox.server.runner.statements[id]));
-        }
-        // A waiter that has acted on a later commit cannot be put before its blocker, which so never waits for it.
-        for operation in
-            overtaken.into_iter().filter_map(|it| world.processes[it].operation.clone())
-        {
-            let mut earlier = operation.clone();
-            let sent = self.semantics.sandbox.histories.requests_since_break(operation.history);
-            for history in Vec::from_iter(sent.map(|(id, _)| id).chain([operation.history])) {
-                earlier.history = history;
-                let (request, sandbox) =
-                    (self.semantics.request(&earlier)?, &mut *self.semantics.sandbox);
-                let all = request.iter().flat_map(|request| &request.statements);
-                let all = all.map(|(id, _)| &sandbox.server.runner.statements[*id]);
-                all.filter(|sent| sent.class != Class::Commit && sent.has(Effects::ACTS))
-                    .for_each(|sent| sandbox.row_splits.add(sent));
-            }
-        }
-        Ok(())
-    }
-
     fn apply(&mut self, step: Step, movement @ (slot, action): Move, is_shown: bool) -> Result<()> {
         let subject = match action {
             Action::Send { statement, .. } => Subject::Statement(statement),
@@ -444,73 +334,6 @@ impl Builder<'_, '_> {
         })
     }
 
-    /// Adds the step that ends here, before a move that would go on with its statement.
-    fn pause(&mut self, step: &Step, stop: Stop) {
-        let (world, plan) = (&step.world, self.semantics.plan);
-        let may_move = |other: usize| match &world.processes[other].operation {
-            None => matches!(world.next_line(plan, other), Ok(Some(_))),
-            Some(_) => self.semantics.slots(world, other).into_iter().all(|slot| {
-                self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
-            }),
-        };
-        let is_useful =
-            || (0..world.processes.len()).any(|other| other != self.process && may_move(other));
-        if step.moves.is_empty() && stop != Stop::AfterClock
-            || self.wanted == Wanted::None
-            || plan.is_serial
-            || self.wanted == Wanted::Useful && !is_useful()
-        {
-            return;
-        }
-        match stop {
-            Stop::AtPause(slot)
-                if self
-                    .semantics
-                    .session(world, slot)
-                    .is_some_and(|it| it.pause_number() > MAX_PAUSES) =>
-            {
-                self.semantics.sandbox.met.many_pauses = true;
-            }
-            _ => self.done.push(Step { stop, is_local: false, ..step.clone() }),
-        }
-    }
-
-    /// Whether all that could happen during this pause could as well happen at another.
-    fn is_needless(&mut self, world: &World, slot: Slot) -> Result<bool> {
-        let (uses_clock, server) =
-            (self.semantics.sandbox.uses_clock(), &mut self.semantics.sandbox.server);
-        let (config, Some(session)) =
-            (server.config(world.server), server.session(world.server, slot))
-        else {
-            return Ok(false);
-        };
-        let Activity::Paused(Pause { kind, .. }) = session.activity else { return Ok(false) };
-        let has_one_snapshot = session.isolation(config) != Isolation::ReadCommitted;
-        let (is_serializable, reduces) =
-            (session.isolation(config) == Isolation::Serializable, config.ordered != Ordered::All);
-        Ok(reduces
-            && match kind {
-                // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
-                PauseKind::Line => has_one_snapshot && !uses_clock,
-                // Up to the pause of its first row, a write may do no more than read from its snapshot.
-                PauseKind::Write if !is_serializable => {
-                    let next = server.step(world.server, (slot, Action::Resume))?;
-                    next.iter().map(|(outcome, _)| &server.outcomes[*outcome]).all(|outcome| {
-                        let is_at_row = matches!(
-                            outcome.progress[0].1,
-                            Progress::Paused(Pause { kind: PauseKind::Row, .. })
-                        );
-                        is_at_row
-                            && outcome.has_only_read
-                            && !outcome.progress[0]
-                                .2
-                                .intersects(Effects::NOTICES_OTHERS | Effects::ADVISORY)
-                    })
-                }
-                _ => false,
-            })
-    }
-
     fn blockers(&self, world: &World, slot: Slot) -> &[Slot] {
         match self.semantics.session(world, slot).map(|session| &session.activity) {
             Some(Activity::Waiting(blockers)) => blockers,
@@ -532,119 +355,6 @@ impl Builder<'_, '_> {
         reached.contains(&slot)
     }
 
-    /// `step` as struck by a fault, if the budget allows that.
-    fn struck(&self, step: &Step, fault: Term) -> Option<Step> {
-        let budget = self.semantics.plan.budget(fault).filter(|_| self.wanted != Wanted::None)?;
-        let mut step = Step { fault: Some(fault), is_local: false, ..step.clone() };
-        if let Budget::AtMost(limit) = budget {
-            let strikes = step.world.strikes_of(fault);
-            (*strikes < limit).then_some(())?;
-            *strikes += 1;
-        }
-        // An operation that has only been slow must still be right.
-        if fault != STALL {
-            step.world.operation(self.process).is_struck = true;
-        }
-        Some(step)
-    }
-
-    /// Adds the step in which time passes. One that waits for a lock is not held, but its blocker is.
-    fn stall(&mut self, step: &Step) -> Result<()> {
-        let Some(step) = self.struck(step, STALL) else { return Ok(()) };
-        let slots = self.semantics.slots(&step.world, self.process);
-        if slots.iter().all(|slot| self.blockers(&step.world, *slot).is_empty()) {
-            let micros = self.semantics.plan.stall.as_micros() as i64;
-            let elapse = (Slot::clock(self.process), Action::Elapse { micros, is_stall: true });
-            let after = self.after(step, elapse)?;
-            self.done.extend(after);
-        }
-        Ok(())
-    }
-
-    /// Closes these sessions, in each way that it can go.
-    fn disconnect(&mut self, step: Step, slots: &[Slot]) -> Result<Vec<Step>> {
-        let mut steps = vec![step];
-        for slot in slots {
-            let after = steps.into_iter().map(|step| self.after(step, (*slot, Action::Disconnect)));
-            steps = after.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        }
-        Ok(steps)
-    }
-
-    fn crash(&mut self, step: &Step) -> Result<()> {
-        let Some(step) = self.struck(step, CRASH) else { return Ok(()) };
-        let operation =
-            step.world.processes[self.process].operation.clone().expect("it is in an operation");
-        let slots = self.semantics.slots(&step.world, self.process);
-        let is_between = |slot: &Slot| {
-            self.semantics.session(&step.world, *slot).is_some_and(|it| {
-                it.activity == Activity::Ready && it.transaction != Transaction::Implicit
-            })
-        };
-        let has_more = matches!(
-            self.semantics.sandbox.histories[operation.history].output,
-            Output::Request(_)
-        );
-        let follows_a_line =
-            step.begins.is_some() && !step.world.processes[self.process].endings.is_empty();
-        if !((operation.has_worked || follows_a_line)
-            && has_more
-            && operation.done == 0
-            && operation.arrived.is_none()
-            && slots.iter().all(is_between))
-        {
-            return Ok(());
-        }
-        for mut step in self.disconnect(step, &slots)? {
-            let state = &mut step.world.processes[self.process];
-            state.endings.push(LineEnding {
-                line: state.line,
-                outcome: Outcome::named(CRASHED),
-                is_struck: true,
-            });
-            (state.line, state.operation) = (self.semantics.plan.script(self.process).len(), None);
-            self.done.push(step);
-        }
-        Ok(())
-    }
-
-    /// Adds the step in which the client never gets this reply, if that is of a commit that has landed.
-    fn lose_reply(
-        &mut self,
-        step: &Step,
-        slot: Slot,
-        subject: Subject,
-        reply: ReplyId,
-    ) -> Result<()> {
-        let Some(mut step) = self.struck(step, LOST_REPLY) else { return Ok(()) };
-        let runner = &self.semantics.sandbox.server.runner;
-        let is_commit = match subject {
-            Subject::Statement(statement) => runner.statements[statement].class == Class::Commit,
-            _ => true,
-        };
-        let is_refusal = |it: &Message| {
-            it.tag == backend::ERROR
-                || it.tag == backend::COMMAND_COMPLETE && it.body.starts_with(b"ROLLBACK")
-        };
-        if !is_commit || runner.replies[reply].iter().any(is_refusal) {
-            return Ok(());
-        }
-        // An added COMMIT comes after the exit. Written out, it would come with the last request.
-        let (histories, operation) =
-            (&self.semantics.sandbox.histories, step.world.operation(self.process));
-        if !matches!(histories[operation.history].output, Output::Request(_)) {
-            let mut requests = histories.requests_since_break(operation.history);
-            let last = requests.find(|(_, request)| request.connection == slot.connection());
-            operation.history = last.expect("an added COMMIT follows some work").0;
-        }
-        let slots = Vec::from_iter(self.semantics.session(&step.world, slot).map(|_| slot));
-        for mut step in self.disconnect(step, &slots)? {
-            self.semantics.give(&mut step.world, self.process, (2, Input::Break))?;
-            self.open.push(step);
-        }
-        Ok(())
-    }
-
     fn exit(&mut self, mut step: Step, exited: Exited) -> Result<()> {
         let call = &self.semantics.plan.spec.calls[exited.call];
         refuse_malformed(self.semantics, &exited)?;
@@ -653,12 +363,6 @@ impl Builder<'_, '_> {
         self.done.push(Step { exited: Some(exited), is_local: false, ..step });
         Ok(())
     }
-}
-
-/// How many rows a reply says that its statement has had.
-fn rows_in(reply: &[Message]) -> u64 {
-    let tag = reply.iter().rfind(|message| message.tag == backend::COMMAND_COMPLETE);
-    tag.and_then(|tag| tag.reader().text().rsplit(' ').next()?.parse().ok()).unwrap_or(0)
 }
 
 impl Step {

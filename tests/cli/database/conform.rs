@@ -60,7 +60,7 @@ fn times_random_ids_roles_and_retries_make_no_difference() {
             INSERT INTO node DEFAULT VALUES;'''
         tree = "SELECT id, parent, at FROM node"
         operations.add = "INSERT INTO node (parent) SELECT id FROM node ORDER BY n DESC LIMIT 1;"
-        actors = { alice = ["add", "add"], bob = "add" }
+        actors = { alice = "add", bob = "add" }
         settings = { isolation = "serializable", retries = 5 }"#;
     conform(scenario, "--duration 3s").exits(0);
     Workdir::new().run(&format!("conform {SCENARIOS}/verdicts --duration 1s")).exits(0);

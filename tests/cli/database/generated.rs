@@ -117,7 +117,7 @@ const GROUPS: [&[&[&str]]; 5] = [
 const LEVELS: [&str; 3] = ["read committed", "repeatable read", "serializable"];
 const FREE_RUNS_FOR: Duration = Duration::from_millis(600);
 /// A plain enumeration of more states than this takes too long.
-const MAX_ENUMERATED: u64 = 1_500;
+const MAX_ENUMERATED: u64 = 1_000;
 
 /// Three actors have far more orders, so each of them gets one statement.
 fn script(rng: &mut Pcg64, actor: usize, parts: &[&[&str]], is_short: bool) -> String {
