@@ -133,10 +133,14 @@ impl Clock {
         self.words(reading_of(interval), 1) == [interval]
     }
 
-    /// Whether the process has connected to the proxy through the library, and taken on the last
-    /// interval by reading through it.
-    pub(crate) fn is_obeyed(&self) -> bool {
-        self.read(Word::HasConnected) != 0 && self.read(Word::Interval) + 1 >= self.interval
+    pub(crate) fn has_connected(&self) -> bool {
+        self.read(Word::HasConnected) != 0
+    }
+
+    /// Whether the process has yet to take on several intervals. If it has ended, it has read its
+    /// replies past the library.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.read(Word::Interval) + 1 < self.interval
     }
 
     /// How many microseconds the process has spent in timed waits that have run out.

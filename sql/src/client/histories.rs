@@ -311,6 +311,15 @@ impl Histories {
         Vec::from_iter(BTreeSet::from_iter(real.map(|(key, _)| key.program.label.clone())))
     }
 
+    /// The labels of the other programs that have fresh values.
+    pub(crate) fn partly_simulated(&self) -> Vec<String> {
+        let fresh = self.roots.iter().filter(|(key, root)| {
+            root.is_simulated == Some(true)
+                && self.dependencies.fresh.contains_key(&key.program.kind())
+        });
+        Vec::from_iter(BTreeSet::from_iter(fresh.map(|(key, _)| key.program.label.clone())))
+    }
+
     fn needs_unique_streams(&self, program: &Program) -> bool {
         program.is_resident() && self.dependencies.fresh.contains_key(&program.kind())
     }

@@ -146,6 +146,7 @@ impl Process {
                     return Err(program.error(why).into());
                 }
                 self.proxy.hang_up();
+                self.clock.take_if(|clock| clock.is_behind());
                 return Ok(Output::Exit(exit));
             }
             let doing =
@@ -229,7 +230,7 @@ impl Process {
 
     /// How many microseconds it has slept since its last input.
     pub(crate) fn slept(&self) -> i64 {
-        self.elapsed() - self.elapsed_at_input
+        (self.elapsed() - self.elapsed_at_input).max(0)
     }
 
     fn elapsed(&self) -> i64 {
@@ -238,7 +239,7 @@ impl Process {
 
     /// Whether it has been seen to talk to the proxy through the library.
     pub(crate) fn is_simulated(&self) -> bool {
-        self.clock.as_ref().is_some_and(Clock::is_obeyed)
+        self.clock.as_ref().is_some_and(Clock::has_connected)
     }
 
     /// How long it has really waited for us in this operation.

@@ -26,6 +26,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let blocks = runner.statements.has_block_with_gap.then_some("a DO block");
     let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
     let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
+    let partly_simulated = sandbox.histories.partly_simulated();
     let has_random_values = sandbox.uses_randomness() || runner.tables.are_random();
     let retries = match plan.retries {
         0 => String::new(),
@@ -65,6 +66,10 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (
             !unsimulated.is_empty(),
             format!("The clock and the randomness of these are not simulated, so each keeps the values that it first made: {}.", unsimulated.iter().map(|label| format!("`{label}`")).join(", ")),
+        ),
+        (
+            !partly_simulated.is_empty(),
+            format!("These also make values that are not simulated, and each keeps those that it first made: {}.", partly_simulated.iter().map(|label| format!("`{label}`")).join(", ")),
         ),
         (
             sandbox.histories.is_concurrent,

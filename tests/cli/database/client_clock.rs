@@ -23,8 +23,8 @@ fn python(habit: &str) -> String {
     format!("run = 'python {FOLDER}/clocks.py {habit} NAME'")
 }
 
-fn node() -> String {
-    format!("run = 'node {FOLDER}/clocks.cjs NAME'")
+fn node(habit: &str) -> String {
+    format!("run = 'node {FOLDER}/clocks.cjs {habit} NAME'")
 }
 
 fn unsimulated(code: &str) -> String {
@@ -35,9 +35,13 @@ fn unsimulated(code: &str) -> String {
 #[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
 fn each_actor_has_random_values_of_its_own() {
     let resident = format!("resident = 'python {FOLDER}/clocks.py serve'");
-    for code in
-        [python("tag nanoid"), python("tag ulid"), python("tag_if_other_has"), node(), resident]
-    {
+    for code in [
+        python("tag nanoid"),
+        python("tag ulid"),
+        python("tag_if_other_has"),
+        node("tag"),
+        resident,
+    ] {
         println!("{code}");
         check(&notes(&code, &code)).violates(&[]);
     }
@@ -47,7 +51,7 @@ fn each_actor_has_random_values_of_its_own() {
 #[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
 fn a_check_has_the_same_random_values_every_time() {
     let scenario =
-        notes(&python("tag random"), &node()) + "finally.empty = 'SELECT value FROM note'";
+        notes(&python("tag random"), &node("tag")) + "finally.empty = 'SELECT value FROM note'";
     let values = || {
         let output = Workdir::with("race.toml", &scenario)
             .on_server("check race.toml")
@@ -66,7 +70,7 @@ fn a_value_that_we_cannot_supply_is_fresh_where_it_is_seen_to_differ() {
     let outside = ["tag nanoid", "tag now"].map(|habit| unsimulated(&python(habit)));
     for code in outside.into_iter().chain([python("tag pid")]) {
         println!("{code}");
-        check(&notes(&code, &code)).violates(&[]);
+        check(&notes(&code, &code)).violates(&[]).says("not simulated");
     }
 }
 
@@ -96,7 +100,7 @@ fn a_sleep_moves_both_clocks_by_its_length() {
 #[test]
 #[ignore = "it needs PostgreSQL, asyncpg and node-postgres"]
 fn no_timeout_runs_out_while_a_process_is_held() {
-    for code in [python("hurry"), node(), unsimulated(&python("hurry"))] {
+    for code in [python("hurry"), node("tag"), unsimulated(&python("hurry"))] {
         println!("{code}");
         check(&notes(&code, &python("dawdle"))).violates(&[]);
     }
@@ -109,4 +113,42 @@ fn a_lock_can_be_tried_under_a_random_alias() {
         println!("{code}");
         check(&notes(&code, &code)).violates(&[]);
     }
+}
+
+/// Each property is violated if the value of one actor can come before the other's.
+const ORDERS: &str = r#"
+    finally.a-first = "SELECT a.name FROM note a, note b WHERE a.value < b.value COLLATE \"C\" AND a.name < b.name"
+    finally.b-first = "SELECT a.name FROM note a, note b WHERE a.value < b.value COLLATE \"C\" AND a.name > b.name"
+"#;
+
+#[test]
+#[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
+fn two_times_or_random_values_come_in_either_order() {
+    for code in [python("tag uuid"), python("tag now")] {
+        println!("{code}");
+        check(&(notes(&code, &code) + ORDERS)).violates(&["a-first", "b-first"]);
+    }
+    // Two times in milliseconds can also tie.
+    let code = node("stamp");
+    check(&(notes(&code, &code) + ORDERS)).violates(&["a-first", "b-first", "distinct"]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_lease_that_a_client_judges_lapses_only_in_a_stall() {
+    let code = python("take_lease");
+    let scenario = notes(&code, &code) + "finally.one-holder = 'SELECT name FROM note OFFSET 1'\n";
+    check(&scenario).violates(&[]);
+    check(&(scenario + "faults.stall = 1")).violates(&["one-holder"]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_real_clock_agrees_with_the_server() {
+    let code = unsimulated(&python("take_lease"));
+    let scenario = notes(&code, &code) + "finally.one-holder = 'SELECT name FROM note OFFSET 1'";
+    check(&scenario).violates(&[]);
+    let code = unsimulated(&python("tag now"));
+    let skewed = "finally.in-step = \"SELECT value FROM note WHERE abs(extract(epoch FROM value::timestamptz - now())) > 60\"";
+    check(&(notes(&code, &code) + skewed)).violates(&[]);
 }

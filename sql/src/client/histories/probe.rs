@@ -28,7 +28,8 @@ const FIRST_JUMP: i64 = 365 * DAY + JUMP;
 struct Variation {
     /// The clock jumps at the insensitive sites, from this position in the path on.
     jumps_from: usize,
-    has_other_stream: bool,
+    /// Which other random stream it has, if any. The first is the mirrored one.
+    other_stream: Option<u64>,
 }
 
 /// What a probe has done in place of a kept output.
@@ -87,6 +88,10 @@ fn without_uuids(input: &Input) -> Digest {
     digest(Vec::from_iter(rest))
 }
 
+fn number_of(leaf: HistoryId) -> u64 {
+    usize::from(leaf) as u64
+}
+
 impl Histories {
     /// Probes each history that a search can still reach, so that none is shared untested.
     pub(crate) fn verify(&mut self) -> Result<()> {
@@ -98,7 +103,7 @@ impl Histories {
             if self.program(*leaf).is_script() && self.roots[root].runs > 1 {
                 continue;
             }
-            self.probe(*leaf, leaves.get(index + 1).copied())?;
+            self.probe(*leaf, number_of(*leaf), leaves.get(index + 1).copied())?;
             // The search restarts, and most of the other leaves will be out of its reach.
             if self.sensitivities() > known {
                 break;
@@ -111,7 +116,7 @@ impl Histories {
     pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
         let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
         if is_whole && self.probed_programs.insert(self.program(id).kind()) {
-            self.probe(id, None)
+            self.probe(id, 0, None)
         } else {
             Ok(())
         }
@@ -121,7 +126,7 @@ impl Histories {
         let kind = self.key(root).program.kind();
         let is_first = self.roots.keys().position(|key| key.program.kind() == kind) == Some(root);
         if is_first {
-            self.prestart(root, self.start_of(root, self.full_variation(root)))
+            self.prestart(root, self.start_of(root, self.full_variation(root, 0)))
         } else {
             Ok(())
         }
@@ -171,27 +176,28 @@ impl Histories {
         leaves.unique_by(|id| self[*id].course).collect()
     }
 
-    fn full_variation(&self, root: usize) -> Variation {
+    /// Each probe has another stream, since any one may toss a coin as the kept run did.
+    fn full_variation(&self, root: usize, number: u64) -> Variation {
         let is_random = self.dependencies.random.contains(&self.key(root).program.kind());
-        Variation { jumps_from: 0, has_other_stream: !is_random }
+        Variation { jumps_from: 0, other_stream: (!is_random).then_some(number) }
     }
 
     fn start_of(&self, root: usize, variation: Variation) -> Start {
         let Start { stream, is_mirrored, time } = self.roots[root].start;
         let jumps = variation.jumps_from == 0 && !self.tells_time_at_start(&self.key(root).program);
         Start {
-            stream,
-            is_mirrored: is_mirrored != variation.has_other_stream,
+            stream: stream.wrapping_add(variation.other_stream.unwrap_or(0) << 32),
+            is_mirrored: is_mirrored != variation.other_stream.is_some(),
             time: time + if jumps { FIRST_JUMP } else { 0 },
         }
     }
 
     /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
-    fn probe(&mut self, leaf: HistoryId, mut next: Option<HistoryId>) -> Result<()> {
+    fn probe(&mut self, leaf: HistoryId, number: u64, mut next: Option<HistoryId>) -> Result<()> {
         let root = self[leaf].root;
         let mut has_replayed = false;
         while self.roots[root].is_simulated == Some(true) {
-            let variation = self.full_variation(root);
+            let variation = self.full_variation(root, number);
             let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
             // A fresh value deviates whatever the variation, so it must be ruled out first.
             let has_fresh =
@@ -225,8 +231,9 @@ impl Histories {
     fn finds_cause(&mut self, deviation: &Deviation, variation: Variation) -> Result<bool> {
         let Deviation { at, readings, .. } = deviation;
         let position = latest_cause(readings, |jumps_from| {
-            let is_as_before = !variation.has_other_stream && readings.first() == Some(&jumps_from);
-            let clock_alone = Variation { jumps_from, has_other_stream: false };
+            let is_as_before =
+                variation.other_stream.is_none() && readings.first() == Some(&jumps_from);
+            let clock_alone = Variation { jumps_from, other_stream: None };
             Ok(is_as_before || self.vary(*at, clock_alone, None)?.is_some())
         })?;
         Ok(match position.and_then(|position| self.site_before(self.path(*at)[position])) {
@@ -245,8 +252,8 @@ impl Histories {
         let root = self[id].root;
         let start = self.start_of(root, variation);
         let mut run = self.begin(root, start)?;
-        if let Some(root) = next.map(|next| self[next].root) {
-            self.prestart(root, self.start_of(root, self.full_variation(root)))?;
+        if let Some((next, root)) = next.map(|next| (next, self[next].root)) {
+            self.prestart(root, self.start_of(root, self.full_variation(root, number_of(next))))?;
         }
         let (mut jumps, mut ahead) = (Vec::new(), start.time - self.roots[root].start.time);
         for (position, at) in self.path(id).into_iter().enumerate() {

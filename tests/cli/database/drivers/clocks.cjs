@@ -1,14 +1,28 @@
-// `clocks.cjs NAME`: stores a time and random values, and gives each statement a second.
+// `clocks.cjs HABIT NAME`: what applications do with time and randomness. A statement gets a second.
 const { randomUUID } = require("node:crypto");
 
-async function main(name) {
+const values = {
+  async tag(client) {
+    await client.query("SELECT FROM note");
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    return JSON.stringify([randomUUID(), Math.random(), new Date()]);
+  },
+  // It reads the clock after it has sent a request, and before it waits for the reply.
+  async stamp(client) {
+    await client.query("SELECT 1");
+    const reply = client.query("SELECT FROM note");
+    for (const end = process.cpuUsage().user + 20000; process.cpuUsage().user < end; );
+    const now = new Date();
+    await reply;
+    return now;
+  },
+};
+
+async function main(habit, name) {
   const client = new (require("pg").Client)({ query_timeout: 1000 });
   await client.connect();
-  await client.query("SELECT FROM note");
-  await new Promise((resolve) => setTimeout(resolve, 20));
-  const value = JSON.stringify([randomUUID(), Math.random(), new Date()]);
-  await client.query("INSERT INTO note VALUES ($1, $2)", [name, value]);
+  await client.query("INSERT INTO note VALUES ($1, $2)", [name, await values[habit](client)]);
   await client.end();
 }
 
-main(process.argv[2]);
+main(...process.argv.slice(2));

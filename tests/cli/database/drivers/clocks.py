@@ -56,6 +56,16 @@ def tag_if_other_has(name: str) -> None:
         db.execute("INSERT INTO note VALUES (%s, %s)", [name, uuid.uuid4() if is_second else name])
 
 
+def take_lease(name: str) -> None:
+    """Adds a note unless there is a recent one. The clock matters only if there is one at all."""
+    now = datetime.datetime.now(datetime.UTC)
+    with psycopg.connect() as db:
+        db.execute("LOCK note")
+        row = db.execute("SELECT max(value::timestamptz) FROM note").fetchone()
+        if not row or not row[0] or now - row[0] > datetime.timedelta(minutes=1):
+            db.execute("INSERT INTO note VALUES (%s, now())", [name])
+
+
 def wait(name: str) -> None:
     """Waits in three ways, and stores how long that has taken by each clock."""
     with connect() as db:
