@@ -19,6 +19,8 @@ const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
 /// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
 const TO_BECOME_IDLE: Duration = Duration::from_secs(2);
+/// The same before its first request, since a large application computes for long as it starts.
+const TO_START: Duration = Duration::from_secs(15);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 pub(crate) const BETWEEN_LOOKS_AT_EXIT: Duration = Duration::from_micros(500);
 
@@ -177,7 +179,8 @@ impl Process {
         if let Some(clock) = self.clock.as_mut().filter(|_| is_silent) {
             // It may have sent a request just before it became idle.
             let mut is_idle = || self.child.is_idle() && !wait(&mut interests, Duration::ZERO);
-            clock.pass(longest, || since.elapsed() > TO_BECOME_IDLE || is_idle());
+            let busy_limit = if self.proxy.used == 0 { TO_START } else { TO_BECOME_IDLE };
+            clock.pass(longest, || since.elapsed() > busy_limit || is_idle());
         }
     }
 

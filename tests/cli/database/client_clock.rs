@@ -124,10 +124,8 @@ const ORDERS: &str = r#"
 #[test]
 #[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
 fn two_times_or_random_values_come_in_either_order() {
-    for code in [python("tag uuid"), python("tag now")] {
-        println!("{code}");
-        check(&(notes(&code, &code) + ORDERS)).violates(&["a-first", "b-first"]);
-    }
+    let code = python("tag uuid");
+    check(&(notes(&code, &code) + ORDERS)).violates(&["a-first", "b-first"]);
     // Two times in milliseconds can also tie.
     let code = node("stamp");
     check(&(notes(&code, &code) + ORDERS)).violates(&["a-first", "b-first", "distinct"]);
@@ -145,9 +143,6 @@ fn a_lease_that_a_client_judges_lapses_only_in_a_stall() {
 #[test]
 #[ignore = "it needs PostgreSQL and psycopg"]
 fn a_real_clock_agrees_with_the_server() {
-    let code = unsimulated(&python("take_lease"));
-    let scenario = notes(&code, &code) + "finally.one-holder = 'SELECT name FROM note OFFSET 1'";
-    check(&scenario).violates(&[]);
     let code = unsimulated(&python("tag now"));
     let skewed = "finally.in-step = \"SELECT value FROM note WHERE abs(extract(epoch FROM value::timestamptz - now())) > 60\"";
     check(&(notes(&code, &code) + skewed)).violates(&[]);

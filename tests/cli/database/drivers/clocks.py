@@ -58,12 +58,11 @@ def tag_if_other_has(name: str) -> None:
 
 def take_lease(name: str) -> None:
     """Adds a note unless there is a recent one. The clock matters only if there is one at all."""
-    now = datetime.datetime.now(datetime.UTC)
     with psycopg.connect() as db:
         db.execute("LOCK note")
-        row = db.execute("SELECT max(value::timestamptz) FROM note").fetchone()
-        if not row or not row[0] or now - row[0] > datetime.timedelta(minutes=1):
-            db.execute("INSERT INTO note VALUES (%s, now())", [name])
+        row = db.execute("SELECT value::float8 FROM note").fetchone()
+        if not row or time.time() - row[0] > 60:
+            db.execute("INSERT INTO note VALUES (%s, extract(epoch FROM now()))", [name])
 
 
 def wait(name: str) -> None:
