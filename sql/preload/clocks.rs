@@ -43,7 +43,7 @@ impl Clock {
         let interval = page.read(Word::Interval);
         let readings = ALL_READINGS.add(interval, 1);
         let is_held = page.read(Word::IsAwaited) == 0 && page.read(Word::IsReleased) == 0;
-        if readings > SPINNING && readings % 100 == 0 && !is_held {
+        if readings > SPINNING && readings.is_multiple_of(100) && !is_held {
             page.add(Word::Elapsed, 1000);
         }
         let now = self.now(page);

@@ -49,7 +49,7 @@ replace! {
 
     fn arc4random_uniform[real](bound: u32) -> u32 {
         let Some(page) = Page::get() else { return real(bound) };
-        (u64::from(word(page)) * u64::from(bound) >> 32) as u32
+        ((u64::from(word(page)) * u64::from(bound)) >> 32) as u32
     }
 
     fn arc4random_buf[real](buffer: *mut u8, length: usize) -> () {

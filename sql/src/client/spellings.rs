@@ -67,7 +67,7 @@ fn leading_time(text: &[u8]) -> Option<(i64, usize)> {
 
 /// A value as a time of this century, in text or in binary.
 pub(super) fn as_time(value: &[u8]) -> Option<i64> {
-    let binary = || Some(i64::from_be_bytes(value.try_into().ok()?).checked_add(EPOCH)?);
+    let binary = || i64::from_be_bytes(value.try_into().ok()?).checked_add(EPOCH);
     let is_plausible = |time: &i64| (EPOCH + EPOCH / 2..EPOCH * 4).contains(time);
     leading_time(value).map(|(time, _)| time).or_else(|| binary().filter(is_plausible))
 }
