@@ -153,6 +153,13 @@ impl Taken<'_> {
             && matches!(self.outcome.1.progress[..], [(_, Progress::Done { .. }, _)])
     }
 
+    /// Whether the mover has paused before its transaction has locked any row or key.
+    fn has_locked_nothing(&self) -> bool {
+        let (outcome, other_locks) =
+            (self.outcome.1, Effects::ADVISORY | Effects::LOCKS_TABLE | Effects::LASTS);
+        outcome.has_only_read && !outcome.progress[0].2.intersects(other_locks)
+    }
+
     /// Whether it has come only as far as the pause before its own first write.
     pub(super) fn has_only_begun(&self) -> bool {
         let is_write = |sent: &Analysis| {
@@ -294,7 +301,7 @@ impl State {
             session.past = digest((session.past, outcome.sequences));
         }
         session.has_session_lock |= effects.contains(Effects::LOCKS_SESSION);
-        if !taken.is_plain() && !taken.has_only_begun() {
+        if !taken.is_plain() && !(slot == mover && taken.has_locked_nothing()) {
             session.locked_at.get_or_insert(self.data);
         }
 
@@ -310,14 +317,13 @@ impl State {
             } else {
                 // Where it has stopped, and what it has skipped, depends on what those others hold.
                 // NOWAIT gets all of its locks or fails, which its reply shows unless a function catches that.
-                let is_noticed = |other: &Slot| {
-                    effects.contains(Effects::OBSERVES)
-                        || effects.contains(Effects::SKIPS_LOCKS | Effects::CATCHES)
+                let observes = effects.contains(Effects::OBSERVES)
+                    || effects.contains(Effects::SKIPS_LOCKS | Effects::CATCHES);
+                let is_noticed = |(other, id): &&(Slot, SessionId)| {
+                    observes && !interned[*id].is_inert()
                         || matches!(progress, Progress::Waiting(all) if all.contains(other))
                 };
-                let noticed = SmallVec::<[_; 4]>::from_iter(
-                    others.clone().filter(|(other, _)| is_noticed(other)),
-                );
+                let noticed = SmallVec::<[_; 4]>::from_iter(others.clone().filter(is_noticed));
                 digest((
                     session.trail,
                     (slot == mover).then_some(action),

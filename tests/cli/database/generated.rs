@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
@@ -116,8 +117,8 @@ const GROUPS: [&[&[&str]]; 5] = [
 ];
 const LEVELS: [&str; 3] = ["read committed", "repeatable read", "serializable"];
 const FREE_RUNS_FOR: Duration = Duration::from_millis(600);
-/// A plain enumeration of more states than this takes too long.
-const MAX_ENUMERATED: u64 = 1_000;
+/// A plain enumeration of more states than this takes too long. It is not begun if the search has visited over a thirtieth as many.
+const MAX_ENUMERATED: u64 = 3_000;
 
 /// Three actors have far more orders, so each of them gets one statement.
 fn script(rng: &mut Pcg64, actor: usize, parts: &[&[&str]], is_short: bool) -> String {
@@ -189,9 +190,12 @@ fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
         ));
     }
     let loaded = Loaded::new(plan, host).unwrap();
+    options.visited = Default::default();
     let searched = survey(loaded.model(&options), &options)?.endings;
     (options.reduce, options.max_states) = (false, MAX_ENUMERATED);
-    let enumerated = survey(loaded.model(&options), &options).ok().map(|survey| survey.endings);
+    let is_small = options.visited.load(Ordering::Relaxed) <= MAX_ENUMERATED / 30;
+    let enumerated = is_small.then(|| survey(loaded.model(&options), &options).ok()).flatten();
+    let enumerated = enumerated.map(|survey| survey.endings);
     if let Some(enumerated) = enumerated.as_ref().filter(|all| **all != searched) {
         let [lacks, adds] = [enumerated - &searched, &searched - enumerated];
         return Err(format!("the search lacks {lacks:?} and adds {adds:?}"));
