@@ -97,10 +97,11 @@ def dawdle(name: str) -> None:
 
 def choose_table(_: str) -> None:
     """Goes through the tables in turn from run to run, which no reply explains."""
+    db = connect()  # A process that is started ahead waits here, so the runs take turns in order.
     with open("runs", "a") as runs:
         table = ["note", "pg_class", "pg_type", "pg_proc", "pg_am"][runs.tell() % 5]
         runs.write(".")
-    connect().execute(f"SELECT FROM {table} LIMIT 0".encode())
+    db.execute(f"SELECT FROM {table} LIMIT 0".encode())
 
 
 def try_lock(name: str) -> None:
