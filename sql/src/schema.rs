@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
+
 use crate::failure::Result;
 use crate::server::connection::Connection;
 use crate::simulation::{MILLISECOND, SECOND};
@@ -36,6 +38,8 @@ pub(crate) struct Relation {
     /// False for a materialized view that has not been filled, and so cannot be read.
     pub(crate) is_populated: bool,
     pub(crate) has_exclusion: bool,
+    /// The columns of a table, unless one has privileges of its own.
+    columns: Option<Vec<String>>,
 }
 
 pub(crate) struct Function {
@@ -97,6 +101,7 @@ impl Schema {
                 defers,
                 populated,
                 excludes,
+                columns,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
@@ -112,6 +117,7 @@ impl Schema {
                 has_deferred_key: defers == "t",
                 is_populated: populated == "t",
                 has_exclusion: excludes == "t",
+                columns: serde_json::from_str(&columns).ok(),
             })
         };
         let function = |row: Vec<String>| {
@@ -164,11 +170,17 @@ impl Schema {
         let own = self.reach(Mentions { functions: BTreeSet::new(), ..mentions.clone() }).effects;
         let Reach { effects, relations, .. } = self.reach(mentions);
         let data = effects.intersects(Effects::READS | Effects::ACTS | Effects::OBSERVES);
-        let (tables, others): (Vec<_>, Vec<_>) =
-            relations.iter().map(|id| &self.relations[*id]).partition(|it| "rp".contains(it.kind));
-        let names =
-            |all: Vec<&Relation>| BTreeSet::from_iter(all.into_iter().map(|it| it.name.clone()));
-        Uses { data, own, relations: relations.len(), tables: &names(tables) - &names(others) }
+        let by_name =
+            relations.iter().map(|id| &self.relations[*id]).into_group_map_by(|it| &it.name);
+        let table = |(name, all): (&String, Vec<&Relation>)| {
+            Some((name.clone(), all.iter().map(|it| &it.columns).all_equal_value().ok()?.clone()?))
+        };
+        Uses {
+            data,
+            own,
+            relations: relations.len(),
+            tables: by_name.into_iter().filter_map(table).collect(),
+        }
     }
 
     pub(crate) fn reach(&self, mentions: Mentions) -> Reach {

@@ -52,17 +52,21 @@ pub(crate) fn has_uuid(text: &str) -> bool {
     MADE_VALUE.captures_iter(text).any(|found| found.name("uuid").is_some())
 }
 
+/// Whether a word is a number that a run may have given a transaction.
+pub(crate) fn is_transaction_id(word: &str) -> bool {
+    const IDS_IN_A_RUN: i64 = 100_000;
+    word.parse().is_ok_and(|number| (FIRST_OF_RUN..FIRST_OF_RUN + IDS_IN_A_RUN).contains(&number))
+}
+
 /// `text` with `<time>`, `<uuid>` or `<xid>` for each such value, unless that `is_given`.
 pub(crate) fn masked<'a>(text: &'a str, is_given: &dyn Fn(&str) -> bool) -> Cow<'a, str> {
-    const IDS_IN_A_RUN: i64 = 100_000;
     MADE_VALUE.replace_all(text, |found: &Captures<'_>| {
-        let is_id = |number: i64| (FIRST_OF_RUN..FIRST_OF_RUN + IDS_IN_A_RUN).contains(&number);
         match (found.name("time"), found.name("uuid")) {
             (Some(time), _) if !is_given(time.as_str()) => {
                 format!("<time>{}", &found[0][time.as_str().len()..])
             }
             (_, Some(uuid)) if !is_given(uuid.as_str()) => "<uuid>".into(),
-            _ if found[0].parse().is_ok_and(is_id) && !is_given(&found[0]) => "<xid>".into(),
+            _ if is_transaction_id(&found[0]) && !is_given(&found[0]) => "<xid>".into(),
             _ => found[0].into(),
         }
     })

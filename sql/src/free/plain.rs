@@ -150,6 +150,7 @@ impl Plain {
     /// `data` with one value for all that are new in a `varying` column.
     pub(super) fn masked(&self, data: &Data, varying: &Columns) -> Data {
         let mut data = data.clone();
+        data.retain(|difference| self.tables.contains_key(&difference.table));
         for Difference { table, added, .. } in &mut data {
             for (_, column) in varying.range((*table, 0)..=(*table, usize::MAX)) {
                 let old = HashSet::<_>::from_iter(

@@ -4,22 +4,25 @@
 //! To see which columns have such values, the serial runs are made again with a later clock, and with
 //! other random values. Only what then changes is compared loosely.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
+use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
 use super::answer::{Answer, TextRow};
 use super::new_nodes::Ids;
 use crate::simulation::{DAY, SECOND};
-use crate::values::{replace_times, shown_time, times_in};
+use crate::values::{is_transaction_id, replace_times, shown_time, times_in};
 
-/// How much later the clock is. That shows in whole seconds, and lets few leases lapse.
-pub(crate) const DELAY: i64 = 3 * SECOND;
+/// How much later the clock is. That shows in the seconds and in each part of their fraction, and lets few leases lapse.
+pub(crate) const DELAY: i64 = 3_007_007;
 /// A number that would be less than this long after 1970 is no time.
 const YEAR: i64 = 365 * DAY;
-/// A number with fewer digits is never taken for random, since it could be a sum that has lost an update.
-const RANDOM_DIGITS: usize = 7;
+/// Whole numbers that chance moves by less are compared exactly, since they could be sums that have lost an update.
+const RANDOM_SPREAD: f64 = 1000.0;
+/// It stands where a time has been taken out. PostgreSQL has no such character in a text.
+const GAP: &str = "\0";
 
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w-]+(\.\d+\b)?").expect("the pattern is valid"));
@@ -28,17 +31,26 @@ pub(crate) struct Varying {
     columns: Vec<Column>,
     /// How many microseconds apart two new times may be, and still count as one.
     tolerance: i64,
+    has_transaction_ids: bool,
 }
 
-/// One further column of `tree`.
+/// What the serial runs have shown of one further column of `tree`.
 struct Column {
     index: usize,
-    /// Its times after the setup, and those that neither the clock nor chance changes.
-    fixed_times: Option<HashSet<i64>>,
+    /// The times and the words that neither the clock nor chance changes.
+    fixed_times: HashSet<i64>,
+    fixed_words: HashSet<String>,
+    has_new_times: bool,
+    /// Whether chance moves its times far, as a jitter does.
+    has_random_times: bool,
     /// If it has times as numbers: how many of their units make a second.
     unit: Option<f64>,
-    /// If it has random words: those that chance does not change.
-    fixed_words: Option<HashSet<String>>,
+    /// Whether it has times in some other form, with a fraction of a second.
+    has_formatted_times: bool,
+    has_random_words: bool,
+    has_random_numbers: bool,
+    /// Whether chance leaves the lengths of its words as they are.
+    has_fixed_lengths: bool,
 }
 
 fn cells<'a>(
@@ -48,44 +60,68 @@ fn cells<'a>(
     trees.into_iter().flat_map(|tree| &tree.rows).filter_map(move |row| row[column].as_deref())
 }
 
-fn words<'a>(cells: impl Iterator<Item = &'a str>) -> HashSet<String> {
-    let words = |cell| {
-        let without_times = replace_times(cell, |_| Some(" ".into()));
-        Vec::from_iter(WORD.find_iter(&without_times).map(|word| word.as_str().to_owned()))
-    };
-    cells.flat_map(words).collect()
+fn words(cell: &str) -> Vec<String> {
+    let rest = replace_times(cell, |_| Some(GAP.into()));
+    WORD.find_iter(&rest).map(|word| word.as_str().to_owned()).collect()
 }
 
 fn number(word: &str) -> Option<f64> {
     word.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// How far each value that only `usual` has is from each that only `other` has.
+fn shifts(usual: &HashSet<String>, other: &HashSet<String>) -> Vec<f64> {
+    let [gone, new] = [usual - other, other - usual]
+        .map(|words| Vec::from_iter(words.iter().filter_map(|it| number(it))));
+    gone.iter().cartesian_product(&new).map(|(old, new)| new - old).collect()
+}
+
 impl Column {
-    fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3]) -> Column {
-        let of = |trees: &'_ [Arc<Answer>]| {
-            Vec::from_iter(
-                cells(trees.iter().map(|tree| &**tree).chain([first]), index).map(String::from),
-            )
-        };
-        let all = trees.map(of);
+    fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3], tolerance: i64) -> Column {
+        let all = trees.map(|trees| {
+            Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index))
+        });
         let [usual, later, reseeded] =
-            all.each_ref().map(|cells| words(cells.iter().map(String::as_str)));
+            all.each_ref().map(|cells| HashSet::from_iter(cells.iter().flat_map(|it| words(it))));
         let times = all
             .each_ref()
             .map(|cells| HashSet::<_>::from_iter(cells.iter().flat_map(|it| times_in(it))));
         let fixed_times = &(&times[0] & &times[1]) & &times[2];
-        let [gone, new] = [&usual - &later, &later - &usual]
-            .map(|words| Vec::from_iter(words.iter().filter_map(|it| number(it))));
         let is_unit = |unit: &f64| {
-            let shift = unit * (DELAY / SECOND) as f64;
-            gone.iter().any(|old| new.iter().any(|new| (new - old - shift).abs() < shift / 100.0))
+            let shift = unit * DELAY as f64 / SECOND as f64;
+            shifts(&usual, &later).iter().any(|seen| (seen - shift).abs() < shift / 100.0)
         };
+        let lengths = |words: &HashSet<String>| BTreeSet::from_iter(words.iter().map(String::len));
+        let is_fraction =
+            |word: &String| number(word).is_some_and(|it| it.abs() < 1.0 && it != 0.0);
         Column {
             index,
-            fixed_times: (fixed_times != times[0]).then_some(fixed_times),
+            has_new_times: fixed_times != times[0],
+            has_random_times: times[2]
+                .iter()
+                .any(|new| times[0].iter().all(|old| (new - old).abs() > tolerance)),
+            fixed_times,
+            fixed_words: &(&usual & &later) & &reseeded,
             unit: [1.0, 1e3, 1e6, 1e9].into_iter().find(is_unit),
-            fixed_words: (usual != reseeded).then(|| &usual & &reseeded),
+            has_formatted_times: usual.difference(&later).any(|word| word.contains('.')),
+            has_random_words: usual != reseeded,
+            has_random_numbers: shifts(&usual, &reseeded)
+                .iter()
+                .any(|shift| shift.abs() >= RANDOM_SPREAD)
+                || usual.difference(&reseeded).any(is_fraction),
+            has_fixed_lengths: lengths(&usual) == lengths(&reseeded),
         }
+    }
+
+    /// The time that a word is, if it is a number that follows the clock.
+    fn time(&self, word: &str) -> Option<i64> {
+        Some((number(word)? / self.unit? * SECOND as f64) as i64).filter(|time| *time > YEAR)
+    }
+
+    fn is_random(&self, word: &str) -> bool {
+        let may_be =
+            if number(word).is_some() { self.has_random_numbers } else { self.has_random_words };
+        may_be && !self.fixed_words.contains(word)
     }
 }
 
@@ -95,64 +131,89 @@ fn earliest_near(times: &BTreeSet<i64>, time: i64, tolerance: i64) -> i64 {
     std::iter::successors(Some(time), earlier).last().unwrap_or(time)
 }
 
+/// `cell` with what these give for each of its times and for each of its other words.
+fn replaced(cell: &str, time: impl Fn(i64) -> String, word: impl Fn(&str) -> String) -> String {
+    let rest = replace_times(cell, |_| Some(GAP.into()));
+    let rest = WORD.replace_all(&rest, |found: &Captures<'_>| word(&found[0]));
+    rest.split(GAP).map(String::from).interleave(times_in(cell).map(time)).collect()
+}
+
 impl Varying {
     /// The `trees` are those of the serial runs: as they are, with the clock later by [`DELAY`], and
     /// with other random values. `first` is the tree after the setup.
-    pub(crate) fn new(first: &Answer, trees: [&[Arc<Answer>]; 3], tolerance: i64) -> Varying {
-        let columns = (2..first.columns.len()).map(|index| Column::new(index, first, trees));
-        Varying { columns: columns.collect(), tolerance: tolerance + SECOND }
+    pub(crate) fn new(
+        first: &Answer,
+        trees: [&[Arc<Answer>]; 3],
+        tolerance: i64,
+        has_transaction_ids: bool,
+    ) -> Varying {
+        let tolerance = tolerance + SECOND;
+        let columns =
+            (2..first.columns.len()).map(|index| Column::new(index, first, trees, tolerance));
+        Varying { columns: columns.collect(), tolerance, has_transaction_ids }
     }
 
-    /// The rows of two trees, with one value for new times that are near each other, and one for all
-    /// random words that are no node's id.
+    /// The rows of two trees, with one value for new times that are near each other. A random word that
+    /// is no node's id is known only by how often its tree has it, so two copies must still agree.
     pub(crate) fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
         let mut rows = trees.map(|tree| tree.rows.clone());
         let ids = Ids::new(trees.iter().flat_map(|tree| tree.nodes()));
-        let varies = |column: &&Column| {
-            column.fixed_times.is_some() || column.unit.is_some() || column.fixed_words.is_some()
-        };
-        for column in self.columns.iter().filter(varies) {
-            let is_new =
-                |time: &i64| column.fixed_times.as_ref().is_some_and(|fixed| !fixed.contains(time));
+        let counts = trees.map(|tree| {
+            self.columns
+                .iter()
+                .flat_map(|column| cells([tree], column.index))
+                .flat_map(words)
+                .counts()
+        });
+        for column in &self.columns {
+            let all = || cells(trees, column.index);
+            let is_new = |time: &i64| column.has_new_times && !column.fixed_times.contains(time);
+            let as_numbers = all().flat_map(words).filter_map(|word| column.time(&word));
             let times =
-                BTreeSet::from_iter(cells(trees, column.index).flat_map(times_in).filter(is_new));
-            let as_time = |word: &str| Some((number(word)? / column.unit? * SECOND as f64) as i64);
-            let numbers = words(cells(trees, column.index));
-            let numbers = BTreeSet::from_iter(
-                numbers.iter().filter_map(|word| as_time(word)).filter(|time| *time > YEAR),
-            );
-            let word = |found: &Captures<'_>| {
-                let word = &found[0];
-                let is_random =
-                    column.fixed_words.as_ref().is_some_and(|fixed| !fixed.contains(word))
-                        && (word.len() >= RANDOM_DIGITS || number(word).is_none())
-                        && ids.find_in(word).is_empty();
-                match as_time(word).filter(|time| numbers.contains(time)) {
-                    Some(time) => shown_time(earliest_near(&numbers, time, self.tolerance)),
-                    None if is_random => "<random>".into(),
+                BTreeSet::from_iter(all().flat_map(times_in).filter(is_new).chain(as_numbers));
+            let time = |time: i64| match times.contains(&time) {
+                true if column.has_random_times => "<time>".into(),
+                true => shown_time(earliest_near(&times, time, self.tolerance)),
+                false => shown_time(time),
+            };
+            let word = |word: &str, counts: &HashMap<String, usize>| {
+                let is_made =
+                    column.is_random(word) || self.has_transaction_ids && is_transaction_id(word);
+                let has_length = column.has_fixed_lengths && number(word).is_none();
+                match column.time(word) {
+                    Some(number) => time(number),
+                    None if column.has_formatted_times
+                        && word.contains('.')
+                        && !column.fixed_words.contains(word) =>
+                    {
+                        "<time>".into()
+                    }
+                    None if is_made && ids.find_in(word).is_empty() => {
+                        let length = if has_length {
+                            format!(", of {} characters", word.len())
+                        } else {
+                            String::new()
+                        };
+                        format!("<random, in {} places{length}>", counts[word])
+                    }
                     None => word.into(),
                 }
             };
-            for cell in rows.iter_mut().flatten().filter_map(|row| row[column.index].as_mut()) {
-                // The times are taken out first, since their parts are no words.
-                let mut found = Vec::from_iter(times_in(cell)).into_iter();
-                let rest = replace_times(cell, |_| Some(GAP.into()));
-                let rest = WORD.replace_all(&rest, &word);
-                let mut time = || {
-                    found.next().map_or(String::new(), |time| match times.contains(&time) {
-                        true => shown_time(earliest_near(&times, time, self.tolerance)),
-                        false => shown_time(time),
-                    })
-                };
-                *cell = rest.split(GAP).flat_map(|part| [part.to_owned(), time()]).collect();
+            for (rows, counts) in rows.iter_mut().zip(&counts) {
+                for cell in rows.iter_mut().filter_map(|row| row[column.index].as_mut()) {
+                    let new = replaced(cell, time, |found| word(found, counts));
+                    // A cell in which nothing varies stays as the server has written it.
+                    if new != replaced(cell, shown_time, str::to_owned)
+                        || times_in(cell).any(|it| is_new(&it))
+                    {
+                        *cell = new;
+                    }
+                }
             }
         }
         rows
     }
 }
-
-/// It stands where a time has been taken out. PostgreSQL has no such character in a text.
-const GAP: &str = "\0";
 
 #[cfg(test)]
 mod tests {
@@ -166,7 +227,7 @@ mod tests {
     /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
     fn is_alike([own, serial, later, reseeded]: [&str; 4]) -> bool {
         let trees = [serial, later, reseeded].map(|cell| [tree(cell)]);
-        let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 0);
+        let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 0, false);
         let [own, serial] = varying.comparable([&tree(own), &tree(serial)]);
         own == serial
     }
@@ -181,7 +242,7 @@ mod tests {
 
     #[test]
     fn so_may_numbers_that_follow_it() {
-        let [serial, later] = ["1893499200001", "1893499203001"];
+        let [serial, later] = ["1893499200001", "1893499203008"];
         assert!(is_alike(["1893499200004", serial, later, serial]));
         assert!(!is_alike(["1896091200001", serial, later, serial]));
         assert!(!is_alike(["5", "4", "7", "4"]));
@@ -191,6 +252,9 @@ mod tests {
     fn only_the_words_that_chance_changes_are_ignored() {
         assert!(is_alike(["docs/x7Kq", "docs/Zp-3", "docs/Zp-3", "docs/m_9A"]));
         assert!(!is_alike(["old/x7Kq", "docs/Zp-3", "docs/Zp-3", "docs/m_9A"]));
+        assert!(is_alike(["204817", "771093", "771093", "58410"]));
+        assert!(!is_alike(["aZ3k", "aZ3kq9Xw", "aZ3kq9Xw", "b7Ymt2Lc"]));
+        assert!(!is_alike(["aZ3k q9Xw", "aZ3k aZ3k", "aZ3k aZ3k", "b7Ym b7Ym"]));
         assert!(!is_alike(["940", "870", "870", "855"]));
     }
 }

@@ -42,7 +42,8 @@ impl SetupOracle {
                 self.time += micros.max(0);
                 self.time
             }
-            Question::Seed => {
+            Question::Offset => 0,
+            Question::Seed | Question::SharedSeed => {
                 self.seeds += 1;
                 seed(self.randomness, ("the setup", self.seeds))
             }

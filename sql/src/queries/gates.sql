@@ -1,8 +1,7 @@
 CREATE SCHEMA reparent_harness;
 GRANT USAGE ON SCHEMA reparent_harness TO PUBLIC;
 
--- The server's own functions, whatever `simulation.sql` puts in their place.
-CREATE FUNCTION reparent_harness.statement_start() RETURNS timestamptz LANGUAGE internal STABLE AS 'statement_timestamp';
+-- The server's own function, whatever `simulation.sql` puts in its place.
 CREATE FUNCTION reparent_harness.own_id() RETURNS xid8 LANGUAGE internal STABLE AS 'pg_current_xact_id_if_assigned';
 
 -- Each session has two gates, which are advisory locks, and another session keeps one of them

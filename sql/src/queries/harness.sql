@@ -119,18 +119,14 @@ WITH moved AS (SELECT i.oid AS made, r.oid AS relation, r.reltype FROM pg_class 
   indexes AS (UPDATE pg_class SET oid = moved.reltype FROM moved WHERE oid = made)
 UPDATE pg_class SET relhasindex = true FROM moved WHERE oid = relation;
 
--- The server locks the parts of a joined row with no call of ours between them. So this locks them
--- first, in the same order, with a pause after each. The last arguments only make it wait for the whole join.
-CREATE FUNCTION reparent_harness.lock_parts(clause text, tables text[], oids oid[], tids tid[], others tid[])
+-- Locks the parts of a joined row but the last, with a pause after each. See `text/joins.rs`.
+CREATE FUNCTION reparent_harness.lock_parts(clauses text[], tables text[], oids oid[], tids tid[])
 RETURNS boolean LANGUAGE plpgsql COST 1000 AS $$ BEGIN
   IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
     RETURN pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
   END IF;
-  -- It may be called for each column of the row.
-  IF current_setting('reparent.row', true) IS NOT DISTINCT FROM concat(reparent_harness.statement_start(), oids, tids) THEN RETURN true; END IF;
-  PERFORM set_config('reparent.row', concat(reparent_harness.statement_start(), oids, tids), true);
   FOR part IN 1 .. cardinality(tables) - 1 LOOP
-    EXECUTE format('SELECT FROM %s WHERE tableoid = $1 AND ctid = $2 %s', tables[part], clause) USING oids[part], tids[part];
+    EXECUTE format('SELECT FROM %s WHERE tableoid = $1 AND ctid = $2 %s', tables[part], clauses[part]) USING oids[part], tids[part];
     IF reparent_harness.pause_at_row('it locks the part of a joined row that is in ' || tables[part + 1]) THEN END IF;
   END LOOP;
   RETURN true;

@@ -17,23 +17,40 @@ CREATE FUNCTION reparent_harness.transaction_start() RETURNS timestamptz LANGUAG
     set_config('reparent.now', coalesce(reparent_harness.ask('transaction')::text, 'real'), true)), 'real')::bigint);
 END $$;
 
--- Seeds the session's generator once in each statement. Returns whether its values are mirrored.
+-- Asks for the process's own seed, once in each statement. Returns whether its values are mirrored.
 CREATE FUNCTION reparent_harness.seed() RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE seed bigint; done text; statement text := extract(epoch FROM reparent_harness.statement_timestamp());
 BEGIN
   IF current_setting('reparent.seeded', true) IS DISTINCT FROM statement THEN
     seed := reparent_harness.ask('seed');
-    done := concat(setseed(abs(seed) / 2 ^ 53), set_config('reparent.seeded', statement, true),
-      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true));
+    done := concat(set_config('reparent.seeded', statement, true), set_config('reparent.seed', coalesce(seed, 0)::text, true),
+      CASE WHEN current_setting('reparent.shared', true) IS DISTINCT FROM statement THEN setseed(abs(seed) / 2 ^ 53) END);
   END IF;
-  RETURN current_setting('reparent.mirrors')::boolean;
+  RETURN current_setting('reparent.seed')::bigint < 0;
+END $$;
+
+-- A random number is often a choice among a few things. So that we decide whether two processes choose
+-- alike, all draw from the same stream, and each adds an offset of its own.
+CREATE FUNCTION reparent_harness.choice() RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE seed bigint; done text; number float8; statement text := extract(epoch FROM reparent_harness.statement_timestamp());
+BEGIN
+  IF current_setting('reparent.shared', true) IS DISTINCT FROM statement THEN
+    seed := reparent_harness.ask('shared seed');
+    done := concat(setseed(abs(seed) / 2 ^ 53), set_config('reparent.shared', statement, true),
+      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true),
+      set_config('reparent.offset', coalesce(reparent_harness.ask('offset'), 0)::text, true));
+  END IF;
+  number := reparent_harness.random() + current_setting('reparent.offset')::bigint / 2 ^ 32;
+  number := number - floor(number);
+  RETURN CASE WHEN current_setting('reparent.mirrors')::boolean THEN 1 - 2 ^ (-52) - number ELSE number END;
 END $$;
 
 -- 64 random hexadecimal digits.
 CREATE FUNCTION reparent_harness.random_digits() RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
   mirrors boolean := reparent_harness.seed();
-  digits text := encode(sha256(float8send(reparent_harness.random()) || float8send(reparent_harness.random())), 'hex');
+  digits text := encode(sha256(int8send(abs(current_setting('reparent.seed')::bigint))
+    || float8send(reparent_harness.random()) || float8send(reparent_harness.random())), 'hex');
 BEGIN
   RETURN CASE WHEN mirrors THEN translate(digits, '0123456789abcdef', 'fedcba9876543210') ELSE digits END;
 END $$;
@@ -94,9 +111,9 @@ DO $do$ DECLARE twin record; original oid; BEGIN
     ('pg_sleep(float8)', $$reparent_harness.pg_sleep(CASE WHEN reparent_harness.ask('sleep', ($1 * 1e6)::bigint) IS NULL THEN $1 ELSE 0 END)$$),
     ('pg_sleep_for(interval)', 'pg_sleep(extract(epoch FROM $1))'),
     ('pg_sleep_until(timestamptz)', 'pg_sleep_for($1 - clock_timestamp())'),
-    ('random()', 'CASE WHEN reparent_harness.seed() THEN 1 - 2 ^ (-52) - reparent_harness.random() ELSE reparent_harness.random() END'),
-    ('random(int, int)', 'CASE WHEN reparent_harness.seed() THEN $1::bigint + $2 - reparent_harness.random($1, $2) ELSE reparent_harness.random($1, $2) END'),
-    ('random(bigint, bigint)', 'CASE WHEN reparent_harness.seed() THEN $1::numeric + $2 - reparent_harness.random($1, $2) ELSE reparent_harness.random($1, $2) END'),
+    ('random()', 'reparent_harness.choice()'),
+    ('random(int, int)', 'random($1::bigint, $2::bigint)'),
+    ('random(bigint, bigint)', 'CASE WHEN $1 <= $2 THEN $1 + floor(random()::numeric * ($2::numeric - $1 + 1)) ELSE reparent_harness.random($1, $2) END'),
     ('random(numeric, numeric)', 'CASE WHEN reparent_harness.seed() THEN $1 + $2 - reparent_harness.random($1, $2) ELSE reparent_harness.random($1, $2) END'),
     ('random_normal(float8, float8)', 'reparent_harness.random_normal($1, CASE WHEN reparent_harness.seed() THEN -$2 ELSE $2 END)'),
     ('array_shuffle(anyarray)', 'CASE WHEN reparent_harness.seed() IS NOT NULL THEN reparent_harness.array_shuffle($1) END'),
@@ -145,6 +162,15 @@ DO $do$ DECLARE keyword record; BEGIN
       CREATE FUNCTION reparent_harness.%1$I(anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE AS 'SELECT $1'$$, keyword.name);
   END LOOP;
 END $do$;
+
+-- These stand in where a parameter's name is worked out, and so may be that of a timeout.
+CREATE FUNCTION reparent_harness.kept(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+  SELECT regexp_replace(name, '^(?=(lock|statement|transaction|idle_in_transaction_session|idle_session)_timeout$)', 'reparent.', 'i')
+$$;
+CREATE FUNCTION reparent_harness.set_config(text, text, boolean) RETURNS text LANGUAGE sql
+  AS 'SELECT pg_catalog.set_config(reparent_harness.kept($1), $2, $3)';
+CREATE FUNCTION reparent_harness.current_setting(text, boolean DEFAULT false) RETURNS text LANGUAGE sql STABLE
+  AS 'SELECT pg_catalog.current_setting(reparent_harness.kept($1), $2)';
 
 -- The functions of uuid-ossp and pgcrypto are loaded by name, so each can simply get another body.
 CREATE FUNCTION reparent_loading.simulate_extensions() RETURNS event_trigger

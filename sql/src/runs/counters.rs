@@ -8,6 +8,7 @@ pub(crate) enum Counter {
     Clock,
     /// How many seeds a process has drawn. Each has its own, so that its values do not depend on the others.
     Seeds(usize),
+    SharedSeeds(usize),
     /// How many transaction ids have been given, if any operation asks for one.
     TransactionIds,
 }

@@ -30,6 +30,7 @@ pub(super) struct Starts {
 pub(crate) struct Asked {
     pub(crate) time: bool,
     pub(crate) seed: bool,
+    pub(crate) random_number: bool,
     pub(crate) transaction_id: bool,
 }
 
@@ -38,6 +39,8 @@ pub(crate) struct Oracle {
     pub(crate) origin: i64,
     pub(crate) resolution: i64,
     pub(crate) asked: Asked,
+    /// Whether transactions are numbered. Until then all have the same id, and no search counts.
+    pub(super) numbers_ids: bool,
     variant: Variant,
     counters: Counters,
     pub(super) ids: TransactionIds,
@@ -52,6 +55,7 @@ impl Oracle {
             origin,
             resolution,
             asked: Asked::default(),
+            numbers_ids: false,
             variant: Variant::default(),
             counters: Counters::default(),
             ids: TransactionIds::new(FIRST_OF_RUN),
@@ -61,7 +65,12 @@ impl Oracle {
     }
 
     pub(super) fn begin_run(&mut self, variant: Variant) {
-        *self = Oracle { variant, asked: self.asked, ..Oracle::new(self.origin, self.resolution) };
+        *self = Oracle {
+            variant,
+            asked: self.asked,
+            numbers_ids: self.numbers_ids,
+            ..Oracle::new(self.origin, self.resolution)
+        };
     }
 
     /// The time in a run of this `variant` whose counters are these.
@@ -102,6 +111,11 @@ impl Oracle {
                 let count = self.advance(Counter::Seeds(slot.process()), 1);
                 seed(self.variant.randomness, (slot.process(), count))
             }
+            Question::SharedSeed => {
+                (self.asked.seed, self.asked.random_number) = (true, true);
+                seed(self.variant.randomness, self.advance(Counter::SharedSeeds(slot.process()), 1))
+            }
+            Question::Offset => self.variant.offset(slot.process()),
             Question::SimulatedId(_) | Question::RealId(_) => self.answer_property(question),
         }
     }
@@ -120,12 +134,14 @@ impl Oracle {
 
     /// The answer to a property's query, which leaves the counters as they are.
     pub(super) fn answer_property(&mut self, question: Question) -> i64 {
+        self.asked.transaction_id |=
+            matches!(question, Question::SimulatedId(_) | Question::RealId(_));
         match question {
             Question::TransactionStart | Question::StatementStart | Question::Time => {
                 self.time(self.variant, &self.counters) + self.variant.tick(self.resolution)
             }
-            Question::Sleep(_) => 0,
-            Question::Seed => seed(self.variant.randomness, "a property"),
+            Question::Sleep(_) | Question::Offset => 0,
+            Question::Seed | Question::SharedSeed => seed(self.variant.randomness, "a property"),
             Question::SimulatedId(id) => self.ids.simulated(id),
             Question::RealId(id) => self.ids.real(id),
         }

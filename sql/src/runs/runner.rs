@@ -326,18 +326,17 @@ impl Runner {
 
     /// The reply to a property's query on the committed data, and whether it has asked for a simulated value.
     pub(super) fn query(&mut self, sql: &str) -> Result<(Vec<Message>, bool)> {
-        let ((judge, gate), mut asked) = (&mut self.judge, Vec::new());
+        let ((judge, gate), mut has_asked) = (&mut self.judge, false);
         let reply = judge.ask_read_only(&simulated(sql), &mut |question| {
-            asked.extend(question.filter(|question| !asked.contains(question)));
+            has_asked |= question.is_some();
             let answer = question.map(|question| self.oracle.answer_property(question));
             gate.pass(&mut self.sessions.controller, answer)
         })?;
-        asked.iter().try_for_each(|question| self.prepare_for(*question))?;
         if has_met_lock(&reply) && !self.is_abandoned {
             self.abandon()?;
             return self.query(sql);
         }
-        Ok((reply, !asked.is_empty()))
+        Ok((reply, has_asked))
     }
 }
 

@@ -141,13 +141,18 @@ impl Server {
         self.runner.oracle.time(self.config(state).variant, &self.states[state].counters)
     }
 
-    /// Forgets all that is known of steps, if a statement has done more than was foreseen.
-    pub(crate) fn correct_analyses(&mut self) {
-        if self.runner.statements.has_unforeseen() {
-            self.runner.statements.correct();
-            (self.memo, self.known, self.ways, self.unrepeated) = Default::default();
-            self.lose_position();
-        }
+    /// Whether a statement has done more than was foreseen, or has been the first to ask for a transaction id.
+    pub(crate) fn is_outdated(&self) -> bool {
+        let oracle = &self.runner.oracle;
+        self.runner.statements.has_unforeseen() || oracle.asked.transaction_id != oracle.numbers_ids
+    }
+
+    /// Takes that in, and forgets all that is known of steps.
+    pub(crate) fn update(&mut self) {
+        self.runner.statements.correct();
+        self.runner.oracle.numbers_ids = self.runner.oracle.asked.transaction_id;
+        (self.memo, self.known, self.ways, self.unrepeated) = Default::default();
+        self.lose_position();
     }
 
     /// Whether a step in this state would need no reset.
@@ -189,7 +194,7 @@ impl Server {
         if self.runner.is_abandoned || reply.is_err() {
             self.lose_position();
         }
-        if let Err(Failure::Unprepared) = reply { self.query(state, sql) } else { reply }
+        reply
     }
 
     /// Repeats each statement that has run only once, so that none passes for deterministic untested.

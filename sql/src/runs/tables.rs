@@ -145,7 +145,16 @@ impl Tables {
         controller: &mut Connection,
         schema: &Schema,
     ) -> Result<Option<(Data, Option<Digest>)>> {
-        let selects = self.dirty.iter().map(|id| {
+        let mut readable = Vec::<&RelationId>::new();
+        for id in &self.dirty {
+            let relation = &schema.relations[*id];
+            let query =
+                || format!("SELECT FROM pg_class WHERE oid = {} AND relispopulated", relation.oid);
+            readable.extend(
+                (relation.kind != 'm' || !controller.rows(&query())?.is_empty()).then_some(id),
+            );
+        }
+        let selects = readable.into_iter().map(|id| {
             format!("SELECT {id}, xmin, * FROM ONLY {};", schema.relations[*id].qualified)
         });
         let Some(rows) = unless_locked(controller, &String::from_iter(selects))? else {

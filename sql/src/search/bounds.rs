@@ -7,6 +7,8 @@ use crate::harness::paused_body;
 use crate::plan::Plan;
 use crate::runs::step::MAX_PAUSES;
 use crate::sandbox::Sandbox;
+use crate::text::locks::has_whole_join;
+use crate::text::tokens::{statements, tokens};
 
 /// Things that runs have come upon, and that limit what a pass means.
 #[derive(Default)]
@@ -28,6 +30,13 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
     let partly_simulated = sandbox.histories.partly_simulated();
     let has_random_values = sandbox.uses_randomness() || runner.tables.are_random();
+    let sent = runner.written_by.keys().map(|id| &*runner.statements.statement(*id).sql);
+    let bodies = reached.functions.iter().map(|position| &*schema.functions[*position].body);
+    let has_whole_join = sent.chain(bodies).filter_map(tokens).any(|all| {
+        statements(&all)
+            .into_iter()
+            .any(|statement| has_whole_join(statement, &schema.uses(statement)))
+    });
     let retries = match plan.retries {
         0 => String::new(),
         retries => format!(
@@ -53,6 +62,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
                 .into(),
         ),
         (runner.written_by.values().flatten().any(|table| schema.relations[*table].has_exclusion), "A row's insert is one step with the check of its exclusion constraint.".into()),
+        (has_whole_join, "Some query locks the parts of each joined row in one step.".into()),
         (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),
         (
             sandbox.server.has_serializable,
@@ -62,7 +72,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (sandbox.server.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
         (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
-        (has_random_values, "Random values are simulated. They are tried in one order and in the reverse.".into()),
+        (has_random_values, "Random values are simulated. Each is tried with few values, which come in one order and in the reverse.".into()),
         (
             !unsimulated.is_empty(),
             format!("The clock and the randomness of these are not simulated, so each keeps the values that it first made: {}.", unsimulated.iter().map(|label| format!("`{label}`")).join(", ")),

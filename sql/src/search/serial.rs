@@ -113,7 +113,8 @@ impl SerialRuns for Runs<'_> {
         if !sandbox.histories.unsimulated().is_empty() {
             tolerance += sandbox.loaded.elapsed().as_micros() as i64;
         }
-        let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance);
+        let has_ids = sandbox.server.runner.oracle.asked.transaction_id;
+        let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance, has_ids);
         Ok(serial.iter().map(|other| varying.comparable([own, other])).collect())
     }
 }

@@ -88,6 +88,10 @@ impl Loaded {
 
     /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
     fn has_real_clock(&self) -> bool {
+        // The server takes this string for the real time, wherever it turns out to be a time.
+        if self.plan.gives("'now'") {
+            return true;
+        }
         // A hunt makes up its calls later, so there is nothing to start yet.
         if self.plan.processes.is_empty() {
             let mut operations = self.plan.spec.scenario.sql.operations.iter();
@@ -181,7 +185,10 @@ impl Model for Loaded {
         learnt: Option<Learnt>,
     ) -> Result<Box<dyn TransitionSystem>, ModelError> {
         let system = self.with(|semantics| {
-            semantics.sandbox.server.correct_analyses();
+            if semantics.sandbox.server.is_outdated() {
+                semantics.sandbox.server.update();
+                semantics.sandbox.answers.clear();
+            }
             let ordered = if mode.reduces { semantics.sandbox.must_order() } else { Ordered::All };
             let start = self.start(semantics, ordered);
             properties::ask_all(semantics, start.server)?;
@@ -417,7 +424,7 @@ impl System {
         let result = self.loaded.clone().with(|semantics| {
             let result = work(self, semantics);
             self.is_invalidated |= semantics.sandbox.must_order() > self.ordered
-                || semantics.sandbox.server.runner.statements.has_unforeseen()
+                || semantics.sandbox.server.is_outdated()
                 || Lessons::of(semantics, self.mode) != self.lessons;
             result
         });

@@ -1,7 +1,7 @@
 //! The ways in which a run can begin.
 //!
 //! Three things that code can tell are settled before its first step. As a rule, no two readings of the
-//! clock tie, random values fall one way, and rows lie in the order in which the setup left them. Each
+//! clock or random numbers tie, random values fall one way, and rows lie in the order in which the setup left them. Each
 //! that the operations are seen to depend on is also tried the other way.
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use crate::sandbox::Sandbox;
 use crate::schema::{RelationId, Schema};
 
 /// The words with which the name of a run's first step says how it has begun.
-const TIED: &str = " (with tied times)";
+const TIED: &str = " (with ties)";
 const MIRRORED: &str = " (with mirrored random values)";
 
 fn reversed(schema: &Schema, table: RelationId) -> String {
@@ -59,7 +59,7 @@ impl Variants {
         let has_order =
             |table: &&RelationId| runner.tables.saved.get(table).is_none_or(|it| it.rows.len() > 1);
         Variants {
-            has_ties: sandbox.uses_clock(),
+            has_ties: sandbox.uses_clock() || runner.oracle.asked.random_number,
             is_mirrored: sandbox.uses_randomness() || runner.tables.are_random(),
             reversed: contended.flat_map(|(_, tables)| tables).filter(has_order).copied().collect(),
         }

@@ -33,7 +33,8 @@ pub(crate) fn default_epoch() -> i64 {
 /// One way for the clock and the random values to fall. It stays the same in a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
-    /// Whether readings of the clock are so close that they are equal once they are rounded.
+    /// Whether readings of the clock are so close that they are equal once they are rounded, and
+    /// so are the processes' random numbers.
     pub(crate) has_ties: bool,
     pub(crate) randomness: Randomness,
     /// How much later than usual the run begins.
@@ -41,6 +42,14 @@ pub(crate) struct Variant {
 }
 
 impl Variant {
+    /// What a process adds to each random number, in units of 2⁻³². Without ties, the first two are half
+    /// the range apart, and so never choose alike. With ties, they choose alike among up to some
+    /// thousands, and still differ in a code of five digits.
+    pub(crate) fn offset(&self, process: usize) -> i64 {
+        i64::from(if self.has_ties { 0 } else { (process as u32).reverse_bits() })
+            + process as i64 * 214_013
+    }
+
     /// How far the clock advances at a reading, if the schema rounds times to this `resolution`.
     pub(crate) fn tick(&self, resolution: i64) -> i64 {
         if self.has_ties { 1 } else { resolution }

@@ -14,6 +14,9 @@ pub(crate) enum Question {
     Sleep(i64),
     /// A seed for the random values of its statement.
     Seed,
+    /// A seed that every process gets, for `random()`; and what this process adds to those numbers.
+    SharedSeed,
+    Offset,
     /// The transaction id that stands for this real one, and the other way round.
     SimulatedId(i64),
     RealId(i64),
@@ -32,6 +35,8 @@ impl Question {
             "time" => Question::Time,
             "sleep" => Question::Sleep(argument),
             "seed" => Question::Seed,
+            "shared seed" => Question::SharedSeed,
+            "offset" => Question::Offset,
             "simulated id" => Question::SimulatedId(argument),
             "real id" => Question::RealId(argument),
             _ => return None,

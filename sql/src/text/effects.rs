@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::simulation::kept_timeout;
 use super::tokens::{Kind, Token, tokens, word_at};
 
 const MAX_NAME_BYTES: usize = 63;
@@ -84,6 +85,9 @@ impl Mentions {
             {
                 mentions.add(Mentions::of_text(text));
             }
+            let is_timeout =
+                matches!(&token.kind, Kind::Literal(text) if kept_timeout(text).is_some());
+            mentions.effects |= if is_timeout { Effects::TIMEOUT } else { Effects::empty() };
             let Some(name) = token.name() else { continue };
             // The server cuts a longer name short.
             let length = (0..=MAX_NAME_BYTES).rfind(|length| name.is_char_boundary(*length));
@@ -162,7 +166,6 @@ fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
         "nextval" | "setval" => Effects::ACTS | Effects::ANY_SEQUENCE,
         "currval" | "lastval" | "pg_notify" => Effects::empty(),
         "set_config" => match argument {
-            Some(name) if name.ends_with("_timeout") => Effects::LASTS | Effects::TIMEOUT,
             Some(name) if !name.contains('.') => Effects::LASTS,
             _ => Effects::LASTS | Effects::CUSTOM_SETTING,
         },

@@ -3,14 +3,13 @@
 //! Other transactions can commit between a query's snapshot and its lock. It then holds the lock,
 //! and yet has read what was there before them. Two locks in one query can also be taken apart.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use pg_escape::quote_literal;
 
 use super::edit::{advisory_locks, locking_clause};
 use super::effects::Effects;
-use super::joins::pauses_in_join;
+use super::joins::{Join, Tables};
 use super::pause::{HARNESS, PauseKind};
 use super::tokens::{Kind, Token, place_of, spliced, tokens, word_at};
 
@@ -22,8 +21,7 @@ pub(crate) struct Uses {
     pub(crate) own: Effects,
     /// How many tables and views it reads, through its functions too.
     pub(crate) relations: usize,
-    /// The names among those that only tables have.
-    pub(crate) tables: BTreeSet<String>,
+    pub(crate) tables: Tables,
 }
 
 type Edit = (Range<usize>, String);
@@ -41,15 +39,18 @@ pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
     let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
         && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
     for query in queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query)) {
-        let clause = query.clause..query.end();
-        edits.extend(
-            pauses_in_join(all, &query.keywords, clause, &uses.tables).into_iter().flatten(),
-        );
+        edits.extend(query.join().and_then(|join| join.pauses(&uses.tables)).into_iter().flatten());
         edits.extend(query.pauses(always_pauses));
     }
     edits.extend(pauses_in_executed_text(all, uses));
     edits.sort_by_key(|(place, _)| (place.start, place.end));
     edits
+}
+
+/// Whether a statement locks the parts of a joined row with no pause between them.
+pub(crate) fn has_whole_join(all: &[Token<'_>], uses: &Uses) -> bool {
+    let locking = queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query));
+    { locking }.any(|query| query.join().is_some_and(|join| join.pauses(&uses.tables).is_none()))
 }
 
 /// The edit for a statement that EXECUTE runs, if one string has all of it. It may be a pattern of `format`.
@@ -125,6 +126,10 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
             depth < 0 || depth == 0 && follows
         };
         (self.clause..self.all.len()).find(is_end).unwrap_or(self.all.len())
+    }
+
+    fn join(&self) -> Option<Join<'_, 'b>> {
+        Join::new(self.all, &self.keywords, self.clause..self.end())
     }
 
     fn is_with_query(&self) -> bool {

@@ -20,8 +20,9 @@ const KEYWORDS: [(&str, &str); 5] = [
 ];
 
 /// Each string that the server takes for a time, and what gives that time.
-const SPECIAL_TIMES: [(&str, &str); 4] = [
+const SPECIAL_TIMES: [(&str, &str); 5] = [
     ("now", "now()"),
+    ("now()", "now()"),
     ("today", "now()::date"),
     ("tomorrow", "(now()::date + 1)"),
     ("yesterday", "(now()::date - 1)"),
@@ -56,12 +57,12 @@ pub(crate) fn kept_timeouts() -> impl Iterator<Item = (String, String)> {
 
 /// A statement of the schema or the setup, reading the simulated clock.
 pub(crate) fn with_simulated_clock(sql: &str) -> String {
-    edited(sql, &[keyword, special_time])
+    edited(sql, &[keyword, special_time, system_column_in_view])
 }
 
 /// A statement or a function's body as an actor runs it.
 pub(crate) fn simulated(sql: &str) -> String {
-    edited(sql, &[keyword, special_time, timeout, system_column])
+    edited(sql, &[keyword, special_time, timeout, parameter_by_name, system_column])
 }
 
 /// A function's body with its keywords put back, as a server without the harness can run it.
@@ -74,8 +75,17 @@ pub(crate) fn with_keywords(body: &str) -> String {
 
 fn edited(sql: &str, rules: &[Rule]) -> String {
     let lower = sql.to_ascii_lowercase();
-    let parts =
-        ["current_", "localtime", "'now'", "'to", "'yesterday'", "_timeout", "xmin", "xmax"];
+    let parts = [
+        "current_",
+        "localtime",
+        "'now",
+        "set_config",
+        "'to",
+        "'yesterday'",
+        "_timeout",
+        "xmin",
+        "xmax",
+    ];
     let Some(all) = parts.iter().any(|part| lower.contains(part)).then(|| tokens(sql)).flatten()
     else {
         return sql.into();
@@ -137,9 +147,11 @@ fn special_time(all: &[Token<'_>], index: usize) -> Option<Edit> {
     let is_cast = ["::", "as"].contains(&word_at(all, index + 1))
         && is_type(word_at(all, index + 2))
         || is_text && is_type(word_at(all, index + 5));
+    // No program means this one as text.
+    let is_stored = text.ends_with("()") && ["insert", "update"].contains(&word_at(all, 0));
     match is_type(before) {
         true => Some((all[index - 1].place.start..place.end, format!("({time}::{before})"))),
-        false => (is_cast || ["<", ">", "<=", ">="].contains(&before))
+        false => (is_cast || is_stored || ["<", ">", "<=", ">="].contains(&before))
             .then(|| (place, format!("({time})"))),
     }
 }
@@ -163,10 +175,35 @@ fn timeout(all: &[Token<'_>], index: usize) -> Option<Edit> {
     Some((all[index].place.clone(), name))
 }
 
+/// A parameter whose name is not written out may be a timeout.
+fn parameter_by_name(all: &[Token<'_>], index: usize) -> Option<Edit> {
+    let name =
+        Some(all[index].word()).filter(|name| ["set_config", "current_setting"].contains(name))?;
+    let is_written =
+        matches!(all.get(index + 2)?.kind, Kind::Literal(_)) && word_at(all, index + 3) != "||";
+    let first = match [2, 1].map(|back| word_at(all, index.wrapping_sub(back))) {
+        ["pg_catalog", "."] => index - 2,
+        [_, "."] => return None,
+        _ => index,
+    };
+    let place = all[first].place.start..all[index].place.end;
+    (word_at(all, index + 1) == "(" && !is_written).then(|| (place, format!("{HARNESS}.{name}")))
+}
+
+fn system_column_in_view(all: &[Token<'_>], index: usize) -> Option<Edit> {
+    let head = all.iter().take_while(|token| token.word() != "as");
+    let is_in_query = index > head.clone().count();
+    (is_in_query && { head }.any(|token| token.word() == "view"))
+        .then(|| system_column(all, index))?
+}
+
 fn system_column(all: &[Token<'_>], index: usize) -> Option<Edit> {
-    let name = all[index].name().filter(|name| ["xmin", "xmax"].contains(name))?;
+    let is_system = |token: &Token<'_>| matches!(token.name(), Some("xmin" | "xmax"));
+    let name = all[index].name().filter(|_| is_system(&all[index]))?;
+    // A function may have variables of these names, as for the corners of a box.
     let is_variable = |pair: &[Token<'_>]| {
-        ["declare", ";", "into"].contains(&pair[0].word()) && pair[1].name() == Some(name)
+        ["declare", ";", "into", "begin"].contains(&pair[0].word()) && is_system(&pair[1])
+            || is_system(&pair[0]) && pair[1].word() == ":="
     };
     let after = [1, 2].map(|ahead| word_at(all, index + ahead));
     // An upsert tells an insert from an update by `xmax = 0`, which shows no id.

@@ -154,7 +154,10 @@ fn a_timeout_runs_out_only_in_a_stall() {
         |setting| format!("BEGIN; {setting} UPDATE page SET title = 'x' WHERE id = 'a'; COMMIT;");
     for (setting, code) in [
         ("SET LOCAL lock_timeout = 1;", "55P03"),
-        ("SELECT set_config('statement_timeout', '1ms', true);", "57014"),
+        (
+            "SELECT set_config(name, '1ms', true) FROM (VALUES ('statement_timeout')) settings (name);",
+            "57014",
+        ),
     ] {
         let [timed, plain] = [setting, "SET idle_in_transaction_session_timeout = 1;"].map(touch);
         check(&race(&timed, &plain, "")).violates(&[]).says("no-stall");
@@ -190,4 +193,41 @@ fn a_trace_with_made_values_replays_on_another_day() {
     let trace = workdir.read("traces/race.toml");
     workdir.write("traces/race.toml", trace.replace("2031-01-01", "2032-02-02"));
     workdir.on_server("replay traces/race.toml").exits(0).says("as recorded");
+}
+
+#[test]
+fn two_processes_choose_alike_and_choose_differently() {
+    needs_postgres!();
+    let schema = "CREATE TABLE pick (slot int, code int UNIQUE, slug text UNIQUE);";
+    let pick = "INSERT INTO pick VALUES (floor(random() * 7), floor(random() * 1e6), md5(random()::text));";
+    let more = "finally.apart = 'SELECT FROM pick HAVING count(DISTINCT slot) = 1'
+        finally.together = 'SELECT FROM pick HAVING count(DISTINCT slot) = 2'";
+    violate(schema, [pick, pick], more, &["apart", "together"]);
+}
+
+#[test]
+fn as_if_serial_wants_two_copies_of_a_random_value_to_agree() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int, parent int, one uuid, other uuid, code int, retry timestamptz, tx bigint); INSERT INTO t VALUES (1);";
+    let rotate = |assignments: &str| {
+        format!(
+            "SELECT gen_random_uuid() AS token \\gset\nUPDATE t SET one = :'token'{assignments};"
+        )
+    };
+    let whole = rotate(
+        ", other = :'token', code = random() * 1e6, retry = now() + random() * interval '9 h', tx = txid_current()",
+    );
+    violate(schema, [&whole, &whole], "tree = 'TABLE t'", &[]);
+    let apart = rotate("; UPDATE t SET other = :'token'");
+    violate(schema, [&apart, &apart], "tree = 'TABLE t'", &["as-if-serial"]);
+}
+
+#[test]
+fn a_transaction_id_is_the_same_in_a_view_and_after_a_write() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (n int); INSERT INTO t VALUES (0); CREATE VIEW tagged AS SELECT n, xmin::text AS etag FROM t;
+        CREATE FUNCTION corner(OUT xmin int, OUT xmax int) LANGUAGE plpgsql AS 'BEGIN xmin := 1; xmax := xmin; END';";
+    let bump = "UPDATE t SET n = n + 1;";
+    let check = "BEGIN; UPDATE t SET n = n + 1; SELECT corner(), 1 / (etag = txid_current()::text)::int FROM tagged; COMMIT;";
+    violate(schema, [bump, check], "finally.both = 'SELECT FROM t WHERE n <> 2'", &[]);
 }

@@ -49,4 +49,9 @@ fn a_materialized_view_is_data_like_any_other() {
         violate(&schema, [&add, &add], fresh, &[]);
         violate(&schema, [&add, "INSERT INTO account VALUES (4);"], fresh, &["fresh"]);
     }
+    let dumped = format!(
+        "{ACCOUNTS} CREATE MATERIALIZED VIEW size AS SELECT count(*) FROM account WITH NO DATA;"
+    );
+    let add = "INSERT INTO account VALUES (3); REFRESH MATERIALIZED VIEW size;";
+    violate(&dumped, [add, add], "", &[]);
 }

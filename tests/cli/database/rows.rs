@@ -149,6 +149,7 @@ fn the_parts_of_a_joined_row_are_locked_one_after_another() {
         "SELECT FROM t JOIN public.t other ON other.id = 3 - t.id AND t.id = K LIMIT 9 FOR UPDATE OF t, other;",
         "SELECT a.n, b.n FROM t a, t b WHERE a.id = K AND b.id = 3 - K ORDER BY a.n, b.id LIMIT 1 FOR UPDATE;",
         "SELECT a.* FROM t a JOIN t b ON a.id = K AND b.id = 3 - K ORDER BY a.n FOR UPDATE;",
+        "SELECT * FROM (t a JOIN t b ON a.id = K AND b.id = 3 - K) ORDER BY 1 FOR UPDATE OF a FOR UPDATE OF b;",
         "DO $$ BEGIN EXECUTE format('SELECT FROM %I ORDER BY id = K FOR UPDATE', 't'); END $$;",
     ] {
         let [one, other] = ["1", "2"].map(|key| query.replace('K', key));
@@ -206,4 +207,12 @@ fn sessions_that_wait_for_one_row_go_on_in_every_order() {
         finally.whole = "SELECT FROM t WHERE length(path) <> 4"
         finally.other-order = "SELECT FROM t WHERE path = 'dbca'""#;
     check(scenario).violates(&["other-order"]);
+}
+
+#[test]
+fn a_joined_row_that_a_subquery_filters_out_is_not_locked() {
+    needs_postgres!();
+    let schema = format!("{ROWS} CREATE TABLE skip AS SELECT 1 AS id;");
+    let join = "BEGIN; SELECT a.id FROM t a JOIN t b USING (id) WHERE NOT EXISTS (SELECT FROM skip WHERE skip.id = a.id) FOR UPDATE; COMMIT;";
+    violate(&schema, [join, "SELECT FROM t WHERE id = 1 FOR UPDATE NOWAIT;"], "", &[]);
 }

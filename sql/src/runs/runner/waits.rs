@@ -1,7 +1,7 @@
 //! Waiting for the sessions: answering their questions, and ending their waits for locks.
 
 use super::Runner;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::runs::backend::Report;
 use crate::runs::counters::Counter;
 use crate::runs::step::{Progress, Slot};
@@ -31,7 +31,6 @@ impl Runner {
             }
             let Some((slot, question)) = asking.pop_first() else { return Ok(reports) };
             self.admin.patience.check(began, &|| "a statement was still running".into())?;
-            self.prepare_for(question)?;
             matches!(question, Question::SimulatedId(_))
                 .then(|| self.number_transactions())
                 .transpose()?;
@@ -45,18 +44,9 @@ impl Runner {
         }
     }
 
-    /// Transaction ids are numbered from the start of a run, so the first to be asked for ends it.
-    pub(super) fn prepare_for(&mut self, question: Question) -> Result<()> {
-        let is_id = matches!(question, Question::SimulatedId(_) | Question::RealId(_));
-        match is_id && !std::mem::replace(&mut self.oracle.asked.transaction_id, true) {
-            true => Err(Failure::Unprepared),
-            false => Ok(()),
-        }
-    }
-
     /// Notes the transaction ids that the sessions have got, if any operation asks for one.
     pub(super) fn number_transactions(&mut self) -> Result<()> {
-        if self.oracle.asked.transaction_id {
+        if self.oracle.numbers_ids {
             for id in self.sessions.transaction_ids()? {
                 self.oracle.ids.add(id).then(|| self.oracle.advance(Counter::TransactionIds, 1));
             }
