@@ -17,9 +17,9 @@ use crate::system::{
 };
 
 const MILLISECOND: i64 = 1000;
-/// How long a real wait lasts while `reparent` waits for the process, and while it holds it.
-const AWAITED_SLICE: i64 = 4 * MILLISECOND;
-const HELD_SLICE: i64 = 40 * MILLISECOND;
+/// How long a real wait lasts. A thread that wakes often seems busy, and one that wakes seldom is late.
+const SHORTEST_SLICE: i64 = 4 * MILLISECOND;
+const LONGEST_SLICE: i64 = 40 * MILLISECOND;
 /// How long a thread may really sleep in one interval, in sleeps of under a millisecond.
 const MAX_BACK_OFF: u32 = 50_000;
 const ABSOLUTE: i32 = 1;
@@ -51,37 +51,34 @@ impl Timer {
         self.deadline.saturating_sub(self.page.read(Word::Elapsed)).max(0)
     }
 
-    /// Makes one real wait, which says whether it has timed out. It is given its microseconds.
-    unsafe fn wait_once(&self, times_out: &mut dyn FnMut(i64) -> bool) -> bool {
-        let (page, left) = (self.page, self.left());
-        if left == 0 || page.read(Word::IsReleased) != 0 {
-            let has_timed_out = times_out(left);
-            if has_timed_out {
-                page.at(Word::Elapsed as usize).fetch_max(self.deadline, SeqCst);
-            }
-            return has_timed_out;
-        }
-        let swap = |index, old, new| page.at(index).compare_exchange(old, new, SeqCst, SeqCst);
-        let index = DEADLINES.into_iter().find(|index| swap(*index, 0, self.deadline).is_ok());
-        let is_awaited = page.read(Word::IsAwaited) != 0;
-        let has_timed_out = times_out(if is_awaited { AWAITED_SLICE } else { HELD_SLICE });
-        index.map(|index| swap(index, self.deadline, 0));
-        has_timed_out
-    }
-
-    /// Repeats a real wait until it ends early, or the timer has run out. Gives its last result.
-    unsafe fn wait<T: Copy + Default>(
+    /// Repeats a real wait until it ends early, or the timer has run out. Gives its last result. The
+    /// wait is given its microseconds.
+    unsafe fn wait<T: Copy>(
         &self,
         has_timed_out: fn(T) -> bool,
         mut wait: impl FnMut(i64) -> T,
     ) -> T {
-        let mut result = T::default();
-        let mut times_out = |micros| {
-            result = wait(micros);
-            has_timed_out(result)
-        };
-        while self.wait_once(&mut times_out) && self.left() > 0 {}
-        result
+        let page = self.page;
+        let swap = |index, old, new| page.at(index).compare_exchange(old, new, SeqCst, SeqCst);
+        let is_pending = self.left() > 0;
+        let index = DEADLINES
+            .into_iter()
+            .find(|index| is_pending && swap(*index, 0, self.deadline).is_ok());
+        loop {
+            let (left, is_released) = (self.left(), page.read(Word::IsReleased) != 0);
+            let result = wait(match page.read(Word::IsAwaited) {
+                _ if left == 0 || is_released => left,
+                0 => LONGEST_SLICE,
+                _ => (left / 4).clamp(SHORTEST_SLICE, LONGEST_SLICE),
+            });
+            if is_released && has_timed_out(result) {
+                page.at(Word::Elapsed as usize).fetch_max(self.deadline, SeqCst);
+            }
+            if !has_timed_out(result) || self.left() == 0 {
+                index.map(|index| swap(index, self.deadline, 0));
+                return result;
+            }
+        }
     }
 
     /// The same for a wait on descriptors, which gives how many are ready.

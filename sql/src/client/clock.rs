@@ -42,7 +42,8 @@ pub(crate) struct Clock {
     /// The two words that the process takes on when it reads its next reply.
     interval: i64,
     wall_origin: i64,
-    /// How long the process has been idle since its clocks last moved.
+    /// The next deadline, and how long the process has been idle before it.
+    next: i64,
     idle: Duration,
     /// Up to this value of [`Clock::elapsed`], a timer runs out as soon as the process is idle.
     foreseen: i64,
@@ -78,7 +79,7 @@ impl Clock {
         let page = library().and(file_in_memory())?;
         page.set_len(BYTES as u64).ok()?;
         let mut clock =
-            Clock { page, interval: 0, wall_origin: 0, idle: Duration::ZERO, foreseen: 0 };
+            Clock { page, interval: 0, wall_origin: 0, next: 0, idle: Duration::ZERO, foreseen: 0 };
         clock.write(Word::Serial, rand::random::<i64>() & i64::MAX);
         clock.write(Word::Port, port.into());
         // Java seeds `Random` from the monotonic clock, so each stream has an origin of its own.
@@ -164,6 +165,9 @@ impl Clock {
         let next =
             deadlines.filter(|(_, deadline)| *deadline != 0).min_by_key(|(_, deadline)| *deadline);
         let Some((index, deadline)) = next.filter(|_| is_idle()) else { return };
+        if std::mem::replace(&mut self.next, deadline) != deadline {
+            self.idle = Duration::ZERO;
+        }
         self.idle += waited;
         match u64::try_from(deadline - self.elapsed()) {
             Ok(left @ 1..)

@@ -18,7 +18,7 @@ const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
 /// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
-const TO_BECOME_IDLE: Duration = Duration::from_secs(2);
+const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
 /// The same before its first request, since a large application computes for long as it starts.
 const TO_START: Duration = Duration::from_secs(15);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);

@@ -80,12 +80,10 @@ fn another_statement_after_the_same_replies_is_inconclusive() {
     let code = python("choose_table");
     for code in [unsimulated(&code), code] {
         let workdir = Workdir::with("race.toml", notes(&code, &python("tag uuid")));
-        workdir
-            .on_server("check race.toml")
-            .exits(3)
-            .says("is not deterministic")
-            .says("FROM note")
-            .says("FROM pg_");
+        let json = workdir.on_server("check race.toml --format json").exits(3).json();
+        let why = json["results"][0]["cut_short"].as_str().unwrap();
+        assert!(why.contains("is not deterministic"), "{why}");
+        assert_eq!(why.matches("sends `SELECT FROM").count(), 2, "{why}");
     }
 }
 
