@@ -4,6 +4,7 @@
 //! the kept inputs up to the branch, and must send the kept requests again (`replay`). A history is
 //! told apart by the time and by the random stream only where those are seen to matter (`probe`).
 
+mod polling;
 mod probe;
 mod replay;
 
@@ -59,6 +60,8 @@ pub(crate) struct History {
     pub(crate) has_read_clock: bool,
     /// How many microseconds it has slept since its last input.
     pub(crate) slept: i64,
+    /// How often it has slept on the way here.
+    sleeps: usize,
 }
 
 /// The times for which a history holds.
@@ -428,6 +431,9 @@ impl Histories {
         {
             when = When::Unread;
         }
+        let slept = counted_sleep(run.process.slept(), &output);
+        let sleeps =
+            parent.as_ref().map_or(0, |(parent, _)| self[*parent].sleeps) + usize::from(slept > 0);
         let history = History {
             root,
             course: self.course(root, parent.as_ref(), &output),
@@ -435,7 +441,8 @@ impl Histories {
             length,
             when,
             next_site: site_after(program, &output),
-            slept: counted_sleep(run.process.slept(), &output),
+            slept,
+            sleeps,
             output,
             has_read_clock: matches!(when, When::At(_)),
         };

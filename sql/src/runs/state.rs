@@ -301,7 +301,7 @@ impl State {
             session.past = digest((session.past, outcome.sequences));
         }
         session.has_session_lock |= effects.contains(Effects::LOCKS_SESSION);
-        if !taken.is_plain() && !(slot == mover && taken.has_locked_nothing()) {
+        if !(taken.is_plain() || slot == mover && taken.has_locked_nothing()) {
             session.locked_at.get_or_insert(self.data);
         }
 

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::steps::pauses::MAX_POLLS;
 use crate::catalog::{AS_IF_SERIAL, STALL};
 use crate::harness::paused_body;
 use crate::plan::Plan;
@@ -14,6 +15,7 @@ use crate::text::tokens::{statements, tokens};
 #[derive(Default)]
 pub(crate) struct Met {
     pub(crate) many_pauses: bool,
+    pub(crate) polling: bool,
 }
 
 pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
@@ -68,6 +70,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             sandbox.server.has_serializable,
             "At SERIALIZABLE, some orders of reads are left out that could change only whether a needless 40001 strikes.".into(),
         ),
+        (met.polling, format!("A process that has polled {MAX_POLLS} times in vain then waits for the others, and so does not give up.")),
         (met.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
         (sandbox.server.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),

@@ -4,7 +4,7 @@
 //! on the way is the end of another, shorter step.
 
 mod faults;
-mod pauses;
+pub(super) mod pauses;
 
 use reparent_checker::Violation;
 use reparent_scenarios::Term;
@@ -110,6 +110,7 @@ pub(crate) fn steps(
     }
     let mut builder = Builder { semantics, process, wanted, open: Vec::new(), done: Vec::new() };
     worlds.into_iter().try_for_each(|world| builder.add_steps(Step::new(world)))?;
+    builder.drop_needless_polls(world);
     for step in &mut builder.done {
         step.world.unsplit_steps = world.unsplit_steps.saturating_sub(1);
     }

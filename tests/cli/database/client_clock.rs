@@ -106,8 +106,8 @@ fn no_timeout_runs_out_while_a_process_is_held() {
 
 #[test]
 #[ignore = "it needs PostgreSQL and psycopg"]
-fn a_lock_can_be_tried_under_a_random_alias() {
-    for code in [python("try_lock"), unsimulated(&python("try_lock"))] {
+fn a_lock_can_be_polled_under_a_random_alias() {
+    for code in [python("try_lock 1000000"), unsimulated(&python("try_lock 2"))] {
         println!("{code}");
         check(&notes(&code, &code)).violates(&[]);
     }

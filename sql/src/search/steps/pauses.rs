@@ -11,18 +11,46 @@ use crate::text::pause::{Pause, PauseKind};
 use crate::wire::message::{Message, backend};
 use smallvec::SmallVec;
 
+/// A process that has polled so often in vain waits for the others, for as long as one of those can move.
+pub(crate) const MAX_POLLS: usize = 3;
+
 impl Builder<'_, '_> {
+    pub(super) fn drop_needless_polls(&mut self, world: &World) {
+        let histories = &self.semantics.sandbox.histories;
+        let polls = |world: &World, process: usize| {
+            world.processes[process].operation.as_ref().map_or(0, |it| histories.polls(it.history))
+        };
+        let (process, before) = (self.process, polls(world, self.process));
+        let can_go_on = |other| {
+            other != process && self.may_move(world, other) && polls(world, other) < MAX_POLLS
+        };
+        if before >= MAX_POLLS
+            && !self.semantics.plan.is_serial
+            && self.wanted != Wanted::None
+            && (0..world.processes.len()).any(can_go_on)
+        {
+            let count = self.done.len();
+            self.done.retain(|step| polls(&step.world, process) <= before);
+            self.semantics.sandbox.met.polling |= self.done.len() < count;
+        }
+    }
+
+    fn may_move(&self, world: &World, process: usize) -> bool {
+        match &world.processes[process].operation {
+            None => matches!(world.next_line(self.semantics.plan, process), Ok(Some(_))),
+            Some(_) => self.semantics.slots(world, process).into_iter().all(|slot| {
+                self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
+            }),
+        }
+    }
+
     /// Adds the step that ends here, before a move that would go on with its statement.
     pub(super) fn pause(&mut self, step: &Step, stop: Stop) {
         let (world, plan) = (&step.world, self.semantics.plan);
-        let may_move = |other: usize| match &world.processes[other].operation {
-            None => matches!(world.next_line(plan, other), Ok(Some(_))),
-            Some(_) => self.semantics.slots(world, other).into_iter().all(|slot| {
-                self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
-            }),
+        let is_useful = || {
+            (0..world.processes.len())
+                .any(|other| other != self.process && self.may_move(world, other))
         };
-        let is_useful =
-            || (0..world.processes.len()).any(|other| other != self.process && may_move(other));
         if step.moves.is_empty() && stop != Stop::AfterClock
             || self.wanted == Wanted::None
             || plan.is_serial

@@ -104,10 +104,10 @@ def choose_table(_: str) -> None:
     db.execute(f"SELECT FROM {table} LIMIT 0".encode())
 
 
-def try_lock(name: str) -> None:
-    """Takes a lock as with_advisory_lock does, under a random alias, but gives up in the end."""
+def try_lock(tries: str, name: str) -> None:
+    """Takes a lock as with_advisory_lock does, under a random alias, in so many tries."""
     with connect() as db:
-        for _ in range(2):
+        for _ in range(int(tries)):
             alias = f"t{secrets.token_hex(16)}"
             cursor = db.execute(f"SELECT pg_try_advisory_lock(1) AS {alias}".encode())
             assert cursor.description and cursor.description[0].name == alias
