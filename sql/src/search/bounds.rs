@@ -75,7 +75,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (sandbox.server.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
         (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
-        (has_random_values, "Random values are simulated. Each is tried with few values, which come in one order and in the reverse.".into()),
+        (has_random_values, "Random values are simulated. Each draw is tried with few values.".into()),
         (
             !unsimulated.is_empty(),
             format!("The clock and the randomness of these are not simulated, so each keeps the values that it first made: {}.", unsimulated.iter().map(|label| format!("`{label}`")).join(", ")),

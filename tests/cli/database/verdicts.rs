@@ -91,7 +91,7 @@ fn a_table_lock_that_is_granted_at_a_commit_hides_no_state() {
 }
 
 #[test]
-fn values_that_the_server_makes_are_renamed_and_keep_their_order() {
+fn values_that_the_server_makes_keep_their_order() {
     needs_postgres!();
     let scenario = |late: &str| {
         format!(
