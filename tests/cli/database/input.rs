@@ -112,10 +112,8 @@ fn a_process_that_misbehaves_is_reported() {
         .says("`x` has ended without a statement")
         .says("no settings");
     run("psql -c 'SELECT * FROM page'; kill -KILL $$").0.exits(3).says("has died");
-    run("echo AND true >>more; psql -c \"UPDATE page SET title = '' WHERE true $(cat more)\"")
-        .0
-        .exits(3)
-        .says("is not deterministic");
+    let grows = r#"all=true; until mkdir "$all"; do all="$all AND true"; done; psql -c "DELETE FROM page WHERE $all""#;
+    run(grows).0.exits(3).says("is not deterministic");
     run("PGUSER=guest PGPASSWORD=guess psql -c 'SELECT 1'")
         .0
         .exits(2)
