@@ -79,7 +79,7 @@ impl Cli {
             matches,
             format: line.format,
             stop: Stop::default(),
-            host: reparent_sql::Host::default(),
+            host: reparent_postgres::Host::default(),
         };
         let threads = line.threads.map_or(0, |threads| threads.get().into());
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();

@@ -8,11 +8,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use reparent_checker::{Options, ScenarioResult, Status, Stop};
 use reparent_model::Patience;
+use reparent_postgres::Host;
 use reparent_reports::study::Study;
 use reparent_reports::text::Detail;
 use reparent_reports::{Entry, Findings, Run, Skip};
 use reparent_scenarios::{Change, Error, Scenario, same_name};
-use reparent_sql::Host;
 
 use crate::client::Clients;
 use crate::flags::{Changes, Format, Limits, Selection, Shard, Traces};

@@ -5,15 +5,15 @@ use std::time::Instant;
 
 use reparent_checker::{Model, Options, ScenarioResult};
 use reparent_model::Plan;
+use reparent_postgres::{Host, Loaded};
 use reparent_scenarios::{Error, Scenario};
-use reparent_sql::{Host, Loaded};
 
 use crate::partial_replies::ClientPlans;
 
 pub(crate) enum Job {
     Modelled(ModelledJob),
     /// It runs on a real PostgreSQL.
-    Sql(Box<reparent_sql::Plan>),
+    Sql(Box<reparent_postgres::Plan>),
 }
 
 /// One that runs on a store model.
@@ -69,7 +69,7 @@ impl Job {
 
 /// Loads `plan` into a database of its own, for the length of `work`.
 pub(crate) fn on_server<T>(
-    plan: &reparent_sql::Plan,
+    plan: &reparent_postgres::Plan,
     host: &Host,
     work: impl FnOnce(&Loaded) -> Result<T, Error>,
 ) -> Result<T, Error> {

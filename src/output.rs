@@ -55,7 +55,7 @@ pub(crate) fn stop_on_interrupt(stop: &Stop) {
     // It fails if the program that embeds us has a handler of its own, which then decides.
     _ = ctrlc::set_handler(move || {
         if shared.is_requested() {
-            reparent_sql::clean_up(130);
+            reparent_apps::cleanup::clean_up(130);
         }
         shared.request();
         note("Interrupted. What is decided follows; Ctrl-C again ends at once.");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reparent_clients::Client;
 use reparent_model::runner::AnyBenchmark;
 use reparent_model::{Definition, Patience, Plan};
+use reparent_postgres::CATALOG as SQL;
 use reparent_scenarios::{Catalog, Error, Overrides, Scenario, parse_scenario, same_name};
-use reparent_sql::CATALOG as SQL;
 
 use crate::job::{Job, ModelledJob};
 use crate::partial_replies::ClientPlans;
@@ -87,7 +87,7 @@ impl Registry {
     ) -> Result<Result<Job, String>, Error> {
         if self.is_sql(&scenario.protocol.value) {
             let skipped = self.client.as_ref().map(|_| "--client cannot run sql".into());
-            let plan = reparent_sql::Plan::new(scenario, &Overrides::default())?;
+            let plan = reparent_postgres::Plan::new(scenario, &Overrides::default())?;
             return Ok(skipped
                 .or(overrides.skips(scenario, &SQL))
                 .map_or(Ok(Job::Sql(plan.into())), Err));

@@ -128,7 +128,7 @@ impl Archive {
             scenario.sql.schema.iter().chain(scenario.sql.operations.iter().map(|(_, code)| code));
         if sources.any(|source| !matches!(&source.value, Source::Text(text) if !text.contains("\\i") && !text.contains("\\copy"))) {
             let resolve = |path: &Path| soft_canonicalize(path).map_err(|error| Error::new(error.to_string()));
-            let (theirs, ours) = (resolve(&reparent_sql::Plan::folder(&scenario).join("."))?, resolve(&self.folder)?);
+            let (theirs, ours) = (resolve(&reparent_postgres::Plan::folder(&scenario).join("."))?, resolve(&self.folder)?);
             let way = pathdiff::diff_paths(&theirs, ours).unwrap_or(theirs);
             scenario.sql.folder = Some(Located::from(&*way.to_string_lossy())).filter(|way| !way.value.is_empty());
         }

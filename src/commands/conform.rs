@@ -7,10 +7,10 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use reparent_checker::Status;
 use reparent_live::{Case, Target};
+use reparent_postgres::{Host, Plan, Shaking};
 use reparent_reports::live::{Conformances, ISOLATION, LEVELS};
 use reparent_reports::{Skip, json, text};
 use reparent_scenarios::{Error, Scenario, Setting, Variant, same_name};
-use reparent_sql::{Host, Plan, Shaking};
 
 use crate::context::Context;
 use crate::flags::{self, Changes, Limits, Selection, Shard};
@@ -74,7 +74,7 @@ impl Args {
                 progress: &|| progress.advance(),
             };
             for plan in &plans {
-                found.scenarios.push(reparent_sql::conform(plan, &host, &options, &shaking)?);
+                found.scenarios.push(reparent_postgres::conform(plan, &host, &options, &shaking)?);
             }
         }
         plain.print(&found, json::conformances, text::conformances)?;

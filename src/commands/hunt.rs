@@ -10,10 +10,10 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rayon::prelude::*;
 use reparent_checker::{self as check, Coverage, Effort, Status, Stop};
 use reparent_model::Term;
+use reparent_postgres::Host;
 use reparent_reports::study::Study;
 use reparent_reports::{Findings, Hunt, json, text};
 use reparent_scenarios::{Error, Scenario, read_without_actors, same_name};
-use reparent_sql::Host;
 
 use crate::context::Context;
 use crate::flags::{self, Changes, Selection, Server, Shard};

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use reparent_postgres::{CATALOG, STARTER};
 use reparent_reports::authoring;
 use reparent_scenarios::Error;
-use reparent_sql::{CATALOG, STARTER};
 
 use crate::context::Context;
 use crate::output::{note, print, write_file};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use reparent_checker::{Model, Options, Replay, Replayed, Status, Stepper, Stop};
 use reparent_live::Target;
+use reparent_postgres::Loaded;
 use reparent_reports::{Findings, json, text};
 use reparent_scenarios::{Error, Overrides, Scenario, same_name};
-use reparent_sql::Loaded;
 
 use crate::client::Clients;
 use crate::context::Context;
@@ -82,7 +82,7 @@ impl Args {
             .unless_wrong(self.find(context, loaded.model(&context.options(&self.limits)))?)?;
         let stepped = self.step_through(loaded.model(&Options::default()), &replay)?;
         if let Some(path) = self.sql.as_ref().filter(|_| is_whole(&replay)) {
-            write_file(path, &reparent_sql::script(loaded, &replay)?)?;
+            write_file(path, &reparent_postgres::script(loaded, &replay)?)?;
         }
         Ok((replay, stepped))
     }

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use reparent_checker::{Coverage, ScenarioResult, Verdict};
+use reparent_postgres::Host;
 use reparent_reports::study::{Weakening, Witness};
 use reparent_scenarios::{Change, ChangeKind, Error, RESULTS, Scenario};
-use reparent_sql::Host;
 
 use super::trial::{Limits, Trial, changed, unpinned};
 use crate::output::Progress;

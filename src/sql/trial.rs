@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use reparent_checker::{Options, ScenarioResult, Screening};
+use reparent_postgres::{Host, Loaded, Plan};
 use reparent_scenarios::{Change, Error, Expectation, Located, Overrides, Scenario};
-use reparent_sql::{Host, Loaded, Plan};
 
 /// `scenario` with all its runs open, and expecting each property that it judges to hold.
 pub(crate) fn unpinned(scenario: &Scenario) -> Scenario {

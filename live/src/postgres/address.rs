@@ -1,7 +1,7 @@
 //! Connecting to a server.
 
+use reparent_postgres::{Address, tls_config};
 use reparent_scenarios::Error;
-use reparent_sql::{Address, tls_config};
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;

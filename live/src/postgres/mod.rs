@@ -13,4 +13,4 @@ mod server;
 mod session;
 
 #[cfg(feature = "postgres")]
-pub(crate) use {reparent_sql::Address, server::Postgres};
+pub(crate) use {reparent_postgres::Address, server::Postgres};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 use reparent_checker::is_placeholder;
+use reparent_postgres::Plan;
 use reparent_scenarios::{Actor, Error, Located, Scenario};
-use reparent_sql::Plan;
 
 /// More would give too many pairs to list.
 const MAX_NODES: usize = 20;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use reparent_checker::{Effort, ScenarioResult, Screening};
+use reparent_postgres::Host;
 use reparent_reports::study::{RaceFlaw, Witness};
 use reparent_scenarios::{Error, Expectation, Purpose, Scenario};
-use reparent_sql::Host;
 
 use super::calls::{Call, Names};
 use crate::sql::trial::{Limits, Trial};

@@ -11,9 +11,9 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use reparent_checker::{Model, Options};
+use reparent_postgres::{Host, Plan};
 use reparent_reports::study::Races;
 use reparent_scenarios::{Error, Overrides, Scenario};
-use reparent_sql::{Host, Plan};
 
 use self::calls::{Call, Names};
 use self::causes::Causes;

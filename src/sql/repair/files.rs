@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use reparent_apps::terms::NO_RACE_ERROR;
 use reparent_checker::{Coverage, Model};
+use reparent_postgres::{Behaviour, Host, Plan};
 use reparent_reports::study::{Repair, Repairs, Witness};
 use reparent_scenarios::{Change, ChangeKind, Error, Overrides, Scenario, same_name};
-use reparent_sql::{Behaviour, Host, NO_RACE_ERROR, Plan};
 
 use crate::sql::trial::{Limits, Trial, changed, unpinned, without_faults};
 

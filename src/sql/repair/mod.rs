@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use reparent_checker::Coverage;
+use reparent_postgres::Host;
 use reparent_reports::study::{FailedFix, Repair, Repairs, Witness};
 use reparent_scenarios::{Change, ChangeKind, Error, Scenario};
-use reparent_sql::Host;
 
 use self::candidates::Candidate;
 use self::files::{Files, Judgement};

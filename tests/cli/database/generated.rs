@@ -10,8 +10,8 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 use reparent_checker::{Options, survey};
+use reparent_postgres::{Host, Loaded, Plan, Shaking, conform};
 use reparent_scenarios::parse_scenario;
-use reparent_sql::{Host, Loaded, Plan, Shaking, conform};
 
 /// Each scenario chooses what stands for `ON_DELETE` and for each `WHEN_CHECKED`.
 const SCHEMA: &str = "

@@ -38,7 +38,7 @@ mod warnings;
 
 use std::collections::BTreeSet;
 
-use reparent_sql::Throwaway;
+use reparent_postgres::Throwaway;
 
 use crate::{Output, Workdir};
 

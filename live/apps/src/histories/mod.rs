@@ -1,0 +1,439 @@
+//! A client as a function, from the replies and the times that it has had to its next request.
+//!
+//! The histories of each program form a tree. A process runs only to extend that tree: it is given
+//! the kept inputs up to the branch, and must send the kept requests again (`replay`). A history is
+//! told apart by the time and by the random stream only where those are seen to matter (`probe`).
+
+pub mod fresh;
+mod polling;
+mod probe;
+mod replay;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::fresh::Place;
+use self::replay::Run;
+use crate::digest::{Digest, digest};
+use crate::failure::{Failure, Result};
+use crate::program::Program;
+use crate::resource::{Message, MessageOf, Request, Resource};
+use crate::supervisor::child::Launcher;
+use crate::supervisor::clock::Start;
+use crate::supervisor::pool::Pool;
+use crate::supervisor::process::Output;
+use crate::time::SECOND;
+use crate::variant::Randomness;
+
+/// More requests than an operation that ends would send.
+const MAX_REQUESTS: usize = 1000;
+
+reparent_checker::ids!(pub HistoryId);
+
+/// What a client is given.
+#[derive(Clone, Hash)]
+pub enum Input<M> {
+    Reply(Arc<[M]>),
+    /// Its connection breaks.
+    Break,
+    /// Nothing, as after it has closed a connection.
+    None,
+}
+
+/// A place in a program's code at which it gets an input: its start, or after a request of some shape.
+type Site = Digest;
+
+pub struct History<R: Resource> {
+    root: usize,
+    parent: Option<(HistoryId, Input<MessageOf<R>>)>,
+    length: usize,
+    when: When,
+    /// A digest of its inputs and of the shapes of its outputs, but not of its times or its stream.
+    course: Digest,
+    /// Where it gets its next input, unless it goes on without waiting for that.
+    next_site: Option<Site>,
+    pub output: Output<R::Request>,
+    /// Whether it has read the clock since its last input, at a sensitive site. Then it holds for that time only.
+    pub has_read_clock: bool,
+    /// How many microseconds it has slept since its last input.
+    pub slept: i64,
+    /// How often it has slept on the way here.
+    sleeps: usize,
+}
+
+/// The times for which a history holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum When {
+    /// Any, until a probe shows that its site is sensitive.
+    Presumed,
+    /// Any, since it has been given the time and has not looked at it.
+    Unread,
+    At(i64),
+}
+
+/// Which run of a program it is: its process, its line and its attempt. Each makes values of its own.
+pub type Occasion = (usize, usize, usize);
+
+/// All that tells the trees of histories apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct RootKey {
+    program: Program,
+    occasion: Option<Occasion>,
+    randomness: Randomness,
+    time: Option<i64>,
+    /// Whether each run gets a stream of its own. A resident process that has shown fresh values may
+    /// keep random bytes for a later operation, and two such processes must not keep the same.
+    has_unique_streams: bool,
+}
+
+struct Root {
+    history: Option<HistoryId>,
+    start: Start,
+    runs: usize,
+    /// Whether its processes have obeyed our clock, once there has been one.
+    is_simulated: Option<bool>,
+}
+
+/// What runs have shown that the programs depend on. A program is known by [`Program::kind`].
+#[derive(Default)]
+struct Dependencies {
+    /// The sites after which the time makes a difference.
+    sensitive_sites: FxHashSet<Site>,
+    /// Those of them at which a reading has come after the next request, as it can if that is not
+    /// awaited at once. There we cannot wait to see whether the clock is read.
+    late_sites: FxHashSet<Site>,
+    /// The programs to which the random stream makes one, or which have fresh values.
+    random: FxHashSet<Digest>,
+    fresh: FxHashMap<Digest, FxHashSet<Place>>,
+}
+
+pub struct Histories<R: Resource> {
+    pub launcher: Launcher<R>,
+    roots: IndexMap<RootKey, Root>,
+    all: Vec<History<R>>,
+    children: FxHashMap<(HistoryId, Digest, When), HistoryId>,
+    /// Processes in the middle of an operation. The one that was used longest ago comes first.
+    waiting: Vec<Run<R>>,
+    pool: Pool<R>,
+    dependencies: Dependencies,
+    /// The courses that have been probed, and the programs that have had a whole run probed.
+    probed_courses: FxHashSet<Digest>,
+    probed_programs: FxHashSet<Digest>,
+    /// The earliest time that any process has started at. A probe tries only later ones.
+    earliest: i64,
+    /// Whether a client has had requests on two connections at once.
+    pub is_concurrent: bool,
+}
+
+impl<R: Resource> std::ops::Index<HistoryId> for Histories<R> {
+    type Output = History<R>;
+
+    fn index(&self, id: HistoryId) -> &History<R> {
+        &self.all[usize::from(id)]
+    }
+}
+
+fn start_site(program: &Program) -> Site {
+    program.kind()
+}
+
+/// A process does not wait for the reply to its startup packet, nor after it has closed a connection.
+fn site_after(program: &Program, output: &Output<impl Request>) -> Option<Site> {
+    match output {
+        Output::Request(request) if request.is_awaited() && !program.is_script() => {
+            Some(digest((program.kind(), request.shape())))
+        }
+        _ => None,
+    }
+}
+
+/// A JVM naps for some milliseconds as it shuts down, and for no fixed number. So before an exit only
+/// whole seconds count, or two checks would not have the same times.
+fn counted_sleep<R>(micros: i64, output: &Output<R>) -> i64 {
+    if matches!(output, Output::Exit(_)) { micros / SECOND * SECOND } else { micros }
+}
+
+impl<R: Resource> Histories<R> {
+    pub fn new(launcher: Launcher<R>) -> Histories<R> {
+        Histories {
+            launcher,
+            roots: IndexMap::new(),
+            all: Vec::new(),
+            children: FxHashMap::default(),
+            waiting: Vec::new(),
+            pool: Pool::new(),
+            dependencies: Dependencies::default(),
+            probed_courses: FxHashSet::default(),
+            probed_programs: FxHashSet::default(),
+            earliest: i64::MAX,
+            is_concurrent: false,
+        }
+    }
+
+    pub fn program(&self, id: HistoryId) -> &Program {
+        &self.key(self[id].root).program
+    }
+
+    fn key(&self, root: usize) -> &RootKey {
+        self.roots.get_index(root).expect("no root is removed").0
+    }
+
+    /// The empty history of a program that starts at the time `now`.
+    pub fn root(
+        &mut self,
+        program: &Program,
+        occasion: Occasion,
+        randomness: Randomness,
+        now: i64,
+    ) -> Result<HistoryId> {
+        self.earliest = self.earliest.min(now);
+        let is_random = self.dependencies.random.contains(&program.kind());
+        let randomness = if is_random { randomness } else { Randomness::default() };
+        let key = RootKey {
+            program: program.clone(),
+            occasion: (!program.is_script()).then_some(occasion),
+            randomness,
+            time: self.tells_time_at_start(program).then_some(now),
+            has_unique_streams: self.needs_unique_streams(program),
+        };
+        let start = Start {
+            stream: digest((occasion, randomness.seed)) as u64,
+            is_mirrored: randomness.is_mirrored,
+            time: key.time.unwrap_or(self.earliest),
+        };
+        let (time, entry) = (key.time, self.roots.entry(key));
+        let index = entry.index();
+        if let Some(known) =
+            entry.or_insert(Root { history: None, start, runs: 0, is_simulated: None }).history
+        {
+            return Ok(known);
+        }
+        let run = self.begin(index, self.roots[index].start)?;
+        self.prepare_first_probe(index)?;
+        let id = self.add(index, None, time.map_or(When::Presumed, When::At), run)?;
+        self.roots[index].history = Some(id);
+        Ok(id)
+    }
+
+    /// The history that follows an input at the time `now`. Equal inputs have the same `key`.
+    pub fn extend(
+        &mut self,
+        id: HistoryId,
+        key: Digest,
+        now: i64,
+        input: impl FnOnce() -> Input<MessageOf<R>>,
+    ) -> Result<HistoryId> {
+        if let Some(known) = self.child(id, key, now) {
+            return Ok(known);
+        }
+        let input = input();
+        let shared_key = match &input {
+            Input::Reply(reply)
+                if R::ignores_replies(self.program(id)) && !reply.iter().any(Message::is_error) =>
+            {
+                0
+            }
+            _ => key,
+        };
+        let child = match self.child(id, shared_key, now) {
+            Some(known) => known,
+            None => {
+                let when = if self.tells_time_after(id) { When::At(now) } else { When::Presumed };
+                let mut run = self.run_at(id)?;
+                self.give(&mut run, &input, self.time_after(id, when))?;
+                self.add(self[id].root, Some((id, input)), when, run)?
+            }
+        };
+        let when = self[child].when;
+        self.children.extend([((id, key, when), child), ((id, shared_key, when), child)]);
+        self.probe_if_first(child)?;
+        Ok(child)
+    }
+
+    fn child(&self, id: HistoryId, key: Digest, now: i64) -> Option<HistoryId> {
+        let times = [When::Presumed, When::Unread, When::At(now)].into_iter();
+        let mut valid = times.filter(|when| self.is_valid(self[id].next_site, *when));
+        valid.find_map(|when| self.children.get(&(id, key, when)).copied())
+    }
+
+    /// Whether a history that begins at a site still holds for the times that it was made for.
+    fn is_valid(&self, site: Option<Site>, when: When) -> bool {
+        let is_among = |sites: &FxHashSet<Site>| site.is_some_and(|site| sites.contains(&site));
+        match when {
+            When::Presumed => !is_among(&self.dependencies.sensitive_sites),
+            When::Unread => !is_among(&self.dependencies.late_sites),
+            When::At(_) => true,
+        }
+    }
+
+    /// The time for the input that follows a history. Where it does not matter, the clock stands still.
+    fn time_after(&self, id: HistoryId, when: When) -> i64 {
+        let History { root, parent, when: last, slept, .. } = &self[id];
+        match (when, parent, last) {
+            (When::At(time), ..) => time,
+            (_, _, When::At(time)) => time + slept,
+            (_, Some((parent, _)), _) => self.time_after(*parent, *last) + slept,
+            (_, None, _) => self.roots[*root].start.time + slept,
+        }
+    }
+
+    /// Whether the time at which a program starts is known to make a difference.
+    pub fn tells_time_at_start(&self, program: &Program) -> bool {
+        self.dependencies.sensitive_sites.contains(&start_site(program))
+    }
+
+    /// Whether the time of the input that follows a history is known to make a difference.
+    pub fn tells_time_after(&self, id: HistoryId) -> bool {
+        self[id].next_site.is_some_and(|site| self.dependencies.sensitive_sites.contains(&site))
+    }
+
+    /// Grows whenever histories come to be told apart by more than before, so that a search must restart.
+    pub fn sensitivities(&self) -> usize {
+        let Dependencies { sensitive_sites, late_sites, random, fresh } = &self.dependencies;
+        sensitive_sites.len() + late_sites.len() + random.len() + fresh.len()
+    }
+
+    pub fn uses_clock(&self) -> bool {
+        !self.dependencies.sensitive_sites.is_empty()
+    }
+
+    pub fn uses_randomness(&self) -> bool {
+        !self.dependencies.random.is_empty()
+    }
+
+    /// The labels of the programs that have run on the real clock. A script has no clock of its own.
+    pub fn unsimulated(&self) -> Vec<String> {
+        let real = self
+            .roots
+            .iter()
+            .filter(|(key, root)| root.is_simulated == Some(false) && !key.program.is_script());
+        Vec::from_iter(BTreeSet::from_iter(real.map(|(key, _)| key.program.label.clone())))
+    }
+
+    /// The labels of the other programs that have fresh values.
+    pub fn partly_simulated(&self) -> Vec<String> {
+        let fresh = self.roots.iter().filter(|(key, root)| {
+            root.is_simulated == Some(true)
+                && self.dependencies.fresh.contains_key(&key.program.kind())
+        });
+        Vec::from_iter(BTreeSet::from_iter(fresh.map(|(key, _)| key.program.label.clone())))
+    }
+
+    fn needs_unique_streams(&self, program: &Program) -> bool {
+        program.is_resident() && self.dependencies.fresh.contains_key(&program.kind())
+    }
+
+    /// The requests that have been answered on the way here, the latest first.
+    pub fn requests(&self, id: HistoryId) -> impl Iterator<Item = &R::Request> {
+        self.exchanges(id).map(|(request, _)| request)
+    }
+
+    /// The same, back to where a connection has last broken, each with the history that it ends.
+    pub fn requests_since_break(
+        &self,
+        id: HistoryId,
+    ) -> impl Iterator<Item = (HistoryId, &R::Request)> {
+        let steps = self.steps_back(id).take_while(|(_, input)| !matches!(input, Input::Break));
+        steps.filter_map(|(parent, _)| match &self[*parent].output {
+            Output::Request(request) => Some((*parent, request)),
+            _ => None,
+        })
+    }
+
+    /// Each request on the way here with its reply, the latest first. One whose connection has broken has an empty reply.
+    pub fn exchanges(&self, id: HistoryId) -> impl Iterator<Item = (&R::Request, &[MessageOf<R>])> {
+        self.steps_back(id).filter_map(|(parent, input)| match (&self[*parent].output, input) {
+            (Output::Request(request), Input::Reply(reply)) => Some((request, &reply[..])),
+            (Output::Request(request), _) => Some((request, &[][..])),
+            _ => None,
+        })
+    }
+
+    fn steps_back(&self, id: HistoryId) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
+        std::iter::successors(self[id].parent.as_ref(), |(parent, _)| self[*parent].parent.as_ref())
+    }
+
+    /// The histories from the root to this one.
+    fn path(&self, id: HistoryId) -> Vec<HistoryId> {
+        let mut path =
+            Vec::from_iter([id].into_iter().chain(self.steps_back(id).map(|(parent, _)| *parent)));
+        path.reverse();
+        path
+    }
+
+    /// Looks again at the interval before a run's last, which is now sure to be over.
+    fn note_late_reading(&mut self, run: &Run<R>) {
+        let mut awaited =
+            self.path(run.at).into_iter().rev().filter(|id| self.site_before(*id).is_some());
+        let earlier = awaited.nth(1).filter(|id| self[*id].when == When::Unread);
+        if let Some(id) =
+            earlier.filter(|_| run.process.has_read_clock_in(run.process.interval() - 1))
+        {
+            self.dependencies.late_sites.extend(self.site_before(id));
+        }
+    }
+
+    /// Where the interval begins that ends in a history.
+    fn site_before(&self, id: HistoryId) -> Option<Site> {
+        match &self[id].parent {
+            Some((parent, _)) => self[*parent].next_site,
+            None => Some(start_site(self.program(id))),
+        }
+    }
+
+    /// Adds the history at which a process now is.
+    fn add(
+        &mut self,
+        root: usize,
+        parent: Option<(HistoryId, Input<MessageOf<R>>)>,
+        mut when: When,
+        mut run: Run<R>,
+    ) -> Result<HistoryId> {
+        let program = &self.key(root).program;
+        let length = parent.as_ref().map_or(0, |(parent, _)| self[*parent].length + 1);
+        if length > MAX_REQUESTS {
+            return Err(Failure::undecided(format!(
+                "`{}` has sent {MAX_REQUESTS} requests in one run. A loop that polls until another \
+                 actor has acted needs a limit",
+                program.label
+            )));
+        }
+        let output = run.new_output(program, &self.launcher.deadline)?;
+        let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
+        // A process goes on by itself after a close, and may yet read the clock.
+        let is_unread = !run.process.has_read_clock() && !matches!(output, Output::Close(_));
+        if site.is_some()
+            && is_unread
+            && when != When::Presumed
+            && self.is_valid(site, When::Unread)
+        {
+            when = When::Unread;
+        }
+        let slept = counted_sleep(run.process.slept(), &output);
+        let sleeps =
+            parent.as_ref().map_or(0, |(parent, _)| self[*parent].sleeps) + usize::from(slept > 0);
+        let history = History {
+            root,
+            course: self.course(root, parent.as_ref(), &output),
+            parent,
+            length,
+            when,
+            next_site: site_after(program, &output),
+            slept,
+            sleeps,
+            output,
+            has_read_clock: matches!(when, When::At(_)),
+        };
+        let is_simulated = &mut self.roots[root].is_simulated;
+        *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
+        let id = HistoryId::from(self.all.len());
+        self.all.push(history);
+        run.at = id;
+        self.note_late_reading(&run);
+        self.keep(run);
+        Ok(id)
+    }
+}

@@ -1,0 +1,278 @@
+//! Finding out where the time and the random stream make a difference to a program.
+//!
+//! Every interpreter reads the clock and draws random bytes as it starts, and mostly to no effect. So a
+//! history is at first shared by all times and all streams. A *probe* tests that: it repeats the
+//! history with a far later clock and another stream. If it sends something else, further probes find
+//! the cause, and from then on histories are told apart by that.
+
+use itertools::Itertools;
+
+use super::replay::Freshness;
+use super::{Histories, HistoryId, Input, When};
+use crate::digest::{Digest, digest};
+use crate::failure::{Failure, Result};
+use crate::resource::{Message, MessageOf, Request, Resource};
+use crate::supervisor::clock::Start;
+use crate::supervisor::process::Output;
+use crate::time::DAY;
+
+/// How far a probe's clock jumps at each site. Every field of the time changes, from the month to the
+/// microsecond. The jumps add up, so that a difference of two readings changes too.
+const JUMP: i64 = 33 * DAY + 25_873_123_457;
+/// The first jump also changes the year.
+const FIRST_JUMP: i64 = 365 * DAY + JUMP;
+
+/// How a probe differs from the run that has made a history.
+#[derive(Clone, Copy)]
+struct Variation {
+    /// The clock jumps at the insensitive sites, from this position in the path on.
+    jumps_from: usize,
+    /// Which other random stream it has, if any. The first is the mirrored one.
+    other_stream: Option<u64>,
+}
+
+/// What a probe has done in place of a kept output.
+struct Deviation<R: Resource> {
+    at: HistoryId,
+    /// A probe can also hang, or be refused.
+    actual: Result<Output<R::Request>>,
+    /// The positions in the path at which its clock has jumped and it has read the clock.
+    readings: Vec<usize>,
+}
+
+/// The last of some `candidates` that `deviates`, if any does. All before it do too. The very last is
+/// the likeliest, and after that none.
+fn latest_cause(
+    candidates: &[usize],
+    mut deviates: impl FnMut(usize) -> Result<bool>,
+) -> Result<Option<usize>> {
+    let (mut low, mut high) = (0, candidates.len());
+    while low < high {
+        let tried = match (low, candidates.len() - high) {
+            (0, 0) => high - 1,
+            (0, _) => 0,
+            _ => (low + high) / 2,
+        };
+        if deviates(candidates[tried])? { low = tried + 1 } else { high = tried }
+    }
+    Ok(low.checked_sub(1).map(|index| candidates[index]))
+}
+
+fn number_of(leaf: HistoryId) -> u64 {
+    usize::from(leaf) as u64
+}
+
+impl<R: Resource> Histories<R> {
+    /// Probes each history that a search can still reach, so that none is shared untested.
+    pub fn verify(&mut self) -> Result<()> {
+        let known = self.sensitivities();
+        let leaves = self.unprobed_leaves();
+        for (index, leaf) in leaves.iter().enumerate() {
+            let root = self[*leaf].root;
+            // A script has no clock and no stream, so a second run of any of its histories is enough.
+            if self.program(*leaf).is_script() && self.roots[root].runs > 1 {
+                continue;
+            }
+            self.probe(*leaf, number_of(*leaf), leaves.get(index + 1).copied())?;
+            // The search restarts, and most of the other leaves will be out of its reach.
+            if self.sensitivities() > known {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first whole run of a program is probed at once, since each lesson restarts the search.
+    pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
+        let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
+        if is_whole && self.probed_programs.insert(self.program(id).kind()) {
+            self.probe(id, 0, None)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn prepare_first_probe(&mut self, root: usize) -> Result<()> {
+        let kind = self.key(root).program.kind();
+        let is_first = self.roots.keys().position(|key| key.program.kind() == kind) == Some(root);
+        if is_first {
+            self.prestart(root, self.start_of(root, self.full_variation(root, 0)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Histories that differ only in their values of the time or of the stream take the same course
+    /// through the code, so one probe serves them all.
+    pub(super) fn course(
+        &self,
+        root: usize,
+        parent: Option<&(HistoryId, Input<MessageOf<R>>)>,
+        output: &Output<R::Request>,
+    ) -> Digest {
+        let output = match output {
+            Output::Request(request) => request.shape(),
+            Output::Close(connection) => digest(connection),
+            Output::Exit(exit) => digest((exit.code, &exit.exception)),
+        };
+        match parent {
+            // Any value but a UUID may be compared with the clock.
+            Some((parent, Input::Reply(reply))) => {
+                digest((self[*parent].course, Message::without_uuids(reply), output))
+            }
+            Some((parent, input)) => digest((self[*parent].course, input, output)),
+            None => digest((&self.key(root).program, self.key(root).has_unique_streams, output)),
+        }
+    }
+
+    /// The longest histories that are not yet probed, and that nothing learnt since has replaced.
+    fn unprobed_leaves(&self) -> Vec<HistoryId> {
+        let ids = || (0..self.all.len()).map(HistoryId::from);
+        let (mut is_current, mut inner) = (Vec::new(), self.probed_courses.clone());
+        for id in ids() {
+            let (key, parent) =
+                (self.key(self[id].root), self[id].parent.as_ref().map(|(parent, _)| *parent));
+            let is_reached = match parent {
+                Some(parent) => is_current[usize::from(parent)],
+                None => {
+                    !R::ignores_replies(&key.program)
+                        && key.has_unique_streams == self.needs_unique_streams(&key.program)
+                }
+            };
+            is_current.push(is_reached && self.is_valid(self.site_before(id), self[id].when));
+            inner.extend(
+                parent.filter(|_| is_current[usize::from(id)]).map(|parent| self[parent].course),
+            );
+        }
+        let leaves = ids()
+            .rev()
+            .filter(|id| is_current[usize::from(*id)] && !inner.contains(&self[*id].course));
+        leaves.unique_by(|id| self[*id].course).collect()
+    }
+
+    /// Each probe has another stream, since any one may toss a coin as the kept run did.
+    fn full_variation(&self, root: usize, number: u64) -> Variation {
+        let is_random = self.dependencies.random.contains(&self.key(root).program.kind());
+        Variation { jumps_from: 0, other_stream: (!is_random).then_some(number) }
+    }
+
+    fn start_of(&self, root: usize, variation: Variation) -> Start {
+        let Start { stream, is_mirrored, time } = self.roots[root].start;
+        let jumps = variation.jumps_from == 0 && !self.tells_time_at_start(&self.key(root).program);
+        Start {
+            stream: stream.wrapping_add(variation.other_stream.unwrap_or(0) << 32),
+            is_mirrored: is_mirrored != variation.other_stream.is_some(),
+            time: time + if jumps { FIRST_JUMP } else { 0 },
+        }
+    }
+
+    /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
+    fn probe(&mut self, leaf: HistoryId, number: u64, mut next: Option<HistoryId>) -> Result<()> {
+        let root = self[leaf].root;
+        let mut has_replayed = false;
+        while self.roots[root].is_simulated == Some(true) {
+            let variation = self.full_variation(root, number);
+            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
+            // A fresh value deviates whatever the variation, so it must be ruled out first.
+            let has_fresh =
+                !std::mem::replace(&mut has_replayed, true) && self.finds_fresh_values(leaf)?;
+            if !has_fresh
+                && !self.finds_cause(&deviation, variation)?
+                && !self.finds_fresh_values(leaf)?
+            {
+                return Err(self.not_deterministic(deviation.at, &deviation.actual?));
+            }
+        }
+        if self.roots[root].is_simulated != Some(true) {
+            self.finds_fresh_values(leaf)?;
+        }
+        let courses = Vec::from_iter(self.path(leaf).into_iter().map(|id| self[id].course));
+        self.probed_courses.extend(courses);
+        Ok(())
+    }
+
+    /// Repeats a history as it was, and says whether that shows a new place with a fresh value.
+    fn finds_fresh_values(&mut self, id: HistoryId) -> Result<bool> {
+        let kind = self.program(id).kind();
+        let places =
+            |histories: &Self| histories.dependencies.fresh.get(&kind).map(|places| places.len());
+        let (before, run) = (places(self), self.replay(id)?);
+        self.keep(run);
+        Ok(places(self) != before)
+    }
+
+    /// Blames a deviation on the clock at some site, or else on the stream, if either can be the cause.
+    fn finds_cause(&mut self, deviation: &Deviation<R>, variation: Variation) -> Result<bool> {
+        let Deviation { at, readings, .. } = deviation;
+        let position = latest_cause(readings, |jumps_from| {
+            let is_as_before =
+                variation.other_stream.is_none() && readings.first() == Some(&jumps_from);
+            let clock_alone = Variation { jumps_from, other_stream: None };
+            Ok(is_as_before || self.vary(*at, clock_alone, None)?.is_some())
+        })?;
+        Ok(match position.and_then(|position| self.site_before(self.path(*at)[position])) {
+            Some(site) => self.dependencies.sensitive_sites.insert(site),
+            None => self.dependencies.random.insert(self.program(*at).kind()),
+        })
+    }
+
+    /// Repeats a history with a variation, and says where that first makes a difference.
+    fn vary(
+        &mut self,
+        id: HistoryId,
+        variation: Variation,
+        next: Option<HistoryId>,
+    ) -> Result<Option<Deviation<R>>> {
+        let root = self[id].root;
+        let start = self.start_of(root, variation);
+        let mut run = self.begin(root, start)?;
+        if let Some((next, root)) = next.map(|next| (next, self[next].root)) {
+            self.prestart(root, self.start_of(root, self.full_variation(root, number_of(next))))?;
+        }
+        let (mut jumps, mut ahead) = (Vec::new(), start.time - self.roots[root].start.time);
+        for (position, at) in self.path(id).into_iter().enumerate() {
+            let site = self.site_before(at);
+            let is_jump = position >= variation.jumps_from
+                && site.is_some()
+                && self.is_valid(site, When::Presumed);
+            if let Some((parent, input)) = self[at].parent.clone() {
+                ahead += if ahead == 0 { FIRST_JUMP } else { JUMP } * i64::from(is_jump);
+                let time = self.time_after(parent, self[at].when);
+                self.give(&mut run, &input, if is_jump { time + ahead } else { time })?;
+            }
+            jumps.extend(is_jump.then_some((position, run.process.interval())));
+            let actual = match self.deviation(&mut run, at, Freshness::Known) {
+                Ok(None) => continue,
+                Ok(Some(actual)) => Ok(actual),
+                Err(failure) => Err(self.unless_stopped(failure)?),
+            };
+            jumps.retain(|(_, interval)| run.process.has_read_clock_in(*interval));
+            if let Ok(output) = &actual {
+                self.discard(run, matches!(output, Output::Exit(_)));
+            }
+            let readings = jumps.into_iter().map(|(position, _)| position).collect();
+            return Ok(Some(Deviation { at, actual, readings }));
+        }
+        self.discard(run, matches!(self[id].output, Output::Exit(_)));
+        Ok(None)
+    }
+
+    /// A probe's failure is a deviation, unless the whole search is to end.
+    fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
+        if self.launcher.deadline.is_over().is_some() { Err(failure) } else { Ok(failure) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_reading_whose_jump_shows_is_blamed() {
+        let candidates = [0, 2, 3, 7, 9];
+        assert_eq!(latest_cause(&candidates, |_| Ok(false)).unwrap(), None);
+        for cause in candidates {
+            assert_eq!(latest_cause(&candidates, |from| Ok(from <= cause)).unwrap(), Some(cause));
+        }
+    }
+}

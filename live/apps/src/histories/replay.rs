@@ -1,0 +1,231 @@
+//! Bringing a process to a history, by giving it the kept inputs again.
+
+use std::time::Duration;
+
+use reparent_scenarios::abridged;
+
+use super::fresh::{FreshValues, Place};
+use super::{Histories, HistoryId, Input};
+use crate::deadline::Deadline;
+use crate::failure::{Failure, Result};
+use crate::program::Program;
+use crate::resource::{Event, MessageOf, Request, Resource};
+use crate::supervisor::clock::Start;
+use crate::supervisor::process::{Output, Process, unique_stream};
+
+/// How many processes may wait in the middle of an operation: in all, and of one resident command.
+const MAX_WAITING: usize = 16;
+const MAX_RESIDENTS: usize = 2;
+/// How long we may hold a process whose timers are real. Few timeouts are shorter.
+const MAX_REAL_HOLD: Duration = Duration::from_millis(400);
+
+/// A process in the middle of an operation.
+pub(super) struct Run<R: Resource> {
+    pub(super) process: Process<R>,
+    fresh: FreshValues,
+    /// Where it waits for input.
+    pub(super) at: HistoryId,
+}
+
+/// Where a run may have other values than the history that it repeats.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Freshness {
+    /// Anywhere. It has the same inputs, so a value that differs is seen to be fresh.
+    Observed,
+    /// Only where that has been seen before, since its clock or its stream may be the cause.
+    Known,
+}
+
+impl<R: Resource> Run<R> {
+    /// What it does next, where no run has been before.
+    pub(super) fn new_output(
+        &mut self,
+        program: &Program,
+        deadline: &Deadline,
+    ) -> Result<Output<R::Request>> {
+        let output = match self.process.next(program, deadline, &|_| true)? {
+            Output::Request(request) if !program.is_script() => {
+                self.fresh.new_request(request).map(Output::Request)
+            }
+            output => Some(output),
+        };
+        output.filter(|_| !self.fresh.is_misled()).ok_or_else(|| {
+            Failure::undecided(format!(
+                "`{}` is not deterministic: a value that it sends differs from run to run, and is too \
+                 short or too common to be told from others",
+                program.label
+            ))
+        })
+    }
+}
+
+impl<R: Resource> Histories<R> {
+    /// A process that has begun the operation of a root.
+    pub(super) fn begin(&mut self, root: usize, mut start: Start) -> Result<Run<R>> {
+        self.roots[root].runs += 1;
+        let program = self.key(root).program.clone();
+        if self.key(root).has_unique_streams {
+            start.stream = unique_stream(start.stream);
+        }
+        if program.is_resident() && !self.pool.has(&program, start) {
+            self.free_resident(&program);
+        }
+        let mut process = self.pool.take(&self.launcher, &program, start)?;
+        process.begin(&program, &self.launcher.deadline)?;
+        Ok(Run { process, fresh: FreshValues::new(&program.arguments), at: HistoryId::from(0) })
+    }
+
+    /// Takes the oldest resident process of this command off its operation, if there are enough of them.
+    fn free_resident(&mut self, program: &Program) {
+        let is_alike =
+            |index: &usize| self.program(self.waiting[*index].at).has_same_process(program);
+        let alike = Vec::from_iter((0..self.waiting.len()).filter(is_alike));
+        if alike.len() >= MAX_RESIDENTS {
+            let oldest = self.waiting.remove(alike[0]);
+            self.discard(oldest, false);
+        }
+    }
+
+    /// Starts a process on another core, for a run that is likely to be needed. One on the real clock
+    /// is not, since its timers would run while it waits.
+    pub(super) fn prestart(&mut self, root: usize, start: Start) -> Result<()> {
+        let (key, root) = self.roots.get_index(root).expect("no root is removed");
+        match root.is_simulated {
+            Some(false) => Ok(()),
+            _ => self.pool.prestart(&self.launcher, &key.program, start),
+        }
+    }
+
+    /// A process that waits at a history.
+    pub(super) fn run_at(&mut self, id: HistoryId) -> Result<Run<R>> {
+        if let Some(index) = self.waiting.iter().position(|run| run.at == id) {
+            let run = self.waiting.remove(index);
+            let has_real_timers = !run.process.is_simulated() && !self.program(id).is_script();
+            if !has_real_timers || run.process.held() < MAX_REAL_HOLD {
+                return Ok(run);
+            }
+            self.discard(run, false);
+        }
+        let (root, run) = (self[id].root, self.replay(id)?);
+        self.prestart(root, self.roots[root].start)?;
+        Ok(run)
+    }
+
+    /// A new process that has come as far as `id`.
+    pub(super) fn replay(&mut self, id: HistoryId) -> Result<Run<R>> {
+        let root = self[id].root;
+        let mut run = self.begin(root, self.roots[root].start)?;
+        for at in self.path(id) {
+            if let Some((parent, input)) = self[at].parent.clone() {
+                self.give(&mut run, &input, self.time_after(parent, self[at].when))?;
+            }
+            if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {
+                return Err(self.not_deterministic(at, &actual));
+            }
+        }
+        Ok(run)
+    }
+
+    /// What a run does next, if that is not the output that is kept `at` a history.
+    pub(super) fn deviation(
+        &mut self,
+        run: &mut Run<R>,
+        at: HistoryId,
+        freshness: Freshness,
+    ) -> Result<Option<Output<R::Request>>> {
+        let (program, kept) = (self.program(at), &self[at].output);
+        let kind = program.kind();
+        let is_known = |place: Place| {
+            self.dependencies.fresh.get(&kind).is_some_and(|known| known.contains(&place))
+        };
+        let is_due = |actual: Event<&R::Request>| match (actual, kept) {
+            (Event::Request(actual), Output::Request(kept)) => {
+                actual == kept || run.fresh.clone().repeats(actual, kept, &is_known).is_some()
+            }
+            (Event::Close(actual), Output::Close(kept)) => actual == *kept,
+            _ => false,
+        };
+        run.process.foresee_sleep(self[at].slept);
+        let actual = run.process.next(program, &self.launcher.deadline, &is_due)?;
+        run.at = at;
+        let fresh_places = match (&actual, kept) {
+            (Output::Request(actual), Output::Request(kept)) if program.is_script() => {
+                (actual == kept).then(Vec::new)
+            }
+            (Output::Request(actual), Output::Request(kept)) => {
+                run.fresh.repeats(actual, kept, &|place| {
+                    freshness == Freshness::Observed || is_known(place)
+                })
+            }
+            (Output::Close(actual), Output::Close(kept)) => (actual == kept).then(Vec::new),
+            (Output::Exit(actual), Output::Exit(kept)) => {
+                ((actual.code, &actual.exception) == (kept.code, &kept.exception)).then(Vec::new)
+            }
+            _ => None,
+        };
+        let Some(fresh_places) = fresh_places else { return Ok(Some(actual)) };
+        if !fresh_places.is_empty() {
+            self.dependencies.fresh.entry(kind).or_default().extend(fresh_places);
+            self.dependencies.random.insert(kind);
+        }
+        Ok(None)
+    }
+
+    pub(super) fn not_deterministic(&self, at: HistoryId, actual: &Output<R::Request>) -> Failure {
+        let (label, kept, actual) =
+            (&self.program(at).label, described(&self[at].output), described(actual));
+        Failure::undecided(format!(
+            "`{label}` is not deterministic: after the same replies, it {kept} in one run, and {actual} in another"
+        ))
+    }
+
+    /// Gives a run its next input at some `time`.
+    pub(super) fn give(
+        &mut self,
+        run: &mut Run<R>,
+        input: &Input<MessageOf<R>>,
+        time: i64,
+    ) -> Result<()> {
+        let Output::Request(request) = &self[run.at].output else {
+            run.process.resume();
+            return Ok(());
+        };
+        let reply = match input {
+            Input::Reply(reply) if self.program(run.at).is_script() => Some(reply.to_vec()),
+            Input::Reply(reply) => Some(run.fresh.reply(reply)),
+            Input::Break | Input::None => None,
+        };
+        run.process.set_time(time);
+        run.process.answer(request, reply.as_deref())?;
+        self.is_concurrent |= run.process.is_concurrent();
+        Ok(())
+    }
+
+    /// Keeps a run for its next input, if it has not ended.
+    pub(super) fn keep(&mut self, run: Run<R>) {
+        if matches!(self[run.at].output, Output::Exit(_)) {
+            return self.discard(run, true);
+        }
+        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
+        self.waiting.push(run);
+    }
+
+    /// Ends a run. A resident process is kept for another.
+    pub(super) fn discard(&mut self, mut run: Run<R>, has_ended: bool) {
+        let program = self.program(run.at).clone();
+        if program.is_resident() && (has_ended || run.process.give_up(&program)) {
+            self.pool.put_back(&program, run.process);
+        }
+    }
+}
+
+fn described(output: &Output<impl Request>) -> String {
+    match output {
+        Output::Request(request) => format!("sends `{}`", abridged(&request.described())),
+        Output::Close(_) => "closes a connection".into(),
+        Output::Exit(exit) if exit.succeeded() => "succeeds".into(),
+        Output::Exit(exit) => {
+            format!("fails ({})", exit.printed.lines().last().unwrap_or("in silence"))
+        }
+    }
+}

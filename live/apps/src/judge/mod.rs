@@ -1,0 +1,9 @@
+//! What the properties mean, for one run that has ended. It knows nothing of how the run was made,
+//! so the search and the free runs of `conform` are judged alike.
+
+pub mod answer;
+pub mod new_nodes;
+pub mod outcome;
+pub mod serial;
+pub mod shape;
+pub mod varying;

@@ -1,0 +1,260 @@
+//! Comparing two trees up to the values that the clock or chance has given them.
+//!
+//! A row that is stamped with `now()` has another time in each order of the steps, and that is no fault.
+//! To see which columns have such values, the serial runs are made again with a later clock, and with
+//! other random values. Only what then changes is compared loosely.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
+use regex_lite::{Captures, Regex};
+
+use super::answer::{Answer, TextRow};
+use super::new_nodes::Ids;
+use crate::time::{DAY, SECOND};
+use crate::values::{is_transaction_id, replace_times, shown_time, times_in};
+
+/// How much later the clock is. That shows in the seconds and in each part of their fraction, and lets few leases lapse.
+pub const DELAY: i64 = 3_007_007;
+/// A number that would be less than this long after 1970 is no time.
+const YEAR: i64 = 365 * DAY;
+/// Whole numbers that chance moves by less are compared exactly, since they could be sums that have lost an update.
+const RANDOM_SPREAD: f64 = 1000.0;
+/// It stands where a time has been taken out. PostgreSQL has no such character in a text.
+const GAP: &str = "\0";
+
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\w-]+(\.\d+\b)?").expect("the pattern is valid"));
+
+pub struct Varying {
+    columns: Vec<Column>,
+    /// How many microseconds apart two new times may be, and still count as one.
+    tolerance: i64,
+    has_transaction_ids: bool,
+}
+
+/// What the serial runs have shown of one further column of `tree`.
+struct Column {
+    index: usize,
+    /// The times and the words that neither the clock nor chance changes.
+    fixed_times: HashSet<i64>,
+    fixed_words: HashSet<String>,
+    has_new_times: bool,
+    /// Whether chance moves its times far, as a jitter does.
+    has_random_times: bool,
+    /// If it has times as numbers: how many of their units make a second.
+    unit: Option<f64>,
+    /// Whether it has times in some other form, with a fraction of a second.
+    has_formatted_times: bool,
+    has_random_words: bool,
+    has_random_numbers: bool,
+    /// Whether chance leaves the lengths of its words as they are.
+    has_fixed_lengths: bool,
+}
+
+fn cells<'a>(
+    trees: impl IntoIterator<Item = &'a Answer>,
+    column: usize,
+) -> impl Iterator<Item = &'a str> {
+    trees.into_iter().flat_map(|tree| &tree.rows).filter_map(move |row| row[column].as_deref())
+}
+
+fn words(cell: &str) -> Vec<String> {
+    let rest = replace_times(cell, |_| Some(GAP.into()));
+    WORD.find_iter(&rest).map(|word| word.as_str().to_owned()).collect()
+}
+
+fn number(word: &str) -> Option<f64> {
+    word.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// How far each value that only `usual` has is from each that only `other` has.
+fn shifts(usual: &HashSet<String>, other: &HashSet<String>) -> Vec<f64> {
+    let [gone, new] = [usual - other, other - usual]
+        .map(|words| Vec::from_iter(words.iter().filter_map(|it| number(it))));
+    gone.iter().cartesian_product(&new).map(|(old, new)| new - old).collect()
+}
+
+impl Column {
+    fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3], tolerance: i64) -> Column {
+        let all = trees.map(|trees| {
+            Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index))
+        });
+        let [usual, later, reseeded] =
+            all.each_ref().map(|cells| HashSet::from_iter(cells.iter().flat_map(|it| words(it))));
+        let times = all
+            .each_ref()
+            .map(|cells| HashSet::<_>::from_iter(cells.iter().flat_map(|it| times_in(it))));
+        let fixed_times = &(&times[0] & &times[1]) & &times[2];
+        let is_unit = |unit: &f64| {
+            let shift = unit * DELAY as f64 / SECOND as f64;
+            shifts(&usual, &later).iter().any(|seen| (seen - shift).abs() < shift / 100.0)
+        };
+        let lengths = |words: &HashSet<String>| BTreeSet::from_iter(words.iter().map(String::len));
+        let is_fraction =
+            |word: &String| number(word).is_some_and(|it| it.abs() < 1.0 && it != 0.0);
+        Column {
+            index,
+            has_new_times: fixed_times != times[0],
+            has_random_times: times[2]
+                .iter()
+                .any(|new| times[0].iter().all(|old| (new - old).abs() > tolerance)),
+            fixed_times,
+            fixed_words: &(&usual & &later) & &reseeded,
+            unit: [1.0, 1e3, 1e6, 1e9].into_iter().find(is_unit),
+            has_formatted_times: usual.difference(&later).any(|word| word.contains('.')),
+            has_random_words: usual != reseeded,
+            has_random_numbers: shifts(&usual, &reseeded)
+                .iter()
+                .any(|shift| shift.abs() >= RANDOM_SPREAD)
+                || usual.difference(&reseeded).any(is_fraction),
+            has_fixed_lengths: lengths(&usual) == lengths(&reseeded),
+        }
+    }
+
+    /// The time that a word is, if it is a number that follows the clock.
+    fn time(&self, word: &str) -> Option<i64> {
+        Some((number(word)? / self.unit? * SECOND as f64) as i64).filter(|time| *time > YEAR)
+    }
+
+    fn is_random(&self, word: &str) -> bool {
+        let may_be =
+            if number(word).is_some() { self.has_random_numbers } else { self.has_random_words };
+        may_be && !self.fixed_words.contains(word)
+    }
+}
+
+/// The earliest of `times` that can be reached from `time` by steps within the `tolerance`.
+fn earliest_near(times: &BTreeSet<i64>, time: i64, tolerance: i64) -> i64 {
+    let earlier = |time: &i64| times.range(time.saturating_sub(tolerance)..*time).next().copied();
+    std::iter::successors(Some(time), earlier).last().unwrap_or(time)
+}
+
+/// `cell` with what these give for each of its times and for each of its other words.
+fn replaced(cell: &str, time: impl Fn(i64) -> String, word: impl Fn(&str) -> String) -> String {
+    let rest = replace_times(cell, |_| Some(GAP.into()));
+    let rest = WORD.replace_all(&rest, |found: &Captures<'_>| word(&found[0]));
+    rest.split(GAP).map(String::from).interleave(times_in(cell).map(time)).collect()
+}
+
+impl Varying {
+    /// The `trees` are those of the serial runs: as they are, with the clock later by [`DELAY`], and
+    /// with other random values. `first` is the tree after the setup.
+    pub fn new(
+        first: &Answer,
+        trees: [&[Arc<Answer>]; 3],
+        tolerance: i64,
+        has_transaction_ids: bool,
+    ) -> Varying {
+        let tolerance = tolerance + SECOND;
+        let columns =
+            (2..first.columns.len()).map(|index| Column::new(index, first, trees, tolerance));
+        Varying { columns: columns.collect(), tolerance, has_transaction_ids }
+    }
+
+    /// The rows of two trees, with one value for new times that are near each other. A random word that
+    /// is no node's id is known only by how often its tree has it, so two copies must still agree.
+    pub fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
+        let mut rows = trees.map(|tree| tree.rows.clone());
+        let ids = Ids::new(trees.iter().flat_map(|tree| tree.nodes()));
+        let counts = trees.map(|tree| {
+            self.columns
+                .iter()
+                .flat_map(|column| cells([tree], column.index))
+                .flat_map(words)
+                .counts()
+        });
+        for column in &self.columns {
+            let all = || cells(trees, column.index);
+            let is_new = |time: &i64| column.has_new_times && !column.fixed_times.contains(time);
+            let as_numbers = all().flat_map(words).filter_map(|word| column.time(&word));
+            let times =
+                BTreeSet::from_iter(all().flat_map(times_in).filter(is_new).chain(as_numbers));
+            let time = |time: i64| match times.contains(&time) {
+                true if column.has_random_times => "<time>".into(),
+                true => shown_time(earliest_near(&times, time, self.tolerance)),
+                false => shown_time(time),
+            };
+            let word = |word: &str, counts: &HashMap<String, usize>| {
+                let is_made =
+                    column.is_random(word) || self.has_transaction_ids && is_transaction_id(word);
+                let has_length = column.has_fixed_lengths && number(word).is_none();
+                match column.time(word) {
+                    Some(number) => time(number),
+                    None if column.has_formatted_times
+                        && word.contains('.')
+                        && !column.fixed_words.contains(word) =>
+                    {
+                        "<time>".into()
+                    }
+                    None if is_made && ids.find_in(word).is_empty() => {
+                        let length = if has_length {
+                            format!(", of {} characters", word.len())
+                        } else {
+                            String::new()
+                        };
+                        format!("<random, in {} places{length}>", counts[word])
+                    }
+                    None => word.into(),
+                }
+            };
+            for (rows, counts) in rows.iter_mut().zip(&counts) {
+                for cell in rows.iter_mut().filter_map(|row| row[column.index].as_mut()) {
+                    let new = replaced(cell, time, |found| word(found, counts));
+                    // A cell in which nothing varies stays as the server has written it.
+                    if new != replaced(cell, shown_time, str::to_owned)
+                        || times_in(cell).any(|it| is_new(&it))
+                    {
+                        *cell = new;
+                    }
+                }
+            }
+        }
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree(cell: &str) -> Arc<Answer> {
+        let row = ["a", "r", cell].map(|value| Some(value.into())).into();
+        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
+    }
+
+    /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
+    fn is_alike([own, serial, later, reseeded]: [&str; 4]) -> bool {
+        let trees = [serial, later, reseeded].map(|cell| [tree(cell)]);
+        let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 0, false);
+        let [own, serial] = varying.comparable([&tree(own), &tree(serial)]);
+        own == serial
+    }
+
+    #[test]
+    fn times_that_follow_the_clock_may_differ_a_little() {
+        let [serial, later] = ["2030-01-01 12:00:00.001+00", "2030-01-01 12:00:03.001+00"];
+        assert!(is_alike(["2030-01-01 12:00:00.004+00", serial, later, serial]));
+        assert!(!is_alike(["2030-01-31 12:00:00.001+00", serial, later, serial]));
+        assert!(!is_alike(["2030-01-01 12:00:00.004+00", serial, serial, serial]));
+    }
+
+    #[test]
+    fn so_may_numbers_that_follow_it() {
+        let [serial, later] = ["1893499200001", "1893499203008"];
+        assert!(is_alike(["1893499200004", serial, later, serial]));
+        assert!(!is_alike(["1896091200001", serial, later, serial]));
+        assert!(!is_alike(["5", "4", "7", "4"]));
+    }
+
+    #[test]
+    fn only_the_words_that_chance_changes_are_ignored() {
+        assert!(is_alike(["docs/x7Kq", "docs/Zp-3", "docs/Zp-3", "docs/m_9A"]));
+        assert!(!is_alike(["old/x7Kq", "docs/Zp-3", "docs/Zp-3", "docs/m_9A"]));
+        assert!(is_alike(["204817", "771093", "771093", "58410"]));
+        assert!(!is_alike(["aZ3k", "aZ3kq9Xw", "aZ3kq9Xw", "b7Ymt2Lc"]));
+        assert!(!is_alike(["aZ3k q9Xw", "aZ3k aZ3k", "aZ3k aZ3k", "b7Ym b7Ym"]));
+        assert!(!is_alike(["940", "870", "870", "855"]));
+    }
+}

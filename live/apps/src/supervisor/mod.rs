@@ -1,0 +1,9 @@
+//! Running the process of one operation: starting it, setting its clock, and seeing it end.
+
+pub mod child;
+pub mod clock;
+mod exception;
+#[path = "../../preload/layout.rs"]
+mod layout;
+pub(crate) mod pool;
+pub mod process;

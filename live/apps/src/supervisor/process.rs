@@ -1,0 +1,271 @@
+//! A running client, seen from its proxy.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use super::child::{Child, Exit, Launcher};
+use super::clock::{Clock, Start};
+use crate::deadline::Deadline;
+use crate::digest::digest;
+use crate::failure::Result;
+use crate::program::{Code, Program};
+use crate::readiness::wait;
+use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
+
+/// How long to wait for another connection, where what is at hand is not what is due.
+const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
+/// How long a resident process gets to notice that its connections are gone.
+const TO_GIVE_UP: Duration = Duration::from_secs(1);
+/// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
+const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
+/// The same before its first request, since a large application computes for long as it starts.
+const TO_START: Duration = Duration::from_secs(15);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+pub const BETWEEN_LOOKS_AT_EXIT: Duration = Duration::from_micros(500);
+
+/// What a client does next.
+#[derive(Clone, Debug)]
+pub enum Output<R> {
+    Request(R),
+    Close(usize),
+    Exit(Exit),
+}
+
+pub struct Process<R: Resource> {
+    child: Child,
+    pub proxy: R::Proxy,
+    /// How its operation has ended, from when that is noticed until it is reported.
+    exit: Option<Exit>,
+    /// A script has none, and nor has any process where the library cannot be preloaded.
+    clock: Option<Clock>,
+    start: Start,
+    /// The clock's [`Clock::elapsed`] at the last input.
+    elapsed_at_input: i64,
+    /// When we last stopped waiting for it, and how long we had held it before in this operation.
+    held: (Instant, Duration),
+}
+
+/// A stream that no other process gets.
+pub(crate) fn unique_stream(stream: u64) -> u64 {
+    static GIVEN: AtomicU64 = AtomicU64::new(0);
+    digest((stream, GIVEN.fetch_add(1, Ordering::Relaxed))) as u64
+}
+
+impl<R: Resource> Process<R> {
+    /// A resident one then waits for [`Process::begin`].
+    pub fn start(launcher: &Launcher<R>, program: &Program, start: Start) -> Result<Process<R>> {
+        let proxy = launcher.resource.proxy()?;
+        let port = proxy.port();
+        let clock = match program.code {
+            Code::Script { .. } => None,
+            Code::Command(_) => Clock::new(port, start),
+            // A generator that it seeds as it starts will serve several actors, so no two may be alike.
+            Code::Resident(_) => {
+                Clock::new(port, Start { stream: unique_stream(start.stream), ..start })
+            }
+        };
+        let (child, held) = (
+            launcher.spawn_under(clock.as_ref(), program, port)?,
+            (Instant::now(), Duration::ZERO),
+        );
+        Ok(Process { child, proxy, exit: None, clock, start, elapsed_at_input: 0, held })
+    }
+
+    /// Sets what a resident process begins its next operation with.
+    pub(crate) fn reuse(&mut self, start: Start) {
+        self.start = start;
+    }
+
+    /// Tells a resident process to run an operation.
+    pub fn begin(&mut self, program: &Program, deadline: &Deadline) -> Result<()> {
+        let began = Instant::now();
+        self.set_awaited(true);
+        while !self.child.is_ready(program)? {
+            self.proxy.serve().map_err(|failure| program.place(failure))?;
+            if self.proxy.connections().have_request {
+                let why = "a resident process may not use the database before it is told to run";
+                return Err(program.error(why).into());
+            }
+            deadline
+                .check(began, &|| "a resident process had not written its first line".into())?;
+            self.wait(began, BETWEEN_LOOKS);
+        }
+        if self.child.is_resident() {
+            self.clock.iter_mut().for_each(|clock| clock.restart(self.start));
+            self.child.order(program);
+        }
+        (self.elapsed_at_input, self.held) = (self.elapsed(), (Instant::now(), Duration::ZERO));
+        Ok(())
+    }
+
+    /// Waits for what it does next. If it has several connections, what `is_due` comes first.
+    pub fn next(
+        &mut self,
+        program: &Program,
+        deadline: &Deadline,
+        is_due: &dyn Fn(Event<&R::Request>) -> bool,
+    ) -> Result<Output<R::Request>> {
+        let held = self.held();
+        self.set_awaited(true);
+        let output = self.await_output(program, deadline, is_due);
+        self.set_awaited(false);
+        self.held = (Instant::now(), held);
+        output
+    }
+
+    fn await_output(
+        &mut self,
+        program: &Program,
+        deadline: &Deadline,
+        is_due: &dyn Fn(Event<&R::Request>) -> bool,
+    ) -> Result<Output<R::Request>> {
+        let began = Instant::now();
+        loop {
+            // What it did before it ended is read after the end is noticed, so that it always comes first.
+            self.notice_exit(program)?;
+            self.proxy.serve().map_err(|failure| program.place(failure))?;
+            let mut event = self.proxy.take(is_due)?;
+            let can_wait = self.proxy.connections().are_several && self.exit.is_none();
+            if event.is_none() && (!can_wait || began.elapsed() > FOR_OTHER_CONNECTIONS) {
+                event = self.proxy.take(&|_| true)?;
+            }
+            match event {
+                Some(Event::Request(request)) => return Ok(Output::Request(request)),
+                Some(Event::Close(connection)) => return Ok(Output::Close(connection)),
+                None => {}
+            }
+            if let Some(exit) = self.exit.take() {
+                if !(self.proxy.connections().are_used || exit.succeeded() && program.is_script()) {
+                    let (label, last_words) = (&program.label, self.child.last_words());
+                    let why = format!("`{label}` has ended without a statement{last_words}");
+                    return Err(program.error(why).into());
+                }
+                self.proxy.hang_up();
+                self.clock.take_if(|clock| clock.is_behind());
+                return Ok(Output::Exit(exit));
+            }
+            let doing = if self.proxy.connections().are_used {
+                "had sent nothing more"
+            } else {
+                "had not connected"
+            };
+            deadline.check(began, &|| {
+                format!("`{}` {doing}, and had not ended{}", program.label, self.child.last_words())
+            })?;
+            let is_leaving = self.proxy.connections().are_used
+                && self.proxy.connections().are_closed
+                && !self.child.is_resident();
+            self.wait(began, if is_leaving { BETWEEN_LOOKS_AT_EXIT } else { BETWEEN_LOOKS });
+        }
+    }
+
+    fn notice_exit(&mut self, program: &Program) -> Result<()> {
+        if self.exit.is_none() {
+            self.exit = self.child.exit(program)?;
+        }
+        Ok(())
+    }
+
+    /// Waits a little for a process that we have been waiting for `since` then. Its timers run
+    /// only here, and not while it has a request that we have yet to take.
+    fn wait(&mut self, since: Instant, longest: Duration) {
+        let mut interests = self.proxy.interests();
+        interests.extend(self.child.interest());
+        let is_silent = !wait(&mut interests, longest) && !self.proxy.connections().have_request;
+        if let Some(clock) = self.clock.as_mut().filter(|_| is_silent) {
+            // It may have sent a request just before it became idle.
+            let mut is_idle = || self.child.is_idle() && !wait(&mut interests, Duration::ZERO);
+            let busy_limit =
+                if self.proxy.connections().are_used { TO_BECOME_IDLE } else { TO_START };
+            clock.pass(longest, || since.elapsed() > busy_limit || is_idle());
+        }
+    }
+
+    fn set_awaited(&self, is_awaited: bool) {
+        self.clock.iter().for_each(|clock| clock.set_awaited(is_awaited));
+    }
+
+    /// Sends the reply to `request`, or with none, breaks its connection.
+    pub fn answer(&mut self, request: &R::Request, reply: Option<&[MessageOf<R>]>) -> Result<()> {
+        let is_awaited = request.is_awaited();
+        match (&mut self.clock, reply) {
+            (Some(clock), Some(_)) if is_awaited => clock.begin_interval_at_reply(),
+            (Some(clock), None) if is_awaited => clock.begin_interval_now(),
+            _ => {}
+        }
+        self.proxy.answer(
+            request.connection(),
+            reply.map(|reply| if is_awaited { reply } else { &[] }),
+        )?;
+        self.resume();
+        Ok(())
+    }
+
+    /// Notes an input, so that [`Process::slept`] counts from here.
+    pub(crate) fn resume(&mut self) {
+        self.elapsed_at_input = self.elapsed();
+    }
+
+    /// Sets the time at which it gets its next answer. Otherwise its clock stays where it is.
+    pub fn set_time(&mut self, now: i64) {
+        self.clock.iter_mut().for_each(|clock| clock.set_time(now));
+    }
+
+    /// As [`Clock::foresee_sleep`].
+    pub(crate) fn foresee_sleep(&mut self, micros: i64) {
+        self.clock.iter_mut().for_each(|clock| clock.foresee_sleep(micros));
+    }
+
+    /// The number of the interval that its last answer has begun.
+    pub(crate) fn interval(&self) -> i64 {
+        self.clock.as_ref().map_or(0, Clock::interval)
+    }
+
+    pub(crate) fn has_read_clock_in(&self, interval: i64) -> bool {
+        self.clock.as_ref().is_some_and(|clock| clock.was_read_in(interval))
+    }
+
+    /// Whether it has read the wall clock since its last answer.
+    pub fn has_read_clock(&self) -> bool {
+        self.has_read_clock_in(self.interval())
+    }
+
+    /// How many microseconds it has slept since its last input.
+    pub fn slept(&self) -> i64 {
+        (self.elapsed() - self.elapsed_at_input).max(0)
+    }
+
+    fn elapsed(&self) -> i64 {
+        self.clock.as_ref().map_or(0, Clock::elapsed)
+    }
+
+    /// Whether it has been seen to talk to the proxy through the library.
+    pub fn is_simulated(&self) -> bool {
+        self.clock.as_ref().is_some_and(Clock::has_connected)
+    }
+
+    /// How long it has really waited for us in this operation.
+    pub(crate) fn held(&self) -> Duration {
+        self.held.1 + self.held.0.elapsed()
+    }
+
+    pub fn is_concurrent(&self) -> bool {
+        self.proxy.connections().are_concurrent
+    }
+
+    /// Has a resident process give up its operation, by breaking its connections. Returns whether it has.
+    pub fn give_up(&mut self, program: &Program) -> bool {
+        let began = Instant::now();
+        while self.child.is_resident() && began.elapsed() < TO_GIVE_UP {
+            self.proxy.hang_up();
+            if self.notice_exit(program).is_err() {
+                return false;
+            } else if self.exit.take().is_some() {
+                self.proxy.hang_up();
+                return true;
+            }
+            self.wait(began, BETWEEN_LOOKS);
+        }
+        false
+    }
+}

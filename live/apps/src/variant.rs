@@ -1,0 +1,44 @@
+//! How the clock and the random values fall in a run.
+
+use crate::digest::digest;
+
+/// Which random values the processes of a run draw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Randomness {
+    pub seed: u8,
+    /// Whether every byte is complemented, so that each pair of values comes in the other order.
+    pub is_mirrored: bool,
+}
+
+/// One way for the clock and the random values to fall. It stays the same in a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Whether readings of the clock are so close that they are equal once they are rounded, and
+    /// so are the processes' random numbers.
+    pub has_ties: bool,
+    pub randomness: Randomness,
+    /// How much later than usual the run begins.
+    pub delay: i64,
+}
+
+impl Variant {
+    /// What a process adds to each random number, in units of 2⁻³². Without ties, the first two are half
+    /// the range apart, and so never choose alike. With ties, they choose alike among up to some
+    /// thousands, and still differ in a code of five digits.
+    pub fn offset(&self, process: usize) -> i64 {
+        i64::from(if self.has_ties { 0 } else { (process as u32).reverse_bits() })
+            + process as i64 * 214_013
+    }
+
+    /// How far the clock advances at a reading, if the schema rounds times to this `resolution`.
+    pub fn tick(&self, resolution: i64) -> i64 {
+        if self.has_ties { 1 } else { resolution }
+    }
+}
+
+/// A seed for the resource's own random values, at one `place` of a run. Its sign says whether the
+/// values are mirrored, and the rest fits a double.
+pub fn seed(randomness: Randomness, place: impl std::hash::Hash) -> i64 {
+    let seed = (digest((randomness.seed, place)) % (1 << 52)) as i64 + 1;
+    if randomness.is_mirrored { -seed } else { seed }
+}

@@ -1,0 +1,289 @@
+//! A trace as plain SQL, to be pasted into a psql window for each session.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use reparent_apps::failure::Result;
+use reparent_checker::{Options, Replay, StateGraph, route};
+use reparent_scenarios::Error;
+
+use crate::gates::gate::{FIRST_GATE, ROW_GATE};
+use crate::graph::state::Activity;
+use crate::graph::statements::paused;
+use crate::graph::step::{Action, Slot};
+use crate::rewrite::tokens::terminated;
+use crate::sandbox::harness;
+use crate::search::narration;
+use crate::search::steps::{Granularity, Step, Stop, steps};
+use crate::search::system::{Loaded, System};
+use crate::search::world::{Semantics, World};
+use crate::wire::request::Transaction;
+
+/// The window that holds the locks at which statements pause.
+const GATES: &str = "the gates";
+
+/// The SQL of the run that `replay` tells.
+pub fn script(loaded: &Loaded, replay: &Replay) -> Result<String, Error> {
+    let mut graph = StateGraph::exact(loaded.model(&Options::default()))?;
+    let pins = replay.trace.as_ref().map(|trace| trace.pins()).unwrap_or_default();
+    let states = route(&mut graph, pins.clone(), replay)?;
+    let worlds =
+        Vec::from_iter(states.iter().map(|state| graph.system::<System>().world(state.shared)));
+    let text = loaded.with(|semantics| {
+        let mut taken = Vec::new();
+        for ((from, to), pin) in worlds.iter().tuple_windows::<(&World, &World)>().zip(&pins) {
+            let process = semantics
+                .plan
+                .processes
+                .iter()
+                .position(|(_, name)| *name == pin.actor)
+                .unwrap_or_default();
+            taken.extend(
+                steps(semantics, from, process, Granularity::Finest)?
+                    .into_iter()
+                    .find(|step| step.world == *to)
+                    .map(|step| (process, step)),
+            );
+        }
+        let mut script = Script {
+            semantics,
+            taken: &taken,
+            text: String::new(),
+            gated: BTreeSet::new(),
+            uncommitted: BTreeSet::new(),
+        };
+        script.write(replay);
+        Ok(script.text)
+    });
+    loaded.unless_wrong(text)?.map_err(|failure| Error::new(failure.to_string()))
+}
+
+struct Script<'a, 'b> {
+    semantics: &'a Semantics<'b>,
+    taken: &'a [(usize, Step)],
+    text: String,
+    /// The sessions that have a gate closed.
+    gated: BTreeSet<Slot>,
+    /// Those whose implicit transaction has been written as a block.
+    uncommitted: BTreeSet<Slot>,
+}
+
+impl Script<'_, '_> {
+    fn comment(&mut self, text: &str) {
+        self.text += &format!("-- {}\n", text.replace(char::is_control, " "));
+    }
+
+    fn heading(&mut self, window: &str, what: &str) {
+        self.text.push('\n');
+        self.comment(&format!("[{window}] {what}"));
+    }
+
+    fn window(&self, slot: Slot) -> String {
+        let name = &self.semantics.plan.processes[slot.process()].1;
+        if slot.connection() == 0 {
+            name.clone()
+        } else {
+            format!("{name}, connection {}", slot.connection() + 1)
+        }
+    }
+
+    fn write(&mut self, replay: &Replay) {
+        let (plan, sandbox) = (self.semantics.plan, &*self.semantics.sandbox);
+        let slots = Vec::from_iter(
+            self.taken
+                .iter()
+                .flat_map(|(_, step)| &step.moves)
+                .filter(|((_, action), _)| !matches!(action, Action::Elapse { .. }))
+                .map(|((slot, _), _)| *slot)
+                .unique(),
+        );
+        let has_gates = self.taken.iter().any(|(_, step)| {
+            step.moves.first().is_some_and(|((_, action), _)| *action == Action::Resume)
+        });
+        let windows = slots
+            .iter()
+            .map(|slot| self.window(*slot))
+            .chain(has_gates.then(|| GATES.into()))
+            .join("; ");
+        self.comment(&replay.scenario.name);
+        for violation in replay.trace.iter().flat_map(|trace| &trace.violation) {
+            self.comment(&format!("{}: {}", violation.property.name, violation.message));
+        }
+        self.comment(&format!(
+            "Make an empty database, and open a psql window on it for each of: {windows}."
+        ));
+        self.comment("Paste each part, in order, into the window that it names.");
+        let first = slots.first().map_or("any".into(), |slot| self.window(*slot));
+        self.heading(&first, "The schema and the setup.");
+        self.text += &format!("{}RESET ALL;\n", sandbox.script);
+        if has_gates {
+            self.heading(&first, "The pauses inside statements. This part needs a superuser.");
+            let functions = harness::pauses_in_functions(&sandbox.graph.schema, str::to_owned);
+            self.text += &[harness::GATES, harness::PAUSES, &functions].concat();
+        }
+        for slot in &slots {
+            self.heading(&self.window(*slot), "Its session.");
+            self.text += &format!("SET application_name = 'session {}';\n", number(*slot));
+            self.text += &format!(
+                "SET default_transaction_isolation = '{}';\n",
+                sandbox.isolation(plan).sql()
+            );
+            self.text.extend(
+                plan.role.iter().map(|role| {
+                    format!("SET ROLE {};\n", pg_escape::quote_identifier(&role.value))
+                }),
+            );
+        }
+        (0..self.taken.len()).for_each(|index| self.step(index));
+        let violated = replay
+            .trace
+            .iter()
+            .flat_map(|trace| &trace.violation)
+            .next()
+            .map(|it| &it.property.name);
+        let query = plan
+            .always
+            .iter()
+            .chain(&plan.finally)
+            .find(|query| violated.is_some_and(|name| *name == query.name));
+        if let Some(query) = query.or(plan.tree.as_ref()) {
+            self.heading(&first, &format!("The query of `{}`.", query.name));
+            self.text.extend(plan.role.iter().map(|_| "RESET ROLE;\n"));
+            self.text += &terminated(&query.sql.value);
+        }
+    }
+
+    fn step(&mut self, index: usize) {
+        let (process, step) = &self.taken[index];
+        let (told, graph) = (narration::step(self.semantics, step), &self.semantics.sandbox.graph);
+        let what = format!(
+            "Step {}: {}",
+            index + 1,
+            if told.narration.effect.is_empty() { &told.request } else { &told.narration.effect }
+        );
+        let mut sql = String::new();
+        let mut slots = step.moves.iter().map(|((slot, _), _)| *slot);
+        let slot =
+            slots.find(|slot| *slot != Slot::clock(*process)).unwrap_or(Slot::new(*process, 0));
+        let last_resume = step.moves.iter().rposition(|((_, action), _)| *action == Action::Resume);
+        let mut passes = 0;
+        for (position, &((slot, action), _)) in step.moves.iter().enumerate() {
+            match action {
+                Action::Send { statement, syncs, splits_rows, .. }
+                    if graph.statements[statement].executes =>
+                {
+                    let is_whole = step.stop == Stop::AtEnd
+                        && step.moves[position..].iter().any(|((_, it), _)| *it == Action::Sync);
+                    let is_implicit =
+                        self.semantics.transaction(&step.world, slot) != Transaction::Block;
+                    if !syncs && !is_whole && is_implicit && self.uncommitted.insert(slot) {
+                        sql += "BEGIN;\n";
+                    }
+                    let statement = graph.statements.statement(statement);
+                    let text = statement.inlined();
+                    sql += &match statement.is_copy_data() {
+                        true => statement.copy_data(),
+                        false if self.is_resumed_later(index, slot) => {
+                            terminated(&paused(&text, &graph.schema).body)
+                        }
+                        false => terminated(&text),
+                    };
+                    if self.is_resumed_later(index, slot) && self.gated.insert(slot) {
+                        self.gates(
+                            slot,
+                            "Makes its next statement pause.",
+                            &[FIRST_GATE]
+                                .into_iter()
+                                .chain(splits_rows.then_some(ROW_GATE))
+                                .map(|key| format!("pg_advisory_lock({key}, pid)"))
+                                .join(", "),
+                        );
+                    }
+                }
+                Action::Resume => passes += usize::from(self.gated.contains(&slot)),
+                Action::Elapse { micros, is_stall: true } => {
+                    sql += &format!("SELECT pg_sleep({});\n", micros as f64 / 1e6);
+                }
+                Action::Sync if self.uncommitted.remove(&slot) => sql += "COMMIT;\n",
+                Action::Disconnect if step.subject.is_some() || step.fault.is_some() => {
+                    sql += "ROLLBACK; SELECT pg_advisory_unlock_all();\n";
+                }
+                _ => {}
+            }
+        }
+        let starts_here =
+            step.moves.first().is_some_and(|((_, action), _)| *action != Action::Resume);
+        if starts_here || passes == 0 {
+            self.heading(&self.window(slot), &what);
+            self.text += &std::mem::take(&mut sql);
+        }
+        if passes > 0 && last_resume.is_some() {
+            self.pass(index, slot, passes, &what);
+        }
+        if !sql.is_empty() {
+            self.heading(&self.window(slot), &what);
+            self.text += &sql;
+        }
+        if step.moves.iter().any(|((_, action), _)| *action == Action::Abort) {
+            self.comment("The server picks the victim by a timer, and may pick another session.");
+        }
+    }
+
+    /// Whether a later step goes on with the statement that a session is in after this one.
+    fn is_resumed_later(&self, index: usize, slot: Slot) -> bool {
+        let is_busy = self
+            .semantics
+            .session(&self.taken[index].1.world, slot)
+            .is_some_and(|it| it.activity != Activity::Ready);
+        let mut later = self.taken[index + 1..]
+            .iter()
+            .flat_map(|(_, step)| &step.moves)
+            .filter(|((other, _), _)| *other == slot);
+        is_busy && later.next().is_some_and(|((_, action), _)| *action == Action::Resume)
+    }
+
+    fn pass(&mut self, index: usize, slot: Slot, passes: usize, what: &str) {
+        if !self.is_resumed_later(index, slot) {
+            self.gated.remove(&slot);
+            let both = format!("pg_advisory_unlock({FIRST_GATE} + gate, pid)");
+            self.heading(GATES, what);
+            self.text += &format!(
+                "SELECT {both} FROM pg_stat_activity, (VALUES (0), (1), (2)) AS gates (gate) WHERE {}\n  AND {};\n",
+                is_session(slot),
+                held("gate")
+            );
+            return;
+        }
+        for _ in 0..passes {
+            self.heading(GATES, &format!("Lets {} go on to its next pause.", self.window(slot)));
+            let swap = format!(
+                "pg_advisory_lock({FIRST_GATE} + 1 - gate, pid), pg_advisory_unlock({FIRST_GATE} + gate, pid)"
+            );
+            self.text += &format!(
+                "SELECT {swap} FROM pg_stat_activity, (VALUES (0), (1)) AS gates (gate) WHERE {}\n  AND {} LIMIT 1;\n",
+                is_session(slot),
+                held("gate")
+            );
+        }
+    }
+
+    fn gates(&mut self, slot: Slot, what: &str, call: &str) {
+        self.heading(GATES, &format!("{}: {what}", self.window(slot)));
+        self.text += &format!("SELECT {call} FROM pg_stat_activity WHERE {};\n", is_session(slot));
+    }
+}
+
+fn number(slot: Slot) -> String {
+    format!("{}.{}", slot.process() + 1, slot.connection() + 1)
+}
+
+fn is_session(slot: Slot) -> String {
+    format!("datname = current_database() AND application_name = 'session {}'", number(slot))
+}
+
+/// The condition that this window has the gate closed.
+fn held(gate: &str) -> String {
+    format!(
+        "EXISTS (SELECT FROM pg_locks l WHERE l.pid = pg_backend_pid() AND classid = ({FIRST_GATE} + {gate})::oid AND objid = pg_stat_activity.pid::oid)"
+    )
+}

@@ -1,0 +1,290 @@
+//! What is known of a scenario's database: its named states, and the steps between them.
+//!
+//! Nothing here touches a server. A `replica` takes each step that the memo cannot predict, and
+//! records what has come of it. So several replicas of one database could share a graph.
+
+pub(crate) mod counters;
+mod differences;
+mod memo;
+pub(crate) mod paths;
+pub(crate) mod state;
+pub(crate) mod statements;
+pub(crate) mod step;
+pub(crate) mod tables;
+#[cfg(test)]
+pub(crate) mod testing;
+mod transition;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use reparent_apps::failure::{Failure, Result};
+use reparent_checker::intern::Interner;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::counters::{Counter, Counters, Timescale};
+use self::memo::{Memo, Outcomes};
+use self::paths::{Edge, Paths, Run};
+use self::state::{Activity, Config, ConfigId, Ordered, Session, SessionId, State, StateId};
+use self::statements::{Analysis, StatementId, Statements};
+use self::step::{
+    Action, DataId, Isolation, Move, Outcome, OutcomeId, Progress, ReplyId, SequencesId, Slot,
+};
+use self::tables::{Data, Sequences, Tables};
+use self::transition::Transition;
+use crate::gates::question::Asked;
+use crate::rewrite::effects::Effects;
+use crate::sandbox::schema::{Footprint, RelationId, Schema};
+use crate::wire::message::Message;
+use crate::wire::request::Transaction;
+
+pub(crate) type Successors = SmallVec<[(OutcomeId, StateId); 1]>;
+
+struct Known {
+    successors: Successors,
+    /// Whether the step has been taken in this very state.
+    is_real: bool,
+}
+
+pub(crate) struct Graph {
+    pub(crate) schema: Schema,
+    pub(crate) timescale: Timescale,
+    pub(crate) statements: Statements,
+    pub(crate) tables: Tables,
+    pub(crate) replies: Interner<ReplyId, Arc<[Message]>>,
+    pub(crate) data: Interner<DataId, Data>,
+    pub(crate) sequences: Interner<SequencesId, Sequences>,
+    pub(crate) states: Interner<StateId, State>,
+    pub(crate) sessions: Interner<SessionId, Session>,
+    pub(crate) configs: Interner<ConfigId, Config>,
+    pub(crate) outcomes: Interner<OutcomeId, Outcome>,
+    pub(crate) observed: Observed,
+    /// Whether transactions are numbered. Until then all have the same id, and no search counts.
+    pub(crate) numbers_ids: bool,
+    memo: Memo,
+    known: FxHashMap<(StateId, Move), Known>,
+    paths: Paths,
+    /// How often a step has turned out to have other outcomes than had been given for it.
+    pub(crate) corrections: u64,
+    /// For each statement, a state right after it; `None` once it has been seen to repeat.
+    pub(crate) unrepeated: FxHashMap<StatementId, Option<StateId>>,
+}
+
+/// What the runs so far have shown of the scenario's code.
+#[derive(Default)]
+pub(crate) struct Observed {
+    pub(crate) asked: Asked,
+    /// The footprints of all statements together, and the tables that each has written.
+    pub(crate) footprint: Footprint,
+    pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// For each statement that has locked several rows, the tables that they may be of.
+    pub(crate) locked_in_stored_order: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// Whether two sessions have been woken at once.
+    pub(crate) has_raced: bool,
+    /// Whether a session has been at SERIALIZABLE.
+    pub(crate) has_serializable: bool,
+}
+
+impl Graph {
+    /// Runs begin at the time `origin`.
+    pub(crate) fn new(schema: Schema, tables: Tables, origin: i64) -> Graph {
+        Graph {
+            timescale: Timescale { origin, resolution: schema.time_resolution },
+            schema,
+            tables,
+            statements: Statements::default(),
+            replies: Interner::default(),
+            data: Interner::default(),
+            sequences: Interner::default(),
+            states: Interner::default(),
+            sessions: Interner::default(),
+            configs: Interner::default(),
+            outcomes: Interner::default(),
+            observed: Observed::default(),
+            numbers_ids: false,
+            memo: Memo::default(),
+            known: FxHashMap::default(),
+            paths: Paths::default(),
+            corrections: 0,
+            unrepeated: FxHashMap::default(),
+        }
+    }
+
+    /// The state after setup.
+    pub(crate) fn start(&mut self, config: Config) -> StateId {
+        let id = self.states.intern(State {
+            data: self.data.intern(self.tables.first(&config)),
+            sequences: self.sequences.intern(Sequences::new()),
+            config: self.configs.intern(config),
+            log: 0,
+            counters: Counters::default(),
+            sessions: SmallVec::new(),
+        });
+        self.paths.add_real(id, &Run::default());
+        id
+    }
+
+    pub(crate) fn session(&self, state: StateId, slot: Slot) -> Option<&Session> {
+        self.states[state].session_id(slot).map(|id| &self.sessions[id])
+    }
+
+    pub(crate) fn config(&self, state: StateId) -> &Config {
+        &self.configs[self.states[state].config]
+    }
+
+    /// Which steps must be ordered, for all that the runs so far have shown.
+    pub(crate) fn must_order(&self) -> Ordered {
+        match self.observed.asked.transaction_id {
+            _ if self.observed.footprint.effects.contains(Effects::HIDDEN_SERIALIZABLE) => {
+                Ordered::All
+            }
+            true => Ordered::TransactionIds,
+            false => Ordered::None,
+        }
+    }
+
+    /// The simulated time in a state.
+    pub(crate) fn time(&self, state: StateId) -> i64 {
+        self.timescale.time(self.config(state).variant, &self.states[state].counters)
+    }
+
+    /// Whether a statement has done more than was foreseen, or has been the first to ask for a transaction id.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.statements.has_unforeseen() || self.observed.asked.transaction_id != self.numbers_ids
+    }
+
+    /// Takes that in, and forgets all that is known of steps.
+    pub(crate) fn update(&mut self) {
+        self.statements.correct();
+        self.numbers_ids = self.observed.asked.transaction_id;
+        (self.memo, self.known, self.paths, self.unrepeated) = Default::default();
+    }
+
+    /// Forgets every prediction that has been given, since some have been corrected.
+    pub(crate) fn forget_predictions(&mut self) {
+        self.known.retain(|_, known| known.is_real);
+        self.paths.forget_predicted();
+    }
+
+    /// Each way that a step can go, if that is known or can be predicted.
+    pub(crate) fn successors(&mut self, from: StateId, movement: Move) -> Option<Successors> {
+        let successors = match self.known.get(&(from, movement)) {
+            Some(known) => known.successors.clone(),
+            None => {
+                let predicted = Some(self.predict(from, movement)).filter(|all| !all.is_empty())?;
+                let after = |outcome| (outcome, self.after(Edge { from, movement, outcome }));
+                let successors = Successors::from_iter(predicted.into_iter().map(after));
+                self.known.insert(
+                    (from, movement),
+                    Known { successors: successors.clone(), is_real: false },
+                );
+                successors
+            }
+        };
+        for &(outcome, to) in &successors {
+            self.paths.add_predicted(to, Edge { from, movement, outcome });
+        }
+        Some(successors)
+    }
+
+    /// As [`Paths::to`].
+    pub(crate) fn path_to(&self, target: StateId) -> Result<(Vec<Edge>, usize)> {
+        let leads = |edge: &Edge, to| {
+            let known = self.known.get(&(edge.from, edge.movement));
+            known.is_some_and(|known| known.successors.contains(&(edge.outcome, to)))
+        };
+        self.paths.to(target, leads).ok_or(Failure::Unreachable)
+    }
+
+    /// The progress of a move that sends nothing to the server.
+    pub(crate) fn done_at_once(&self) -> Progress {
+        let (reply, isolation) = (self.replies.intern(Arc::default()), Isolation::default());
+        Progress::Done { reply, transaction: Transaction::None, isolation }
+    }
+
+    /// Notes the step with which a `run` has ended, and gives the state after it. With `is_repeat`, its outcome was expected.
+    pub(crate) fn record(&mut self, edge: Edge, run: &Run, is_repeat: bool) -> StateId {
+        let progress = &self.outcomes[edge.outcome].progress;
+        self.observed.has_raced |= progress.len() > 2;
+        self.observed.has_serializable |=
+            matches!(progress[0].1, Progress::Done { isolation: Isolation::Serializable, .. });
+        let to = self.real_successor(edge).unwrap_or_else(|| self.learn(edge));
+        self.paths.add_real(to, run);
+        if let Action::Send { statement, .. } = edge.movement.1 {
+            let is_repeat = is_repeat && self.unrepeated.contains_key(&statement);
+            self.unrepeated.entry(statement).or_insert(Some(to)).take_if(|_| is_repeat);
+        }
+        to
+    }
+
+    /// Where a step leads, if a server has taken it in this very state.
+    fn real_successor(&self, edge: Edge) -> Option<StateId> {
+        let known = self.known.get(&(edge.from, edge.movement)).filter(|known| known.is_real)?;
+        known.successors.iter().find(|(outcome, _)| *outcome == edge.outcome).map(|(_, to)| *to)
+    }
+
+    fn learn(&mut self, edge @ Edge { from, movement, outcome }: Edge) -> StateId {
+        let (to, key) =
+            (self.after(edge), memo::key(&self.states[from], movement, self.sent(movement)));
+        let new = || Known { successors: Successors::new(), is_real: true };
+        let known = self.known.entry((from, movement)).or_insert_with(new);
+        let is_new = !known.successors.contains(&(outcome, to));
+        let is_wrong = is_new && !known.successors.is_empty();
+        let outcomes = known.successors.iter().map(|(outcome, _)| *outcome).chain([outcome]);
+        if is_wrong && !outcomes.into_iter().any(|outcome| self.outcomes[outcome].is_raced()) {
+            known.successors.retain(|_| known.is_real);
+            self.memo.distrust(key);
+        }
+        known.successors.extend(is_new.then_some((outcome, to)));
+        known.is_real = true;
+        self.corrections += u64::from(is_wrong);
+        let mut memo = std::mem::take(&mut self.memo);
+        memo.learn(key, &self.transition(edge), self.schema.has_deferred);
+        self.memo = memo;
+        to
+    }
+
+    fn transition(&self, Edge { from, movement, outcome }: Edge) -> Transition<'_> {
+        Transition {
+            from: &self.states[from],
+            sessions: &self.sessions,
+            config: self.config(from),
+            movement,
+            sent: self.sent(movement),
+            outcome_id: outcome,
+            outcome: &self.outcomes[outcome],
+        }
+    }
+
+    fn sent(&self, (_, action): Move) -> Option<&Analysis> {
+        if let Action::Send { statement, .. } = action {
+            Some(&self.statements[statement])
+        } else {
+            None
+        }
+    }
+
+    fn after(&self, edge: Edge) -> StateId {
+        self.states.intern(self.transition(edge).successor())
+    }
+
+    fn predict(&self, from: StateId, movement: Move) -> Outcomes {
+        let (state, config) = (&self.states[from], self.config(from));
+        let waits = |(_, id): &(Slot, SessionId)| {
+            matches!(self.sessions[*id].activity, Activity::Waiting(_))
+        };
+        // Time passes with no help from the server, unless a wait may time out.
+        if let (slot, Action::Elapse { micros, is_stall }) = movement
+            && !(is_stall && state.sessions.iter().any(waits))
+        {
+            return Outcomes::from_iter([self.outcomes.intern(Outcome {
+                progress: vec![(slot, self.done_at_once(), Effects::empty())],
+                readings: vec![state.counters.reading(Counter::Clock, micros)],
+                ..Outcome::default()
+            })]);
+        }
+        let key = memo::key(state, movement, self.sent(movement));
+        self.memo.predict(key, state, movement.0, (config, &self.sessions))
+    }
+}

@@ -1,0 +1,144 @@
+//! A name for a state of the server.
+//!
+//! A server cannot be copied or hashed. But its state follows from the committed data, the
+//! sequences, and each session's *trail*: the steps of its open transaction, each with the data
+//! that it ran on. Runs whose names agree are taken for one.
+
+use std::collections::BTreeSet;
+
+use reparent_apps::digest::Digest;
+use reparent_apps::judge::serial::SequenceStart;
+use reparent_apps::variant::Variant;
+use smallvec::SmallVec;
+
+use super::counters::Counters;
+use super::statements::StatementId;
+use super::step::{DataId, Isolation, SequencesId, Slot};
+use crate::rewrite::effects::Effects;
+use crate::rewrite::pause::{Pause, PauseKind};
+use crate::sandbox::harness::Bodies;
+use crate::sandbox::schema::RelationId;
+use crate::wire::request::Transaction;
+
+reparent_checker::ids!(pub(crate) StateId, pub(crate) SessionId, pub(crate) ConfigId);
+
+/// Some values reveal the order of steps: transaction ids show which has written first. Runs that
+/// differ in such an order must not be merged, so the order of these steps is part of a state's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Ordered {
+    #[default]
+    None,
+    /// The steps that take an id or commit, which decide the ids in the rows.
+    TransactionIds,
+    /// The steps that may write.
+    Writes,
+    /// Every step, so that no two runs are one.
+    All,
+}
+
+/// What stays the same in a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Config {
+    pub(crate) ordered: Ordered,
+    pub(crate) isolation: Isolation,
+    pub(crate) bodies: Bodies,
+    pub(crate) sequences: SequenceStart,
+    pub(crate) variant: Variant,
+    /// The tables whose rows are stored in the reverse of the setup's order.
+    pub(crate) reversed: BTreeSet<RelationId>,
+    /// Whether a wait can time out.
+    pub(crate) times_out: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct State {
+    pub(crate) config: ConfigId,
+    /// The steps that are ordered.
+    pub(crate) log: Digest,
+    pub(crate) data: DataId,
+    pub(crate) sequences: SequencesId,
+    pub(crate) counters: Counters,
+    /// Those that differ from a new one, in order.
+    pub(crate) sessions: SmallVec<[(Slot, SessionId); 4]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Activity {
+    #[default]
+    Ready,
+    Paused(Pause),
+    Waiting(SmallVec<[Slot; 4]>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Session {
+    /// The trails of its earlier transactions that have left something, and its prepared statements.
+    pub(super) past: Digest,
+    pub(super) trail: Digest,
+    pub(crate) transaction: Transaction,
+    /// `None` for the default level.
+    pub(super) isolation: Option<Isolation>,
+    pub(crate) activity: Activity,
+    /// The statement that it is in, and how often that has paused: at rows, and elsewhere. A Sync is none.
+    pub(crate) statement: Option<StatementId>,
+    pub(crate) row_pauses: u32,
+    pub(crate) pauses: u32,
+    /// What its transaction may have done.
+    pub(crate) effects: Effects,
+    pub(crate) has_snapshot: bool,
+    /// If it may hold a lock that stops a write: the data when it first did.
+    pub(crate) locked_at: Option<DataId>,
+    pub(crate) has_session_lock: bool,
+    pub(super) has_temporary_table: bool,
+    /// Whether another serializable transaction has ended during this one. Only then can either be made to fail.
+    pub(super) has_outlived: bool,
+    /// Whether its statement has come to a write.
+    pub(super) is_writing: bool,
+    /// At SERIALIZABLE, how many steps its transaction has taken, and how many of those may write.
+    pub(super) steps: u16,
+    pub(super) writes: u16,
+    /// How many of its transaction's steps may have written a deferrable key.
+    pub(super) key_writes: u16,
+}
+
+impl Session {
+    pub(crate) fn isolation(&self, config: &Config) -> Isolation {
+        self.isolation.unwrap_or(config.isolation)
+    }
+
+    pub(crate) fn pause(&self) -> Option<PauseKind> {
+        if let Activity::Paused(pause) = &self.activity { Some(pause.kind) } else { None }
+    }
+
+    pub(crate) fn blockers(&self) -> &[Slot] {
+        if let Activity::Waiting(blockers) = &self.activity { blockers } else { &[] }
+    }
+
+    /// The number of the pause that it is at. Those at rows are counted by themselves.
+    pub(crate) fn pause_number(&self) -> u32 {
+        if self.pause() == Some(PauseKind::Row) { self.row_pauses } else { self.pauses }
+    }
+
+    pub(crate) fn is_serializable(&self, config: &Config) -> bool {
+        self.has_snapshot && self.isolation(config) == Isolation::Serializable
+    }
+
+    /// Whether it holds nothing and waits for nothing, so that only a lock on a whole table could notice it.
+    pub(crate) fn is_inert(&self) -> bool {
+        self.locked_at.is_none()
+            && !self.has_session_lock
+            && !matches!(self.activity, Activity::Waiting(_))
+    }
+
+    /// Whether what it does next can depend on a commit that comes before that, apart from the data.
+    pub(super) fn notices_commits(&self, config: &Config) -> bool {
+        self.activity != Activity::Ready
+            || self.has_snapshot && self.isolation(config) != Isolation::ReadCommitted
+    }
+}
+
+impl State {
+    pub(crate) fn session_id(&self, slot: Slot) -> Option<SessionId> {
+        self.sessions.iter().find(|(other, _)| *other == slot).map(|(_, id)| *id)
+    }
+}

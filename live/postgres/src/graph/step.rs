@@ -1,0 +1,165 @@
+//! The smallest steps that the server is asked to take, and what can come of them.
+
+use reparent_apps::digest::Digest;
+use smallvec::SmallVec;
+
+use super::counters::Reading;
+use super::statements::StatementId;
+use crate::proxy::MAX_CONNECTIONS;
+use crate::rewrite::effects::Effects;
+use crate::rewrite::pause::{Pause, PauseKind};
+use crate::wire::request::Transaction;
+
+reparent_checker::ids!(pub(crate) ReplyId, pub(crate) DataId, pub(crate) SequencesId, pub(crate) OutcomeId);
+
+/// How many pauses of one statement are tried, of kind `Row` and of the other kinds.
+pub(crate) const MAX_PAUSES: u32 = 32;
+
+/// One connection of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Slot(u16);
+
+/// Each process has a slot for each connection, and one for its clock.
+const SLOTS: usize = MAX_CONNECTIONS + 1;
+
+impl Slot {
+    pub(crate) const fn new(process: usize, connection: usize) -> Slot {
+        Slot((process * SLOTS + connection) as u16)
+    }
+
+    /// The mover of [`Action::Elapse`], which has no session.
+    pub(crate) fn clock(process: usize) -> Slot {
+        Slot::new(process, MAX_CONNECTIONS)
+    }
+
+    pub(crate) fn process(self) -> usize {
+        usize::from(self.0) / SLOTS
+    }
+
+    pub(crate) fn connection(self) -> usize {
+        usize::from(self.0) % SLOTS
+    }
+}
+
+/// Each runs until its session is done, pauses or waits, and so do the sessions that it wakes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Action {
+    /// Unless it `syncs`, an implicit transaction stays open.
+    Send {
+        statement: StatementId,
+        syncs: bool,
+        /// Whether it also stops at the pauses of kind `Row`.
+        splits_rows: bool,
+        /// Whether the clock is read as it starts, for it or its transaction to ask for later.
+        reads_clock: bool,
+    },
+    /// Goes on from a pause.
+    Resume,
+    /// Commits the implicit transaction.
+    Sync,
+    /// Fails the waiting statement as a deadlock's victim.
+    Abort,
+    Disconnect,
+    /// Time passes. Only in a stall do the timeouts of the sessions that wait run out.
+    Elapse {
+        micros: i64,
+        is_stall: bool,
+    },
+}
+
+pub(crate) type Move = (Slot, Action);
+
+/// A transaction's isolation level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Isolation {
+    #[default]
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+impl Isolation {
+    pub(crate) const ALL: [Isolation; 3] =
+        [Isolation::ReadCommitted, Isolation::RepeatableRead, Isolation::Serializable];
+
+    pub(crate) const NAMED: [(&str, Isolation); 3] = [
+        ("read-committed", Isolation::ReadCommitted),
+        ("repeatable-read", Isolation::RepeatableRead),
+        ("serializable", Isolation::Serializable),
+    ];
+
+    /// The level that the server has this name for. It runs READ UNCOMMITTED as READ COMMITTED.
+    pub(crate) fn of_sql(name: &str) -> Isolation {
+        Isolation::ALL.into_iter().find(|level| level.sql() == name).unwrap_or_default()
+    }
+
+    pub(crate) fn sql(self) -> &'static str {
+        ["read committed", "repeatable read", "serializable"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Progress {
+    /// The isolation level is the transaction's, or if there is none, the next one's.
+    Done {
+        reply: ReplyId,
+        transaction: Transaction,
+        isolation: Isolation,
+    },
+    Paused(Pause),
+    /// It waits for these.
+    Waiting(SmallVec<[Slot; 4]>),
+}
+
+impl Progress {
+    pub(crate) fn pause(&self) -> Option<PauseKind> {
+        if let Progress::Paused(pause) = self { Some(pause.kind) } else { None }
+    }
+
+    pub(crate) fn blockers(&self) -> &[Slot] {
+        if let Progress::Waiting(blockers) = self { blockers } else { &[] }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Outcome {
+    /// How far the mover has got, and then each session that it has woken; with what their
+    /// transactions may have done so far.
+    pub(crate) progress: Vec<(Slot, Progress, Effects)>,
+    /// The data after a commit that has written, and which rows it has written.
+    pub(crate) commit: Option<(DataId, Digest)>,
+    /// The sequences, if one has changed.
+    pub(crate) sequences: Option<SequencesId>,
+    /// The sessions that have ended a transaction with writes.
+    pub(crate) writers: Vec<Slot>,
+    pub(crate) leftovers: Leftovers,
+    pub(crate) readings: Vec<Reading>,
+    /// The statements that have turned out to need the time at which they start.
+    pub(crate) untimed: Vec<(Slot, StatementId)>,
+    /// Whether the mover now waits behind another session, so that one commit could wake both.
+    pub(crate) is_queued: bool,
+    /// Whether the mover has paused, and its transaction has not written, locked a row or drawn a value.
+    pub(crate) has_only_read: bool,
+}
+
+/// What a session still has when its client disconnects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Leftovers {
+    /// Writes that it could still commit.
+    pub(crate) writes: bool,
+    /// An advisory lock that no end of a transaction frees.
+    pub(crate) lock: bool,
+}
+
+impl Outcome {
+    /// Whether the mover has paused before its transaction has locked any row, key or table.
+    pub(crate) fn has_locked_nothing(&self) -> bool {
+        let other_locks = Effects::ADVISORY | Effects::LOCKS_TABLE | Effects::CHANGES_SESSION;
+        self.has_only_read && !self.progress[0].2.intersects(other_locks)
+    }
+
+    /// Whether several sessions have run at once, so that it could have gone another way.
+    pub(crate) fn is_raced(&self) -> bool {
+        self.progress.len() > 1
+    }
+}

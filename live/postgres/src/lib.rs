@@ -1,0 +1,34 @@
+//! A team's own SQL and application on a real PostgreSQL, as a transition system.
+//!
+//! Every actor is a process behind a proxy (`proxy`). Its statements are taken in small steps on a real
+//! server (`replica`), and what comes of each is kept (`graph`). `search` composes those for the checker.
+//! The crate is internal to `reparent`.
+
+mod answer;
+mod behaviour;
+mod candidates;
+mod catalog;
+mod conform;
+mod connect;
+mod export;
+mod gates;
+mod graph;
+mod load;
+mod plan;
+mod proxy;
+mod replica;
+mod rewrite;
+mod sandbox;
+mod search;
+mod wire;
+
+pub use behaviour::Behaviour;
+pub use catalog::{CATALOG, STARTER};
+pub use conform::{Shaking, conform};
+pub use connect::address::Address;
+pub use connect::host::Host;
+pub use connect::throwaway::Throwaway;
+pub use connect::tls::tls_config;
+pub use export::script;
+pub use plan::Plan;
+pub use search::system::Loaded;

@@ -1,0 +1,227 @@
+//! The connections of one process, and the requests that come on them.
+
+use std::collections::VecDeque;
+
+use reparent_apps::failure::{Failure, Result};
+use reparent_apps::resource::{Connections, Event, Proxy};
+use rustix::event::PollFd;
+
+use super::decoder::Decoder;
+use super::startup::{Greeting, Login, Port, Startup};
+use super::{MAX_CONNECTIONS, housekeeping};
+use crate::rewrite::effects::{Effects, TextFootprint};
+use crate::rewrite::tokens::{tokens, word_at};
+use crate::wire::channel::Channel;
+use crate::wire::message::{Message, frontend};
+use crate::wire::request::{Origin, Request, Statement, Transaction, ready};
+
+struct Peer {
+    channel: Channel,
+    startup: Startup,
+    login: Option<Login>,
+    decoder: Decoder,
+    /// Its number, once one of its requests has been taken.
+    number: Option<usize>,
+    pending: VecDeque<Request>,
+    /// Whether one of its requests has been taken, and not yet answered.
+    is_answering: bool,
+    is_in_transaction: bool,
+    may_hold_lock: bool,
+}
+
+pub(crate) struct WireProxy {
+    port: Port,
+    greeting: Greeting,
+    peers: Vec<Peer>,
+    /// How many connections have sent a request.
+    used: usize,
+    /// Whether two connections have had a request at once.
+    is_concurrent: bool,
+}
+
+impl WireProxy {
+    pub(super) fn new(greeting: Greeting) -> Result<WireProxy> {
+        Ok(WireProxy {
+            port: Port::open()?,
+            greeting,
+            peers: Vec::new(),
+            used: 0,
+            is_concurrent: false,
+        })
+    }
+
+    /// The name of the database that the process has asked for on a connection.
+    pub(crate) fn database(&self, connection: usize) -> &str {
+        let peer = self.peers.iter().find(|peer| peer.number == Some(connection));
+        peer.and_then(|peer| peer.login.as_ref()).map_or("", |login| &login.database)
+    }
+
+    fn has_request(&self) -> bool {
+        self.peers.iter().any(|peer| !peer.pending.is_empty())
+    }
+}
+
+impl Proxy for WireProxy {
+    type Request = Request;
+
+    fn port(&self) -> u16 {
+        self.port.number
+    }
+
+    fn interests(&self) -> Vec<PollFd<'_>> {
+        let open =
+            self.peers.iter().filter(|peer| !peer.channel.is_closed && peer.pending.is_empty());
+        open.map(|peer| peer.channel.interest()).chain([self.port.interest()]).collect()
+    }
+
+    fn connections(&self) -> Connections {
+        Connections {
+            are_closed: self.peers.iter().all(|peer| peer.channel.is_closed),
+            are_several: self.peers.len() > 1,
+            are_used: self.used > 0,
+            have_request: self.has_request(),
+            are_concurrent: self.is_concurrent,
+        }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(Peer::new));
+        self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
+        // A connection may have closed since it was read, and before another's request was sent.
+        if self.peers.len() > 1 && self.has_request() {
+            self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
+        }
+        self.peers.retain(|peer| !peer.has_left() || peer.is_in_transaction || peer.may_hold_lock);
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        is_wanted: &dyn Fn(Event<&Request>) -> bool,
+    ) -> Result<Option<Event<Request>>> {
+        let is_due = |peer: &Peer| {
+            peer.has_left() && peer.number.is_none_or(|number| is_wanted(Event::Close(number)))
+        };
+        if let Some(index) = self.peers.iter().position(is_due) {
+            return Ok(self.peers.remove(index).number.map(Event::Close));
+        }
+        for peer in &mut self.peers {
+            let number = peer.number.unwrap_or(self.used);
+            let Some(request) = peer.pending.front_mut() else { continue };
+            request.connection = number;
+            if !is_wanted(Event::Request(request)) {
+                continue;
+            } else if number >= MAX_CONNECTIONS {
+                return Err(Failure::unsupported(format!("over {MAX_CONNECTIONS} connections")));
+            }
+            (peer.number, self.used) = (Some(number), self.used.max(number + 1));
+            peer.may_hold_lock |= self.greeting.has_hidden_locks;
+            peer.is_answering = true;
+            peer.inspect_next()?;
+            return Ok(peer.pending.pop_front().map(Event::Request));
+        }
+        Ok(None)
+    }
+
+    fn answer(&mut self, connection: usize, reply: Option<&[Message]>) -> Result<()> {
+        if self.peers.len() > 1 {
+            self.serve()?;
+            let is_other =
+                |peer: &Peer| peer.number != Some(connection) && !peer.pending.is_empty();
+            self.is_concurrent |= self.peers.iter().any(is_other);
+        }
+        let index = self.peers.iter().position(|peer| peer.number == Some(connection));
+        match (index, reply) {
+            (Some(index), Some(reply)) => {
+                let peer = &mut self.peers[index];
+                peer.is_in_transaction =
+                    reply.last() != Some(&ready(Transaction::None)) && !reply.is_empty();
+                peer.is_answering = false;
+                peer.channel.send(reply);
+            }
+            (Some(index), None) => drop(self.peers.remove(index)),
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    fn hang_up(&mut self) {
+        while self.port.accept().is_some() {}
+        (self.peers, self.used) = (Vec::new(), 0);
+    }
+}
+
+impl Peer {
+    fn new(channel: Channel) -> Peer {
+        Peer {
+            channel,
+            startup: Startup::default(),
+            login: None,
+            decoder: Decoder::default(),
+            number: None,
+            pending: VecDeque::new(),
+            is_answering: false,
+            is_in_transaction: false,
+            may_hold_lock: false,
+        }
+    }
+
+    fn has_left(&self) -> bool {
+        self.channel.is_closed && self.pending.is_empty()
+    }
+
+    fn read(&mut self, greeting: &Greeting) -> Result<()> {
+        if self.login.is_none() {
+            self.login = self.startup.read(&mut self.channel, greeting)?;
+            self.login
+                .iter()
+                .for_each(|login| login.greet(&mut self.channel, &greeting.parameters));
+        }
+        let Some(Login { settings, .. }) = &mut self.login else { return Ok(()) };
+        while self.pending.is_empty()
+            && !self.channel.is_closed
+            && let Some(message) = self.channel.receive()
+        {
+            match message.tag {
+                frontend::TERMINATE => self.channel.is_closed = true,
+                _ => self.pending.extend(self.decoder.take(message)?),
+            }
+            let startup = self.number.is_none().then_some(&mut *settings);
+            if let Some(request) =
+                self.pending.front().filter(|_| !self.is_in_transaction && !self.is_answering)
+                && let Some(reply) = housekeeping::reply(request, startup)
+            {
+                self.pending.clear();
+                self.channel.send(&reply);
+            }
+        }
+        if !self.pending.is_empty() && !settings.is_empty() {
+            let statements = vec![Statement::setting(std::mem::take(settings))];
+            self.pending.push_front(Request {
+                connection: 0,
+                statements,
+                syncs: true,
+                origin: Origin::Startup,
+            });
+        }
+        Ok(())
+    }
+
+    /// Looks at the request that is about to be taken.
+    fn inspect_next(&mut self) -> Result<()> {
+        let Request { statements, origin, .. } = &self.pending[0];
+        let mut is_in_block = self.is_in_transaction;
+        for Statement { sql, .. } in statements {
+            let all = tokens(sql).unwrap_or_default();
+            self.may_hold_lock |= TextFootprint::of(&all).effects.contains(Effects::LOCKS_SESSION);
+            is_in_block |= ["begin", "start"].contains(&word_at(&all, 0));
+            // The server treats a text of several statements as a block, which a pipeline is not.
+            let is_several = *origin == Origin::SimpleQuery && statements.len() > 1;
+            if is_several && !is_in_block && ["lock", "declare"].contains(&word_at(&all, 0)) {
+                let what = "LOCK or DECLARE in a text of several statements that has no BEGIN";
+                return Err(Failure::unsupported(what));
+            }
+        }
+        Ok(())
+    }
+}

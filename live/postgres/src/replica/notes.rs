@@ -1,0 +1,95 @@
+//! What is learnt of a statement from its pauses and its probes.
+
+use std::collections::BTreeSet;
+
+use reparent_apps::failure::{Failure, Result};
+
+use super::{Replica, probes};
+use crate::graph::Graph;
+use crate::graph::statements::{Class, StatementId};
+use crate::graph::step::Slot;
+use crate::rewrite::effects::Effects;
+use crate::sandbox::schema::{Footprint, RelationId};
+use crate::wire::message::Message;
+
+impl Replica {
+    /// Notes what a statement is about to do, and refuses what would go unseen.
+    pub(super) fn note(
+        &mut self,
+        graph: &mut Graph,
+        footprint: &Footprint,
+        written: &BTreeSet<RelationId>,
+    ) -> Result<()> {
+        let foreign = footprint
+            .relations
+            .iter()
+            .map(|id| &graph.schema.relations[*id])
+            .find(|it| it.kind == 'f');
+        if let Some(foreign) = foreign {
+            return Err(Failure::unsupported(format!("the foreign table {}", foreign.name)));
+        } else if footprint.effects.contains(Effects::LISTENS) {
+            return Err(Failure::unsupported("LISTEN"));
+        } else if footprint.effects.contains(Effects::LARGE_OBJECTS) {
+            return Err(Failure::unsupported("large objects"));
+        }
+        graph.observed.footprint.add(footprint);
+        self.contents.prepare_for(graph, &footprint.relations, written)
+    }
+
+    /// Notes that a session has paused before it writes the relation of this `oid`, if that is one.
+    pub(super) fn note_write(&mut self, graph: &mut Graph, slot: Slot, oid: &str) -> Result<()> {
+        let Some(table) = graph.schema.relation(oid) else { return Ok(()) };
+        let footprint = graph.schema.footprint_of_write(table).clone();
+        self.note(graph, &footprint, &graph.schema.with_dependents(table))?;
+        graph.observed.written_by.entry(self.sent[&slot]).or_default().insert(table);
+        let backend = self.sessions.get(slot);
+        backend.add_effects(footprint.effects);
+        backend.written.insert(table);
+        Ok(())
+    }
+
+    /// Notes that a statement has locked several rows. Only an insert of given rows has an order of its own.
+    pub(super) fn note_several_rows(graph: &mut Graph, statement: StatementId) {
+        let analysis = &graph.statements[statement];
+        if analysis.verb != "insert" || analysis.footprint.relations.len() > 1 {
+            let written = &graph.observed.written_by[&statement];
+            let locked = if written.is_empty() { &analysis.footprint.relations } else { written };
+            let all = locked.iter().flat_map(|table| graph.schema.with_dependents(*table));
+            let tables = all.filter(|table| graph.schema.relations[*table].kind == 'r');
+            graph.observed.locked_in_stored_order.entry(statement).or_default().extend(tables);
+        }
+    }
+
+    /// Takes the probes out of a statement's reply, and compares what they show with what was foreseen.
+    pub(super) fn note_footprint(
+        &mut self,
+        graph: &mut Graph,
+        slot: Slot,
+        received: &mut Vec<Message>,
+    ) {
+        let (probes, statement) = (probes::take_probes(received), self.sent[&slot]);
+        let (analysis, backend) = (&graph.statements[statement], self.sessions.get(slot));
+        let mut observed = probes::observed(analysis.class, &probes, &graph.schema);
+        // Any other statement is shown the locks that its session had before.
+        let foreseen = match analysis.class {
+            Class::Read => analysis.footprint.effects,
+            _ => backend.effects | backend.lifetime_effects & Effects::ADVISORY,
+        };
+        observed.effects = probes::unforeseen(observed.effects, foreseen);
+        graph.statements.add_unforeseen(statement, observed);
+    }
+
+    /// A statement notices other transactions only while it runs. So the later steps of its transaction
+    /// need no order among theirs, unless it has left something that may run later, such as a trigger.
+    pub(super) fn end_observing(&mut self, graph: &mut Graph, slot: Slot) {
+        let backend = self.sessions.get(slot);
+        let observes = |table: &RelationId| {
+            graph.schema.footprint_of_write(*table).effects.intersects(Effects::NOTICES_OTHERS)
+        };
+        if !backend.effects.contains(Effects::CHANGES_SESSION)
+            && !backend.written.iter().any(observes)
+        {
+            backend.effects -= Effects::NOTICES_OTHERS;
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Pauses inside one query, at the locks that it takes.
+//!
+//! Other transactions can commit between a query's snapshot and its lock. It then holds the lock,
+//! and yet has read what was there before them. Two locks in one query can also be taken apart.
+
+use std::ops::Range;
+
+use pg_escape::quote_literal;
+
+use super::edit::{advisory_locks, locking_clause};
+use super::effects::Effects;
+use super::joins::{ColumnNames, Join};
+use super::pause::{HARNESS, PauseKind};
+use super::tokens::{Kind, Token, place_of, spliced, tokens, word_at};
+
+/// What a statement may do.
+pub(crate) struct Uses {
+    /// Whether it takes a snapshot that matters, or changes anything.
+    pub(crate) data: bool,
+    /// Its effects, and those of its views. A function that it calls has pauses of its own.
+    pub(crate) own: Effects,
+    /// How many tables and views it reads, through its functions too.
+    pub(crate) relations: usize,
+    pub(crate) tables: ColumnNames,
+}
+
+type Edit = (Range<usize>, String);
+
+/// The edits that add the pauses to a statement.
+pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
+    let calls = advisory_locks(all);
+    let are_split = calls.len() > 1 || uses.relations > 0;
+    let calls = calls.into_iter().filter(|_| are_split);
+    let mut edits = Vec::from_iter(calls.map(|(place, name)| (place, format!("{HARNESS}.{name}"))));
+    // A query that reads more than the rows that it locks can be overtaken though it never waits.
+    // A write has a pause of its own after its snapshot.
+    let sources = all.iter().filter(|it| ["from", "join", "table"].contains(&it.word()));
+    let never_waits = all.iter().any(|it| ["nowait", "locked"].contains(&it.word()));
+    let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
+        && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
+    for query in queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query)) {
+        edits.extend(query.join().and_then(|join| join.pauses(&uses.tables)).into_iter().flatten());
+        edits.extend(query.pauses(always_pauses));
+    }
+    edits.extend(pauses_in_executed_text(all, uses));
+    edits.sort_by_key(|(place, _)| (place.start, place.end));
+    edits
+}
+
+/// Whether a statement locks the parts of a joined row with no pause between them.
+pub(crate) fn has_whole_join(all: &[Token<'_>], uses: &Uses) -> bool {
+    let locking = queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query));
+    { locking }.any(|query| query.join().is_some_and(|join| join.pauses(&uses.tables).is_none()))
+}
+
+/// The edit for a statement that EXECUTE runs, if one string has all of it. It may be a pattern of `format`.
+fn pauses_in_executed_text(all: &[Token<'_>], uses: &Uses) -> Option<Edit> {
+    let mut first = all.iter().position(|token| token.word() == "execute")? + 1;
+    first += 2 * usize::from([word_at(all, first), word_at(all, first + 1)] == ["format", "("]);
+    let Token { kind: Kind::Literal(text), place, .. } = all.get(first)? else { return None };
+    let is_whole =
+        word_at(all, first + 1) != "||" && !matches!(all.get(first + 1)?.kind, Kind::Literal(_));
+    let edits = pauses_at_locks(&tokens(text).filter(|_| is_whole)?, uses);
+    (!edits.is_empty()).then(|| (place.clone(), quote_literal(&spliced(text, edits))))
+}
+
+/// The positions of the tokens in each pair of parentheses, and of those in none.
+fn queries(all: &[Token<'_>]) -> Vec<Vec<usize>> {
+    let (mut open, mut closed) = (vec![Vec::new()], Vec::new());
+    for (index, token) in all.iter().enumerate() {
+        match token.word() {
+            "(" => open.push(Vec::new()),
+            ")" => closed.extend(open.pop()),
+            _ => open.last_mut().into_iter().for_each(|query| query.push(index)),
+        }
+    }
+    [closed, open].concat()
+}
+
+/// A query that has FOR UPDATE or its like.
+struct LockingQuery<'a, 'b> {
+    all: &'a [Token<'b>],
+    /// The positions of its own keywords, and of the first of its locking clause.
+    keywords: Vec<usize>,
+    clause: usize,
+    /// The position of the parenthesis that it is in.
+    opening: Option<usize>,
+}
+
+impl<'a, 'b> LockingQuery<'a, 'b> {
+    fn new(all: &'a [Token<'b>], mut keywords: Vec<usize>) -> Option<Self> {
+        let opening = keywords.first()?.checked_sub(1).filter(|it| word_at(all, *it) == "(");
+        keywords.retain(|index| {
+            word_at(all, *index) == "select"
+                || ![".", "as"].contains(&word_at(all, index.wrapping_sub(1)))
+        });
+        let clause = *keywords.iter().find(|index| locking_clause(&all[**index..]).is_some())?;
+        // A policy is FOR UPDATE too.
+        let is_policy = [word_at(all, 0), word_at(all, 1)] == ["create", "policy"];
+        (!is_policy).then_some(LockingQuery { all, keywords, clause, opening })
+    }
+
+    fn word(&self, index: usize) -> &'a str {
+        word_at(self.all, index)
+    }
+
+    fn find(&self, words: &[&str]) -> Option<usize> {
+        self.keywords.iter().copied().find(|index| words.contains(&self.word(*index)))
+    }
+
+    /// The first of its LIMIT, FETCH and OFFSET.
+    fn limit(&self) -> Option<usize> {
+        self.keywords.iter().copied().find(|index| {
+            let words = [self.word(*index), self.word(index + 1)];
+            matches!(words, ["limit" | "offset", _] | ["fetch", "first" | "next"])
+        })
+    }
+
+    /// The position just past its last token.
+    fn end(&self) -> usize {
+        let mut depth = 0;
+        let is_end = |index: &usize| {
+            let word = self.word(*index);
+            depth += i32::from(word == "(") - i32::from(word == ")");
+            let follows = [";", "loop", "with"].contains(&word) && self.word(index + 1) != "ties";
+            depth < 0 || depth == 0 && follows
+        };
+        (self.clause..self.all.len()).find(is_end).unwrap_or(self.all.len())
+    }
+
+    fn join(&self) -> Option<Join<'_, 'b>> {
+        Join::new(self.all, &self.keywords, self.clause..self.end())
+    }
+
+    fn is_with_query(&self) -> bool {
+        self.opening
+            .is_some_and(|it| ["as", "materialized"].contains(&self.word(it.wrapping_sub(1))))
+    }
+
+    /// Whether the server may test a condition of the outer query inside it, and so lock fewer rows.
+    fn takes_outer_conditions(&self) -> bool {
+        self.opening.is_some() && !self.is_with_query() && self.limit().is_none()
+    }
+
+    /// Whether its rows are those of an INSERT.
+    fn is_inserted(&self, verb: usize) -> bool {
+        let own_opening = self.opening.filter(|it| it + 1 == verb && !self.is_with_query());
+        let mut depth = 0;
+        for index in (0..own_opening.unwrap_or(verb)).rev() {
+            depth += i32::from(self.word(index) == ")") - i32::from(self.word(index) == "(");
+            match (depth, [self.word(index), self.word(index + 1)]) {
+                (0, ["insert", "into"]) => return true,
+                (..0, _) | (0, ["select" | "values" | "conflict" | "returning", _]) => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// The position of its SELECT, if it can be put inside another query.
+    ///
+    /// A cursor's query cannot, because of WHERE CURRENT OF. Nor can one whose columns get their types
+    /// from an INSERT, which pauses at each row that it writes, or one that is sorted from outside.
+    fn verb_to_wrap(&self) -> Option<usize> {
+        let verb = self.find(&["select"]).or_else(|| self.find(&["perform", "table"]));
+        let verb = verb.filter(|verb| *verb < self.clause)?;
+        let is_cursor = self.opening.is_none()
+            && (["declare", "open"].contains(&self.word(0))
+                || self.word(0) != "with" && self.find(&["cursor"]).is_some_and(|it| it < verb));
+        let makes_table = self
+            .find(&["into"])
+            .is_some_and(|into| ["temp", "temporary", "table"].contains(&self.word(into + 1)));
+        let is_sorted_outside =
+            self.opening.is_some_and(|it| ["", "(", ")"].contains(&self.word(it.wrapping_sub(1))))
+                && self.word(self.end() + 1) == "order";
+        (!is_cursor && !makes_table && !is_sorted_outside && !self.is_inserted(verb))
+            .then_some(verb)
+    }
+
+    /// `before_lock` asks for a pause after the snapshot, whether or not rows are split.
+    fn pauses(&self, before_lock: bool) -> Vec<Edit> {
+        let lock = PauseKind::Lock.call("the lock on its rows");
+        // A clause after parentheses belongs to the query in them, which may have an OFFSET.
+        let has_offset = match self.find(&["select", "perform", "table"]) {
+            Some(_) => self.find(&["offset"]).is_some(),
+            None => self.all.iter().any(|token| token.word() == "offset"),
+        };
+        let lock = (before_lock && !has_offset).then_some(lock);
+        let verb = self.verb_to_wrap();
+        if let Some(verb) = verb.filter(|_| self.takes_outer_conditions()) {
+            return self.wrapped(verb, lock);
+        }
+        // The server works an OFFSET out after the snapshot and before the first row, and a pause is
+        // false, which is 0. But an OFFSET would keep an outer condition out.
+        let at = self.all[self.limit().unwrap_or(self.clause)].place.start;
+        let offset = lock.map(|lock| (at..at, format!(" OFFSET {lock}::int ")));
+        offset
+            .into_iter()
+            .chain(verb.into_iter().flat_map(|verb| self.wrapped(verb, None)))
+            .collect()
+    }
+
+    /// The edits that put it inside a query which pauses before its first row and after each.
+    fn wrapped(&self, verb: usize, lock: Option<String>) -> Vec<Edit> {
+        let Range { start, end: after_verb } = self.all[verb].place;
+        let opening = match self.word(verb) {
+            "perform" => (after_verb..after_verb, " FROM (SELECT ".into()),
+            _ => (start..start, "SELECT * FROM (".into()),
+        };
+        // The server tests a subquery once, before any row. It cannot move a test of the whole row to
+        // before the lock, as it would any other.
+        let first = Vec::from_iter(lock.into_iter().chain([PauseKind::Row.call("its first row")]));
+        let closing = format!(
+            r#") "!locked" WHERE NOT (SELECT {}) AND CASE WHEN {} THEN "!locked" IS NULL ELSE true END "#,
+            first.join(" OR "),
+            PauseKind::Row.call("its next row"),
+        );
+        let end = self.end();
+        // The rows that an OFFSET skips are locked too, so it goes to the outer query.
+        let is_moved = self.find(&["offset"]).is_some() && self.find(&["ties"]).is_none();
+        let Some(limit) = self.limit().filter(|_| is_moved) else {
+            let at = self.all[end - 1].place.end;
+            return vec![opening, (at..at, closing)];
+        };
+        let at = self.all[limit].place.start;
+        if self.clause < limit {
+            return vec![opening, (at..at, closing)];
+        }
+        let end = self.find(&["into"]).filter(|into| *into > self.clause).unwrap_or(end);
+        let clause = &self.all[self.clause..end];
+        let words = Vec::from_iter(clause.iter().map(|token| token.text)).join(" ");
+        vec![opening, (at..at, words + &closing), (place_of(clause), String::new())]
+    }
+}

@@ -1,0 +1,11 @@
+//! Reading and editing the text of SQL. Text places pauses and adds caution, and never licenses a reduction.
+
+pub(crate) mod change;
+pub(crate) mod edit;
+pub(crate) mod effects;
+pub(crate) mod joins;
+pub(crate) mod locks;
+pub(crate) mod pause;
+pub(crate) mod routine;
+pub(crate) mod simulation;
+pub(crate) mod tokens;

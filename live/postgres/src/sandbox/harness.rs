@@ -1,0 +1,66 @@
+//! The pauses that are added to a database, so that a statement can be split.
+
+use std::collections::BTreeMap;
+
+use pg_escape::quote_literal;
+
+use super::schema::{Function, Schema};
+use crate::rewrite::routine::{Paused, with_pauses};
+use crate::rewrite::simulation::simulated;
+
+/// Other bodies than the schema's for some functions, by their positions.
+pub(crate) type Bodies = BTreeMap<usize, String>;
+
+/// The SQL that lets a session stop, and the SQL that adds the pauses at which it does. A pause does
+/// nothing in a session whose gates are open.
+pub(crate) const GATES: &str = include_str!("../queries/gates.sql");
+pub(crate) const PAUSES: &str = include_str!("../queries/harness.sql");
+/// The SQL that puts the twins into a database that has the gates.
+pub(crate) const TWINS: &str = include_str!("../queries/simulation.sql");
+
+/// The body that a function runs with, if it can be split. One that is not volatile needs no
+/// pause, since all its statements share the snapshot of its caller.
+pub(crate) fn paused_body(schema: &Schema, function: &Function, body: &str) -> Option<Paused> {
+    with_pauses(&function.name, &function.language, body, &|tokens| schema.uses(tokens))
+        .filter(|_| function.is_volatile)
+}
+
+/// The SQL that gives each function its pauses, and then applies `edit` to its body.
+pub(crate) fn pauses_in_functions(schema: &Schema, edit: fn(&str) -> String) -> String {
+    let update = |function: &Function| {
+        let body = body_to_run(schema, function, &function.body, edit);
+        (body != function.body).then(|| set_body(function, &body))
+    };
+    schema.functions.iter().filter_map(update).collect()
+}
+
+/// The SQL that goes from one set of other bodies to another.
+pub(crate) fn set_bodies(schema: &Schema, old: &Bodies, new: &Bodies) -> String {
+    let update = |position: &usize| {
+        let function = &schema.functions[*position];
+        let body = new.get(position).unwrap_or(&function.body);
+        set_body(function, &body_to_run(schema, function, body, simulated))
+    };
+    old.keys().chain(new.keys()).map(update).collect()
+}
+
+fn body_to_run(
+    schema: &Schema,
+    function: &Function,
+    body: &str,
+    edit: fn(&str) -> String,
+) -> String {
+    if !["sql", "plpgsql"].contains(&&*function.language) {
+        return body.into();
+    }
+    let paused = function.is_volatile.then(|| paused_body(schema, function, body)).flatten();
+    edit(paused.as_ref().map_or(body, |paused| &paused.body))
+}
+
+/// CREATE OR REPLACE would have to repeat every attribute of the function.
+fn set_body(function: &Function, body: &str) -> String {
+    let [body, signature] = [body, &function.signature].map(quote_literal);
+    format!(
+        "UPDATE pg_catalog.pg_proc SET prosrc = {body} WHERE oid = {signature}::regprocedure;\n"
+    )
+}

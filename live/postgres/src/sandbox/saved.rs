@@ -1,0 +1,144 @@
+//! Saving the contents of a table or a sequence, and putting them back.
+
+use itertools::Itertools;
+use reparent_apps::failure::Result;
+use reparent_apps::judge::serial::SequenceStart;
+
+use super::schema::Relation;
+use crate::connect::connection::{Connection, Row, rows_of, text};
+use crate::wire::message::{Message, Value, backend, frontend};
+
+/// A table as the setup has left it. The copy is kept here, since a table for it would show in the catalog.
+#[derive(Clone)]
+pub(crate) struct SavedTable {
+    name: String,
+    pub(crate) columns: Vec<String>,
+    /// The positions of the primary key's columns.
+    pub(crate) key: Vec<usize>,
+    /// Sorted.
+    pub(crate) rows: Vec<Row>,
+    /// The columns that are not generated, as a list in SQL.
+    stored: String,
+    /// Its rows as COPY gives and takes them, in their stored order.
+    data: Vec<Message>,
+    /// The superuser's statements that turn off the constraints which its rows need not pass, and
+    /// that turn them on again.
+    relax: [String; 2],
+}
+
+impl SavedTable {
+    pub(crate) fn read(controller: &mut Connection, table: &Relation) -> Result<SavedTable> {
+        let Relation { oid, qualified, .. } = table;
+        let columns = controller.texts(&format!(
+            "SELECT attname, quote_ident(attname), attgenerated = '', attnum = ANY (indkey) FROM pg_attribute
+             LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
+             WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        ))?;
+        let stored = columns.iter().filter(|column| column[2] == "t").map(|column| &column[1]);
+        let relax = controller.texts(&include_str!("../queries/relax.sql").replace("$oid", oid))?;
+        let empty = SavedTable {
+            name: qualified.clone(),
+            stored: { stored }.join(", "),
+            key: columns.iter().positions(|column| column[3] == "t").collect(),
+            columns: columns.into_iter().map(|mut column| column.remove(0)).collect(),
+            rows: Vec::new(),
+            data: Vec::new(),
+            relax: [0, 1].map(|column| relax.iter().map(|row| &*row[column]).collect()),
+        };
+        if table.is_populated { empty.as_in(controller) } else { Ok(empty) }
+    }
+
+    /// The same table with the rows that it has in the database of this session.
+    pub(crate) fn as_in(&self, controller: &mut Connection) -> Result<SavedTable> {
+        let SavedTable { name, stored, .. } = self;
+        let reply = controller.ask(&format!(
+            "COPY (SELECT {stored} FROM ONLY {name}) TO STDOUT; SELECT * FROM ONLY {name}"
+        ))?;
+        let rows = rows_of(&reply)?.into_iter().sorted().collect();
+        let data = reply.into_iter().filter(|message| message.tag == backend::COPY_DATA);
+        Ok(SavedTable { rows, data: data.collect(), ..self.clone() })
+    }
+
+    /// The statement that fills it again.
+    fn fill(&self) -> String {
+        let list =
+            if self.stored.is_empty() { String::new() } else { format!("({})", self.stored) };
+        format!("COPY {} {list} FROM STDIN;", self.name)
+    }
+}
+
+/// A sequence as the setup has left it.
+pub(crate) struct SavedSequence {
+    oid: String,
+    /// Its `last_value` and `is_called`.
+    pub(crate) row: Row,
+    increment: i64,
+    range: [i64; 2],
+}
+
+impl SavedSequence {
+    pub(crate) fn read(controller: &mut Connection, sequence: &Relation) -> Result<SavedSequence> {
+        let Relation { oid, qualified: name, .. } = sequence;
+        let query = format!(
+            "SELECT last_value, is_called, seqincrement, seqmin, seqmax FROM {name}, pg_sequence WHERE seqrelid = {oid}"
+        );
+        let mut row = controller.rows(&query)?.remove(0);
+        let [increment, least, most] = [2, 3, 4].map(|column| number(&row[column]));
+        row.truncate(2);
+        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most] })
+    }
+
+    fn set(&self, position: SequenceStart) -> String {
+        let skipped = if let SequenceStart::Advanced(count) = position { count as i64 } else { 0 };
+        let value = number(&self.row[0]).saturating_add(self.increment.saturating_mul(skipped));
+        format!(
+            "setval({}, {}, '{}')",
+            self.oid,
+            value.clamp(self.range[0], self.range[1]),
+            text(&self.row[1])
+        )
+    }
+}
+
+fn number(value: &Value) -> i64 {
+    text(value).parse().unwrap_or_default()
+}
+
+/// Puts these back, each table with whether its rows are to be stored in reverse. No other session may
+/// have a transaction. Gives the id of the transaction that has written the rows.
+pub(crate) fn restore<'a>(
+    (controller, admin): (&mut Connection, &mut Connection),
+    tables: &[(&SavedTable, bool)],
+    sequences: impl Iterator<Item = &'a SavedSequence>,
+    position: SequenceStart,
+) -> Result<u64> {
+    let mut queries = Vec::new();
+    // With the VACUUM, rows lie in the same places after each reset. TRUNCATE would do that too,
+    // but only together with every table that refers to these.
+    if !tables.is_empty() {
+        let names = tables.iter().map(|(table, _)| &table.name);
+        queries.push(names.clone().map(|name| format!("DELETE FROM ONLY {name};")).join(""));
+        queries.push(format!("VACUUM (INDEX_CLEANUP ON, TRUNCATE ON) {}", { names }.join(", ")));
+    }
+    let set = |sequence: &SavedSequence| format!(", {}", sequence.set(position));
+    let fills = String::from_iter(tables.iter().map(|(table, _)| table.fill()));
+    queries.push(format!(
+        "{fills} SELECT reparent_harness.txid_current(){}",
+        String::from_iter(sequences.map(set))
+    ));
+    let [off, on] =
+        [0, 1].map(|index| String::from_iter(tables.iter().map(|(table, _)| &*table.relax[index])));
+    (!off.is_empty()).then(|| admin.run(&off)).transpose()?;
+    controller.channel.send(&Vec::from_iter(queries.iter().map(|sql| Message::query(sql))));
+    let (done, mut data) = (Message::new(frontend::COPY_DONE, &[]), Vec::new());
+    for (table, is_reversed) in tables {
+        let start = data.len();
+        data.extend(&table.data);
+        is_reversed.then(|| data[start..].reverse());
+        data.push(&done);
+    }
+    controller.channel.send(data);
+    let replies = queries.iter().map(|_| controller.reply()).collect::<Result<Vec<_>>>()?;
+    (!on.is_empty()).then(|| admin.run(&on)).transpose()?;
+    Ok(text(&rows_of(&replies.concat())?[0][0]).parse().unwrap_or_default())
+}

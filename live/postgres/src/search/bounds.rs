@@ -1,0 +1,94 @@
+//! What the search has left out, for the verdict to state.
+
+use itertools::Itertools;
+use reparent_apps::terms::{AS_IF_SERIAL, STALL};
+
+use super::steps::pauses::MAX_POLLS;
+use crate::graph::step::MAX_PAUSES;
+use crate::plan::Plan;
+use crate::rewrite::locks::has_whole_join;
+use crate::rewrite::tokens::{statements, tokens};
+use crate::sandbox::Sandbox;
+use crate::sandbox::harness::paused_body;
+
+/// Things that runs have come upon, and that limit what a pass means.
+#[derive(Default)]
+pub(crate) struct BoundsReached {
+    pub(crate) many_pauses: bool,
+    pub(crate) polling: bool,
+}
+
+pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
+    let (graph, bounds) = (&sandbox.graph, &sandbox.bounds_reached);
+    let (schema, reached) = (&graph.schema, &graph.observed.footprint);
+    let functions = reached.functions.iter().map(|position| &schema.functions[*position]);
+    let is_whole = |function: &&crate::sandbox::schema::Function| {
+        function.is_volatile
+            && !["internal", "c"].contains(&&*function.language)
+            && paused_body(schema, function, &function.body).is_none_or(|it| it.has_gap)
+    };
+    let blocks = graph.statements.has_block_with_gap.then_some("a DO block");
+    let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
+    let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
+    let partly_simulated = sandbox.histories.partly_simulated();
+    let has_random_values = sandbox.uses_randomness() || graph.tables.are_random();
+    let sent = graph.observed.written_by.keys().map(|id| &*graph.statements.statement(*id).sql);
+    let bodies = reached.functions.iter().map(|position| &*schema.functions[*position].body);
+    let has_whole_join = sent.chain(bodies).filter_map(tokens).any(|all| {
+        statements(&all)
+            .into_iter()
+            .any(|statement| has_whole_join(statement, &schema.uses(statement)))
+    });
+    let retries = match plan.retries {
+        0 => String::new(),
+        retries => format!(
+            ", and an operation that fails with 40001 or 40P01 runs up to {} times",
+            retries + 1
+        ),
+    };
+    let sentences = [
+        (
+            plan.tree.is_none() && plan.always.is_empty() && plan.finally.is_empty(),
+            "No property looks at the data, since there is no `tree`, `[always]` or `[finally]`.".into(),
+        ),
+        (plan.judges(AS_IF_SERIAL.name), "`as-if-serial` compares only the columns that `tree` selects.".into()),
+        (
+            plan.judges(AS_IF_SERIAL.name) && has_times,
+            "It takes new times for equal unless they are further apart than the run has lasted.".into(),
+        ),
+        (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
+        (
+            true,
+            "A statement is split after its snapshot, at each row that it writes or locks, before each check of a key, \
+             between the statements of a function, and before its commit."
+                .into(),
+        ),
+        (graph.observed.written_by.values().flatten().any(|table| schema.relations[*table].has_exclusion), "A row's insert is one step with the check of its exclusion constraint.".into()),
+        (has_whole_join, "Some query locks the parts of each joined row in one step.".into()),
+        (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),
+        (
+            sandbox.graph.observed.has_serializable,
+            "At SERIALIZABLE, some orders of reads are left out that could change only whether a needless 40001 strikes.".into(),
+        ),
+        (bounds.polling, format!("A process that has polled {MAX_POLLS} times in vain then waits for the others, and so does not give up.")),
+        (bounds.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
+        (sandbox.graph.observed.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
+        (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
+        (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
+        (has_random_values, "Random values are simulated. Each draw is tried with few values.".into()),
+        (
+            !unsimulated.is_empty(),
+            format!("The clock and the randomness of these are not simulated, so each keeps the values that it first made: {}.", unsimulated.iter().map(|label| format!("`{label}`")).join(", ")),
+        ),
+        (
+            !partly_simulated.is_empty(),
+            format!("These also make values that are not simulated, and each keeps those that it first made: {}.", partly_simulated.iter().map(|label| format!("`{label}`")).join(", ")),
+        ),
+        (
+            sandbox.histories.is_concurrent,
+            "Requests that one process sends on several connections at once are tried in one order.".into(),
+        ),
+        (plan.role.is_some(), format!("The actors have the role {}.", plan.role.iter().map(|role| &role.value).join(""))),
+    ];
+    sentences.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence).collect()
+}

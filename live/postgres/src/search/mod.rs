@@ -1,0 +1,13 @@
+//! The processes, the server and the properties together, as the transition system of the checker.
+
+pub(crate) mod bounds;
+pub(crate) mod exercised;
+pub(crate) mod malformed;
+pub(crate) mod narration;
+pub(crate) mod properties;
+pub(crate) mod row_splits;
+pub(crate) mod serial;
+pub(crate) mod steps;
+pub(crate) mod system;
+pub(crate) mod variants;
+pub(crate) mod world;

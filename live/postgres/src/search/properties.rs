@@ -1,0 +1,84 @@
+//! Judging the states of a search.
+
+use std::sync::Arc;
+
+use reparent_apps::digest::digest;
+use reparent_apps::failure::Result;
+use reparent_apps::judge::answer::Answer;
+use reparent_apps::judge::{serial, shape};
+use reparent_apps::workload::Query;
+use reparent_checker::Violation;
+use reparent_scenarios::FINISHES;
+
+use super::serial::Serial;
+use super::world::{Semantics, World};
+use crate::answer::read_answer;
+use crate::graph::state::StateId;
+
+/// The rows of a query on the committed data of a state.
+pub(crate) fn answer(
+    semantics: &mut Semantics<'_>,
+    state: StateId,
+    query: &Query,
+) -> Result<Arc<Answer>> {
+    let sandbox = &mut *semantics.sandbox;
+    let named = &sandbox.graph.states[state];
+    let key = digest((&query.sql.value, named.data, named.sequences));
+    // A query that asks for the time, or for transaction ids, depends on more than the data.
+    let whole_key = digest((key, named.config, named.log, &named.counters));
+    if let Some(known) = sandbox.answers.get(&key).or_else(|| sandbox.answers.get(&whole_key)) {
+        return Ok(Arc::clone(known));
+    }
+    let (reply, has_asked) = sandbox.replica.query(&mut sandbox.graph, state, &query.sql.value)?;
+    let answer = Arc::new(read_answer(semantics.plan, query, &reply)?);
+    sandbox.answers.insert(if has_asked { whole_key } else { key }, Arc::clone(&answer));
+    Ok(answer)
+}
+
+fn rows_found(
+    semantics: &mut Semantics<'_>,
+    state: StateId,
+    queries: &[Query],
+) -> Result<Vec<Violation>> {
+    let (plan, mut violations) = (semantics.plan, Vec::new());
+    for query in queries.iter().filter(|query| plan.judges(&query.name)) {
+        violations.extend(answer(semantics, state, query)?.violation(plan, query));
+    }
+    Ok(violations)
+}
+
+/// What a state violates of `[always]`.
+pub(crate) fn always(semantics: &mut Semantics<'_>, state: StateId) -> Result<Vec<Violation>> {
+    rows_found(semantics, state, &semantics.plan.always)
+}
+
+/// Runs every query that the end of a run needs.
+pub(crate) fn ask_all(semantics: &mut Semantics<'_>, state: StateId) -> Result<()> {
+    let plan = semantics.plan;
+    let queries = plan.always.iter().chain(&plan.finally).filter(|query| plan.judges(&query.name));
+    queries.chain(&plan.tree).try_for_each(|query| answer(semantics, state, query).map(drop))
+}
+
+/// What a world violates in which no process can move.
+pub(crate) fn at_end(
+    semantics: &mut Semantics<'_>,
+    world: &World,
+    serial: &mut Serial,
+) -> Result<Vec<Violation>> {
+    let plan = semantics.plan;
+    let waiting = world.processes.iter().filter_map(|process| process.operation.as_ref());
+    let stuck = waiting.map(|it| {
+        Violation::new(FINISHES, format!("`{}` waits for ever", plan.spec.calls[it.call].text))
+    });
+    let mut violations = Vec::from_iter(stuck);
+    if !violations.is_empty() {
+        return Ok(violations);
+    }
+    violations.extend(rows_found(semantics, world.server, &plan.finally)?);
+    let tree =
+        plan.tree.as_ref().map(|query| answer(semantics, world.server, query)).transpose()?;
+    violations.extend(tree.iter().flat_map(|tree| shape::violations(&tree.rows)));
+    let runs = &mut serial.of(world, semantics);
+    violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
+    Ok(violations)
+}

@@ -1,0 +1,164 @@
+//! The runs of a search in which the operations go one at a time.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use reparent_apps::failure::{Failure, Result};
+use reparent_apps::judge::answer::{Answer, TextRow};
+use reparent_apps::judge::serial::{Part, Parts, SequenceStart, SerialRun, SerialRuns};
+use reparent_apps::judge::varying::{DELAY, Varying};
+use reparent_apps::terms::STALL;
+
+use super::properties::answer;
+use super::steps::{Granularity, stalled, steps};
+use super::world::{Process, Semantics, Strikes, World};
+use crate::graph::counters::Counter;
+use crate::graph::state::{Config, StateId};
+
+/// The runs that have been made, by their first state, their parts and how many stalls they may have.
+#[derive(Default)]
+pub(crate) struct Serial(HashMap<(StateId, Parts, u16), Arc<[SerialRun]>>);
+
+impl Serial {
+    /// Those that begin as the run has which has come to `world`.
+    pub(crate) fn of<'a>(
+        &'a mut self,
+        world: &World,
+        semantics: &'a mut Semantics<'_>,
+    ) -> impl SerialRuns + 'a {
+        Runs {
+            serial: self,
+            world: world.clone(),
+            semantics: Semantics { plan: semantics.plan, sandbox: semantics.sandbox },
+        }
+    }
+}
+
+struct Runs<'a> {
+    serial: &'a mut Serial,
+    world: World,
+    semantics: Semantics<'a>,
+}
+
+/// What a serial run has otherwise than the run that it is compared with.
+#[derive(Clone, Copy, Default)]
+struct Shift {
+    sequences: SequenceStart,
+    seed: bool,
+    clock: bool,
+}
+
+impl Runs<'_> {
+    /// A shift of something that no operation uses is left out, so that the runs are not made again.
+    fn start(&mut self, shift: Shift) -> StateId {
+        let sandbox = &mut *self.semantics.sandbox;
+        let mut config = Config::clone(sandbox.graph.config(self.world.server));
+        if sandbox.graph.tables.has_sequences() {
+            config.sequences = shift.sequences;
+        }
+        config.variant.randomness.seed = u8::from(shift.seed && sandbox.uses_randomness());
+        config.variant.delay = if shift.clock && sandbox.uses_clock() { DELAY } else { 0 };
+        sandbox.graph.start(config)
+    }
+
+    fn shifted(&mut self, parts: &Parts, shift: Shift) -> Result<Arc<[SerialRun]>> {
+        let (server, stalls) = (self.start(shift), *self.world.strikes_of(STALL));
+        let (semantics, key) = (&mut self.semantics, (server, parts.clone(), stalls));
+        if let Some(known) = self.serial.0.get(&key) {
+            return Ok(Arc::clone(known));
+        }
+        let processes = vec![Process::default(); parts.len()];
+        let start = World { server, processes, strikes: Strikes::default(), unsplit_steps: 0 };
+        let (mut open, mut seen, mut runs) = (vec![start], HashSet::new(), Vec::new());
+        while let Some(world) = open.pop() {
+            let successors = successors(semantics, &world, parts, stalls)?;
+            if successors.is_empty() {
+                let tree =
+                    semantics.plan.tree.as_ref().map(|tree| answer(semantics, world.server, tree));
+                runs.push(SerialRun { endings: world.endings(), tree: tree.transpose()? });
+            }
+            open.extend(successors.into_iter().filter(|world| seen.insert(world.clone())));
+        }
+        Ok(Arc::clone(self.serial.0.entry(key).or_insert(runs.into())))
+    }
+
+    fn trees(&mut self, parts: &Parts, shift: Shift) -> Result<Vec<Arc<Answer>>> {
+        Ok(self.shifted(parts, shift)?.iter().filter_map(|run| run.tree.clone()).collect())
+    }
+}
+
+impl SerialRuns for Runs<'_> {
+    fn all(&mut self, parts: &Parts, sequences: SequenceStart) -> Result<Arc<[SerialRun]>> {
+        let is_advanced = sequences != SequenceStart::AsLoaded;
+        self.shifted(parts, Shift { sequences, seed: is_advanced, clock: is_advanced })
+    }
+
+    fn is_written(&self, word: &str) -> bool {
+        self.semantics.plan.has_word(word)
+    }
+
+    fn first_tree(&mut self) -> Result<Arc<Answer>> {
+        let (query, start) = (self.semantics.plan.tree.as_ref(), self.start(Shift::default()));
+        answer(&mut self.semantics, start, query.expect("there is a tree"))
+    }
+
+    fn comparable(
+        &mut self,
+        parts: &Parts,
+        own: &Answer,
+        serial: &[Arc<Answer>],
+    ) -> Result<Vec<[Vec<TextRow>; 2]>> {
+        let (first, usual) = (self.first_tree()?, self.trees(parts, Shift::default())?);
+        let later = self.trees(parts, Shift { clock: true, ..Shift::default() })?;
+        let reseeded = self.trees(parts, Shift { seed: true, ..Shift::default() })?;
+        let sandbox = &*self.semantics.sandbox;
+        // A serial run reads the clock about as often, and a real clock may be read at any time in the search.
+        let mut tolerance =
+            2 * sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
+        if !sandbox.histories.unsimulated().is_empty() {
+            tolerance += sandbox.loaded.elapsed().as_micros() as i64;
+        }
+        let has_ids = sandbox.graph.observed.asked.transaction_id;
+        let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance, has_ids);
+        Ok(serial.iter().map(|other| varying.comparable([own, other])).collect())
+    }
+}
+
+/// Each world after one more step of a serial run, which may have so many `stalls`.
+fn successors(
+    semantics: &mut Semantics<'_>,
+    world: &World,
+    parts: &Parts,
+    stalls: u16,
+) -> Result<Vec<World>> {
+    let running = world.processes.iter().position(|process| process.operation.is_some());
+    let (mut movers, mut successors) = (Vec::from_iter(running), Vec::new());
+    for process in (0..parts.len()).filter(|_| running.is_none()) {
+        let Ok(Some(line)) = world.next_line(semantics.plan, process) else { continue };
+        // An operation that is to run again keeps its turn.
+        if world.processes[process].attempt > 0 {
+            (movers, successors) = (vec![process], Vec::new());
+            break;
+        } else if parts[process][line] != Part::Always {
+            successors.push(world.clone());
+            successors
+                .last_mut()
+                .into_iter()
+                .for_each(|next| next.processes[process].line = line + 1);
+        }
+        movers.extend((parts[process][line] != Part::Never).then_some(process));
+    }
+    for process in movers {
+        if *world.clone().strikes_of(STALL) < stalls {
+            successors.extend(stalled(semantics, world, process)?);
+        }
+        let Some(step) = steps(semantics, world, process, Granularity::Statements)?.pop() else {
+            let label = &semantics.plan.programs[world.clone().operation(process).call].label;
+            return Err(Failure::undecided(format!(
+                "`{label}` waits for a lock that another of its own connections has"
+            )));
+        };
+        successors.push(step.world);
+    }
+    Ok(successors)
+}

@@ -1,0 +1,181 @@
+//! Where a step may end before its statement does, and which of those places the search can skip.
+
+use reparent_apps::failure::Result;
+
+use super::{Builder, Granularity, Step, Stop, Subject};
+use crate::graph::state::Ordered;
+use crate::graph::statements::StatementId;
+use crate::graph::step::{Action, Isolation, MAX_PAUSES, Outcome, Slot};
+use crate::rewrite::effects::Effects;
+use crate::rewrite::pause::PauseKind;
+use crate::search::world::World;
+
+/// A process that has polled so often in vain waits for the others, for as long as one of those can move.
+pub(crate) const MAX_POLLS: usize = 3;
+
+impl Builder<'_, '_> {
+    pub(super) fn bound_polls(&mut self, world: &World) {
+        let histories = &self.semantics.sandbox.histories;
+        let polls = |world: &World, process: usize| {
+            world.processes[process].operation.as_ref().map_or(0, |it| histories.polls(it.history))
+        };
+        let (process, before) = (self.process, polls(world, self.process));
+        let can_go_on = |other| {
+            other != process && self.may_move(world, other) && polls(world, other) < MAX_POLLS
+        };
+        if before >= MAX_POLLS
+            && !self.semantics.plan.is_serial
+            && self.granularity != Granularity::Statements
+            && (0..world.processes.len()).any(can_go_on)
+        {
+            let count = self.done.len();
+            self.done.retain(|step| polls(&step.world, process) <= before);
+            self.semantics.sandbox.bounds_reached.polling |= self.done.len() < count;
+        }
+    }
+
+    fn may_move(&self, world: &World, process: usize) -> bool {
+        match &world.processes[process].operation {
+            None => matches!(world.next_line(self.semantics.plan, process), Ok(Some(_))),
+            Some(_) => self.semantics.slots(world, process).into_iter().all(|slot| {
+                self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
+            }),
+        }
+    }
+
+    /// Adds the step that ends here, before a move that would go on with its statement.
+    pub(super) fn pause(&mut self, step: &Step, stop: Stop) {
+        let (world, plan) = (&step.world, self.semantics.plan);
+        let is_useful = || {
+            (0..world.processes.len())
+                .any(|other| other != self.process && self.may_move(world, other))
+        };
+        if step.moves.is_empty() && stop != Stop::AfterClock
+            || self.granularity == Granularity::Statements
+            || plan.is_serial
+            || self.granularity == Granularity::Reduced && !is_useful()
+        {
+            return;
+        }
+        match stop {
+            Stop::AtPause(slot)
+                if self
+                    .semantics
+                    .session(world, slot)
+                    .is_some_and(|it| it.pause_number() > MAX_PAUSES) =>
+            {
+                self.semantics.sandbox.bounds_reached.many_pauses = true;
+            }
+            _ => self.done.push(Step { stop, is_local: false, ..step.clone() }),
+        }
+    }
+
+    /// Whether all that could happen during this pause could as well happen at another.
+    pub(super) fn is_redundant_pause(&mut self, world: &World, slot: Slot) -> Result<bool> {
+        let sandbox = &mut *self.semantics.sandbox;
+        let config = sandbox.graph.config(world.server);
+        let session =
+            sandbox.graph.session(world.server, slot).filter(|_| config.ordered != Ordered::All);
+        Ok(match session.map(|session| (session.pause(), session.isolation(config))) {
+            // With one snapshot for the transaction, a read is the same at any time, and a write has its own pause.
+            Some((Some(PauseKind::Line), level)) => {
+                level != Isolation::ReadCommitted && !sandbox.uses_clock()
+            }
+            Some((Some(PauseKind::Write), level)) if level != Isolation::Serializable => {
+                let next = sandbox.step(world.server, (slot, Action::Resume))?;
+                next.iter()
+                    .all(|(outcome, _)| only_reads_up_to_row(&sandbox.graph.outcomes[*outcome]))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether the step has only gone from a pause to a wait behind another session. One commit would
+    /// wake both, and they would race. So this one stays at its pause, from which it can go first or second.
+    pub(super) fn joins_queue(&self, step: &Step, slot: Slot) -> bool {
+        let Some(&((_, Action::Resume), outcome)) = step.moves.last() else { return false };
+        let statement = self.semantics.session(&step.world, slot).and_then(|it| it.statement);
+        // If another waits for this one, the wait may be part of a deadlock.
+        let sessions = &self.semantics.sandbox.graph.states[step.world.server].sessions;
+        let blocks = |(other, _): &(Slot, _)| {
+            self.blockers(&step.world, *other)
+                .iter()
+                .any(|blocker| blocker.process() == slot.process())
+        };
+        self.granularity == Granularity::Reduced
+            && self.semantics.sandbox.graph.outcomes[outcome].is_queued
+            && !sessions.iter().any(blocks)
+            && statement.is_some_and(|statement| self.splits_rows(&step.world, statement))
+    }
+
+    /// Others can run both before and after a client reads the clock.
+    pub(super) fn give_input(&mut self, step: Step) -> Result<()> {
+        let mut after = step.clone();
+        self.semantics.give_input(&mut after.world, self.process)?;
+        self.stop_after_clock(&mut after);
+        if after.world.server != step.world.server && step.subject.is_some() && !step.has_read_clock
+        {
+            self.pause(&step, Stop::BeforeClock);
+        }
+        self.open.push(after);
+        Ok(())
+    }
+
+    /// Adds the step that ends here, if the client has just read the clock and has sent nothing.
+    pub(super) fn stop_after_clock(&mut self, step: &mut Step) {
+        let history = step.world.operation(self.process).history;
+        if self.semantics.sandbox.histories[history].has_read_clock {
+            if step.subject.is_none() && !step.has_read_clock {
+                self.pause(
+                    &Step { subject: Some(Subject::Clock), ..step.clone() },
+                    Stop::AfterClock,
+                );
+            }
+            (step.has_read_clock, step.is_local) = (true, false);
+        }
+    }
+
+    pub(super) fn splits_rows(&self, world: &World, statement: StatementId) -> bool {
+        let sandbox = &*self.semantics.sandbox;
+        let statement = &sandbox.graph.statements[statement];
+        let is_wanted = match self.granularity {
+            Granularity::Statements => false,
+            Granularity::Reduced => sandbox.row_splits.has(statement),
+            Granularity::Finest => true,
+        };
+        is_wanted
+            && world.unsplit_steps == 0
+            && !self.semantics.plan.is_serial
+            && !statement.is_local()
+    }
+}
+
+/// Whether a write has done no more than read from its snapshot, on its way to the pause of its first row.
+fn only_reads_up_to_row(outcome: &Outcome) -> bool {
+    let (_, progress, effects) = &outcome.progress[0];
+    progress.pause() == Some(PauseKind::Row)
+        && outcome.has_locked_nothing()
+        && !effects.intersects(Effects::NOTICES_OTHERS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::step::Progress;
+    use crate::graph::testing::ALICE;
+    use crate::rewrite::pause::Pause;
+
+    #[test]
+    fn the_first_row_stands_for_the_snapshot_only_if_no_lock_lies_between() {
+        let stands = |kind, has_only_read, effects| {
+            let progress =
+                vec![(ALICE, Progress::Paused(Pause { kind, place: "".into() }), effects)];
+            only_reads_up_to_row(&Outcome { progress, has_only_read, ..Outcome::default() })
+        };
+        assert!(stands(PauseKind::Row, true, Effects::WRITES_OR_LOCKS));
+        assert!(!stands(PauseKind::Row, false, Effects::WRITES_OR_LOCKS));
+        assert!(!stands(PauseKind::Line, true, Effects::WRITES_OR_LOCKS));
+        assert!(!stands(PauseKind::Row, true, Effects::ADVISORY));
+        assert!(!stands(PauseKind::Row, true, Effects::SKIPS_LOCKS));
+    }
+}

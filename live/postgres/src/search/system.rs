@@ -1,0 +1,549 @@
+//! A loaded scenario as the checker's transition system.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand::seq::{IteratorRandom, SliceRandom};
+use reparent_apps::failure::{Failure, Result};
+use reparent_apps::terms::STALL;
+use reparent_apps::time::{default_epoch, real_time};
+use reparent_checker::intern::Interner;
+use reparent_checker::{
+    Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, Options, PauseKinds,
+    ProcessId, Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
+};
+use reparent_scenarios::{Error, Source};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::exercised::SearchLog;
+use super::row_splits::unsplit_steps;
+use super::serial::Serial;
+use super::steps::{Granularity, Step, steps};
+use super::variants::VariantSpace;
+use super::world::{Process, Semantics, Strikes, World};
+use super::{bounds, narration, properties};
+use crate::connect::host::Host;
+use crate::graph::state::{Config, Ordered, StateId};
+use crate::load::Fixture;
+use crate::plan::Plan;
+use crate::sandbox::Sandbox;
+
+/// After so many passes with wrong predictions, the order of all writes is kept apart.
+const MAX_CORRECTED_PASSES: u32 = 12;
+/// How many random ways on are tried for a step that the memo lacks, before the run is given up.
+const WALKS_AHEAD: usize = 6;
+
+reparent_checker::ids!(StoredProcessId);
+
+/// A scenario whose schema and setup are in a database. That is dropped with the last clone.
+#[derive(Clone)]
+pub struct Loaded {
+    /// The scenario.
+    pub plan: Arc<Plan>,
+    /// Or why loading has been cut short.
+    pub(crate) sandbox: Result<Arc<Mutex<Sandbox>>, String>,
+    /// What the last exhaustive search has done.
+    pub(crate) activity: Arc<Mutex<SearchLog>>,
+}
+
+impl Loaded {
+    /// Creates a database on `host`, and runs the schema, the setup and each property's query in it.
+    pub fn new(plan: Plan, host: &Host) -> Result<Loaded, Error> {
+        let loaded =
+            Loaded::at(plan.epoch.unwrap_or_else(default_epoch), plan, host, &mut |_| Ok(()))?;
+        // A program with a real clock needs the data and the server to be near the real time.
+        match loaded.plan.epoch.is_none() && loaded.unless_wrong(loaded.has_real_clock())? {
+            true => Loaded::at(real_time(), Plan::clone(&{ loaded }.plan), host, &mut |_| Ok(())),
+            false => Ok(loaded),
+        }
+    }
+
+    /// The same with a clock that starts at `epoch`. `inspect` is shown the database before it has pauses.
+    pub(crate) fn at(
+        epoch: i64,
+        plan: Plan,
+        host: &Host,
+        inspect: &mut dyn FnMut(&Fixture) -> Result<()>,
+    ) -> Result<Loaded, Error> {
+        let load = |is_mirrored| Fixture::load(&plan, host, epoch, is_mirrored);
+        let sandbox = load(false).and_then(|fixture| {
+            inspect(&fixture)?;
+            let mirrored = fixture.has_drawn.then(|| load(true)).transpose()?;
+            Sandbox::new(fixture, mirrored)
+        });
+        let sandbox = match sandbox {
+            Ok(sandbox) => Ok(Arc::new(Mutex::new(sandbox))),
+            Err(Failure::Input(error)) => return Err(error),
+            Err(failure) => Err(failure.to_string()),
+        };
+        let loaded = Loaded { plan: plan.into(), sandbox, activity: Arc::default() };
+        loaded.limit(&Options::default());
+        Ok(loaded)
+    }
+
+    /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
+    fn has_real_clock(&self) -> bool {
+        // The server takes this string for the real time, wherever it turns out to be a time.
+        if self.plan.gives("'now'") {
+            return true;
+        }
+        // A hunt makes up its calls later, so there is nothing to start yet.
+        if self.plan.processes.is_empty() {
+            let mut operations = self.plan.spec.scenario.sql.operations.iter();
+            return operations
+                .any(|(_, code)| matches!(code.value, Source::Run(_) | Source::Resident(_)));
+        }
+        let probed = self.with(|semantics| {
+            let (start, plan) = (self.start(semantics, Ordered::None), semantics.plan);
+            let lines = (0..plan.processes.len()).flat_map(|process| {
+                let calls = plan.script(process).iter().positions(|line| line.call().is_some());
+                calls.map(move |line| (process, line))
+            });
+            let commands =
+                lines.filter(|(process, line)| !plan.program(*process, *line).is_script());
+            for (process, line) in
+                commands.unique_by(|(process, line)| plan.program(*process, *line).executable())
+            {
+                semantics.begin(&mut start.clone(), process, line)?;
+            }
+            Ok(!semantics.sandbox.histories.unsimulated().is_empty())
+        });
+        probed.unwrap_or(false)
+    }
+
+    /// Another plan in the same database, which must have the same schema and the same setup. All
+    /// that has been learnt of the server and the clients serves it too.
+    pub fn with_plan(&self, plan: Plan) -> Loaded {
+        Loaded { plan: plan.into(), sandbox: self.sandbox.clone(), activity: Arc::default() }
+    }
+
+    /// What the searches explore, within the time that `options` give from now.
+    pub fn model(&self, options: &Options) -> Arc<dyn Model> {
+        self.limit(options);
+        Arc::new(self.clone())
+    }
+
+    fn limit(&self, options: &Options) {
+        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        self.sandbox.iter().for_each(|sandbox| sandbox.lock().limit(&self.plan, deadline));
+    }
+
+    /// `result`, unless the search that has given it has found the scenario to be wrong.
+    pub fn unless_wrong<T>(&self, result: T) -> Result<T, Error> {
+        _ = self.with(|semantics| semantics.sandbox.verify_roles());
+        let error = self.sandbox.iter().find_map(|sandbox| sandbox.lock().error.take());
+        error.map_or(Ok(result), |error| Err(error.within(&self.plan.spec.scenario.name)))
+    }
+
+    /// Does `work` on the sandbox. An error in the scenario is kept for [`Loaded::unless_wrong`].
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Semantics<'_>) -> Result<T>) -> Result<T> {
+        let sandbox = &mut *self.sandbox.as_ref().map_err(Failure::undecided)?.lock();
+        let result = work(&mut Semantics { plan: &self.plan, sandbox });
+        if let Err(Failure::Input(error)) = &result {
+            sandbox.error.get_or_insert_with(|| error.clone());
+        }
+        result
+    }
+
+    /// The world after setup, in which runs are told apart by the steps that are `ordered`.
+    pub(crate) fn start(&self, semantics: &mut Semantics<'_>, ordered: Ordered) -> World {
+        let bodies = self.plan.changes.bodies(&semantics.sandbox.graph.schema);
+        let isolation = semantics.sandbox.isolation(&self.plan);
+        let server = semantics.sandbox.graph.start(Config {
+            ordered,
+            isolation,
+            bodies,
+            times_out: self.plan.budget(STALL).is_some(),
+            ..Config::default()
+        });
+        World {
+            server,
+            processes: vec![Process::default(); self.plan.processes.len()],
+            strikes: Strikes::default(),
+            unsplit_steps: unsplit_steps(&self.plan),
+        }
+    }
+}
+
+fn to_model_error(failure: Failure) -> ModelError {
+    ModelError::new(failure.to_string())
+}
+
+impl Model for Loaded {
+    fn spec(&self) -> &Spec {
+        &self.plan.spec
+    }
+
+    fn open(
+        self: Arc<Self>,
+        mode: Mode,
+        learnt: Option<Learnt>,
+    ) -> Result<Box<dyn TransitionSystem>, ModelError> {
+        let system = self.with(|semantics| {
+            if semantics.sandbox.graph.is_outdated() {
+                semantics.sandbox.graph.update();
+                semantics.sandbox.replica.lose_position();
+                semantics.sandbox.answers.clear();
+            }
+            let ordered = if mode.reduces { semantics.sandbox.must_order() } else { Ordered::All };
+            let start = self.start(semantics, ordered);
+            properties::ask_all(semantics, start.server)?;
+            Ok(System {
+                violations: properties::always(semantics, start.server)?,
+                loaded: Loaded::clone(&self),
+                mode,
+                ordered,
+                lessons: Lessons::of(semantics, mode),
+                serial: Serial::default(),
+                start,
+                worlds: Interner::default(),
+                stored: Interner::default(),
+                results: Interner::default(),
+                activity: SearchLog::default(),
+                corrections: semantics.sandbox.graph.corrections,
+                corrected_passes: learnt
+                    .and_then(|learnt| learnt.downcast_ref().copied())
+                    .unwrap_or(0),
+                is_invalidated: false,
+                has_met_unreachable: false,
+                rng: SmallRng::seed_from_u64(0),
+            })
+        });
+        Ok(Box::new(system.map_err(to_model_error)?))
+    }
+
+    fn assumptions(&self, _: bool) -> Vec<String> {
+        self.with(|semantics| Ok(bounds::assumptions(semantics.plan, semantics.sandbox)))
+            .unwrap_or_default()
+    }
+}
+
+/// A [`World`] as it is kept.
+#[derive(PartialEq, Eq, Hash)]
+struct Stored {
+    server: StateId,
+    processes: SmallVec<[StoredProcessId; 4]>,
+    strikes: Strikes,
+    unsplit_steps: usize,
+}
+
+/// What the runs have shown that decides which steps there are. A search must start again when it changes.
+#[derive(PartialEq)]
+struct Lessons {
+    row_splits: usize,
+    timed: usize,
+    sensitivities: usize,
+    variants: VariantSpace,
+    uses_clock: bool,
+}
+
+impl Lessons {
+    fn of(Semantics { plan, sandbox }: &Semantics<'_>, mode: Mode) -> Lessons {
+        Lessons {
+            row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
+            timed: sandbox.timed.len(),
+            sensitivities: sandbox.histories.sensitivities(),
+            variants: VariantSpace::of(plan, sandbox),
+            uses_clock: sandbox.uses_clock(),
+        }
+    }
+}
+
+/// A step of one process can change another, by waking it. So the whole world is the shared state,
+/// and the checker's state of a process is only its position and its results.
+pub(crate) struct System {
+    loaded: Loaded,
+    mode: Mode,
+    ordered: Ordered,
+    /// What was known when this system was opened.
+    lessons: Lessons,
+    start: World,
+    violations: Vec<reparent_checker::Violation>,
+    worlds: Interner<SharedId, Stored>,
+    stored: Interner<StoredProcessId, Process>,
+    results: Interner<ProcessId, (usize, SmallVec<[SmolStr; 1]>)>,
+    serial: Serial,
+    activity: SearchLog,
+    /// The server's count of corrections when this system was opened.
+    corrections: u64,
+    corrected_passes: u32,
+    is_invalidated: bool,
+    has_met_unreachable: bool,
+    rng: SmallRng,
+}
+
+/// The steps of one transition: any that are fused into it, and then its last.
+type Fused = SmallVec<[Step; 1]>;
+
+impl System {
+    pub(crate) fn world(&self, shared: SharedId) -> World {
+        let Stored { server, processes, strikes, unsplit_steps } = &self.worlds[shared];
+        World {
+            server: *server,
+            processes: processes.iter().map(|id| self.stored[*id].clone()).collect(),
+            strikes: *strikes,
+            unsplit_steps: *unsplit_steps,
+        }
+    }
+
+    pub(crate) fn local(&self, world: &World, process: usize) -> Local {
+        let processes =
+            world.processes.iter().map(|process| self.stored.intern(process.clone())).collect();
+        let results = world.processes[process]
+            .endings
+            .iter()
+            .map(|ending| ending.outcome.result.clone())
+            .collect();
+        let shared = self.worlds.intern(Stored {
+            server: world.server,
+            processes,
+            strikes: world.strikes,
+            unsplit_steps: world.unsplit_steps,
+        });
+        (shared, self.results.intern((process, results)))
+    }
+
+    fn granularity(&self) -> Granularity {
+        if self.mode.reduces { Granularity::Reduced } else { Granularity::Finest }
+    }
+
+    fn fused(
+        &mut self,
+        semantics: &mut Semantics<'_>,
+        world: &World,
+        process: usize,
+    ) -> Result<Vec<Fused>> {
+        let (fuses, mut all) =
+            (self.mode.fusing != Fusing::None && self.ordered != Ordered::All, Vec::new());
+        for step in steps(semantics, world, process, self.granularity())? {
+            self.activity.note(semantics, world, process, &step);
+            if fuses && step.is_local {
+                let later = self.fused(semantics, &step.world, process)?;
+                all.extend(
+                    later
+                        .into_iter()
+                        .map(|later| Fused::from_iter([step.clone()].into_iter().chain(later))),
+                );
+            } else {
+                all.push(Fused::from_iter([step]));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Each transition of a process, with what `describe` makes of its steps.
+    fn successors<T>(
+        &mut self,
+        (shared, id): Local,
+        describe: impl Fn(&Semantics<'_>, &Fused) -> T,
+    ) -> Result<Vec<(Transition, T)>, ModelError> {
+        let (world, process) = (self.world(shared), self.results[id].0);
+        self.work(|system, semantics| {
+            let misses = semantics.sandbox.replica.misses;
+            let all = system.fused(semantics, &world, process)?;
+            let described = Vec::from_iter(
+                all.iter()
+                    .map(|fused| (system.transition(fused, process), describe(semantics, fused))),
+            );
+            if system.mode.reduces
+                && semantics.sandbox.replica.misses > misses
+                && semantics.plan.spec.pins().is_empty()
+            {
+                let worlds = all.into_iter().filter_map(|mut fused| Some(fused.pop()?.world));
+                if let Some(world) =
+                    { worlds }.find(|world| semantics.sandbox.replica.is_near(world.server))
+                {
+                    system.run_ahead(semantics, world).or_else(|failure| match failure {
+                        Failure::Unreachable => Ok(()),
+                        failure => Err(failure),
+                    })?;
+                }
+            }
+            Ok(described)
+        })
+    }
+
+    fn transition(&self, fused: &Fused, process: usize) -> Transition {
+        let violations = fused.iter().flat_map(|step| &step.violations);
+        Transition {
+            to: self.local(&fused[fused.len() - 1].world, process),
+            met: 0,
+            violated: violations.fold(0, |set, violation| {
+                set | self.loaded.plan.spec.bit(&violation.property.name)
+            }),
+            steps: u8::try_from(fused.len()).unwrap_or(u8::MAX),
+            faults: fused.iter().filter(|step| step.fault.is_some()).count() as u8,
+        }
+    }
+
+    /// Goes on from where the server is, to fill the memo with steps that would each cost a reset later.
+    fn run_ahead(&mut self, semantics: &mut Semantics<'_>, mut from: World) -> Result<()> {
+        let mut in_vain = 0;
+        while in_vain < WALKS_AHEAD && semantics.sandbox.replica.is_near(from.server) {
+            let (mut world, mut order) = (from.clone(), Vec::from_iter(0..from.processes.len()));
+            in_vain += 1;
+            if semantics.sandbox.histories.launcher.deadline.is_over().is_some() {
+                break;
+            }
+            'walk: loop {
+                order.shuffle(&mut self.rng);
+                for process in &order {
+                    let misses = semantics.sandbox.replica.misses;
+                    let all = steps(semantics, &world, *process, self.granularity())?;
+                    let replica = &semantics.sandbox.replica;
+                    let has_steps = !all.is_empty();
+                    match all
+                        .into_iter()
+                        .filter(|step| replica.is_near(step.world.server))
+                        .choose(&mut self.rng)
+                    {
+                        Some(step) => world = step.world,
+                        None if has_steps => return Ok(()),
+                        None => continue,
+                    }
+                    if replica.misses > misses {
+                        (from, in_vain) = (world.clone(), 0);
+                    }
+                    continue 'walk;
+                }
+                break properties::ask_all(semantics, world.server)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Does `work`. A state that the server turns out not to reach gives nothing, and voids the pass.
+    fn work<T: Default>(
+        &mut self,
+        work: impl FnOnce(&mut System, &mut Semantics<'_>) -> Result<T>,
+    ) -> Result<T, ModelError> {
+        let result = self.loaded.clone().with(|semantics| {
+            let result = work(self, semantics);
+            self.is_invalidated |= semantics.sandbox.must_order() > self.ordered
+                || semantics.sandbox.graph.is_outdated()
+                || Lessons::of(semantics, self.mode) != self.lessons;
+            result
+        });
+        match result {
+            Err(Failure::Unreachable) if self.mode.reduces => {
+                self.has_met_unreachable = true;
+                Ok(T::default())
+            }
+            result => result.map_err(to_model_error),
+        }
+    }
+}
+
+impl TransitionSystem for System {
+    fn start(&mut self) -> Start {
+        let locals =
+            (0..self.start.processes.len()).map(|process| self.local(&self.start, process));
+        let (shared, processes): (Vec<_>, _) = locals.unzip();
+        Start { shared: shared[0], processes, violations: self.violations.clone() }
+    }
+
+    fn labelled(&mut self, at: Local) -> Result<Vec<(Transition, Vec<Labelled>)>, ModelError> {
+        self.successors(at, |semantics, fused| {
+            fused
+                .iter()
+                .map(|step| (narration::step(semantics, step), step.violations.clone()))
+                .collect()
+        })
+    }
+
+    fn transitions(
+        &mut self,
+        at: Local,
+        _: PauseKinds,
+        out: &mut Vec<Transition>,
+    ) -> Result<reparent_checker::Footprint, ModelError> {
+        out.extend(self.successors(at, |_, _| ())?.into_iter().map(|(transition, ())| transition));
+        Ok(Default::default())
+    }
+
+    fn judge_quiet(&mut self, shared: SharedId) -> Result<Quiet, ModelError> {
+        let world = self.world(shared);
+        let violations = self.work(|system, semantics| {
+            let violations = properties::at_end(semantics, &world, &mut system.serial)?;
+            let state = &semantics.sandbox.graph.states[world.server];
+            system.activity.endings.insert((world.endings(), state.data, state.config));
+            if let Some(tree) = &semantics.plan.tree {
+                let tree = properties::answer(semantics, world.server, tree)?;
+                system.activity.parents.extend(tree.rows.iter().filter_map(|row| row[1].clone()));
+                system.activity.values.extend(tree.rows.iter().flatten().flatten().cloned());
+            }
+            Ok(violations)
+        })?;
+        Ok(Quiet {
+            met: 0,
+            violations: violations.into_iter().map(|violation| (violation, Vec::new())).collect(),
+        })
+    }
+
+    fn snapshot(&self, shared: SharedId, _: &[ProcessId]) -> Snapshot {
+        self.loaded
+            .with(|semantics| Ok(narration::snapshot(semantics, &self.world(shared))))
+            .unwrap_or_default()
+    }
+
+    fn set_fusing(&mut self, fusing: Fusing) {
+        self.mode.fusing = fusing;
+    }
+
+    fn verify(&mut self) -> Result<(), ModelError> {
+        self.work(|system, semantics| {
+            let sandbox = &mut *semantics.sandbox;
+            sandbox.histories.verify()?;
+            sandbox.replica.verify(&mut sandbox.graph)?;
+            if sandbox.graph.corrections > system.corrections || system.has_met_unreachable {
+                sandbox.graph.forget_predictions();
+                (system.is_invalidated, system.corrected_passes) =
+                    (true, system.corrected_passes + 1);
+            }
+            match system.corrected_passes / MAX_CORRECTED_PASSES {
+                0 => {}
+                1 => sandbox.least_ordered = Ordered::Writes,
+                _ => {
+                    return Err(Failure::undecided(
+                        "runs keep having other results than they have had before",
+                    ));
+                }
+            }
+            Ok(())
+        })?;
+        if !self.is_invalidated {
+            *self.loaded.activity.lock() = std::mem::take(&mut self.activity);
+        }
+        Ok(())
+    }
+
+    fn is_invalidated(&self) -> bool {
+        self.is_invalidated
+    }
+
+    fn learnt(&self) -> Option<Learnt> {
+        Some(Arc::new(self.corrected_passes))
+    }
+
+    /// A client's history only grows, and its attempts are counted.
+    fn has_loop(&self, _: &dyn Fn(usize) -> bool) -> bool {
+        false
+    }
+
+    fn exercised(&self, _: &mut dyn Iterator<Item = SharedId>) -> Option<Exercised> {
+        self.loaded
+            .with(|semantics| {
+                Ok(self.loaded.activity.lock().exercised(semantics, self.start.server))
+            })
+            .ok()
+    }
+
+    fn results(&self, process: ProcessId) -> Vec<String> {
+        self.results[process].1.iter().map(SmolStr::to_string).collect()
+    }
+}

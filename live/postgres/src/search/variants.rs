@@ -1,0 +1,105 @@
+//! The ways in which a run can begin.
+//!
+//! Three things that code can tell are settled before its first step. As a rule, no two readings of the
+//! clock or random numbers tie, random values fall one way, and rows lie in the order in which the setup left them. Each
+//! that the operations are seen to depend on is also tried the other way.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::graph::state::Config;
+use crate::plan::Plan;
+use crate::sandbox::Sandbox;
+use crate::sandbox::schema::{RelationId, Schema};
+
+/// The words with which the name of a run's first step says how it has begun.
+const TIED: &str = " (with ties)";
+const MIRRORED: &str = " (with mirrored random values)";
+
+fn reversed(schema: &Schema, table: RelationId) -> String {
+    format!(" (with {} stored in reverse)", schema.relations[table].name)
+}
+
+/// What is to be tried the other way too.
+#[derive(Clone, PartialEq)]
+pub(crate) struct VariantSpace {
+    has_ties: bool,
+    is_mirrored: bool,
+    reversed: BTreeSet<RelationId>,
+}
+
+/// Which of three things to turn in each further variant, given those that `vary`. Each two of them
+/// then come in all four combinations, since turning both could cancel out.
+fn combinations(vary: [bool; 3]) -> impl Iterator<Item = [bool; 3]> {
+    let all = (1..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0));
+    all.filter(move |turned| match vary {
+        [true, true, true] => turned.iter().filter(|is_turned| **is_turned).count() == 2,
+        _ => turned.iter().zip(vary).all(|(is_turned, varies)| varies || !is_turned),
+    })
+}
+
+impl VariantSpace {
+    /// What a pinned first step names, or else all that the runs have shown.
+    pub(crate) fn of(plan: &Plan, sandbox: &Sandbox) -> VariantSpace {
+        let graph = &sandbox.graph;
+        if let Some(name) = plan.spec.pins().first().map(|pin| &pin.value.step) {
+            let tables = graph.schema.relations.iter().positions(|relation| relation.kind == 'r');
+            return VariantSpace {
+                has_ties: name.contains(TIED),
+                is_mirrored: name.contains(MIRRORED),
+                reversed: tables
+                    .filter(|id| name.contains(&reversed(&graph.schema, *id)))
+                    .collect(),
+            };
+        }
+        // The order in which a statement locks rows shows only to one that wants them too.
+        let all = graph.observed.locked_in_stored_order.iter();
+        let contended = all.filter(|(id, _)| sandbox.row_splits.has(&graph.statements[**id]));
+        let has_order =
+            |table: &&RelationId| graph.tables.saved.get(table).is_none_or(|it| it.rows.len() > 1);
+        VariantSpace {
+            has_ties: sandbox.uses_clock() || graph.observed.asked.random_number,
+            is_mirrored: sandbox.uses_randomness() || graph.tables.are_random(),
+            reversed: contended.flat_map(|(_, tables)| tables).filter(has_order).copied().collect(),
+        }
+    }
+
+    /// The configs besides the `usual` one.
+    pub(crate) fn configs(&self, usual: &Config) -> Vec<Config> {
+        let config = |[has_ties, is_mirrored, is_reversed]: [bool; 3]| {
+            let mut config = usual.clone();
+            (config.variant.has_ties, config.variant.randomness.is_mirrored) =
+                (has_ties, is_mirrored);
+            config.reversed.extend(self.reversed.iter().filter(|_| is_reversed));
+            config
+        };
+        combinations([self.has_ties, self.is_mirrored, !self.reversed.is_empty()])
+            .map(config)
+            .collect()
+    }
+}
+
+/// What the name of a run's first step ends in.
+pub(crate) fn described(config: &Config, schema: &Schema) -> String {
+    let variant = config.variant;
+    let fixed = [(variant.has_ties, TIED), (variant.randomness.is_mirrored, MIRRORED)];
+    let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into());
+    fixed.chain(config.reversed.iter().map(|table| reversed(schema, *table))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_two_things_that_vary_come_in_every_combination() {
+        for vary in (0..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
+            let all = Vec::from_iter(combinations(vary).chain([[false; 3]]));
+            for (one, other) in (0..3).tuple_combinations() {
+                let seen = all.iter().map(|turned| (turned[one], turned[other])).unique().count();
+                assert_eq!(seen, 1 << (usize::from(vary[one]) + usize::from(vary[other])));
+            }
+        }
+    }
+}
