@@ -10,7 +10,7 @@ pub enum Failure {
     Input(Error),
     /// No verdict can be given, for this reason.
     Undecided(String),
-    /// The run has come upon a table or a sequence whose first contents must be read before it goes on.
+    /// The run has come upon something that had to be known at its start, such as a table whose rows must be saved.
     Unprepared,
     /// The server does not go the way to a state that the memo has predicted.
     Unreachable,

@@ -8,6 +8,19 @@ pub struct Randomness {
     pub seed: u8,
     /// Whether every byte is complemented, so that each pair of values comes in the other order.
     pub is_mirrored: bool,
+    pub other_stream: Option<OtherStream>,
+}
+
+/// One process has another random stream than its usual one, with which it has been seen to choose otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OtherStream {
+    pub process: usize,
+    /// From 1 to [`OtherStream::MAX`].
+    pub number: u8,
+}
+
+impl OtherStream {
+    pub const MAX: u8 = 48;
 }
 
 /// One way for the clock and the random values to fall. It stays the same in a run.

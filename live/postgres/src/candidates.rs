@@ -71,7 +71,7 @@ impl Loaded {
                     .collect_vec()
             };
             Vec::from_iter(
-                kinds.iter().flat_map(changes).filter(|it| edited(it, sql, "").is_some()),
+                kinds.iter().flat_map(changes).filter(|change| edited(change, sql, "").is_some()),
             )
         };
         let of_body = |language: &str,
@@ -118,8 +118,9 @@ impl Loaded {
                 };
                 all.extend(of_operation(&operation).into_iter().map(whole));
             }
-            for function in
-                functions.iter().map(|it| &semantics.sandbox.graph.schema.functions[*it])
+            for function in functions
+                .iter()
+                .map(|position| &semantics.sandbox.graph.schema.functions[*position])
             {
                 all.extend(of_body(&function.language, &function.body, None, Some(&function.name)));
             }

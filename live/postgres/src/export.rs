@@ -140,7 +140,7 @@ impl Script<'_, '_> {
             .iter()
             .flat_map(|trace| &trace.violation)
             .next()
-            .map(|it| &it.property.name);
+            .map(|violation| &violation.property.name);
         let query = plan
             .always
             .iter()
@@ -173,18 +173,26 @@ impl Script<'_, '_> {
                     if graph.statements[statement].executes =>
                 {
                     let is_whole = step.stop == Stop::AtEnd
-                        && step.moves[position..].iter().any(|((_, it), _)| *it == Action::Sync);
+                        && step.moves[position..]
+                            .iter()
+                            .any(|((_, action), _)| *action == Action::Sync);
                     let is_implicit =
                         self.semantics.transaction(&step.world, slot) != Transaction::Block;
                     if !syncs && !is_whole && is_implicit && self.uncommitted.insert(slot) {
                         sql += "BEGIN;\n";
                     }
-                    let statement = graph.statements.statement(statement);
+                    let (analysis, statement) =
+                        (&graph.statements[statement], graph.statements.statement(statement));
                     let text = statement.inlined();
                     sql += &match statement.is_copy_data() {
                         true => statement.copy_data(),
                         false if self.is_resumed_later(index, slot) => {
-                            terminated(&paused(&text, &graph.schema).body)
+                            let level = self.semantics.sandbox.isolation(self.semantics.plan);
+                            let prelude = analysis.prelude(level).filter(|_| splits_rows);
+                            // psql sends the two as one text, and so in one transaction.
+                            String::from_iter(
+                                prelude.into_iter().flat_map(|prelude| [prelude, " \\; "]),
+                            ) + &terminated(&paused(&text, &graph.schema).body)
                         }
                         false => terminated(&text),
                     };
@@ -234,7 +242,7 @@ impl Script<'_, '_> {
         let is_busy = self
             .semantics
             .session(&self.taken[index].1.world, slot)
-            .is_some_and(|it| it.activity != Activity::Ready);
+            .is_some_and(|session| session.activity != Activity::Ready);
         let mut later = self.taken[index + 1..]
             .iter()
             .flat_map(|(_, step)| &step.moves)

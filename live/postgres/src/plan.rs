@@ -160,11 +160,20 @@ impl Plan {
             plan.schema
                 .iter()
                 .chain(setup)
-                .map(|it| (&it.code, &it.arguments, &it.folder))
+                .map(|program| (&program.code, &program.arguments, &program.folder))
                 .collect()
         }
         let role = |plan: &Plan| plan.role.as_ref().map(|role| role.value.clone());
         loaded(self) == loaded(other) && self.epoch == other.epoch && role(self) == role(other)
+    }
+
+    /// Whether something may read the real clock that no run would show to do so in time. The server takes
+    /// `'now'` for the real time, wherever it turns out to be a time. And a hunt makes up its calls only later.
+    pub(crate) fn needs_real_clock(&self) -> bool {
+        let mut operations = self.spec.scenario.sql.operations.iter();
+        let has_command =
+            operations.any(|(_, code)| matches!(code.value, Source::Run(_) | Source::Resident(_)));
+        self.gives("'now'") || self.processes.is_empty() && has_command
     }
 
     /// Whether a script, a command or an argument has this text in it.
@@ -251,11 +260,11 @@ fn refuse_unsupported(scenario: &Scenario) -> Result<(), Error> {
     let refusals = [
         (any.map(|copies| copies.line), "on a real server, `copies` must be a number"),
         (
-            scenario.sustain.as_ref().map(|it| it.line),
+            scenario.sustain.as_ref().map(|sustain| sustain.line),
             "`sustain` is for the bundled designs; give an actor more lines",
         ),
         (
-            scenario.observed.first().map(|it| it.line),
+            scenario.observed.first().map(|fact| fact.line),
             "`observed` is for the bundled designs; put the facts in `[finally]`",
         ),
         (

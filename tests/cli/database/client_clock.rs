@@ -48,6 +48,16 @@ fn each_actor_has_random_values_of_its_own() {
 }
 
 #[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn two_generators_can_make_the_same_choice_but_not_the_same_code() {
+    let [shard, code] = ["tag shard", "tag code"].map(python);
+    let workdir = Workdir::with("race.toml", notes(&shard, &shard));
+    workdir.on_server("check race.toml").exits(1).says("✗ distinct").says("(with random stream");
+    workdir.on_server("replay traces/race.distinct.toml").exits(0).says("(with random stream");
+    check(&notes(&code, &code)).violates(&[]);
+}
+
+#[test]
 #[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
 fn a_check_has_the_same_random_values_every_time() {
     let scenario =

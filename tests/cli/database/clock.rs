@@ -231,3 +231,28 @@ fn a_transaction_id_is_the_same_in_a_view_and_after_a_write() {
     let check = "BEGIN; UPDATE t SET n = n + 1; SELECT corner(), 1 / (etag = txid_current()::text)::int FROM tagged; COMMIT;";
     violate(schema, [bump, check], "finally.both = 'SELECT FROM t WHERE n <> 2'", &[]);
 }
+
+#[test]
+fn a_stall_ends_a_session_that_may_not_be_idle_for_so_long() {
+    needs_postgres!();
+    let schema = "CREATE TABLE step (n int);";
+    let more = "faults.stall = 1\nfinally.whole = 'SELECT FROM step HAVING count(*) = 1'";
+    let script = |limit| {
+        format!(
+            "SET idle_in_transaction_session_timeout = '{limit}'; INSERT INTO step VALUES (1);
+            BEGIN; INSERT INTO step VALUES (2); COMMIT;"
+        )
+    };
+    violate(schema, [&script("30s"), "TABLE step;"], more, &["whole"]);
+    violate(schema, [&script("2h"), "TABLE step;"], more, &[]);
+}
+
+#[test]
+fn the_trigger_of_moddatetime_reads_the_simulated_clock() {
+    needs_postgres!();
+    let schema = DOC.replace("TYPE", "timestamptz")
+        + "CREATE EXTENSION moddatetime; CREATE TRIGGER stamp BEFORE UPDATE ON doc FOR EACH ROW EXECUTE FUNCTION moddatetime(stamp);";
+    let more = "settings.now = '2041-05-06 12:00:00'
+        finally.stamped = \"SELECT FROM doc WHERE stamp::date <> '2041-05-06'\"";
+    violate(&schema, ["UPDATE doc SET n = n + 1;"; 2], more, &[]);
+}

@@ -216,3 +216,79 @@ fn a_joined_row_that_a_subquery_filters_out_is_not_locked() {
     let join = "BEGIN; SELECT a.id FROM t a JOIN t b USING (id) WHERE NOT EXISTS (SELECT FROM skip WHERE skip.id = a.id) FOR UPDATE; COMMIT;";
     violate(&schema, [join, "SELECT FROM t WHERE id = 1 FOR UPDATE NOWAIT;"], "", &[]);
 }
+
+#[test]
+fn advisory_locks_on_a_list_are_taken_one_after_another() {
+    needs_postgres!();
+    for script in [
+        "SELECT pg_advisory_xact_lock(key) FROM unnest(ARRAY[KEYS]) key;",
+        "DO $$ BEGIN PERFORM pg_advisory_xact_lock(unnest(ARRAY[KEYS])); END $$;",
+    ] {
+        let [up, down] = ["1, 2", "2, 1"].map(|keys| script.replace("KEYS", keys));
+        violate(ROWS, [&up, &down], "", &["no-race-error"]);
+        violate(ROWS, [&up, &up], "", &[]);
+    }
+}
+
+#[test]
+fn the_tables_of_one_statement_are_locked_one_after_another() {
+    needs_postgres!();
+    let schema = format!("{ROWS} CREATE TABLE link (one int REFERENCES t);");
+    let join = |tables| format!("SELECT FROM {tables};");
+    for script in [
+        "BEGIN; LOCK TABLE t, link IN ACCESS EXCLUSIVE MODE; COMMIT;",
+        "TRUNCATE t CASCADE;",
+        "DO $$ BEGIN TRUNCATE ONLY t, link; END $$;",
+    ] {
+        violate(&schema, [script, &join("link, t")], "", &["no-race-error"]);
+        violate(&schema, [script, &join("t, link")], "", &[]);
+    }
+}
+
+#[test]
+fn a_query_is_overtaken_between_two_uses_of_a_sequence() {
+    needs_postgres!();
+    let schema = "CREATE SEQUENCE s; CREATE TABLE used (id bigint PRIMARY KEY);";
+    let reserve = |last| {
+        format!("SELECT {last} AS last \\gset\nINSERT INTO used VALUES (:last - 1), (:last);")
+    };
+    for last in
+        ["setval('s', nextval('s') + 1)", "(SELECT max(nextval('s')) FROM generate_series(1, 2))"]
+    {
+        violate(schema, [&*reserve(last); 2], "", &["no-race-error"]);
+    }
+    violate(schema, [&*reserve("2 * nextval('s')"); 2], "", &[]);
+}
+
+#[test]
+fn two_writers_meet_in_the_check_of_an_exclusion_constraint() {
+    needs_postgres!();
+    let schema = "CREATE TABLE booking (id int, during int4range, is_open bool, EXCLUDE USING gist (during WITH &&) WHERE (is_open));
+        INSERT INTO booking VALUES (1, '[7,8)', true);";
+    let book = "INSERT INTO booking VALUES (2, '[1,5)', true);";
+    for (other, properties) in [
+        (book, &["no-race-error"][..]),
+        ("UPDATE booking SET during = '[2,3)' WHERE id = 1;", &["no-race-error"]),
+        ("INSERT INTO booking VALUES (3, '[1,5)', false);", &[]),
+        ("INSERT INTO booking VALUES (3, '[1,5)', true) ON CONFLICT DO NOTHING;", &[]),
+        (
+            "UPDATE booking SET id = 4 WHERE id = 1; INSERT INTO booking VALUES (3, '[5,6)', true);",
+            &[],
+        ),
+    ] {
+        violate(schema, [book, other], "", properties);
+    }
+}
+
+#[test]
+fn a_parent_can_be_committed_between_a_snapshot_and_the_check_of_its_key() {
+    needs_postgres!();
+    let schema = format!("{ROWS} CREATE TABLE link (one int REFERENCES t, seen bigint);");
+    let link = "INSERT INTO link SELECT 3, count(*) FROM t;";
+    violate(
+        &schema,
+        [link, "INSERT INTO t VALUES (3);"],
+        "finally.seen = 'SELECT FROM link WHERE seen < 3'",
+        &["seen"],
+    );
+}

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use crate::digest::Digest;
+use crate::digest::{Digest, digest};
 use crate::resource::{Message, Part, Request, Role};
 use crate::spellings::{Translation, as_number, as_time, differing_pieces, is_distinctive};
 
@@ -85,6 +85,27 @@ impl FreshValues {
             }
         }
         Some(places)
+    }
+
+    /// How `actual` differs from the request that was `kept`, if it does in more than long values that each run has made.
+    pub(super) fn choice<R: Request>(&mut self, actual: &R, kept: &R) -> Option<Digest> {
+        let ((structure, parts), (kept_structure, kept_parts)) = (actual.parts(), kept.parts());
+        if structure != kept_structure {
+            return Some(actual.shape());
+        }
+        let mut chosen = Vec::new();
+        for (Part { role, bytes: actual }, Part { bytes: kept, .. }) in
+            std::iter::zip(parts, kept_parts)
+        {
+            let is_made =
+                role != Role::Word && is_distinctive(&actual) && self.may_be_made(&actual, &kept);
+            match self.to_kept.value(&actual) {
+                value if value == kept => {}
+                _ if is_made => self.bind(&actual, &kept),
+                value => chosen.push(value),
+            }
+        }
+        (!chosen.is_empty()).then(|| digest(chosen))
     }
 
     /// A request that no run has sent before, with the values that are kept. There is none if that

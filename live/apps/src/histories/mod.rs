@@ -4,6 +4,7 @@
 //! the kept inputs up to the branch, and must send the kept requests again (`replay`). A history is
 //! told apart by the time and by the random stream only where those are seen to matter (`probe`).
 
+mod choices;
 pub mod fresh;
 mod polling;
 mod probe;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::choices::Choices;
 use self::fresh::Place;
 use self::replay::Run;
 use crate::digest::{Digest, digest};
@@ -26,7 +28,7 @@ use crate::supervisor::clock::Start;
 use crate::supervisor::pool::Pool;
 use crate::supervisor::process::Output;
 use crate::time::SECOND;
-use crate::variant::Randomness;
+use crate::variant::{OtherStream, Randomness};
 
 /// More requests than an operation that ends would send.
 const MAX_REQUESTS: usize = 1000;
@@ -119,6 +121,7 @@ pub struct Histories<R: Resource> {
     waiting: Vec<Run<R>>,
     pool: Pool<R>,
     dependencies: Dependencies,
+    choices: Choices,
     /// The courses that have been probed, and the programs that have had a whole run probed.
     probed_courses: FxHashSet<Digest>,
     probed_programs: FxHashSet<Digest>,
@@ -166,6 +169,7 @@ impl<R: Resource> Histories<R> {
             waiting: Vec::new(),
             pool: Pool::new(),
             dependencies: Dependencies::default(),
+            choices: Choices::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
             earliest: i64::MAX,
@@ -191,7 +195,11 @@ impl<R: Resource> Histories<R> {
     ) -> Result<HistoryId> {
         self.earliest = self.earliest.min(now);
         let is_random = self.dependencies.random.contains(&program.kind());
-        let randomness = if is_random { randomness } else { Randomness::default() };
+        let other_stream = randomness.other_stream.filter(|other| other.process == occasion.0);
+        let randomness = Randomness {
+            other_stream,
+            ..if is_random { randomness } else { Randomness::default() }
+        };
         let key = RootKey {
             program: program.clone(),
             occasion: (!program.is_script()).then_some(occasion),
@@ -204,6 +212,8 @@ impl<R: Resource> Histories<R> {
             is_mirrored: randomness.is_mirrored,
             time: key.time.unwrap_or(self.earliest),
         };
+        let start =
+            other_stream.map_or(start, |other| start.with_other_stream(other.number.into()));
         let (time, entry) = (key.time, self.roots.entry(key));
         let index = entry.index();
         if let Some(known) =
@@ -293,7 +303,16 @@ impl<R: Resource> Histories<R> {
     /// Grows whenever histories come to be told apart by more than before, so that a search must restart.
     pub fn sensitivities(&self) -> usize {
         let Dependencies { sensitive_sites, late_sites, random, fresh } = &self.dependencies;
-        sensitive_sites.len() + late_sites.len() + random.len() + fresh.len()
+        sensitive_sites.len()
+            + late_sites.len()
+            + random.len()
+            + fresh.len()
+            + self.choices.streams.len()
+    }
+
+    /// The streams with which some process makes another random choice.
+    pub fn other_streams(&self) -> &BTreeSet<OtherStream> {
+        &self.choices.streams
     }
 
     pub fn uses_clock(&self) -> bool {

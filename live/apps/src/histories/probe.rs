@@ -76,10 +76,10 @@ impl<R: Resource> Histories<R> {
             self.probe(*leaf, number_of(*leaf), leaves.get(index + 1).copied())?;
             // The search restarts, and most of the other leaves will be out of its reach.
             if self.sensitivities() > known {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
+        self.find_choices()
     }
 
     /// The first whole run of a program is probed at once, since each lesson restarts the search.
@@ -125,28 +125,30 @@ impl<R: Resource> Histories<R> {
         }
     }
 
-    /// The longest histories that are not yet probed, and that nothing learnt since has replaced.
-    fn unprobed_leaves(&self) -> Vec<HistoryId> {
-        let ids = || (0..self.all.len()).map(HistoryId::from);
-        let (mut is_current, mut inner) = (Vec::new(), self.probed_courses.clone());
-        for id in ids() {
-            let (key, parent) =
-                (self.key(self[id].root), self[id].parent.as_ref().map(|(parent, _)| *parent));
-            let is_reached = match parent {
-                Some(parent) => is_current[usize::from(parent)],
+    /// The histories that look at their replies, and that nothing learnt since has replaced.
+    pub(super) fn current(&self) -> Vec<HistoryId> {
+        let mut is_current = Vec::new();
+        for id in (0..self.all.len()).map(HistoryId::from) {
+            let key = self.key(self[id].root);
+            let is_reached = match &self[id].parent {
+                Some((parent, _)) => is_current[usize::from(*parent)],
                 None => {
                     !R::ignores_replies(&key.program)
                         && key.has_unique_streams == self.needs_unique_streams(&key.program)
                 }
             };
             is_current.push(is_reached && self.is_valid(self.site_before(id), self[id].when));
-            inner.extend(
-                parent.filter(|_| is_current[usize::from(id)]).map(|parent| self[parent].course),
-            );
         }
-        let leaves = ids()
-            .rev()
-            .filter(|id| is_current[usize::from(*id)] && !inner.contains(&self[*id].course));
+        is_current.into_iter().positions(|is_current| is_current).map(HistoryId::from).collect()
+    }
+
+    /// The longest of those that are not yet probed.
+    fn unprobed_leaves(&self) -> Vec<HistoryId> {
+        let (current, mut inner) = (self.current(), self.probed_courses.clone());
+        inner.extend(
+            current.iter().filter_map(|id| Some(self[self[*id].parent.as_ref()?.0].course)),
+        );
+        let leaves = current.into_iter().rev().filter(|id| !inner.contains(&self[*id].course));
         leaves.unique_by(|id| self[*id].course).collect()
     }
 
@@ -157,13 +159,10 @@ impl<R: Resource> Histories<R> {
     }
 
     fn start_of(&self, root: usize, variation: Variation) -> Start {
-        let Start { stream, is_mirrored, time } = self.roots[root].start;
+        let usual = self.roots[root].start;
         let jumps = variation.jumps_from == 0 && !self.tells_time_at_start(&self.key(root).program);
-        Start {
-            stream: stream.wrapping_add(variation.other_stream.unwrap_or(0) << 32),
-            is_mirrored: is_mirrored != variation.other_stream.is_some(),
-            time: time + if jumps { FIRST_JUMP } else { 0 },
-        }
+        let start = variation.other_stream.map_or(usual, |number| usual.with_other_stream(number));
+        Start { time: usual.time + if jumps { FIRST_JUMP } else { 0 }, ..start }
     }
 
     /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
@@ -172,7 +171,12 @@ impl<R: Resource> Histories<R> {
         let mut has_replayed = false;
         while self.roots[root].is_simulated == Some(true) {
             let variation = self.full_variation(root, number);
-            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
+            let Some(deviation) = self.vary(leaf, variation, next.take())? else {
+                if variation.other_stream.is_some() {
+                    *self.choices.alike.entry(self.program(leaf).kind()).or_default() += 1;
+                }
+                break;
+            };
             // A fresh value deviates whatever the variation, so it must be ruled out first.
             let has_fresh =
                 !std::mem::replace(&mut has_replayed, true) && self.finds_fresh_values(leaf)?;

@@ -22,7 +22,7 @@ const MAX_REAL_HOLD: Duration = Duration::from_millis(400);
 /// A process in the middle of an operation.
 pub(super) struct Run<R: Resource> {
     pub(super) process: Process<R>,
-    fresh: FreshValues,
+    pub(super) fresh: FreshValues,
     /// Where it waits for input.
     pub(super) at: HistoryId,
 }
@@ -116,9 +116,7 @@ impl<R: Resource> Histories<R> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
         for at in self.path(id) {
-            if let Some((parent, input)) = self[at].parent.clone() {
-                self.give(&mut run, &input, self.time_after(parent, self[at].when))?;
-            }
+            self.give_kept(&mut run, at)?;
             if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {
                 return Err(self.not_deterministic(at, &actual));
             }
@@ -179,6 +177,12 @@ impl<R: Resource> Histories<R> {
         ))
     }
 
+    /// Gives a run the input that has led to a history, at the time that it had then.
+    pub(super) fn give_kept(&mut self, run: &mut Run<R>, at: HistoryId) -> Result<()> {
+        let Some((parent, input)) = self[at].parent.clone() else { return Ok(()) };
+        self.give(run, &input, self.time_after(parent, self[at].when))
+    }
+
     /// Gives a run its next input at some `time`.
     pub(super) fn give(
         &mut self,
@@ -219,7 +223,7 @@ impl<R: Resource> Histories<R> {
     }
 }
 
-fn described(output: &Output<impl Request>) -> String {
+pub(super) fn described(output: &Output<impl Request>) -> String {
     match output {
         Output::Request(request) => format!("sends `{}`", abridged(&request.described())),
         Output::Close(_) => "closes a connection".into(),

@@ -72,7 +72,7 @@ fn number(word: &str) -> Option<f64> {
 /// How far each value that only `usual` has is from each that only `other` has.
 fn shifts(usual: &HashSet<String>, other: &HashSet<String>) -> Vec<f64> {
     let [gone, new] = [usual - other, other - usual]
-        .map(|words| Vec::from_iter(words.iter().filter_map(|it| number(it))));
+        .map(|words| Vec::from_iter(words.iter().filter_map(|word| number(word))));
     gone.iter().cartesian_product(&new).map(|(old, new)| new - old).collect()
 }
 
@@ -81,11 +81,12 @@ impl Column {
         let all = trees.map(|trees| {
             Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index))
         });
-        let [usual, later, reseeded] =
-            all.each_ref().map(|cells| HashSet::from_iter(cells.iter().flat_map(|it| words(it))));
+        let [usual, later, reseeded] = all
+            .each_ref()
+            .map(|cells| HashSet::from_iter(cells.iter().flat_map(|cell| words(cell))));
         let times = all
             .each_ref()
-            .map(|cells| HashSet::<_>::from_iter(cells.iter().flat_map(|it| times_in(it))));
+            .map(|cells| HashSet::<_>::from_iter(cells.iter().flat_map(|cell| times_in(cell))));
         let fixed_times = &(&times[0] & &times[1]) & &times[2];
         let is_unit = |unit: &f64| {
             let shift = unit * DELAY as f64 / SECOND as f64;
@@ -93,7 +94,7 @@ impl Column {
         };
         let lengths = |words: &HashSet<String>| BTreeSet::from_iter(words.iter().map(String::len));
         let is_fraction =
-            |word: &String| number(word).is_some_and(|it| it.abs() < 1.0 && it != 0.0);
+            |word: &String| number(word).is_some_and(|value| value.abs() < 1.0 && value != 0.0);
         Column {
             index,
             has_new_times: fixed_times != times[0],
@@ -204,7 +205,7 @@ impl Varying {
                     let new = replaced(cell, time, |found| word(found, counts));
                     // A cell in which nothing varies stays as the server has written it.
                     if new != replaced(cell, shown_time, str::to_owned)
-                        || times_in(cell).any(|it| is_new(&it))
+                        || times_in(cell).any(|time| is_new(&time))
                     {
                         *cell = new;
                     }

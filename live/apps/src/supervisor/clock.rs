@@ -25,6 +25,17 @@ pub struct Start {
     pub time: i64,
 }
 
+impl Start {
+    /// The same with the other random stream of this number. Number 0 only mirrors it.
+    pub(crate) fn with_other_stream(self, number: u64) -> Start {
+        Start {
+            stream: self.stream.wrapping_add(number << 32),
+            is_mirrored: !self.is_mirrored,
+            ..self
+        }
+    }
+}
+
 /// The clocks and the random stream of one process and its subprocesses.
 ///
 /// An *interval* lasts from one input of the process to the next. The clocks move only when we set

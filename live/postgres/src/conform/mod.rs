@@ -123,7 +123,7 @@ fn run_freely(
     let known = checked
         .endings
         .as_ref()
-        .map(|all| BTreeSet::from_iter(all.iter().map(|it| masked(actors, it))));
+        .map(|all| BTreeSet::from_iter(all.iter().map(|ending| masked(actors, ending))));
     found.checked_endings = known.as_ref().map(BTreeSet::len);
     let (mut timing, began) = (Timing::new(shaking.seed), Instant::now());
     let (mut seen, mut differences) = (BTreeSet::new(), BTreeMap::new());
@@ -145,7 +145,10 @@ fn run_freely(
                 && !checked.violated.contains(&*violation.property.name)
         };
         let violations = Vec::from_iter(
-            violations.into_iter().filter(is_news).unique_by(|it| it.property.clone()),
+            violations
+                .into_iter()
+                .filter(is_news)
+                .unique_by(|violation| violation.property.clone()),
         );
         let ending = masked(actors, &(run.endings, run.data.clone()));
         let is_unknown =
@@ -156,8 +159,9 @@ fn run_freely(
         if is_unknown || !violations.is_empty() {
             let (results, changes) = (results(plan, &ending.0), actors.plain.described(&run.data));
             let index = *differences.entry(ending).or_insert_with(|| {
-                let violates =
-                    violations.into_iter().map(|it| (it.property.name.to_string(), it.message));
+                let violates = violations
+                    .into_iter()
+                    .map(|violation| (violation.property.name.to_string(), violation.message));
                 found.differences.push(FreeEnding {
                     count: 0,
                     is_unknown,

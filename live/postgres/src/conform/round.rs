@@ -138,7 +138,7 @@ impl<'a> Actors<'a> {
                 }
             }
             for (process, operation) in
-                running.iter_mut().enumerate().filter(|(_, it)| it.is_none())
+                running.iter_mut().enumerate().filter(|(_, operation)| operation.is_none())
             {
                 *operation =
                     next(process, &lines).map(|line| self.start(process, line, 0)).transpose()?;
@@ -147,9 +147,10 @@ impl<'a> Actors<'a> {
             else {
                 break;
             };
-            let waiting = Vec::from_iter(
-                (0..count).filter(|it| running[*it].as_ref().is_some_and(Operation::is_holding)),
-            );
+            let waiting =
+                Vec::from_iter((0..count).filter(|process| {
+                    running[*process].as_ref().is_some_and(Operation::is_holding)
+                }));
             if !waiting.is_empty() && running.iter().flatten().all(Operation::is_settled) {
                 let mut release =
                     |process: usize| running[process].iter_mut().for_each(Operation::release);

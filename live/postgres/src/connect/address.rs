@@ -189,8 +189,9 @@ impl Address {
                 let line = line.replace(r"\\", "\0").replace(r"\:", "\n");
                 let restore = |field: &str| field.replace('\0', "\\").replace('\n', ":");
                 let mut fields = line.splitn(wanted.len() + 1, ':').map(restore);
-                let fits =
-                    |wanted: &&str| fields.next().is_some_and(|it| it == "*" || it == *wanted);
+                let fits = |wanted: &&str| {
+                    fields.next().is_some_and(|field| field == "*" || field == *wanted)
+                };
                 wanted.iter().all(fits).then(|| fields.next())?
             })
         })
@@ -219,7 +220,8 @@ fn url_keywords(url: &str) -> Option<Vec<(String, String)>> {
         ("port", port),
         ("dbname", database),
     ];
-    let options = options.split('&').filter(|it| !it.is_empty()).map(|it| it.split_once('='));
+    let options =
+        options.split('&').filter(|option| !option.is_empty()).map(|option| option.split_once('='));
     let decode = |text| Some(percent_decode_str(text).decode_utf8().ok()?.into_owned());
     let all = parts.into_iter().map(Some).chain(options);
     all.map(|pair| pair.and_then(|(keyword, value)| Some((decode(keyword)?, decode(value)?))))

@@ -33,9 +33,10 @@ fn find(programs: &[&str]) -> Result<PathBuf> {
     // Debian's psql on PATH is a script that takes five times as long to start as psql itself.
     let is_wrapper = |path: &Path| path.ends_with("pg_wrapper");
     let has = |folder: &Path, program| {
-        folder.join(program).canonicalize().is_ok_and(|it| !is_wrapper(&it))
+        folder.join(program).canonicalize().is_ok_and(|path| !is_wrapper(&path))
     };
-    let found = folders().into_iter().find(|folder| programs.iter().all(|it| has(folder, it)));
+    let found =
+        folders().into_iter().find(|folder| programs.iter().all(|program| has(folder, program)));
     found.ok_or_else(|| {
         Failure::input(format!(
             "this needs PostgreSQL's `{}`, which is not installed. Install it with `apt install \

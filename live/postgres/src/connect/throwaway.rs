@@ -97,7 +97,9 @@ impl Throwaway {
         server.args(["-c", WATCHDOG]).arg(&folder).arg(binaries.join("postgres"));
         // The option is a list, in which a comma would end the folder's name.
         let sockets = format!("\"{}\"", folder.to_string_lossy().replace('"', "\"\""));
-        server.args(["-D", "data", "-k", &sockets]).args(SETTINGS.iter().flat_map(|it| ["-c", it]));
+        server
+            .args(["-D", "data", "-k", &sockets])
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         server.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut watchdog = server.spawn().map_err(|error| refuse(&error))?;
         let _server = Cleanup::new(move || drop(watchdog.wait()));
@@ -130,8 +132,9 @@ fn unprivileged_user() -> Option<User> {
 }
 
 fn private_folder(owner: Option<&User>) -> std::io::Result<(PathBuf, Cleanup)> {
-    let is_open =
-        |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 1 != 0);
+    let is_open = |folder: &Path| {
+        folder.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 1 != 0)
+    };
     let is_usable = |parent: &PathBuf| {
         parent.to_str().is_some_and(|name| name.len() <= MAX_PARENT_BYTES)
             && (owner.is_none() || parent.ancestors().all(is_open))

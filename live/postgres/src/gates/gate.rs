@@ -37,6 +37,10 @@ impl Gate {
         keeper.run(&format!("SELECT {}", calls.join(", ")))
     }
 
+    pub(crate) fn splits_rows(&self) -> bool {
+        self.splits_rows
+    }
+
     pub(crate) fn split_rows(&mut self, keeper: &mut Connection, splits_rows: bool) -> Result<()> {
         if std::mem::replace(&mut self.splits_rows, splits_rows) == splits_rows {
             return Ok(());

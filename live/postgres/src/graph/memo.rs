@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::counters::Reading;
 use super::state::{Activity, Config, Session, SessionId, State};
 use super::statements::{Analysis, Class};
-use super::step::{Action, Isolation, Move, OutcomeId, Progress, Slot};
+use super::step::{Action, Isolation, Move, OutcomeId, Progress, SequencesId, Slot};
 use super::transition::Transition;
 use crate::rewrite::effects::Effects;
 
@@ -35,6 +35,8 @@ struct Entry {
     /// Whether every other serializable transaction must be among `met`.
     is_serializable: bool,
     readings: Vec<Reading>,
+    /// Where the sequences must stand, if the step uses one.
+    sequences: Option<SequencesId>,
     outcomes: Outcomes,
 }
 
@@ -48,8 +50,7 @@ pub(super) struct Memo {
 pub(super) fn key(state: &State, movement: Move, sent: Option<&Analysis>) -> Digest {
     let class = sent.map(|sent| sent.class);
     let data = (!matches!(class, Some(Class::Begin | Class::Setting))).then_some(state.data);
-    let sequences = (data.is_some() && class != Some(Class::Read)).then_some(state.sequences);
-    digest((state.config, state.log, data, sequences, movement, state.session_id(movement.0)))
+    digest((state.config, state.log, data, movement, state.session_id(movement.0)))
 }
 
 impl Memo {
@@ -78,6 +79,7 @@ impl Memo {
                     || entry.bystanders.contains(other)
             };
             entry.met.iter().all(|met| state.sessions.contains(met))
+                && entry.sequences.is_none_or(|sequences| sequences == state.sequences)
                 && state.counters.allow(&entry.readings)
                 && state.sessions.iter().all(is_covered)
         };
@@ -102,9 +104,11 @@ impl Memo {
         let (met, bystanders): (SmallVec<_>, SmallVec<_>) = others.partition(|(slot, id)| {
             transition.meets_all(has_deferred) || transition.meets(*slot, &transition.sessions[*id])
         });
+        let sequences = transition.uses_sequences().then_some(from.sequences);
         let entries = self.entries.entry(key).or_default();
         match entries.iter_mut().find(|entry| {
             entry.met == met
+                && entry.sequences == sequences
                 && entry.readings == outcome.readings
                 && (outcome.is_raced() || entry.outcomes.contains(&outcome_id))
         }) {
@@ -124,6 +128,7 @@ impl Memo {
                     ignores,
                     is_serializable,
                     readings,
+                    sequences,
                     outcomes,
                 });
             }

@@ -36,7 +36,7 @@ use self::transition::Transition;
 use crate::gates::question::Asked;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::{Footprint, RelationId, Schema};
-use crate::wire::message::Message;
+use crate::wire::message::{Message, frontend};
 use crate::wire::request::Transaction;
 
 pub(crate) type Successors = SmallVec<[(OutcomeId, StateId); 1]>;
@@ -80,10 +80,10 @@ pub(crate) struct Observed {
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// For each statement that has locked several rows, the tables that they may be of.
     pub(crate) locked_in_stored_order: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// The tables in which a transaction that tries for locks has locked rows.
+    pub(crate) tried_tables: BTreeSet<RelationId>,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
-    /// Whether a session has been at SERIALIZABLE.
-    pub(crate) has_serializable: bool,
 }
 
 impl Graph {
@@ -205,10 +205,7 @@ impl Graph {
 
     /// Notes the step with which a `run` has ended, and gives the state after it. With `is_repeat`, its outcome was expected.
     pub(crate) fn record(&mut self, edge: Edge, run: &Run, is_repeat: bool) -> StateId {
-        let progress = &self.outcomes[edge.outcome].progress;
-        self.observed.has_raced |= progress.len() > 2;
-        self.observed.has_serializable |=
-            matches!(progress[0].1, Progress::Done { isolation: Isolation::Serializable, .. });
+        self.observed.has_raced |= self.outcomes[edge.outcome].progress.len() > 2;
         let to = self.real_successor(edge).unwrap_or_else(|| self.learn(edge));
         self.paths.add_real(to, run);
         if let Action::Send { statement, .. } = edge.movement.1 {
@@ -216,6 +213,16 @@ impl Graph {
             self.unrepeated.entry(statement).or_insert(Some(to)).take_if(|_| is_repeat);
         }
         to
+    }
+
+    /// Where a step leads, if it is a read that a server need not make again on its way to a later state.
+    pub(crate) fn successor_if_traceless(&self, edge: Edge) -> Option<StateId> {
+        let Action::Send { statement, .. } = edge.movement.1 else { return None };
+        let is_traceless = self.unrepeated.get(&statement) == Some(&None)
+            && !self.observed.footprint.effects.intersects(Effects::NOTICES_READS)
+            && self.statements.statement(statement).has(frontend::PARSE)
+            && self.transition(edge).is_traceless();
+        is_traceless.then(|| self.real_successor(edge))?
     }
 
     /// Where a step leads, if a server has taken it in this very state.

@@ -15,7 +15,7 @@ use super::counters::Counters;
 use super::statements::StatementId;
 use super::step::{DataId, Isolation, SequencesId, Slot};
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::{Pause, PauseKind};
+use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::sandbox::harness::Bodies;
 use crate::sandbox::schema::RelationId;
 use crate::wire::request::Transaction;
@@ -75,6 +75,10 @@ pub(crate) struct Session {
     /// The trails of its earlier transactions that have left something, and its prepared statements.
     pub(super) past: Digest,
     pub(super) trail: Digest,
+    /// If it waits in a step that only locks: its trail before that step.
+    pub(super) trail_before_wait: Option<Digest>,
+    /// What the step in which it waits may do.
+    pub(super) next_before_wait: Next,
     pub(crate) transaction: Transaction,
     /// `None` for the default level.
     pub(super) isolation: Option<Isolation>,
@@ -86,17 +90,19 @@ pub(crate) struct Session {
     /// What its transaction may have done.
     pub(crate) effects: Effects,
     pub(crate) has_snapshot: bool,
-    /// If it may hold a lock that stops a write: the data when it first did.
-    pub(crate) locked_at: Option<DataId>,
+    /// Whether it may hold a lock that stops a write.
+    pub(super) has_locks: bool,
+    /// The sum of the commits that it has been open across, and in order the serializable transactions that have ended.
+    pub(super) commits: Digest,
+    pub(super) outlived: Digest,
+    /// For how many microseconds it may be idle in its transaction, if that has a limit.
+    pub(crate) idle_timeout: Option<i64>,
     pub(crate) has_session_lock: bool,
     pub(super) has_temporary_table: bool,
-    /// Whether another serializable transaction has ended during this one. Only then can either be made to fail.
-    pub(super) has_outlived: bool,
     /// Whether its statement has come to a write.
     pub(super) is_writing: bool,
-    /// At SERIALIZABLE, how many steps its transaction has taken, and how many of those may write.
-    pub(super) steps: u16,
-    pub(super) writes: u16,
+    /// At SERIALIZABLE, in how many steps its transaction has read more.
+    pub(super) reads: u16,
     /// How many of its transaction's steps may have written a deferrable key.
     pub(super) key_writes: u16,
 }
@@ -125,14 +131,19 @@ impl Session {
 
     /// Whether it holds nothing and waits for nothing, so that only a lock on a whole table could notice it.
     pub(crate) fn is_inert(&self) -> bool {
-        self.locked_at.is_none()
-            && !self.has_session_lock
-            && !matches!(self.activity, Activity::Waiting(_))
+        !self.has_locks && !self.has_session_lock && !matches!(self.activity, Activity::Waiting(_))
+    }
+
+    /// Whether it has held its locks or its snapshot across a commit. A waiter may have acted on that commit,
+    /// and so cannot be put first. Then no run has this session wait, though its statements are contended.
+    pub(crate) fn is_overtaken(&self) -> bool {
+        self.commits != 0
     }
 
     /// Whether what it does next can depend on a commit that comes before that, apart from the data.
     pub(super) fn notices_commits(&self, config: &Config) -> bool {
-        self.activity != Activity::Ready
+        self.has_locks
+            || self.activity != Activity::Ready
             || self.has_snapshot && self.isolation(config) != Isolation::ReadCommitted
     }
 }

@@ -1,12 +1,14 @@
 //! The statements that clients have sent, each with what it may do.
 
 use indexmap::IndexMap;
+use pg_escape::quote_literal;
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::{Failure, Result};
 
+use super::step::Isolation;
 use crate::rewrite::edit::shape;
 use crate::rewrite::effects::{Effects, TextFootprint};
-use crate::rewrite::locks::pauses_at_locks;
+use crate::rewrite::locks::{pauses_at_locks, table_locks};
 use crate::rewrite::routine::{Block, Paused, with_pauses};
 use crate::rewrite::simulation::simulated;
 use crate::rewrite::tokens::{Kind, spliced, tokens, word_at};
@@ -44,7 +46,11 @@ pub(crate) struct Analysis {
     pub(crate) footprint: Footprint,
     /// What the server is sent, with any pauses added.
     pub(crate) messages: Vec<Message>,
+    /// A statement that takes the first of its table locks, with pauses. It is sent first if rows are split.
+    pub(super) prelude: Option<String>,
     pub(crate) executes: bool,
+    /// Whether it is an INSERT with no ON CONFLICT.
+    pub(crate) is_plain_insert: bool,
     /// Whether it leaves a prepared statement or a portal for a later one.
     pub(crate) prepares: bool,
 }
@@ -52,6 +58,13 @@ pub(crate) struct Analysis {
 impl Analysis {
     pub(crate) fn has(&self, effects: Effects) -> bool {
         self.footprint.effects.intersects(effects)
+    }
+
+    /// LOCK takes no snapshot, and its prelude does. That would show above READ COMMITTED.
+    pub(crate) fn prelude(&self, isolation: Isolation) -> Option<&str> {
+        self.prelude
+            .as_deref()
+            .filter(|_| self.verb != "lock" || isolation == Isolation::ReadCommitted)
     }
 
     /// Whether it uses the tables or takes a lock.
@@ -163,7 +176,7 @@ impl Statements {
         let of_tag = |tag| statement.messages.iter().filter(move |message| message.tag == tag);
         let is_partial = of_tag(frontend::EXECUTE).any(|execute| !execute.body.ends_with(&[0; 4]));
         let creates = all.iter().any(|token| token.word() == "into");
-        let acts = footprint.effects.intersects(Effects::WRITES_OR_LOCKS | Effects::OBSERVES)
+        let acts = footprint.effects.intersects(Effects::WRITES_OR_LOCKS | Effects::NOTICES_OTHERS)
             || is_partial
             || creates;
         let class = match verb {
@@ -202,7 +215,17 @@ impl Statements {
         let is_ours = |message: &Message| message.body.starts_with(b"reparent\0");
         let has_names = of_tag(frontend::PARSE).any(is_named) || statement.has(frontend::CLOSE);
         let prepares = !executes || has_names && !of_tag(frontend::PARSE).any(is_ours);
-        self.has_block_with_gap |= paused(&statement.sql, schema).has_gap;
+        let binds_unnamed = |bind: &Message| {
+            let mut reader = bind.reader();
+            (reader.text(), reader.text()).1.is_empty()
+        };
+        if !statement.has(frontend::PARSE) && of_tag(frontend::BIND).any(binds_unnamed) {
+            footprint.effects |= Effects::REBINDS;
+        }
+        if paused(&statement.sql, schema).has_gap {
+            self.has_block_with_gap = true;
+            footprint.effects |= Effects::UNPAUSED_READS;
+        }
         let messages = statement.edited(&|sql| simulated(&paused(sql, schema).body)).messages;
         Ok(Analysis {
             verb: verb.into(),
@@ -210,7 +233,11 @@ impl Statements {
             class,
             footprint,
             messages,
+            prelude: table_locks(&all)
+                .filter(|_| executes)
+                .map(|locks| format!("DO {}", quote_literal(&format!("BEGIN {locks}END")))),
             executes,
+            is_plain_insert: verb == "insert" && all.iter().all(|token| token.word() != "conflict"),
             prepares,
         })
     }
@@ -225,7 +252,7 @@ pub(crate) fn paused(sql: &str, schema: &Schema) -> Paused {
             has_gap: false,
         };
     };
-    match with_pauses("the DO block", &block.language, &block.body, &|it| schema.uses(it)) {
+    match with_pauses("the DO block", &block.language, &block.body, &|tokens| schema.uses(tokens)) {
         Some(paused) => Paused { body: block.with_body(&paused.body), ..paused },
         None => Paused { body: sql.into(), has_gap: true },
     }

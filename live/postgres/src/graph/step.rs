@@ -1,5 +1,7 @@
 //! The smallest steps that the server is asked to take, and what can come of them.
 
+use std::collections::BTreeSet;
+
 use reparent_apps::digest::Digest;
 use smallvec::SmallVec;
 
@@ -133,7 +135,13 @@ pub(crate) struct Outcome {
     /// The sessions that have ended a transaction with writes.
     pub(crate) writers: Vec<Slot>,
     pub(crate) leftovers: Leftovers,
+    /// Where a stall can strike: the sessions that are now idle in a transaction, and for how many microseconds each may be.
+    pub(crate) idle_timeouts: Vec<(Slot, i64)>,
     pub(crate) readings: Vec<Reading>,
+    /// The serializable sessions that have got new predicate locks.
+    pub(crate) readers: BTreeSet<Slot>,
+    /// The rows and the advisory keys that the mover has been seen to get, if it tries for locks without waiting.
+    pub(crate) locked: Option<Digest>,
     /// The statements that have turned out to need the time at which they start.
     pub(crate) untimed: Vec<(Slot, StatementId)>,
     /// Whether the mover now waits behind another session, so that one commit could wake both.

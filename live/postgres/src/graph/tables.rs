@@ -41,7 +41,9 @@ impl Tables {
         mirrored: &mut Connection,
     ) -> Result<Tables> {
         let mut tables = Tables::default();
-        for (id, table) in schema.relations.iter().enumerate().filter(|(_, it)| it.kind == 'r') {
+        for (id, table) in
+            schema.relations.iter().enumerate().filter(|(_, relation)| relation.kind == 'r')
+        {
             let own = SavedTable::read(controller, table)?;
             let other = own.as_in(mirrored)?;
             if own.rows != other.rows {
@@ -79,10 +81,24 @@ impl Tables {
         !self.sequences.is_empty()
     }
 
+    /// How many draws lie between two states of the sequences.
+    pub(crate) fn draws(&self, states: [&Sequences; 2]) -> u64 {
+        let between = |(id, saved): (&RelationId, &SavedSequence)| {
+            let [before, after] = states.map(|state| {
+                saved.position(
+                    state.iter().find(|(other, _)| other == id).map_or(&saved.row, |(_, row)| row),
+                )
+            });
+            before.abs_diff(after)
+        };
+        self.sequences.iter().map(between).fold(0, u64::saturating_add)
+    }
+
     /// The rows of a saved table in this `data`.
     pub(crate) fn rows(&self, table: RelationId, data: &Data) -> Vec<Row> {
         let first = &self.saved[&table].rows;
-        let Some(Difference { added, removed, .. }) = data.iter().find(|it| it.table == table)
+        let Some(Difference { added, removed, .. }) =
+            data.iter().find(|difference| difference.table == table)
         else {
             return first.clone();
         };

@@ -1,5 +1,7 @@
 //! Made-up steps, for the tests of the rules that name states and predict steps.
 
+use std::collections::BTreeSet;
+
 use reparent_apps::digest::{Digest, digest};
 use reparent_checker::intern::Interner;
 
@@ -8,7 +10,7 @@ use super::statements::{Analysis, Class, StatementId};
 use super::step::{Action, Isolation, Outcome, OutcomeId, Progress, Slot};
 use super::transition::Transition;
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::{Pause, PauseKind};
+use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::sandbox::schema::Footprint;
 use crate::wire::request::Transaction;
 
@@ -71,24 +73,37 @@ impl Step {
             class,
             footprint,
             messages: Vec::new(),
+            prelude: None,
+            is_plain_insert: false,
             executes: true,
             prepares: false,
         })
     }
 
     pub(crate) fn outcome(self, isolation: Isolation) -> Outcome {
+        let reads = isolation == Isolation::Serializable && matches!(self.kind, Kind::Read);
         let done = |transaction| Progress::Done { reply: 0.into(), transaction, isolation };
         let (progress, commit) = match self.kind {
             Kind::Read | Kind::EndWrite => (done(Transaction::Block), None),
-            Kind::BeginWrite => {
-                (Progress::Paused(Pause { kind: PauseKind::Write, place: "".into() }), None)
-            }
+            Kind::BeginWrite => (
+                Progress::Paused(Pause {
+                    kind: PauseKind::Write,
+                    place: "".into(),
+                    next: if self.effects.contains(Effects::DEFERRED_KEY) {
+                        Next::ProbeKey
+                    } else {
+                        Next::Write
+                    },
+                }),
+                None,
+            ),
             Kind::Wait(blocker) => (Progress::Waiting([blocker][..].into()), None),
             Kind::Commit(data) => (done(Transaction::None), Some((data.into(), 0))),
         };
         Outcome {
             progress: vec![(self.slot, progress, self.effects)],
             commit,
+            readers: BTreeSet::from_iter(reads.then_some(self.slot)),
             ..Outcome::default()
         }
     }

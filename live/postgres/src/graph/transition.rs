@@ -9,7 +9,7 @@ use super::state::{Activity, Config, Ordered, Session, SessionId, State};
 use super::statements::{Analysis, Class, StatementId};
 use super::step::{Action, Isolation, Move, Outcome, OutcomeId, Progress, Slot};
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::PauseKind;
+use crate::rewrite::pause::{Next, PauseKind};
 use crate::wire::request::Transaction;
 
 /// One step, with all that its successor's name is made from.
@@ -65,6 +65,27 @@ impl Transition<'_> {
             && matches!(&self.outcome.progress[..], [(_, progress, _)] if progress.pause() == Some(PauseKind::Write))
     }
 
+    /// Whether it is a read that leaves the server as it was, but for its locks on tables.
+    pub(super) fn is_traceless(&self) -> bool {
+        let is_pure = |sent: &Analysis| {
+            sent.class == Class::Read
+                && sent.executes
+                && !sent.prepares
+                && (sent.footprint.effects - Effects::READS).is_empty()
+        };
+        let (before, (_, progress, _)) = (self.session(self.movement.0), &self.outcome.progress[0]);
+        let is_in_same_transaction =
+            matches!(progress, Progress::Done { transaction: Transaction::Block, .. })
+                && before.is_some_and(|before| {
+                    before.has_snapshot && !before.is_serializable(self.config)
+                });
+        self.sent.is_some_and(is_pure)
+            && self.is_plain()
+            && is_in_same_transaction
+            && self.outcome.readings.is_empty()
+            && self.config.ordered != Ordered::All
+    }
+
     pub(super) fn session(&self, slot: Slot) -> Option<&Session> {
         self.from.session_id(slot).map(|id| &self.sessions[id])
     }
@@ -115,7 +136,11 @@ impl Transition<'_> {
                 if slot == mover { (Some(action), self.sent) } else { (None, None) };
             let mut session = self.advanced(&Advance { slot, action, sent, progress, effects });
             if let Progress::Done { transaction: Transaction::None, isolation, .. } = progress {
-                ended.extend(session.is_serializable(self.config).then_some(session.trail));
+                ended.extend(
+                    session
+                        .is_serializable(self.config)
+                        .then(|| digest((session.trail, session.commits))),
+                );
                 session = after_transaction(session, self.config, *isolation);
             }
             changed.extend((action != Some(Action::Disconnect)).then_some((slot, session)));
@@ -143,11 +168,13 @@ impl Transition<'_> {
     /// A snapshot is older than each commit that follows it. And the server remembers the reads of a
     /// serializable transaction that has `ended`, for as long as one that overlaps it is open.
     fn note_ends(&self, session: &mut Session, ended: &[Digest]) {
-        if self.outcome.commit.is_some() && session.notices_commits(self.config) {
-            session.trail = digest((session.trail, self.outcome.commit));
+        if let Some((_, written)) =
+            self.outcome.commit.filter(|_| session.notices_commits(self.config))
+        {
+            session.commits = session.commits.wrapping_add(digest(written));
         }
         if !ended.is_empty() && session.is_serializable(self.config) {
-            (session.trail, session.has_outlived) = (digest((session.trail, ended)), true);
+            session.outlived = digest((session.outlived, ended));
         }
     }
 
@@ -165,16 +192,27 @@ impl Transition<'_> {
             matches!(advance.progress.pause(), Some(PauseKind::Write | PauseKind::Commit));
         session.is_writing =
             (writes || may_write_next) && !matches!(advance.progress, Progress::Done { .. });
+        let next = match &session.activity {
+            Activity::Paused(pause) if writes => pause.next,
+            _ if writes => session.next_before_wait,
+            _ => Next::Lock,
+        };
+        session.next_before_wait =
+            if advance.progress.blockers().is_empty() { Next::default() } else { next };
         session.has_snapshot |= advance.takes_snapshot();
         session.effects |= advance.effects;
         session.has_session_lock |= advance.effects.contains(Effects::LOCKS_SESSION);
         if !(self.is_plain() || advance.action.is_some() && self.outcome.has_locked_nothing()) {
-            session.locked_at.get_or_insert(self.from.data);
+            session.has_locks = true;
+        }
+        if let Progress::Done { transaction: Transaction::Block, .. } = advance.progress {
+            let own = self.outcome.idle_timeouts.iter().find(|(slot, _)| *slot == advance.slot);
+            session.idle_timeout = own.map(|(_, micros)| *micros);
         }
         session.past = self.past(&session, advance);
-        session.trail = self.trail(&session, advance);
-        self.order_deferred_keys(&mut session, advance, writes);
-        self.order_serializable_steps(&mut session, advance, writes);
+        self.extend_trail(&mut session, advance);
+        self.order_deferred_keys(&mut session, advance, next);
+        self.order_serializable_steps(&mut session, advance, next);
         session.come_to(advance.progress, self.config);
         session
     }
@@ -198,65 +236,125 @@ impl Transition<'_> {
         self.is_plain() && advance.sent.is_some_and(|sent| !keeps_result(sent)) && !keeps_snapshot
     }
 
-    fn trail(&self, session: &Session, advance: &Advance<'_>) -> Digest {
-        if self.ignores_data(session, advance) {
-            let has_failed =
-                matches!(advance.progress, Progress::Done { transaction: Transaction::Failed, .. });
-            return digest((session.trail, advance.action, has_failed, &self.outcome.readings));
-        }
-        let State { data, sequences, log, .. } = self.from;
-        let log = (self.config.ordered == Ordered::TransactionIds).then_some(log);
-        digest((
-            session.trail,
-            advance.action,
-            data,
-            log,
-            sequences,
-            self.outcome_id,
-            self.noticed(advance),
-        ))
+    /// A step that only locks comes to the same whether or not it has had to wait. So once it is past its
+    /// wait, it is named as if it had been taken only then.
+    fn extend_trail(&self, session: &mut Session, advance: &Advance<'_>) {
+        let only_locks = self.only_locks(advance);
+        let (before_wait, trail) = (session.trail_before_wait.take(), session.trail);
+        let is_plain_lock = only_locks
+            && self.outcome.readings.is_empty()
+            && !self.uses_sequences()
+            && self.outcome.locked.is_none();
+        let start = if advance.action.is_some() { Some(trail) } else { before_wait }
+            .filter(|_| is_plain_lock);
+        session.trail = match start {
+            _ if self.ignores_data(session, advance) => {
+                let has_failed = matches!(
+                    advance.progress,
+                    Progress::Done { transaction: Transaction::Failed, .. }
+                );
+                digest((trail, advance.action, has_failed, &self.outcome.readings))
+            }
+            Some(start) => {
+                let action = advance.action.unwrap_or(Action::Resume);
+                digest((
+                    start,
+                    action,
+                    advance.progress,
+                    advance.effects,
+                    self.order_of_ids(),
+                    self.noticed(advance),
+                ))
+            }
+            None => {
+                let data = (!only_locks || advance.action.is_none())
+                    .then_some((self.from.data, session.commits));
+                let sequences = self.uses_sequences().then_some(self.from.sequences);
+                digest((
+                    trail,
+                    advance.action,
+                    data,
+                    sequences,
+                    self.outcome_id,
+                    self.order_of_ids(),
+                    self.noticed(advance),
+                ))
+            }
+        };
+        session.trail_before_wait = start.filter(|_| !advance.progress.blockers().is_empty());
     }
 
-    /// Where a session has stopped, and what it has skipped, depends on what these others hold. NOWAIT gets
-    /// all of its locks or fails, which its reply shows unless a function catches that.
+    fn order_of_ids(&self) -> Option<Digest> {
+        (self.config.ordered == Ordered::TransactionIds).then_some(self.from.log)
+    }
+
+    /// What lets a session depend on others in this step, with no wait, no error and no lock to show it.
+    fn unseen(&self, advance: &Advance<'_>) -> Effects {
+        let is_seen = advance.action.is_some() && self.outcome.locked.is_some();
+        (advance.effects & Effects::HIDES_CONFLICTS)
+            - if is_seen { Effects::TRIES_LOCKS } else { Effects::empty() }
+    }
+
+    /// Whether a step takes no snapshot, and sees a later commit only in the rows that it locks. It keeps
+    /// those locks, so a commit that has such a row cannot follow it. Any other may as well come first.
+    fn only_locks(&self, advance: &Advance<'_>) -> bool {
+        let Some(before) = self.session(advance.slot) else { return false };
+        self.unseen(advance).is_empty()
+            && match (advance.action, &before.activity) {
+                (None, _) => before.trail_before_wait.is_some(),
+                (Some(Action::Resume), Activity::Paused(pause)) => {
+                    matches!(pause.kind, PauseKind::Write | PauseKind::Row)
+                        && pause.next != Next::ProbeKey
+                }
+                (Some(Action::Send { .. }), _) => {
+                    let keeps_snapshot = before.has_snapshot
+                        && before.isolation(self.config) != Isolation::ReadCommitted;
+                    keeps_snapshot && (self.is_plain() || self.has_only_begun())
+                }
+                _ => false,
+            }
+    }
+
+    /// Whether the step depends on where the sequences stand.
+    pub(super) fn uses_sequences(&self) -> bool {
+        self.outcome.sequences.is_some()
+            || self
+                .outcome
+                .progress
+                .iter()
+                .any(|(.., effects)| effects.contains(Effects::READS_SEQUENCE))
+    }
+
+    /// The sessions whose progress so far the step depends on. One that waits has stopped at the first lock that
+    /// another holds, which is the same however far that other was then. That fails only if it has been waited for.
     fn noticed(&self, advance: &Advance<'_>) -> SmallVec<[(Slot, SessionId); 4]> {
-        let observes = advance.effects.contains(Effects::OBSERVES)
-            || advance.effects.contains(Effects::SKIPS_LOCKS | Effects::CATCHES);
+        let observes = self.unseen(advance).intersects(Effects::NOTICES_OTHERS);
+        let is_waited_for = || {
+            self.others(advance.slot).any(|(.., other)| other.blockers().contains(&advance.slot))
+        };
         let noticed = self.others(advance.slot).filter(|(other, _, session)| {
-            observes && !session.is_inert() || advance.progress.blockers().contains(other)
+            observes && !session.is_inert()
+                || advance.progress.blockers().contains(other) && is_waited_for()
         });
         noticed.map(|(other, id, _)| (other, id)).collect()
     }
 
     /// Of two equal deferrable keys, only the one that was written later waits for the other.
-    fn order_deferred_keys(&self, session: &mut Session, advance: &Advance<'_>, writes: bool) {
-        let is_before_first_row = session.pause() == Some(PauseKind::Write)
-            && advance.progress.pause() == Some(PauseKind::Row);
-        if writes && advance.effects.contains(Effects::DEFERRED_KEY) && !is_before_first_row {
+    fn order_deferred_keys(&self, session: &mut Session, advance: &Advance<'_>, next: Next) {
+        if next == Next::ProbeKey && advance.effects.contains(Effects::DEFERRED_KEY) {
             session
                 .follow(self.others(advance.slot).map(|(slot, _, other)| (slot, other.key_writes)));
             session.key_writes += 1;
         }
     }
 
-    /// Whether a read comes before or after a write can decide which serializable transaction fails.
-    fn order_serializable_steps(&self, session: &mut Session, advance: &Advance<'_>, writes: bool) {
-        if session.is_serializable(self.config)
-            && advance.takes_snapshot()
-            && !self.has_only_begun()
-        {
-            let has_outlived = session.has_outlived;
-            let rivals = self.others(advance.slot).filter(|(.., other)| {
-                other.is_serializable(self.config) && (other.has_outlived || has_outlived)
-            });
-            session.follow(
-                rivals.map(|(slot, _, other)| {
-                    (slot, if writes { other.steps } else { other.writes })
-                }),
-            );
-            session.steps += 1;
-            session.writes += u16::from(writes);
+    /// A write conflicts with the predicate locks that others have by then, and those can cover more than
+    /// they have read. So whether it comes before or after a read can decide that a transaction fails.
+    fn order_serializable_steps(&self, session: &mut Session, advance: &Advance<'_>, next: Next) {
+        if next != Next::Lock && session.is_serializable(self.config) {
+            session.follow(self.others(advance.slot).map(|(slot, _, other)| (slot, other.reads)));
         }
+        session.reads += u16::from(self.outcome.readers.contains(&advance.slot));
     }
 }
 
@@ -268,7 +366,9 @@ impl Session {
     /// Adds to the trail that its step has come after so many steps of each of some others.
     fn follow(&mut self, counts: impl Iterator<Item = (Slot, u16)>) {
         let counts = SmallVec::<[_; 4]>::from_iter(counts.filter(|(_, count)| *count > 0));
-        self.trail = digest((self.trail, counts));
+        if !counts.is_empty() {
+            self.trail = digest((self.trail, counts));
+        }
     }
 
     fn come_to(&mut self, progress: &Progress, config: &Config) {
@@ -301,7 +401,11 @@ fn after_transaction(session: Session, config: &Config, isolation: Isolation) ->
     let is_changed = session.effects.contains(Effects::CHANGES_SESSION)
         || has_temporary_table && session.effects.contains(Effects::WRITES_OR_LOCKS);
     Session {
-        past: if is_changed { digest((session.past, session.trail)) } else { session.past },
+        past: if is_changed {
+            digest((session.past, session.trail, session.commits))
+        } else {
+            session.past
+        },
         isolation: Some(isolation).filter(|level| *level != config.isolation),
         has_session_lock: session.has_session_lock,
         has_temporary_table,
@@ -345,6 +449,46 @@ mod tests {
     }
 
     #[test]
+    fn a_commit_commutes_with_a_step_that_only_locks() {
+        let merges = |effects| {
+            let ([begin, end], commit) =
+                (Step::write(ALICE).map(|step| step.with(effects)), Step::commit(BOB, 1));
+            are_merged(Config::default(), &[begin, end, commit], &[begin, commit, end])
+        };
+        let effects =
+            [Effects::empty(), Effects::SKIPS_LOCKS, Effects::CATCHES, Effects::UNPAUSED_READS];
+        assert_eq!(effects.map(merges), [true, false, false, false]);
+    }
+
+    #[test]
+    fn a_blocker_is_overtaken_by_a_commit_after_its_snapshot() {
+        let (names, write, commit) =
+            (Names::new(Config::default()), Step::write(ALICE), [Step::commit(BOB, 1)]);
+        let is_overtaken = |steps: [&[Step]; 2]| {
+            let state = names.after(&steps.concat());
+            names.with(&state, Step::read(BOB), |transition| {
+                transition.session(ALICE).unwrap().is_overtaken()
+            })
+        };
+        assert!(is_overtaken([&write, &commit]) && !is_overtaken([&commit, &write]));
+    }
+
+    #[test]
+    fn a_read_is_traceless_unless_it_takes_the_first_snapshot_or_is_serializable() {
+        let is_traceless = |level, earlier: &[Step]| {
+            let names = Names::new(at(level));
+            names.with(&names.after(earlier), Step::read(ALICE), |transition| {
+                transition.is_traceless()
+            })
+        };
+        assert_eq!(
+            Isolation::ALL.map(|level| is_traceless(level, &[Step::read(ALICE)])),
+            [true, true, false]
+        );
+        assert!(!is_traceless(Isolation::RepeatableRead, &[]));
+    }
+
+    #[test]
     fn open_writes_commute_unless_they_skip_locks_or_defer_a_key_or_are_ordered() {
         let merges = |ordered, effects| {
             let [alice, bob] =
@@ -362,25 +506,22 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_depends_on_how_far_its_blocker_was() {
+    fn a_wait_depends_on_how_far_its_blocker_was_only_if_it_is_waited_for() {
         let ([begin, end], wait) = (Step::write(ALICE), Step::wait(BOB, ALICE));
-        assert!(!are_merged(
-            Config::default(),
-            &[begin, end, wait, begin],
-            &[begin, end, begin, wait]
-        ));
+        let merges = |before: &[Step]| {
+            let [one, other] = [[begin, end, wait, begin], [begin, end, begin, wait]]
+                .map(|steps| [before, &steps].concat());
+            are_merged(Config::default(), &one, &other)
+        };
+        assert!(merges(&[]));
+        assert!(!merges(&[Step::wait(CAROL, BOB)]));
     }
 
     #[test]
-    fn serializable_steps_are_ordered_once_a_third_transaction_has_ended() {
+    fn a_write_is_ordered_against_a_read_only_at_serializable() {
         let (read, [begin, end]) = (Step::read(ALICE), Step::write(BOB));
-        let merges = |before: &[Step]| {
-            let [one, other] =
-                [[read, begin, end], [begin, end, read]].map(|steps| [before, &steps].concat());
-            are_merged(at(Isolation::Serializable), &one, &other)
-        };
-        assert!(merges(&[read]));
-        assert!(!merges(&[read, Step::read(CAROL), Step::commit(CAROL, 1)]));
+        let merges = |level| are_merged(at(level), &[read, begin, end], &[begin, end, read]);
+        assert_eq!(Isolation::ALL.map(merges), [true, true, false]);
     }
 
     #[test]

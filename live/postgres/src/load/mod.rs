@@ -75,7 +75,7 @@ impl Fixture {
         let loading =
             include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string());
         admin.run(&[&loading, harness::GATES, harness::TWINS].concat())?;
-        let randomness = Randomness { seed: 0, is_mirrored };
+        let randomness = Randomness { is_mirrored, ..Randomness::default() };
         let oracle = SetupOracle::new(database.as_admin()?, epoch - SECOND / 10, randomness);
         let greeting = Greeting::new(database.as_owner()?.parameters);
         let mut loader = Loader {
@@ -206,8 +206,8 @@ impl Loader<'_> {
             if let Some(error) = error_in(&reply).filter(|error| !is_consequence(error)) {
                 last_error = Some((error.clone(), request.statements.last().cloned()));
             }
-            self.has_sent_uuid |=
-                !program.is_script() && request.statements.iter().any(|it| has_uuid(&it.inlined()));
+            self.has_sent_uuid |= !program.is_script()
+                && request.statements.iter().any(|statement| has_uuid(&statement.inlined()));
             process.set_time(self.oracle.borrow().time + MILLISECOND);
             process.answer(&request, Some(&reply))?;
         };

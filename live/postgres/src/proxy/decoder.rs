@@ -37,7 +37,7 @@ impl Decoder {
                 let is_idle =
                     tag == frontend::FLUSH && self.done.is_empty() && self.messages.is_empty();
                 let is_copying =
-                    self.messages.last().is_some_and(|it| it.tag == frontend::COPY_DATA);
+                    self.messages.last().is_some_and(|message| message.tag == frontend::COPY_DATA);
                 return Ok(
                     (!is_idle && !is_copying).then(|| self.request(tag == frontend::SYNC, origin))
                 );
@@ -104,7 +104,7 @@ impl Decoder {
         let several = if parts.len() > 1 { &parts[..] } else { &[] };
         for (index, part) in several.iter().enumerate() {
             let is_copy_in =
-                word_at(part, 0) == "copy" && part.iter().any(|it| it.word() == "stdin");
+                word_at(part, 0) == "copy" && part.iter().any(|token| token.word() == "stdin");
             if is_copy_in && index + 1 < several.len() {
                 return Err(Failure::unsupported(
                     "a query text that goes on after COPY FROM STDIN",

@@ -110,7 +110,7 @@ pub(crate) fn mistake(program: &Program, printed: &str) -> Option<Error> {
     let mut messages = printed.lines().filter_map(|line| psql_message(line, ": error: "));
     messages.find_map(|(file, line, message)| {
         let unset =
-            message.strip_prefix("unrecognized value \":").and_then(|it| it.split('"').next());
+            message.strip_prefix("unrecognized value \":").and_then(|rest| rest.split('"').next());
         let hint = match unset {
             // `\gset` unsets the variable of a NULL, and a script may rely on that being false.
             Some(name) if has_word_besides_variable(text, name) => return None,

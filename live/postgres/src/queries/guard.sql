@@ -29,12 +29,12 @@ CREATE FUNCTION reparent_harness.no_lock(int, int) RETURNS void LANGUAGE plpgsql
 CREATE FUNCTION reparent_harness.try_no_lock(bigint) RETURNS boolean LANGUAGE sql AS 'SELECT true';
 CREATE FUNCTION reparent_harness.try_no_lock(int, int) RETURNS boolean LANGUAGE sql AS 'SELECT true';
 
--- A function's own timeouts must not start the server's timers either. See `text/simulation.rs`.
+-- A function's own timeouts must not start the server's timers either. See `rewrite/simulation.rs`.
 UPDATE pg_proc SET proconfig = ARRAY(
-  SELECT regexp_replace(setting, '^(?=(lock|statement|transaction)_timeout=)', 'reparent.') FROM unnest(proconfig) setting)
+  SELECT reparent_harness.kept(split_part(setting, '=', 1)) || substring(setting FROM '=.*') FROM unnest(proconfig) setting)
 WHERE proconfig::text LIKE '%\_timeout=%' AND pronamespace <> 'reparent_harness'::regnamespace;
 
--- What the session has touched so far, for `runs/footprint.rs`: how many scans it has begun, if that
+-- What the session has touched so far, for `replica/probes.rs`: how many scans it has begun, if that
 -- is asked for, and then its locks.
 CREATE FUNCTION reparent_harness.footprint(counts_scans boolean) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE scans numeric;

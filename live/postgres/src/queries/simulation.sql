@@ -143,7 +143,7 @@ DO $do$ DECLARE twin record; original oid; BEGIN
   END LOOP;
 END $do$;
 
--- What `text/simulation.rs` writes for a keyword or a system column. With the same name, each gives
+-- What `rewrite/simulation.rs` writes for a keyword or a system column. With the same name, each gives
 -- a query's column the same name too.
 DO $do$ DECLARE keyword record; BEGIN
   FOR keyword IN SELECT * FROM (VALUES ('current_timestamp', 'timestamptz'), ('localtimestamp', 'timestamp'),
@@ -172,7 +172,7 @@ CREATE FUNCTION reparent_harness.set_config(text, text, boolean) RETURNS text LA
 CREATE FUNCTION reparent_harness.current_setting(text, boolean DEFAULT false) RETURNS text LANGUAGE sql STABLE
   AS 'SELECT pg_catalog.current_setting(reparent_harness.kept($1), $2)';
 
--- The functions of uuid-ossp and pgcrypto are loaded by name, so each can simply get another body.
+-- The functions of uuid-ossp, pgcrypto and moddatetime are loaded by name, so each can simply get another body.
 CREATE FUNCTION reparent_loading.simulate_extensions() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$ BEGIN
   UPDATE pg_proc SET prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql'), probin = NULL, proparallel = 'u', prosrc = body
@@ -180,6 +180,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$ BEGIN
     ('uuid_generate_v1', 'SELECT reparent_harness.uuid_v1()'), ('uuid_generate_v1mc', 'SELECT reparent_harness.uuid_v1()'),
     ('pg_random_bytes', 'SELECT reparent_harness.random_bytes($1)')) twins (symbol, body)
   WHERE prosrc = symbol AND probin ~ '(uuid-ossp|pgcrypto)$';
+  UPDATE pg_proc SET prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql'), probin = NULL, provolatile = 's',
+    prosrc = 'BEGIN RETURN pg_catalog.jsonb_populate_record(NEW, pg_catalog.jsonb_build_object(TG_ARGV[0], pg_catalog.now())); END'
+  WHERE prosrc = 'moddatetime' AND probin ~ 'moddatetime$';
 END $$;
 CREATE EVENT TRIGGER reparent_simulate_extensions ON ddl_command_end WHEN TAG IN ('CREATE EXTENSION')
   EXECUTE FUNCTION reparent_loading.simulate_extensions();

@@ -6,14 +6,14 @@ use reparent_apps::failure::{Failure, Result};
 use smol_str::SmolStr;
 
 use super::oracle::Starts;
-use super::timeouts::{Interruption, Timeouts};
+use super::timeouts::{Interruption, Timeouts, micros};
 use crate::connect::connection::{Connection, rows_of, text};
 use crate::gates::gate::Gate;
 use crate::gates::question::{AT_GATE, Question};
 use crate::graph::statements::{Analysis, Class};
-use crate::graph::step::{DataId, Isolation};
+use crate::graph::step::{DataId, Isolation, MAX_PAUSES};
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::{Pause, PauseKind};
+use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::rewrite::simulation::KEPT;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{Message, backend, field, frontend};
@@ -25,6 +25,9 @@ const CHANGED_SCHEMA: &str = "RP002";
 /// DISCARD ALL would also forget the plans of the session's functions.
 const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES; \
                       SELECT pg_catalog.pg_advisory_unlock_all()";
+
+/// One message answers each of a named statement's Parse, Bind, Describe, Execute and two Closes.
+const PRELUDE_REPLY_LENGTH: usize = 6;
 
 /// What a session has to report.
 pub(super) enum Report {
@@ -46,6 +49,13 @@ pub(super) struct Backend {
     pub(super) gate: Gate,
     /// The pauses of kind `Row` that its statement has stopped at.
     pub(super) row_pauses: Vec<SmolStr>,
+    /// Whether that is a plain INSERT which has yet to begin, and whether it has begun any other insert.
+    awaits_plain_insert: bool,
+    may_have_on_conflict: bool,
+    /// What comes after the pause that it is at, in the words of `harness.sql`.
+    announced: SmolStr,
+    /// Whether the reply to a prelude comes before its own.
+    has_prelude: bool,
     /// The committed data when that was sent.
     pub(super) data_at_start: Option<DataId>,
     /// Whether its transaction may have an id, as it has once it has written or locked a row.
@@ -81,6 +91,10 @@ impl Backend {
             is_copying: false,
             gate,
             row_pauses: Vec::new(),
+            awaits_plain_insert: false,
+            may_have_on_conflict: false,
+            announced: SmolStr::default(),
+            has_prelude: false,
             data_at_start: None,
             has_id: false,
             starts: Starts::default(),
@@ -108,10 +122,35 @@ impl Backend {
         self.lifetime_effects |= effects;
     }
 
+    /// As in [`Pause`], for the one that it is at.
+    pub(super) fn next(&self) -> Next {
+        let stops_at_rows = self.gate.splits_rows() && self.row_pauses.len() <= MAX_PAUSES as usize;
+        let may_probe_key = match &*self.announced {
+            _ if !stops_at_rows => {
+                self.may_have_on_conflict || self.effects.contains(Effects::DEFERRED_KEY)
+            }
+            "write a deferrable key" => true,
+            "write a row" => self.may_have_on_conflict,
+            "delete a row" => false,
+            _ => return Next::Lock,
+        };
+        if may_probe_key { Next::ProbeKey } else { Next::Write }
+    }
+
     pub(super) fn send(&mut self, analysis: &Analysis, messages: &[Message], syncs: bool) {
         (self.class, self.row_pauses) = (analysis.class, Vec::new());
+        (self.awaits_plain_insert, self.may_have_on_conflict) = (analysis.is_plain_insert, false);
         self.add_effects(analysis.footprint.effects);
-        self.send_messages(messages, syncs);
+        match analysis.prelude(self.isolation).filter(|_| self.gate.splits_rows()) {
+            Some(prelude) => {
+                self.has_prelude = true;
+                self.send_messages(
+                    &[&Statement::named("reparent", prelude).messages, messages].concat(),
+                    syncs,
+                );
+            }
+            None => self.send_messages(messages, syncs),
+        }
     }
 
     pub(super) fn sync(&mut self) {
@@ -145,7 +184,12 @@ impl Backend {
                 _ => {}
             }
             if let Some(transaction) = in_flight.take(&mut self.connection, message) {
-                let received = std::mem::take(&mut in_flight.received);
+                let mut received = std::mem::take(&mut in_flight.received);
+                if std::mem::take(&mut self.has_prelude) {
+                    let reply = received.iter().take(PRELUDE_REPLY_LENGTH);
+                    received
+                        .drain(..reply.take_while(|message| message.tag != backend::ERROR).count());
+                }
                 (self.transaction, self.in_flight, self.is_copying) =
                     (transaction, None, awaits_copy(&received));
                 return Ok(Some(Report::Done(received)));
@@ -161,9 +205,14 @@ impl Backend {
             return Ok(Report::Asks(question));
         }
         self.has_id |= notice.field(field::TABLE) == "t";
-        let kind = PauseKind::named(&notice.field(field::HINT))
+        let hint = notice.field(field::HINT);
+        let (name, then) = hint.split_once(", then ").unwrap_or((&hint, ""));
+        let kind = PauseKind::named(name)
             .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {AT_GATE}")))?;
-        let pause = Pause { kind, place: notice.field(field::MESSAGE).into() };
+        self.may_have_on_conflict |=
+            then == "insert" && !std::mem::take(&mut self.awaits_plain_insert);
+        self.announced = then.into();
+        let pause = Pause { kind, place: notice.field(field::MESSAGE).into(), next: Next::Write };
         self.row_pauses.extend((kind == PauseKind::Row).then(|| pause.place.clone()));
         Ok(Report::Paused(pause, notice.field(field::DETAIL).into()))
     }
@@ -178,6 +227,11 @@ impl Backend {
             ["lock", "statement"].map(|kind| self.show(&format!("{KEPT}{kind}_timeout")));
         self.timeouts = Timeouts { lock: lock?, statement: statement? };
         Ok(())
+    }
+
+    pub(super) fn read_idle_timeout(&mut self) -> Result<Option<i64>> {
+        let timeout = self.show(&format!("{KEPT}idle_in_transaction_session_timeout"))?;
+        Ok(micros(&timeout).filter(|micros| *micros > 0))
     }
 
     /// Asks for a parameter, which takes no snapshot and disturbs no statement of the client's.

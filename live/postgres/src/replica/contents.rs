@@ -147,7 +147,7 @@ impl Contents {
 }
 
 /// `None` if a query has met an actor's lock. Nothing else runs, so it would wait for ever.
-fn unless_locked(controller: &mut Connection, sql: &str) -> Result<Option<Vec<Row>>> {
+pub(super) fn unless_locked(controller: &mut Connection, sql: &str) -> Result<Option<Vec<Row>>> {
     let reply = controller.ask(&format!("{GIVE_UP_AT_LOCKS} {sql}"))?;
     (!has_met_lock(&reply)).then(|| rows_of(&reply)).transpose()
 }

@@ -4,6 +4,7 @@
 
 mod backend;
 mod contents;
+mod locks;
 mod notes;
 mod oracle;
 mod position;
@@ -38,7 +39,7 @@ use crate::graph::step::{
 };
 use crate::graph::tables::{Data, Sequences};
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::PauseKind;
+use crate::rewrite::pause::{Pause, PauseKind};
 use crate::rewrite::simulation::simulated;
 use crate::sandbox::database::Database;
 use crate::sandbox::harness::{self, Bodies};
@@ -57,6 +58,8 @@ pub(crate) struct Replica {
     now: (DataId, SequencesId),
     /// Whether the run has had to be rolled back, to read a table that an actor had locked.
     is_abandoned: bool,
+    /// Whether a read of this run has been left out, since it leaves no trace.
+    has_skipped_read: bool,
     /// The statement that each session has last been sent.
     sent: BTreeMap<Slot, StatementId>,
     bodies: Bodies,
@@ -83,6 +86,7 @@ impl Replica {
             position: None,
             now: (graph.data.intern(Data::new()), graph.sequences.intern(Sequences::new())),
             is_abandoned: false,
+            has_skipped_read: false,
             sent: BTreeMap::new(),
             bodies: Bodies::new(),
             times_out: false,
@@ -112,7 +116,8 @@ impl Replica {
         self.contents.restore(connections, graph, config)?;
         self.oracle = Oracle::new(graph.timescale, config.variant);
         self.now = (graph.states[first].data, graph.states[first].sequences);
-        (self.is_abandoned, self.times_out) = (false, config.times_out);
+        (self.is_abandoned, self.has_skipped_read, self.times_out) =
+            (false, false, config.times_out);
         Ok(())
     }
 
@@ -133,6 +138,11 @@ impl Replica {
     ) -> Result<Outcome> {
         let before = self.sessions.blockers.clone();
         let mut progress = BTreeMap::new();
+        // A step that is repeated is not looked at so closely again.
+        let (locks, read) = match expected {
+            None => (self.locks_before(graph, (mover, action))?, self.predicate_locks()?),
+            Some(_) => Default::default(),
+        };
         let leftovers = self.start(graph, (mover, action), expected.is_none())?;
         if matches!(action, Action::Disconnect | Action::Elapse { .. }) {
             progress.insert(mover, (graph.done_at_once(), Effects::empty()));
@@ -147,6 +157,7 @@ impl Replica {
         };
         let (mut releasing, mut writers) =
             (BTreeSet::from_iter(progress.keys().copied()), Vec::new());
+        let mut idle_timeouts = Vec::new();
         for (slot, report) in reports {
             let has_failed =
                 matches!(&report, Report::Done(received) if error_in(received).is_some());
@@ -159,6 +170,13 @@ impl Replica {
                 releasing.insert(slot);
             }
             progress.insert(slot, (reported, backend.effects));
+            if self.times_out
+                && !backend.is_busy()
+                && !backend.is_copying()
+                && backend.transaction == Transaction::Block
+            {
+                idle_timeouts.extend(backend.read_idle_timeout()?.map(|micros| (slot, micros)));
+            }
             if is_over || !backend.is_busy() && backend.class == Class::Commit {
                 (backend.starts.transaction, backend.has_id) = (None, false);
             }
@@ -176,14 +194,26 @@ impl Replica {
             first.chain(progress).map(|(slot, (progress, effects))| (slot, progress, effects));
         let may_have_committed = !writers.is_empty();
         writers.sort();
+        idle_timeouts.sort();
         let mut outcome = Outcome {
             progress: progress.collect(),
             writers,
             leftovers,
+            idle_timeouts,
             readings: std::mem::take(&mut self.oracle.readings),
             untimed: std::mem::take(&mut self.oracle.untimed),
             is_queued: self.sessions.is_queued(mover)?,
             ..Outcome::default()
+        };
+        outcome.readers = match expected {
+            Some(id) => graph.outcomes[id].readers.clone(),
+            None => BTreeSet::from_iter(
+                self.predicate_locks()?.difference(&read).map(|(slot, _)| *slot),
+            ),
+        };
+        outcome.locked = match locks.filter(|_| !outcome.is_raced()) {
+            Some(before) => self.locks_gained(graph, mover, &before)?,
+            None => expected.and_then(|id| graph.outcomes[id].locked),
         };
         if !self.read_data(graph, &mut outcome, may_have_committed, acts)? {
             match expected.map(|id| &graph.outcomes[id]) {
@@ -257,7 +287,10 @@ impl Replica {
                 if count == 2 && backend.data_at_start == Some(self.now.0) {
                     Self::note_several_rows(graph, self.sent[&slot]);
                 }
-                return Ok(Progress::Paused(pause));
+                return Ok(Progress::Paused(Pause {
+                    next: self.sessions.get(slot).next(),
+                    ..pause
+                }));
             }
         };
         self.note_footprint(graph, slot, &mut received);

@@ -24,7 +24,7 @@ impl Replica {
             .relations
             .iter()
             .map(|id| &graph.schema.relations[*id])
-            .find(|it| it.kind == 'f');
+            .find(|relation| relation.kind == 'f');
         if let Some(foreign) = foreign {
             return Err(Failure::unsupported(format!("the foreign table {}", foreign.name)));
         } else if footprint.effects.contains(Effects::LISTENS) {
@@ -33,6 +33,9 @@ impl Replica {
             return Err(Failure::unsupported("large objects"));
         }
         graph.observed.footprint.add(footprint);
+        if self.has_skipped_read && footprint.effects.intersects(Effects::NOTICES_READS) {
+            return Err(Failure::Unprepared);
+        }
         self.contents.prepare_for(graph, &footprint.relations, written)
     }
 

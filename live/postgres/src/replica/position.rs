@@ -27,10 +27,16 @@ pub(super) struct Position {
     nearby: FxHashMap<StateId, Edge>,
 }
 
+impl Position {
+    fn new(state: StateId, run: Run) -> Position {
+        Position { state, run, nearby: FxHashMap::default() }
+    }
+}
+
 /// A step that has not gone as it was known to.
 struct Deviation {
     index: usize,
-    /// `None` if the run has had to be given up, to save a table first.
+    /// `None` if the run has had to be given up, as unprepared.
     actual: Option<OutcomeId>,
 }
 
@@ -131,8 +137,7 @@ impl Replica {
         let edge = Edge { from, movement, outcome: graph.outcomes.intern(outcome) };
         let run = run.then(edge);
         let state = graph.record(edge, &run, expected.is_some());
-        self.position =
-            (!self.is_abandoned).then(|| Position { state, run, nearby: FxHashMap::default() });
+        self.position = (!self.is_abandoned).then(|| Position::new(state, run));
         Ok(edge.outcome)
     }
 
@@ -153,8 +158,7 @@ impl Replica {
             let first = edges.first().map_or(target, |edge| edge.from);
             self.lose_position();
             self.reset(graph, first)?;
-            self.position =
-                Some(Position { state: first, run: Run::default(), nearby: FxHashMap::default() });
+            self.position = Some(Position::new(first, Run::default()));
             let Some(Deviation { index, actual }) = self.follow(graph, &edges)? else {
                 return Ok(());
             };
@@ -175,6 +179,16 @@ impl Replica {
     /// Takes these steps, as long as each goes as it is known to.
     fn follow(&mut self, graph: &mut Graph, edges: &[Edge]) -> Result<Option<Deviation>> {
         for (index, edge) in edges.iter().enumerate() {
+            if let Some(state) = graph.successor_if_traceless(*edge)
+                && let Some(Position { run, .. }) = self.position.take()
+            {
+                self.sessions
+                    .get(edge.movement.0)
+                    .add_effects(graph.outcomes[edge.outcome].progress[0].2);
+                self.has_skipped_read = true;
+                self.position = Some(Position::new(state, run.then(*edge)));
+                continue;
+            }
             match self.advance(graph, edge.movement, Some(edge.outcome)) {
                 Ok(actual) if actual == edge.outcome => {}
                 Ok(actual) => return Ok(Some(Deviation { index, actual: Some(actual) })),

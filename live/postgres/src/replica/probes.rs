@@ -86,6 +86,7 @@ pub(super) fn observed(class: Class, probes: &[Probe], schema: &Schema) -> Footp
 fn effects_of_lock(mode: &str, kind: Option<char>) -> Effects {
     match (mode, kind) {
         ("advisory", _) => Effects::WRITES_OR_LOCKS | Effects::ADVISORY,
+        ("AccessShareLock", Some('S')) => Effects::WRITES_OR_LOCKS | Effects::READS_SEQUENCE,
         ("transactionid", _) | (_, Some('S')) => Effects::WRITES_OR_LOCKS,
         (_, None) | ("AccessShareLock" | "SIReadLock", _) => Effects::empty(),
         ("RowShareLock" | "RowExclusiveLock", _) => Effects::WRITES_OR_LOCKS,
@@ -112,14 +113,16 @@ mod tests {
         assert_eq!(effects_of_lock("AccessShareLock", Some('r')), Effects::empty());
         assert_eq!(effects_of_lock("AccessExclusiveLock", None), Effects::empty());
         assert_eq!(effects_of_lock("RowShareLock", Some('r')), Effects::WRITES_OR_LOCKS);
-        assert_eq!(effects_of_lock("AccessShareLock", Some('S')), Effects::WRITES_OR_LOCKS);
+        assert_eq!(effects_of_lock("RowExclusiveLock", Some('S')), Effects::WRITES_OR_LOCKS);
+        assert!(effects_of_lock("AccessShareLock", Some('S')).contains(Effects::READS_SEQUENCE));
         assert!(effects_of_lock("ShareLock", Some('r')).contains(Effects::LOCKS_TABLE));
     }
 
     #[test]
     fn an_unforeseen_act_may_be_anything_and_a_read_is_only_a_read() {
         assert!(
-            unforeseen(Effects::WRITES_OR_LOCKS, Effects::READS).contains(Effects::NOTICES_OTHERS)
+            unforeseen(Effects::WRITES_OR_LOCKS, Effects::READS)
+                .contains(Effects::OBSERVES | Effects::SKIPS_LOCKS)
         );
         assert_eq!(unforeseen(Effects::READS, Effects::empty()), Effects::READS);
         assert_eq!(

@@ -161,8 +161,9 @@ impl Sessions {
                 if began.elapsed() < self.controller.deadline.timeout {
                     continue;
                 }
-            } else if let Some(blockers) =
-                self.blocked(&slots)?.filter(|_| unblocked.is_none_or(|it| !slots.contains(&it)))
+            } else if let Some(blockers) = self
+                .blocked(&slots)?
+                .filter(|_| unblocked.is_none_or(|slot| !slots.contains(&slot)))
             {
                 // The server looks at one session after another, so with several it is asked twice.
                 if slots.len() == 1 || seen.as_ref() == Some(&blockers) {
@@ -232,7 +233,7 @@ impl Sessions {
     fn end_copy(&mut self, slot: Slot) -> Result<()> {
         let began = Instant::now();
         self.backends.get_mut(&slot).map(Backend::fail_copy);
-        while let Some(backend) = self.backends.get_mut(&slot).filter(|it| it.is_busy()) {
+        while let Some(backend) = self.backends.get_mut(&slot).filter(|backend| backend.is_busy()) {
             match backend.poll()? {
                 Some(Report::Paused(..) | Report::Asks(_)) => self.resume(slot, Some(0))?,
                 Some(Report::Done(_)) => {}

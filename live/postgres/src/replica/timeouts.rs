@@ -49,7 +49,7 @@ impl Timeouts {
 }
 
 /// A number with no unit is in milliseconds.
-fn micros(text: &str) -> Option<i64> {
+pub(super) fn micros(text: &str) -> Option<i64> {
     let millis = text.trim().parse::<f64>().ok().map(|millis| (millis * 1e3) as i64);
     millis.or_else(|| Some(Setting::parse_duration(text)?.as_micros() as i64))
 }

@@ -95,14 +95,14 @@ impl Replica {
     ) {
         let backends = &self.sessions.backends;
         let releases_early = |slot: &&Slot| {
-            backends
-                .get(*slot)
-                .is_some_and(|it| it.effects.intersects(Effects::LOCKS_SESSION | Effects::CATCHES))
+            backends.get(*slot).is_some_and(|backend| {
+                backend.effects.intersects(Effects::LOCKS_SESSION | Effects::CATCHES)
+            })
         };
         releasing.extend(progress.keys().chain([&mover]).filter(releases_early));
         for (slot, blockers) in &self.sessions.blockers {
             let is_unmoved = before.get(slot) == Some(blockers)
-                && !blockers.iter().any(|it| releasing.contains(it));
+                && !blockers.iter().any(|blocker| releasing.contains(blocker));
             if *slot == mover || !is_unmoved {
                 progress
                     .insert(*slot, (Progress::Waiting(blockers.clone()), backends[slot].effects));

@@ -128,7 +128,8 @@ impl Changes {
         is_work: &mut dyn FnMut(&Statement) -> bool,
     ) -> (Vec<(Statement, bool)>, Option<bool>) {
         let (mut rewritten, mut seems_in_block) = (Vec::new(), None);
-        let set_level = self.level(form).map(|it| format!("SET {DEFAULT_LEVEL} = '{}'", it.sql()));
+        let set_level =
+            self.level(form).map(|level| format!("SET {DEFAULT_LEVEL} = '{}'", level.sql()));
         for statement in &request.statements {
             let mut add = |sql: &str| rewritten.push((Statement::named("reparent", sql), true));
             let is_startup = request.origin == Origin::Startup;
@@ -156,7 +157,7 @@ impl Changes {
             let may_set_level = statement.executes()
                 && (is_startup
                     || ["reset", "discard"].contains(&word_at(&all, 0))
-                    || all.iter().any(|it| it.text.to_lowercase().contains(DEFAULT_LEVEL)));
+                    || all.iter().any(|token| token.text.to_lowercase().contains(DEFAULT_LEVEL)));
             let again = set_level.as_ref().filter(|_| may_set_level);
             rewritten.extend(again.map(|set| (Statement::named("reparent", set), true)));
             earlier = later;
@@ -205,8 +206,9 @@ impl Changes {
     pub(crate) fn bodies(&self, schema: &Schema) -> Bodies {
         let changed = |(position, function): (usize, &Function)| {
             let all = self.all.iter().map(|(_, change)| change);
-            let changes =
-                Vec::from_iter(all.filter(|it| it.function.as_ref() == Some(&function.name)));
+            let changes = Vec::from_iter(
+                all.filter(|change| change.function.as_ref() == Some(&function.name)),
+            );
             changes.first()?;
             Some((position, edited_body(&changes, &function.language, &function.body)?))
         };
@@ -232,7 +234,7 @@ fn begins(statement: &Statement) -> bool {
 fn ends(statement: &Statement) -> bool {
     let all = tokens(&statement.sql).unwrap_or_default();
     ["commit", "end", "rollback", "abort"].contains(&word_at(&all, 0))
-        && !all.iter().any(|it| it.word() == "to")
+        && !all.iter().any(|token| token.word() == "to")
         && !chains(&all)
 }
 
@@ -240,7 +242,7 @@ fn ends(statement: &Statement) -> bool {
 /// changes would alter its shape.
 fn edited_by_all(changes: &[&Change], sql: &str, nothing: &str) -> Option<String> {
     let outermost_first =
-        changes.iter().sorted_by_key(|it| Reverse(it.statement.as_ref().map(String::len)));
+        changes.iter().sorted_by_key(|change| Reverse(change.statement.as_ref().map(String::len)));
     outermost_first.fold(None, |so_far: Option<String>, change| {
         edited(change, so_far.as_deref().unwrap_or(sql), nothing).or(so_far)
     })

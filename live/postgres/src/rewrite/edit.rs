@@ -152,21 +152,27 @@ pub(crate) fn without_locks(sql: &str, nothing: &str) -> Option<String> {
     }
     let stand_in = |(place, name): (_, &str)| {
         let name = if name.starts_with("pg_try_") { "try_no_lock" } else { "no_lock" };
-        (place, format!("{HARNESS}.{name}"))
+        (place, format!("{HARNESS}.{name}("))
     };
-    let edits = Vec::from_iter(advisory_locks(&all).into_iter().map(stand_in));
+    let edits = Vec::from_iter(calls(&all, is_advisory_lock).into_iter().map(stand_in));
     (!edits.is_empty()).then(|| spliced(sql, edits))
 }
 
-/// Each call that takes an advisory lock: the place of its function's name with any schema, and the name.
-pub(super) fn advisory_locks<'a>(all: &'a [Token<'_>]) -> Vec<(Range<usize>, &'a str)> {
+pub(super) fn is_advisory_lock(name: &str) -> bool {
+    name.contains("advisory_") && name.starts_with("pg_") && !name.contains("unlock")
+}
+
+/// Each call of a function that `is_meant`: its place from any schema to the opening parenthesis, and its name.
+pub(super) fn calls<'a>(
+    all: &'a [Token<'_>],
+    is_meant: fn(&str) -> bool,
+) -> Vec<(Range<usize>, &'a str)> {
     let call = |index: usize| {
         let name = word_at(all, index);
-        let is_lock =
-            name.contains("advisory_") && name.starts_with("pg_") && !name.contains("unlock");
         let is_qualified = word_at(all, index.wrapping_sub(1)) == ".";
         let first = if is_qualified { index.saturating_sub(2) } else { index };
-        (is_lock && word_at(all, index + 1) == "(").then(|| (place_of(&all[first..=index]), name))
+        (is_meant(name) && word_at(all, index + 1) == "(")
+            .then(|| (place_of(&all[first..=index + 1]), name))
     };
     (0..all.len()).filter_map(call).collect()
 }

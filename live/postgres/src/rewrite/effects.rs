@@ -1,7 +1,7 @@
 //! What a piece of SQL may do, judged by its words alone.
 //!
 //! This is a first guess. Which tables a statement writes, what it waits for and what it commits are
-//! asked of the server, and `runs/footprint.rs` corrects the rest from the locks that it is seen to take.
+//! asked of the server, and `replica/probes.rs` corrects the rest from the locks that it is seen to take.
 
 use std::collections::BTreeSet;
 
@@ -19,13 +19,21 @@ bitflags::bitflags! {
         const WRITES_OR_LOCKS = 1 << 1;
         /// It changes its session beyond its transaction.
         const CHANGES_SESSION = 1 << 2;
-        /// It can notice an open transaction without waiting for it, as SKIP LOCKED does.
+        /// It can notice an open transaction without waiting for it, in a way that its own locks do not show, as by `pg_locks`.
         const OBSERVES = 1 << 3;
         /// It takes a lock that stops even reads.
         const LOCKS_TABLE = 1 << 4;
         const LOCKS_SESSION = 1 << 5;
         /// It takes an advisory lock, of any kind.
         const ADVISORY = 1 << 6;
+        /// It looks at a sequence, or sets one, in some other way than by a draw.
+        const READS_SEQUENCE = 1 << 7;
+        /// It runs a function that can take a new snapshot with no pause before that.
+        const UNPAUSED_READS = 1 << 8;
+        /// It runs the unnamed statement that an earlier one has parsed.
+        const REBINDS = 1 << 9;
+        /// It tries for an advisory lock that lasts until its transaction ends.
+        const TRIES_ADVISORY = 1 << 10;
         /// It sets a parameter with a dot in its name, which a session never forgets.
         const CUSTOM_SETTING = 1 << 11;
         const TIMEOUT = 1 << 12;
@@ -49,9 +57,16 @@ bitflags::bitflags! {
         const DEFERRED_KEY = 1 << 23;
 
         /// All that can be assumed of something unknown without a refusal.
-        const UNKNOWN = Self::READS.bits() | Self::WRITES_OR_LOCKS.bits() | Self::CHANGES_SESSION.bits() | Self::OBSERVES.bits();
+        const UNKNOWN = Self::READS.bits() | Self::WRITES_OR_LOCKS.bits() | Self::CHANGES_SESSION.bits() | Self::OBSERVES.bits()
+            | Self::READS_SEQUENCE.bits();
+        /// What makes the locks that a step gets depend on those of others, with no wait.
+        const TRIES_LOCKS = Self::SKIPS_LOCKS.bits() | Self::TRIES_ADVISORY.bits();
         /// What makes a step depend on sessions that it does not wait for.
-        const NOTICES_OTHERS = Self::OBSERVES.bits() | Self::SKIPS_LOCKS.bits();
+        const NOTICES_OTHERS = Self::OBSERVES.bits() | Self::TRIES_LOCKS.bits();
+        /// What can tell that a plain read has been made, by its lock on a table or by its unnamed statement.
+        const NOTICES_READS = Self::LOCKS_TABLE.bits() | Self::OBSERVES.bits() | Self::REBINDS.bits();
+        /// What lets a step depend on another transaction with no wait and no error to show it.
+        const HIDES_CONFLICTS = Self::NOTICES_OTHERS.bits() | Self::CATCHES.bits() | Self::UNPAUSED_READS.bits();
     }
 }
 
@@ -61,6 +76,8 @@ pub(crate) struct TextFootprint {
     pub(crate) effects: Effects,
     pub(crate) functions: BTreeSet<String>,
     pub(crate) names: BTreeSet<String>,
+    /// The sequences that it draws from.
+    pub(crate) drawn: BTreeSet<String>,
 }
 
 impl TextFootprint {
@@ -108,7 +125,7 @@ impl TextFootprint {
                 None => drop(mentions.functions.insert(name.into())),
             }
             if let ("nextval" | "setval", Some(sequence)) = (name, argument) {
-                mentions.add(TextFootprint::of_text(sequence));
+                mentions.drawn.extend(TextFootprint::of_text(sequence).names);
             }
         }
         mentions
@@ -118,6 +135,7 @@ impl TextFootprint {
         self.effects |= other.effects;
         self.functions.extend(other.functions);
         self.names.extend(other.names);
+        self.drawn.extend(other.drawn);
     }
 }
 
@@ -131,13 +149,15 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
             Effects::WRITES_OR_LOCKS | Effects::LOCKS_TABLE
         }
         "nowait" => Effects::SKIPS_LOCKS,
-        "locked" if before == "skip" => Effects::OBSERVES | Effects::SKIPS_LOCKS,
+        "locked" if before == "skip" => Effects::SKIPS_LOCKS,
         "temp" | "temporary" | "pg_temp" => Effects::CHANGES_SESSION | Effects::TEMPORARY,
         // A cursor that a function returns keeps its snapshot.
         "refcursor" => Effects::WRITES_OR_LOCKS,
         "exception" if after == "when" => Effects::CATCHES,
         "isolation" => Effects::ISOLATION,
-        "serializable" if tokens.iter().any(|it| ["commit", "rollback"].contains(&it.word())) => {
+        "serializable"
+            if tokens.iter().any(|token| ["commit", "rollback"].contains(&token.word())) =>
+        {
             Effects::HIDDEN_SERIALIZABLE
         }
         "listen" if starts_statement => Effects::LISTENS,
@@ -153,7 +173,7 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
         _ => match name {
             "xmax" | "pg_locks" | "pg_stat_activity" => Effects::OBSERVES,
             "pg_sequences" | "pg_sequence_last_value" => {
-                Effects::WRITES_OR_LOCKS | Effects::ANY_SEQUENCE
+                Effects::WRITES_OR_LOCKS | Effects::ANY_SEQUENCE | Effects::READS_SEQUENCE
             }
             "transaction_isolation" => Effects::ISOLATION,
             "lock_timeout" | "statement_timeout" | "transaction_timeout" => Effects::TIMEOUT,
@@ -166,8 +186,12 @@ fn of_word(name: &str, tokens: &[Token<'_>], index: usize) -> Effects {
 fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     Some(match name {
-        "nextval" | "setval" if argument.is_some() => Effects::WRITES_OR_LOCKS,
-        "nextval" | "setval" => Effects::WRITES_OR_LOCKS | Effects::ANY_SEQUENCE,
+        "nextval" | "setval" => {
+            let mut effects = Effects::WRITES_OR_LOCKS;
+            effects.set(Effects::ANY_SEQUENCE, argument.is_none());
+            effects.set(Effects::READS_SEQUENCE, name == "setval");
+            effects
+        }
         "currval" | "lastval" | "pg_notify" => Effects::empty(),
         "set_config" => match argument {
             Some(name) if !name.contains('.') => Effects::CHANGES_SESSION,
@@ -175,7 +199,10 @@ fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
         },
         _ if starts(&["pg_advisory", "pg_try_advisory"]) => {
             let mut effects = Effects::WRITES_OR_LOCKS | Effects::ADVISORY;
-            effects.set(Effects::OBSERVES, name.contains("_try_"));
+            // A session's lock can be given back within the step that has got it.
+            let tries =
+                if name.contains("_xact_") { Effects::TRIES_ADVISORY } else { Effects::OBSERVES };
+            effects.set(tries, name.contains("_try_"));
             effects
                 .set(Effects::CHANGES_SESSION | Effects::LOCKS_SESSION, !name.contains("_xact_"));
             effects

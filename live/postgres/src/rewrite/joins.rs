@@ -89,7 +89,7 @@ impl<'a, 'b> Join<'a, 'b> {
         };
         let from = own.iter().copied().find(is_from)?;
         let after = |words: &[&str]| {
-            own.iter().copied().find(|it| *it > from && words.contains(&word_at(all, *it)))
+            own.iter().copied().find(|index| *index > from && words.contains(&word_at(all, *index)))
         };
         let end = after(&["for", "limit", "offset", "fetch", "into"])?;
         let from = from..after(&["where", "order"]).unwrap_or(end);
@@ -107,9 +107,9 @@ impl<'a, 'b> Join<'a, 'b> {
                 clause[..strength].iter().chain(options).map(|token| token.text).join(" ")
             );
             let named = |token: &Token<'_>| {
-                sources
-                    .iter()
-                    .position(|it| it.as_ref().is_some_and(|it| it.alias.name() == token.name()))
+                sources.iter().position(|source| {
+                    source.as_ref().is_some_and(|source| source.alias.name() == token.name())
+                })
             };
             let positions = match word_at(clause, strength) {
                 "of" => Vec::from_iter(clause[strength + 1..].iter().filter_map(named)),
@@ -172,7 +172,9 @@ impl<'a, 'b> Join<'a, 'b> {
             .any(|token| ["using", "natural"].contains(&token.word()));
         let is_meant = |position: &usize| {
             alias.is_none_or(|alias| {
-                self.sources[*position].as_ref().is_some_and(|it| it.alias.name() == alias.name())
+                self.sources[*position]
+                    .as_ref()
+                    .is_some_and(|source| source.alias.name() == alias.name())
             })
         };
         let mut columns = Vec::new();

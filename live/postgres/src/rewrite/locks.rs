@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use pg_escape::quote_literal;
 
-use super::edit::{advisory_locks, locking_clause};
+use super::edit::{calls, is_advisory_lock, locking_clause};
 use super::effects::Effects;
 use super::joins::{ColumnNames, Join};
 use super::pause::{HARNESS, PauseKind};
-use super::tokens::{Kind, Token, place_of, spliced, tokens, word_at};
+use super::tokens::{Kind, Token, place_of, spliced, statements, tokens, word_at};
 
 /// What a statement may do.
 pub(crate) struct Uses {
@@ -28,14 +28,11 @@ type Edit = (Range<usize>, String);
 
 /// The edits that add the pauses to a statement.
 pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
-    let calls = advisory_locks(all);
-    let are_split = calls.len() > 1 || uses.relations > 0;
-    let calls = calls.into_iter().filter(|_| are_split);
-    let mut edits = Vec::from_iter(calls.map(|(place, name)| (place, format!("{HARNESS}.{name}"))));
+    let mut edits = pauses_at_calls(all, uses);
     // A query that reads more than the rows that it locks can be overtaken though it never waits.
     // A write has a pause of its own after its snapshot.
-    let sources = all.iter().filter(|it| ["from", "join", "table"].contains(&it.word()));
-    let never_waits = all.iter().any(|it| ["nowait", "locked"].contains(&it.word()));
+    let sources = all.iter().filter(|source| ["from", "join", "table"].contains(&source.word()));
+    let never_waits = all.iter().any(|token| ["nowait", "locked"].contains(&token.word()));
     let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
         && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
     for query in queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query)) {
@@ -45,6 +42,54 @@ pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
     edits.extend(pauses_in_executed_text(all, uses));
     edits.sort_by_key(|(place, _)| (place.start, place.end));
     edits
+}
+
+/// The edits that lead each call of an advisory lock or of a sequence to a twin which pauses first.
+fn pauses_at_calls(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
+    let twin = |(place, name): (Range<usize>, &str)| (place, format!("{HARNESS}.{name}("));
+    let twin_with_row_pause = |call| {
+        let (place, start) = twin(call);
+        (place, start + "true, ")
+    };
+    let (locks, mut edits) = (calls(all, is_advisory_lock), Vec::new());
+    // One call in the text is made many times if it is given a set, as by `unnest`.
+    let may_repeat =
+        all.iter().any(|token| ["from", "unnest", "generate_series"].contains(&token.word()));
+    if locks.len() > 1 || uses.relations > 0 {
+        edits.extend(locks.into_iter().map(twin));
+    } else if may_repeat {
+        edits.extend(locks.into_iter().map(twin_with_row_pause));
+    }
+    // A write has a pause at each row, and a definition must keep the server's own function.
+    if !["insert", "update", "create", "alter"].contains(&word_at(all, 0)) {
+        let draws = calls(all, |name| ["nextval", "setval"].contains(&name));
+        let is_several = may_repeat || draws.len() > 1;
+        edits.extend(draws.into_iter().filter(|_| is_several).map(twin_with_row_pause));
+    }
+    edits
+}
+
+/// For a LOCK or a TRUNCATE of several tables, PL/pgSQL that takes its locks in the same order, with a
+/// pause after each but the last.
+pub(crate) fn table_locks(all: &[Token<'_>]) -> Option<String> {
+    let (verb, all) = (word_at(all, 0), statements(all).into_iter().next()?);
+    ["lock", "truncate"].contains(&verb).then_some(())?;
+    let first = 1 + usize::from(word_at(all, 1) == "table");
+    let is_option = |token: &Token<'_>| {
+        ["in", "nowait", "restart", "continue", "cascade", "restrict"].contains(&token.word())
+    };
+    let end = (first + 1..all.len()).find(|index| is_option(&all[*index])).unwrap_or(all.len());
+    let text =
+        |tokens: &[Token<'_>]| Vec::from_iter(tokens.iter().map(|token| token.text)).join(" ");
+    let mode = if verb == "lock" { text(&all[end..]) } else { String::new() };
+    let mut tables =
+        Vec::from_iter(all.get(first..end)?.split(|token| token.word() == ",").map(text));
+    tables.pop_if(|_| all[end..].iter().all(|token| token.word() != "cascade"));
+    let lock = |table: &String| {
+        let pause = PauseKind::Row.call(&format!("it locks the next table after {table}"));
+        format!("LOCK {table} {mode}; IF {pause} THEN END IF; ")
+    };
+    (!tables.is_empty()).then(|| tables.iter().map(lock).collect())
 }
 
 /// Whether a statement locks the parts of a joined row with no pause between them.
@@ -89,7 +134,7 @@ struct LockingQuery<'a, 'b> {
 
 impl<'a, 'b> LockingQuery<'a, 'b> {
     fn new(all: &'a [Token<'b>], mut keywords: Vec<usize>) -> Option<Self> {
-        let opening = keywords.first()?.checked_sub(1).filter(|it| word_at(all, *it) == "(");
+        let opening = keywords.first()?.checked_sub(1).filter(|token| word_at(all, *token) == "(");
         keywords.retain(|index| {
             word_at(all, *index) == "select"
                 || ![".", "as"].contains(&word_at(all, index.wrapping_sub(1)))
@@ -133,8 +178,9 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
     }
 
     fn is_with_query(&self) -> bool {
-        self.opening
-            .is_some_and(|it| ["as", "materialized"].contains(&self.word(it.wrapping_sub(1))))
+        self.opening.is_some_and(|opening| {
+            ["as", "materialized"].contains(&self.word(opening.wrapping_sub(1)))
+        })
     }
 
     /// Whether the server may test a condition of the outer query inside it, and so lock fewer rows.
@@ -144,7 +190,8 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
 
     /// Whether its rows are those of an INSERT.
     fn is_inserted(&self, verb: usize) -> bool {
-        let own_opening = self.opening.filter(|it| it + 1 == verb && !self.is_with_query());
+        let own_opening =
+            self.opening.filter(|opening| opening + 1 == verb && !self.is_with_query());
         let mut depth = 0;
         for index in (0..own_opening.unwrap_or(verb)).rev() {
             depth += i32::from(self.word(index) == ")") - i32::from(self.word(index) == "(");
@@ -166,13 +213,15 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
         let verb = verb.filter(|verb| *verb < self.clause)?;
         let is_cursor = self.opening.is_none()
             && (["declare", "open"].contains(&self.word(0))
-                || self.word(0) != "with" && self.find(&["cursor"]).is_some_and(|it| it < verb));
+                || self.word(0) != "with"
+                    && self.find(&["cursor"]).is_some_and(|opening| opening < verb));
         let makes_table = self
             .find(&["into"])
             .is_some_and(|into| ["temp", "temporary", "table"].contains(&self.word(into + 1)));
-        let is_sorted_outside =
-            self.opening.is_some_and(|it| ["", "(", ")"].contains(&self.word(it.wrapping_sub(1))))
-                && self.word(self.end() + 1) == "order";
+        let is_sorted_outside = self
+            .opening
+            .is_some_and(|cursor| ["", "(", ")"].contains(&self.word(cursor.wrapping_sub(1))))
+            && self.word(self.end() + 1) == "order";
         (!is_cursor && !makes_table && !is_sorted_outside && !self.is_inserted(verb))
             .then_some(verb)
     }

@@ -48,4 +48,17 @@ pub(crate) struct Pause {
     pub(crate) kind: PauseKind,
     /// What it comes before, in words.
     pub(crate) place: SmolStr,
+    pub(crate) next: Next,
+}
+
+/// The most that the step after a pause may do to rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Next {
+    /// Read and lock them. A write would have another pause first.
+    #[default]
+    Lock,
+    Write,
+    /// Also look for a key among the latest rows, and keep no lock on what it finds. ON CONFLICT does
+    /// that, and so does the write of a deferrable key.
+    ProbeKey,
 }

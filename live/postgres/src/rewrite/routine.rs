@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::effects::Effects;
-use super::locks::{Uses, pauses_at_locks};
+use super::locks::{Uses, pauses_at_locks, table_locks};
 use super::pause::{HARNESS, PauseKind};
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
 
@@ -202,7 +202,8 @@ impl Pauses<'_> {
 
     /// A pause is an IF, since PERFORM would change FOUND.
     fn add_to_plpgsql(&mut self, all: &[Token<'_>]) {
-        let has_cursor = all.iter().any(|it| ["cursor", "refcursor"].contains(&it.word()));
+        let has_cursor =
+            all.iter().any(|opening| ["cursor", "refcursor"].contains(&opening.word()));
         let (mut lacks_snapshot, parts) = (false, plpgsql_parts(all));
         self.add_to_handlers(&parts);
         for BodyPart { tokens, kind } in parts {
@@ -243,6 +244,11 @@ impl Pauses<'_> {
                 ]),
                 PartKind::Syntax => {}
             }
+            self.edits.extend(
+                table_locks(tokens)
+                    .filter(|_| !lacks_snapshot)
+                    .map(|locks| (place.start..place.start, locks)),
+            );
             self.edits.extend(pauses_at_locks(tokens, &uses));
         }
     }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use pg_escape::quote_literal;
 
 use super::schema::{Function, Schema};
-use crate::rewrite::routine::{Paused, with_pauses};
 use crate::rewrite::simulation::simulated;
 
 /// Other bodies than the schema's for some functions, by their positions.
@@ -17,13 +16,6 @@ pub(crate) const GATES: &str = include_str!("../queries/gates.sql");
 pub(crate) const PAUSES: &str = include_str!("../queries/harness.sql");
 /// The SQL that puts the twins into a database that has the gates.
 pub(crate) const TWINS: &str = include_str!("../queries/simulation.sql");
-
-/// The body that a function runs with, if it can be split. One that is not volatile needs no
-/// pause, since all its statements share the snapshot of its caller.
-pub(crate) fn paused_body(schema: &Schema, function: &Function, body: &str) -> Option<Paused> {
-    with_pauses(&function.name, &function.language, body, &|tokens| schema.uses(tokens))
-        .filter(|_| function.is_volatile)
-}
 
 /// The SQL that gives each function its pauses, and then applies `edit` to its body.
 pub(crate) fn pauses_in_functions(schema: &Schema, edit: fn(&str) -> String) -> String {
@@ -53,7 +45,7 @@ fn body_to_run(
     if !["sql", "plpgsql"].contains(&&*function.language) {
         return body.into();
     }
-    let paused = function.is_volatile.then(|| paused_body(schema, function, body)).flatten();
+    let paused = function.is_volatile.then(|| schema.paused_body(function, body)).flatten();
     edit(paused.as_ref().map_or(body, |paused| &paused.body))
 }
 

@@ -88,6 +88,11 @@ impl SavedSequence {
         Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most] })
     }
 
+    /// A number that goes up by one with each draw, given its `last_value` and `is_called`.
+    pub(crate) fn position(&self, row: &Row) -> i64 {
+        number(&row[0]).saturating_div(self.increment).saturating_add((text(&row[1]) == "t").into())
+    }
+
     fn set(&self, position: SequenceStart) -> String {
         let skipped = if let SequenceStart::Advanced(count) = position { count as i64 } else { 0 };
         let value = number(&self.row[0]).saturating_add(self.increment.saturating_mul(skipped));

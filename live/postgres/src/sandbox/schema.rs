@@ -9,6 +9,7 @@ use reparent_apps::time::{MILLISECOND, SECOND};
 use crate::connect::connection::Connection;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::locks::Uses;
+use crate::rewrite::routine::{Paused, with_pauses};
 use crate::rewrite::simulation::with_keywords;
 use crate::rewrite::tokens::Token;
 
@@ -37,7 +38,7 @@ pub(crate) struct Relation {
     has_deferred_key: bool,
     /// False for a materialized view that has not been filled, and so cannot be read.
     pub(crate) is_populated: bool,
-    pub(crate) has_exclusion: bool,
+    pub(crate) has_deferred_exclusion: bool,
     /// The columns of a table, unless one has privileges of its own.
     columns: Option<Vec<String>>,
 }
@@ -50,6 +51,8 @@ pub(crate) struct Function {
     /// Whether each of its statements takes a snapshot of its own.
     pub(crate) is_volatile: bool,
     is_immutable: bool,
+    /// Whether it is volatile, and some of its statements can get no pause.
+    pub(crate) has_gap: bool,
     /// Whether it is compiled, and of a kind that is given the name of a table as text.
     takes_table_name: bool,
     /// Empty if it is compiled, or is written as BEGIN ATOMIC.
@@ -116,7 +119,7 @@ impl Schema {
                 exempts_owner,
                 has_deferred_key: defers == "t",
                 is_populated: populated == "t",
-                has_exclusion: excludes == "t",
+                has_deferred_exclusion: excludes == "t",
                 columns: serde_json::from_str(&columns).ok(),
             })
         };
@@ -130,6 +133,7 @@ impl Schema {
                 language,
                 is_volatile,
                 is_immutable,
+                has_gap: false,
                 takes_table_name,
                 body: with_keywords(&body),
                 definition,
@@ -139,14 +143,30 @@ impl Schema {
         let relations = connection.texts(include_str!("../queries/relations.sql"))?;
         let functions = connection.texts(include_str!("../queries/functions.sql"))?;
         let implicit = connection.texts(include_str!("../queries/implicit.sql"))?.remove(0);
-        Ok(Schema {
+        let mut schema = Schema {
             relations: relations.into_iter().filter_map(relation).collect(),
             functions: functions.into_iter().filter_map(function).collect(),
             implicit: TextFootprint::of_text(&implicit[0]),
             has_deferred: implicit[1] == "t",
             time_resolution: if implicit[2] == "t" { SECOND } else { MILLISECOND },
             on_write: HashMap::new(),
-        })
+        };
+        let has_gap = |function: &Function| {
+            function.is_volatile
+                && !["internal", "c"].contains(&&*function.language)
+                && schema.paused_body(function, &function.body).is_none_or(|paused| paused.has_gap)
+        };
+        for position in Vec::from_iter(schema.functions.iter().positions(has_gap)) {
+            schema.functions[position].has_gap = true;
+        }
+        Ok(schema)
+    }
+
+    /// The body that a function runs with, if it can be split. One that is not volatile needs no
+    /// pause, since all its statements share the snapshot of its caller.
+    pub(crate) fn paused_body(&self, function: &Function, body: &str) -> Option<Paused> {
+        with_pauses(&function.name, &function.language, body, &|tokens| self.uses(tokens))
+            .filter(|_| function.is_volatile)
     }
 
     pub(crate) fn relation(&self, oid: &str) -> Option<RelationId> {
@@ -172,11 +192,16 @@ impl Schema {
             .effects;
         let Footprint { effects, relations, .. } = self.footprint(mentions);
         let data =
-            effects.intersects(Effects::READS | Effects::WRITES_OR_LOCKS | Effects::OBSERVES);
-        let by_name =
-            relations.iter().map(|id| &self.relations[*id]).into_group_map_by(|it| &it.name);
+            effects.intersects(Effects::READS | Effects::WRITES_OR_LOCKS | Effects::NOTICES_OTHERS);
+        let by_name = relations
+            .iter()
+            .map(|id| &self.relations[*id])
+            .into_group_map_by(|timeout| &timeout.name);
         let table = |(name, all): (&String, Vec<&Relation>)| {
-            Some((name.clone(), all.iter().map(|it| &it.columns).all_equal_value().ok()?.clone()?))
+            Some((
+                name.clone(),
+                all.iter().map(|relation| &relation.columns).all_equal_value().ok()?.clone()?,
+            ))
         };
         Uses {
             data,
@@ -189,10 +214,14 @@ impl Schema {
     pub(crate) fn footprint(&self, mentions: TextFootprint) -> Footprint {
         let (mut footprint, mut open) = (Footprint::default(), vec![mentions]);
         let mut implicit = Some(self.implicit.clone());
-        while let Some(TextFootprint { effects, functions, names }) = open.pop() {
+        while let Some(TextFootprint { effects, functions, names, drawn }) = open.pop() {
             footprint.effects |= effects;
             for (id, relation) in self.relations.iter().enumerate() {
-                if names.contains(&relation.name) && footprint.relations.insert(id) {
+                let is_named = names.contains(&relation.name);
+                if is_named && relation.kind == 'S' {
+                    footprint.effects |= Effects::READS_SEQUENCE;
+                }
+                if (is_named || drawn.contains(&relation.name)) && footprint.relations.insert(id) {
                     footprint.effects |= Effects::READS;
                     open.push(TextFootprint::of_text(&relation.on_read));
                     footprint.effects |= match relation.kind {
@@ -206,6 +235,8 @@ impl Schema {
             for (id, function) in self.functions.iter().enumerate() {
                 if functions.contains(&function.name) && footprint.functions.insert(id) {
                     open.push(mentions_of(function));
+                    footprint.effects |=
+                        if function.has_gap { Effects::UNPAUSED_READS } else { Effects::empty() };
                 }
             }
             open.extend(implicit.take_if(|_| footprint.effects.contains(Effects::READS)));

@@ -9,7 +9,6 @@ use crate::plan::Plan;
 use crate::rewrite::locks::has_whole_join;
 use crate::rewrite::tokens::{statements, tokens};
 use crate::sandbox::Sandbox;
-use crate::sandbox::harness::paused_body;
 
 /// Things that runs have come upon, and that limit what a pass means.
 #[derive(Default)]
@@ -22,13 +21,13 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let (graph, bounds) = (&sandbox.graph, &sandbox.bounds_reached);
     let (schema, reached) = (&graph.schema, &graph.observed.footprint);
     let functions = reached.functions.iter().map(|position| &schema.functions[*position]);
-    let is_whole = |function: &&crate::sandbox::schema::Function| {
-        function.is_volatile
-            && !["internal", "c"].contains(&&*function.language)
-            && paused_body(schema, function, &function.body).is_none_or(|it| it.has_gap)
-    };
     let blocks = graph.statements.has_block_with_gap.then_some("a DO block");
-    let whole = functions.filter(is_whole).map(|it| &*it.name).unique().chain(blocks).join(", ");
+    let whole = functions
+        .filter(|function| function.has_gap)
+        .map(|relation| &*relation.name)
+        .unique()
+        .chain(blocks)
+        .join(", ");
     let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
     let partly_simulated = sandbox.histories.partly_simulated();
     let has_random_values = sandbox.uses_randomness() || graph.tables.are_random();
@@ -63,13 +62,9 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
              between the statements of a function, and before its commit."
                 .into(),
         ),
-        (graph.observed.written_by.values().flatten().any(|table| schema.relations[*table].has_exclusion), "A row's insert is one step with the check of its exclusion constraint.".into()),
+        (graph.observed.written_by.values().flatten().any(|table| schema.relations[*table].has_deferred_exclusion), "A row's insert is one step with the first check of a deferrable exclusion constraint.".into()),
         (has_whole_join, "Some query locks the parts of each joined row in one step.".into()),
         (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),
-        (
-            sandbox.graph.observed.has_serializable,
-            "At SERIALIZABLE, some orders of reads are left out that could change only whether a needless 40001 strikes.".into(),
-        ),
         (bounds.polling, format!("A process that has polled {MAX_POLLS} times in vain then waits for the others, and so does not give up.")),
         (bounds.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
         (sandbox.graph.observed.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),

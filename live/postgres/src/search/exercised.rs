@@ -62,7 +62,7 @@ impl SearchLog {
         step: &Step,
     ) {
         let call_of = |world: &World, process: usize| {
-            world.processes[process].operation.as_ref().map(|it| it.call)
+            world.processes[process].operation.as_ref().map(|function| function.call)
         };
         self.exercised.struck.extend(step.fault.map(|fault| fault.name));
         let Some(call) = step.begins.or(call_of(world, process)) else { return };
@@ -98,7 +98,9 @@ impl SearchLog {
             }
             if let (_, Progress::Waiting(blockers), _) = &outcome.progress[0] {
                 self.waits.extend(
-                    blockers.iter().filter_map(|it| Some((call, call_of(world, it.process())?))),
+                    blockers
+                        .iter()
+                        .filter_map(|operation| Some((call, call_of(world, operation.process())?))),
                 );
             }
         }
@@ -123,8 +125,11 @@ impl SearchLog {
         }
         let soon = graph.time(step.world.server) + SECOND / 2..graph.time(step.world.server) + DAY;
         let times = |data: DataId| {
-            let cells =
-                graph.data[data].iter().flat_map(|it| [&it.added, &it.removed]).flatten().flatten();
+            let cells = graph.data[data]
+                .iter()
+                .flat_map(|blocker| [&blocker.added, &blocker.removed])
+                .flatten()
+                .flatten();
             BTreeSet::from_iter(cells.flat_map(|cell| Vec::from_iter(times_in(&text(cell)))))
         };
         times(after).difference(&times(before)).any(|time| soon.contains(time))
@@ -259,7 +264,7 @@ impl SearchLog {
                 footprint
                     .relations
                     .iter()
-                    .flat_map(|it| graph.schema.with_dependents(*it))
+                    .flat_map(|difference| graph.schema.with_dependents(*difference))
                     .map(|table| (table, false)),
             );
         }

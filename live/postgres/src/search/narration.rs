@@ -85,7 +85,7 @@ fn unqualified(sql: &str) -> String {
         )
     };
     let has_one_table = columns.iter().map(|three| three[0].text).all_equal()
-        && columns.iter().all(|it| it[0].text != it[2].text);
+        && columns.iter().all(|table| table[0].text != table[2].text);
     if has_one_table { spliced(sql, columns.iter().map(edit)) } else { sql.into() }
 }
 
@@ -111,7 +111,7 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         (Stop::AtPause(slot), _) => {
             let session =
                 semantics.session(&step.world, slot).expect("a paused session is no new one");
-            let Activity::Paused(Pause { kind, place }) = &session.activity else {
+            let Activity::Paused(Pause { kind, place, .. }) = &session.activity else {
                 unreachable!("it is at a pause")
             };
             let name = if *kind == PauseKind::Row { ROW_PAUSE } else { "pause" };
@@ -127,17 +127,20 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         }
         _ if step.fault == Some(STALL) => {
             effects.push(format!("{} s pass", plan.stall.as_secs_f64()));
+            if step.moves.iter().any(|((_, action), _)| *action == Action::Disconnect) {
+                effects.push("the server ends the session, which has been idle in its transaction for too long".into());
+            }
         }
         (Stop::BeforeCommit, _) => request += " (all but the commit)",
         (Stop::AtLock(slot), _) => {
             let Some(Activity::Waiting(blockers)) =
-                semantics.session(&step.world, slot).map(|it| &it.activity)
+                semantics.session(&step.world, slot).map(|three| &three.activity)
             else {
                 unreachable!("it waits")
             };
             effects.push(format!(
                 "waits for {}",
-                blockers.iter().map(|it| &plan.processes[it.process()].1).join(" and ")
+                blockers.iter().map(|session| &plan.processes[session.process()].1).join(" and ")
             ));
         }
         (_, Some(Subject::Disconnect)) => effects
@@ -160,7 +163,8 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         [step.from, step.world.server].map(|state| sandbox.graph.states[state].data);
     effects.extend(Some(changes(sandbox, before, after)).filter(|text| !text.is_empty()));
     if step.is_first {
-        request += &variants::described(sandbox.graph.config(step.from), &sandbox.graph.schema);
+        request +=
+            &variants::described(sandbox.graph.config(step.from), plan, &sandbox.graph.schema);
     }
     // A trace file has the effect of a fault, and must fit on another day too.
     let effect = effects.join("; ");
@@ -170,8 +174,9 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     checker::Step {
         aliases: pinned.filter(|name| outline(name) == outline(&request)).cloned().collect(),
         begins: step.begins.map(|call| plan.spec.calls[call].text.clone()),
-        lane: (step.fault != Some(CRASH) && step.subject.is_some_and(|it| it != Subject::Clock))
-            .then(|| "PostgreSQL".into()),
+        lane: (step.fault != Some(CRASH)
+            && step.subject.is_some_and(|blocker| blocker != Subject::Clock))
+        .then(|| "PostgreSQL".into()),
         request,
         narration: Narration::new(effect),
         fault: step.fault,
@@ -223,7 +228,7 @@ fn result(reply: &[Message], request: &str) -> Option<String> {
     let tag = reply
         .iter()
         .rfind(|message| message.tag == backend::COMMAND_COMPLETE)
-        .map(|it| it.reader().text());
+        .map(|subject| subject.reader().text());
     let row = |row: &Row| {
         if row.len() == 1 {
             value(&row[0])
@@ -281,12 +286,12 @@ fn changes(sandbox: &Sandbox, before: DataId, after: DataId) -> String {
                 {
                     Some(old) => {
                         let changed = (0..row.len()).filter(|column| old[*column] != row[*column]);
-                        let mut changed = changed.map(|it| {
+                        let mut changed = changed.map(|message| {
                             format!(
                                 "{} {} → {}",
-                                saved.columns[it],
-                                value(&old[it]),
-                                value(&row[it])
+                                saved.columns[message],
+                                value(&old[message]),
+                                value(&row[message])
                             )
                         });
                         format!("{}: {}", name(row), changed.join(", "))

@@ -26,10 +26,14 @@ pub(crate) struct RowSplits {
 
 impl RowSplits {
     pub(crate) fn has(&self, statement: &Analysis) -> bool {
-        self.are_all_split || self.shapes.contains(&statement.shape)
+        // These meet another's lock, or stop another's plain read, with no wait of their own to show it.
+        let never_waits = statement.has(Effects::LOCKS_TABLE)
+            || statement.has(Effects::ADVISORY)
+                && statement.has(Effects::OBSERVES | Effects::TRIES_ADVISORY);
+        self.are_all_split || never_waits || self.shapes.contains(&statement.shape)
     }
 
-    /// Notes a statement that has waited for a lock, or has drawn from a sequence for several rows.
+    /// Notes a statement that is seen to be contended.
     pub(crate) fn add(&mut self, statement: &Analysis) {
         self.shapes.insert(statement.shape);
     }

@@ -62,7 +62,7 @@ impl Runs<'_> {
     }
 
     fn shifted(&mut self, parts: &Parts, shift: Shift) -> Result<Arc<[SerialRun]>> {
-        let (server, stalls) = (self.start(shift), *self.world.strikes_of(STALL));
+        let (server, stalls) = (self.start(shift), self.world.strikes.of(STALL));
         let (semantics, key) = (&mut self.semantics, (server, parts.clone(), stalls));
         if let Some(known) = self.serial.0.get(&key) {
             return Ok(Arc::clone(known));
@@ -149,7 +149,7 @@ fn successors(
         movers.extend((parts[process][line] != Part::Never).then_some(process));
     }
     for process in movers {
-        if *world.clone().strikes_of(STALL) < stalls {
+        if world.strikes.of(STALL) < stalls {
             successors.extend(stalled(semantics, world, process)?);
         }
         let Some(step) = steps(semantics, world, process, Granularity::Statements)?.pop() else {

@@ -16,7 +16,7 @@ use reparent_checker::{
     Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, Options, PauseKinds,
     ProcessId, Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
 };
-use reparent_scenarios::{Error, Source};
+use reparent_scenarios::Error;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -54,11 +54,14 @@ pub struct Loaded {
 impl Loaded {
     /// Creates a database on `host`, and runs the schema, the setup and each property's query in it.
     pub fn new(plan: Plan, host: &Host) -> Result<Loaded, Error> {
-        let loaded =
-            Loaded::at(plan.epoch.unwrap_or_else(default_epoch), plan, host, &mut |_| Ok(()))?;
+        let at = |epoch, plan| Loaded::at(epoch, plan, host, &mut |_| Ok(()));
+        if let Some(epoch) = plan.epoch.or_else(|| plan.needs_real_clock().then(real_time)) {
+            return at(epoch, plan);
+        }
+        let loaded = at(default_epoch(), plan)?;
         // A program with a real clock needs the data and the server to be near the real time.
-        match loaded.plan.epoch.is_none() && loaded.unless_wrong(loaded.has_real_clock())? {
-            true => Loaded::at(real_time(), Plan::clone(&{ loaded }.plan), host, &mut |_| Ok(())),
+        match loaded.unless_wrong(loaded.has_real_clock())? {
+            true => at(real_time(), Plan::clone(&{ loaded }.plan)),
             false => Ok(loaded),
         }
     }
@@ -88,16 +91,6 @@ impl Loaded {
 
     /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
     fn has_real_clock(&self) -> bool {
-        // The server takes this string for the real time, wherever it turns out to be a time.
-        if self.plan.gives("'now'") {
-            return true;
-        }
-        // A hunt makes up its calls later, so there is nothing to start yet.
-        if self.plan.processes.is_empty() {
-            let mut operations = self.plan.spec.scenario.sql.operations.iter();
-            return operations
-                .any(|(_, code)| matches!(code.value, Source::Run(_) | Source::Resident(_)));
-        }
         let probed = self.with(|semantics| {
             let (start, plan) = (self.start(semantics, Ordered::None), semantics.plan);
             let lines = (0..plan.processes.len()).flat_map(|process| {

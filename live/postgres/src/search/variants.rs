@@ -2,11 +2,12 @@
 //!
 //! Three things that code can tell are settled before its first step. As a rule, no two readings of the
 //! clock or random numbers tie, random values fall one way, and rows lie in the order in which the setup left them. Each
-//! that the operations are seen to depend on is also tried the other way.
+//! that the operations are seen to depend on is also tried the other way. So is each other random choice of one process.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use reparent_apps::variant::OtherStream;
 
 use crate::graph::state::Config;
 use crate::plan::Plan;
@@ -21,12 +22,17 @@ fn reversed(schema: &Schema, table: RelationId) -> String {
     format!(" (with {} stored in reverse)", schema.relations[table].name)
 }
 
+fn other_stream(plan: &Plan, OtherStream { process, number }: OtherStream) -> String {
+    format!(" (with random stream {number} for {})", plan.processes[process].1)
+}
+
 /// What is to be tried the other way too.
 #[derive(Clone, PartialEq)]
 pub(crate) struct VariantSpace {
     has_ties: bool,
     is_mirrored: bool,
     reversed: BTreeSet<RelationId>,
+    other_streams: BTreeSet<OtherStream>,
 }
 
 /// Which of three things to turn in each further variant, given those that `vary`. Each two of them
@@ -45,7 +51,12 @@ impl VariantSpace {
         let graph = &sandbox.graph;
         if let Some(name) = plan.spec.pins().first().map(|pin| &pin.value.step) {
             let tables = graph.schema.relations.iter().positions(|relation| relation.kind == 'r');
+            let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
+            let streams = streams.map(|(process, number)| OtherStream { process, number });
             return VariantSpace {
+                other_streams: streams
+                    .filter(|stream| name.contains(&other_stream(plan, *stream)))
+                    .collect(),
                 has_ties: name.contains(TIED),
                 is_mirrored: name.contains(MIRRORED),
                 reversed: tables
@@ -56,9 +67,12 @@ impl VariantSpace {
         // The order in which a statement locks rows shows only to one that wants them too.
         let all = graph.observed.locked_in_stored_order.iter();
         let contended = all.filter(|(id, _)| sandbox.row_splits.has(&graph.statements[**id]));
-        let has_order =
-            |table: &&RelationId| graph.tables.saved.get(table).is_none_or(|it| it.rows.len() > 1);
+        let has_order = |table: &&RelationId| {
+            graph.tables.saved.get(table).is_none_or(|session| session.rows.len() > 1)
+        };
+        let streams = sandbox.histories.other_streams().iter().copied();
         VariantSpace {
+            other_streams: streams.filter(|stream| stream.process < plan.processes.len()).collect(),
             has_ties: sandbox.uses_clock() || graph.observed.asked.random_number,
             is_mirrored: sandbox.uses_randomness() || graph.tables.are_random(),
             reversed: contended.flat_map(|(_, tables)| tables).filter(has_order).copied().collect(),
@@ -74,18 +88,28 @@ impl VariantSpace {
             config.reversed.extend(self.reversed.iter().filter(|_| is_reversed));
             config
         };
+        let with_stream = |stream: &OtherStream| {
+            let mut config = usual.clone();
+            config.variant.randomness.other_stream = Some(*stream);
+            config
+        };
         combinations([self.has_ties, self.is_mirrored, !self.reversed.is_empty()])
             .map(config)
+            .chain(self.other_streams.iter().map(with_stream))
             .collect()
     }
 }
 
 /// What the name of a run's first step ends in.
-pub(crate) fn described(config: &Config, schema: &Schema) -> String {
+pub(crate) fn described(config: &Config, plan: &Plan, schema: &Schema) -> String {
     let variant = config.variant;
     let fixed = [(variant.has_ties, TIED), (variant.randomness.is_mirrored, MIRRORED)];
     let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into());
-    fixed.chain(config.reversed.iter().map(|table| reversed(schema, *table))).collect()
+    let stream = variant.randomness.other_stream.map(|stream| other_stream(plan, stream));
+    fixed
+        .chain(stream)
+        .chain(config.reversed.iter().map(|table| reversed(schema, *table)))
+        .collect()
 }
 
 #[cfg(test)]

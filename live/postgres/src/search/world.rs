@@ -29,7 +29,26 @@ use crate::wire::request::{Origin, Request, Statement, Transaction, awaits_copy}
 pub(crate) const CRASHED: &str = "crashed";
 
 /// How often each fault of the catalog has struck.
-pub(crate) type Strikes = [u16; 3];
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Strikes([u16; CATALOG.faults.len()]);
+
+impl Strikes {
+    fn position(fault: Term) -> usize {
+        CATALOG
+            .faults
+            .iter()
+            .position(|other| *other == fault)
+            .expect("it is a fault of the catalog")
+    }
+
+    pub(crate) fn of(self, fault: Term) -> u16 {
+        self.0[Strikes::position(fault)]
+    }
+
+    pub(crate) fn add(&mut self, fault: Term) {
+        self.0[Strikes::position(fault)] += 1;
+    }
+}
 
 /// A client's readings of the clock between two of its requests lie within so many microseconds.
 const CLIENT_READINGS: i64 = 16;
@@ -106,13 +125,7 @@ impl World {
     /// Whether no step has been taken.
     pub(crate) fn is_first(&self) -> bool {
         self.strikes == Strikes::default()
-            && self.processes.iter().all(|it| *it == Process::default())
-    }
-
-    /// How often a fault has struck.
-    pub(crate) fn strikes_of(&mut self, fault: Term) -> &mut u16 {
-        let index = CATALOG.faults.iter().position(|other| *other == fault);
-        &mut self.strikes[index.expect("it is a fault of the catalog")]
+            && self.processes.iter().all(|saved| *saved == Process::default())
     }
 
     pub(crate) fn endings(&self) -> Endings {
@@ -215,9 +228,13 @@ impl Semantics<'_> {
         let (request, (statements, seems_in_block)) = match &histories[operation.history].output {
             Output::Request(request) => {
                 let mut earlier = Earlier::default();
-                earlier.work_elsewhere = working.iter().any(|it| *it != request.connection);
+                earlier.work_elsewhere =
+                    working.iter().any(|process| *process != request.connection);
                 let sent = Vec::from_iter(histories.requests(operation.history));
-                let sent = sent.iter().rev().filter(|it| it.connection == request.connection);
+                let sent = sent
+                    .iter()
+                    .rev()
+                    .filter(|connection| connection.connection == request.connection);
                 for statement in sent.flat_map(|request| &request.statements) {
                     earlier = changes.after(form, earlier, statement, is_work(statement));
                 }
@@ -264,7 +281,7 @@ impl Semantics<'_> {
             let rewritten = self.request(&operation)?;
             if let Some(need) = rewritten
                 .as_ref()
-                .and_then(|it| self.pending_in_request(world, process, &operation, it))
+                .and_then(|earlier| self.pending_in_request(world, process, &operation, earlier))
             {
                 // An added COMMIT would answer with no error, though it has nothing to commit.
                 if let Pending::Server((slot, Action::Send { .. })) = need

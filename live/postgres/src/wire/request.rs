@@ -148,10 +148,13 @@ impl Request {
         if self.origin == Origin::SimpleQuery {
             let extra = [backend::PARSE_COMPLETE, backend::BIND_COMPLETE, backend::NO_DATA];
             // A simple query commits before it reports its last statement complete.
-            let completed =
-                received.iter().filter(|it| it.tag == backend::COMMAND_COMPLETE).count();
+            let completed = received
+                .iter()
+                .filter(|rewritten| rewritten.tag == backend::COMMAND_COMPLETE)
+                .count();
             if error_in(&received).is_some() && completed == self.statements.len() {
-                let last = received.iter().rposition(|it| it.tag == backend::COMMAND_COMPLETE);
+                let last =
+                    received.iter().rposition(|message| message.tag == backend::COMMAND_COMPLETE);
                 last.map(|index| received.remove(index));
             }
             received.retain(|message| !extra.contains(&message.tag));

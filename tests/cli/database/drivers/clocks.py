@@ -19,6 +19,8 @@ VALUES: dict[str, Callable[[], object]] = {
     "nanoid": lambda: secrets.token_urlsafe(16),
     "uuid": uuid.uuid4,
     "random": lambda: f"slug-{random.getrandbits(64):x}",
+    "shard": lambda: random.randrange(4),
+    "code": lambda: random.randrange(10_000),
     "ulid": lambda: f"{time.time_ns() // 10**6:x}{secrets.token_hex(10)}",
     "pid": lambda: f"worker{os.getpid():07}",
     "now": lambda: datetime.datetime.now(datetime.UTC).isoformat(),

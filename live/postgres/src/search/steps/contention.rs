@@ -5,52 +5,47 @@ use reparent_apps::failure::Result;
 use super::Builder;
 use crate::graph::state::Session;
 use crate::graph::statements::Class;
-use crate::graph::step::{DataId, Outcome, OutcomeId, Progress, ReplyId, Slot};
+use crate::graph::step::{OutcomeId, Progress, ReplyId, Slot};
 use crate::rewrite::effects::Effects;
 use crate::sandbox::Sandbox;
 use crate::search::world::{Operation, World};
-use crate::wire::message::{Message, backend};
+use crate::wire::message::{error_in, field, sqlstate};
 
-/// Whether a statement that has come so far has waited, or has drawn from a sequence for several `rows`.
-fn is_contended(outcome: &Outcome, progress: &Progress, rows: impl FnOnce(ReplyId) -> u64) -> bool {
-    match progress {
-        Progress::Waiting(_) => true,
-        Progress::Done { reply, .. } => outcome.sequences.is_some() && rows(*reply) > 1,
-        Progress::Paused(_) => false,
-    }
-}
-
-/// Whether a blocker has held its locks across a commit. Its waiter may have acted on that commit, and so
-/// cannot be put first. Then no run has the blocker wait, though its statements are contended.
-fn is_overtaken(blocker: &Session, data: DataId) -> bool {
-    blocker.locked_at.is_some_and(|then| then != data)
-}
-
-/// How many rows a reply says that its statement has had.
-fn rows_in(reply: &[Message]) -> u64 {
-    let tag = reply.iter().rfind(|message| message.tag == backend::COMMAND_COMPLETE);
-    tag.and_then(|tag| tag.reader().text().rsplit(' ').next()?.parse().ok()).unwrap_or(0)
+/// Whether a statement that has come so far is seen to contend with others. It has waited, or it has drawn
+/// more than once in a step, or it has failed on a foreign key, as when an open transaction has the parent.
+fn is_contended(
+    progress: &Progress,
+    draws: u64,
+    error: impl FnOnce(ReplyId) -> Option<String>,
+) -> bool {
+    draws > 1
+        || match progress {
+            Progress::Waiting(_) => true,
+            Progress::Done { reply, .. } => {
+                error(*reply).is_some_and(|code| code == sqlstate::FOREIGN_KEY_VIOLATION)
+            }
+            Progress::Paused(_) => false,
+        }
 }
 
 impl Builder<'_, '_> {
     /// Notes what a move from `world` has shown.
     pub(super) fn note_contention(&mut self, world: &World, outcome: OutcomeId) -> Result<()> {
         let Sandbox { graph, row_splits, .. } = &mut *self.semantics.sandbox;
-        let (outcome, data) = (&graph.outcomes[outcome], graph.states[world.server].data);
+        let (outcome, before) = (&graph.outcomes[outcome], graph.states[world.server].sequences);
+        let draws = outcome
+            .sequences
+            .map_or(0, |after| graph.tables.draws([before, after].map(|id| &graph.sequences[id])));
+        let error = |reply| Some(error_in(&graph.replies[reply])?.field(field::CODE).into());
         let (mut contended, mut overtaken) = (Vec::new(), Vec::new());
         for (slot, progress, effects) in &outcome.progress {
             row_splits.add_effects(*effects);
             if !progress.blockers().is_empty() {
                 row_splits.add_wait(*effects);
             }
-            contended.extend(
-                is_contended(outcome, progress, |reply| rows_in(&graph.replies[reply]))
-                    .then_some(*slot),
-            );
+            contended.extend(is_contended(progress, draws, error).then_some(*slot));
             overtaken.extend(progress.blockers().iter().copied().filter(|blocker| {
-                graph
-                    .session(world.server, *blocker)
-                    .is_some_and(|session| is_overtaken(session, data))
+                graph.session(world.server, *blocker).is_some_and(Session::is_overtaken)
             }));
         }
         let operation = |slot: Slot| world.processes[slot.process()].operation.as_ref();
@@ -98,26 +93,16 @@ mod tests {
     use crate::graph::testing::{ALICE, BOB, Step};
 
     #[test]
-    fn a_wait_is_contention_and_so_is_a_draw_for_several_rows() {
-        let is_contended = |step: Step, sequences: Option<usize>, rows| {
-            let outcome = Outcome {
-                sequences: sequences.map(Into::into),
-                ..step.outcome(Isolation::default())
-            };
-            is_contended(&outcome, &outcome.progress[0].1, |_| rows)
+    fn a_wait_is_contention_and_so_are_several_draws_and_a_missing_parent() {
+        let is_contended = |step: Step, draws, error: Option<&str>| {
+            is_contended(&step.outcome(Isolation::default()).progress[0].1, draws, |_| {
+                error.map(String::from)
+            })
         };
         let write = Step::write(ALICE)[1];
-        assert!(is_contended(Step::wait(ALICE, BOB), None, 0));
-        assert!(is_contended(write, Some(1), 2));
-        assert!(!is_contended(write, Some(1), 1));
-        assert!(!is_contended(write, None, 2));
-    }
-
-    #[test]
-    fn a_blocker_is_overtaken_by_a_commit_after_its_first_lock() {
-        let mut blocker = Session::default();
-        assert!(!is_overtaken(&blocker, 1.into()));
-        blocker.locked_at = Some(0.into());
-        assert_eq!([0, 1].map(|data| is_overtaken(&blocker, data.into())), [false, true]);
+        assert!(is_contended(Step::wait(ALICE, BOB), 0, None));
+        assert!(is_contended(write, 2, None));
+        assert!(is_contended(write, 0, Some("23503")));
+        assert!(!is_contended(write, 1, Some("22012")));
     }
 }

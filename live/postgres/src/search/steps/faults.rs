@@ -12,7 +12,7 @@ use super::{Builder, Granularity, Step, Subject};
 use crate::graph::state::Activity;
 use crate::graph::statements::Class;
 use crate::graph::step::{Action, ReplyId, Slot};
-use crate::search::world::CRASHED;
+use crate::search::world::{CRASHED, World};
 use crate::wire::message::{Message, backend};
 use crate::wire::request::Transaction;
 
@@ -26,9 +26,8 @@ impl Builder<'_, '_> {
             .filter(|_| self.granularity != Granularity::Statements)?;
         let mut step = Step { fault: Some(fault), is_local: false, ..step.clone() };
         if let Budget::AtMost(limit) = budget {
-            let strikes = step.world.strikes_of(fault);
-            (*strikes < limit).then_some(())?;
-            *strikes += 1;
+            (step.world.strikes.of(fault) < limit).then_some(())?;
+            step.world.strikes.add(fault);
         }
         // An operation that has only been slow must still be right.
         if fault != STALL {
@@ -41,13 +40,43 @@ impl Builder<'_, '_> {
     pub(super) fn stall(&mut self, step: &Step) -> Result<()> {
         let Some(step) = self.struck(step, STALL) else { return Ok(()) };
         let slots = self.semantics.slots(&step.world, self.process);
-        if slots.iter().all(|slot| self.blockers(&step.world, *slot).is_empty()) {
-            let micros = self.semantics.plan.stall.as_micros() as i64;
-            let elapse = (Slot::clock(self.process), Action::Elapse { micros, is_stall: true });
-            let after = self.after(step, elapse)?;
-            self.done.extend(after);
+        if slots.iter().any(|slot| !self.blockers(&step.world, *slot).is_empty()) {
+            return Ok(());
+        }
+        let (clock, whole) =
+            (Slot::clock(self.process), self.semantics.plan.stall.as_micros() as i64);
+        let elapse = |micros| (clock, Action::Elapse { micros, is_stall: true });
+        let idle = self.idle_timeout(&step.world).filter(|(_, micros)| *micros <= whole);
+        for step in self.after(step, elapse(idle.map_or(whole, |(_, micros)| micros)))? {
+            let Some((slot, passed)) = idle else {
+                self.done.push(step);
+                continue;
+            };
+            for step in self.disconnect(step, &[slot])? {
+                for mut step in self.after(step, elapse(whole - passed))? {
+                    self.semantics.give(&mut step.world, self.process, (2, Input::Break))?;
+                    self.done.push(step);
+                }
+            }
         }
         Ok(())
+    }
+
+    /// The session on which the process is about to send, if the server would end that after so many microseconds.
+    fn idle_timeout(&self, world: &World) -> Option<(Slot, i64)> {
+        let operation = world.processes[self.process].operation.as_ref();
+        let operation =
+            operation.filter(|operation| operation.done == 0 && operation.arrived.is_none())?;
+        let Output::Request(request) = &self.semantics.sandbox.histories[operation.history].output
+        else {
+            return None;
+        };
+        let slot = Slot::new(self.process, request.connection);
+        let session = self
+            .semantics
+            .session(world, slot)
+            .filter(|session| session.activity == Activity::Ready)?;
+        Some((slot, session.idle_timeout?))
     }
 
     /// Closes these sessions, in each way that it can go.
@@ -66,8 +95,9 @@ impl Builder<'_, '_> {
             step.world.processes[self.process].operation.clone().expect("it is in an operation");
         let slots = self.semantics.slots(&step.world, self.process);
         let is_between = |slot: &Slot| {
-            self.semantics.session(&step.world, *slot).is_some_and(|it| {
-                it.activity == Activity::Ready && it.transaction != Transaction::Implicit
+            self.semantics.session(&step.world, *slot).is_some_and(|operation| {
+                operation.activity == Activity::Ready
+                    && operation.transaction != Transaction::Implicit
             })
         };
         let has_more = matches!(

@@ -17,7 +17,10 @@ impl Builder<'_, '_> {
     pub(super) fn bound_polls(&mut self, world: &World) {
         let histories = &self.semantics.sandbox.histories;
         let polls = |world: &World, process: usize| {
-            world.processes[process].operation.as_ref().map_or(0, |it| histories.polls(it.history))
+            world.processes[process]
+                .operation
+                .as_ref()
+                .map_or(0, |blocker| histories.polls(blocker.history))
         };
         let (process, before) = (self.process, polls(world, self.process));
         let can_go_on = |other| {
@@ -62,7 +65,7 @@ impl Builder<'_, '_> {
                 if self
                     .semantics
                     .session(world, slot)
-                    .is_some_and(|it| it.pause_number() > MAX_PAUSES) =>
+                    .is_some_and(|operation| operation.pause_number() > MAX_PAUSES) =>
             {
                 self.semantics.sandbox.bounds_reached.many_pauses = true;
             }
@@ -82,9 +85,15 @@ impl Builder<'_, '_> {
                 level != Isolation::ReadCommitted && !sandbox.uses_clock()
             }
             Some((Some(PauseKind::Write), level)) if level != Isolation::Serializable => {
+                // A pinned step may name any pause that a search has ever stopped at.
+                let is_uncontended = self.semantics.plan.spec.pins().is_empty()
+                    && session
+                        .and_then(|session| session.statement)
+                        .is_some_and(|id| !sandbox.row_splits.has(&sandbox.graph.statements[id]));
                 let next = sandbox.step(world.server, (slot, Action::Resume))?;
-                next.iter()
-                    .all(|(outcome, _)| only_reads_up_to_row(&sandbox.graph.outcomes[*outcome]))
+                next.iter().map(|(outcome, _)| &sandbox.graph.outcomes[*outcome]).all(|outcome| {
+                    only_reads_up_to_row(outcome) || is_uncontended && shows_conflicts(outcome)
+                })
             }
             _ => false,
         })
@@ -94,7 +103,8 @@ impl Builder<'_, '_> {
     /// wake both, and they would race. So this one stays at its pause, from which it can go first or second.
     pub(super) fn joins_queue(&self, step: &Step, slot: Slot) -> bool {
         let Some(&((_, Action::Resume), outcome)) = step.moves.last() else { return false };
-        let statement = self.semantics.session(&step.world, slot).and_then(|it| it.statement);
+        let statement =
+            self.semantics.session(&step.world, slot).and_then(|session| session.statement);
         // If another waits for this one, the wait may be part of a deadlock.
         let sessions = &self.semantics.sandbox.graph.states[step.world.server].sessions;
         let blocks = |(other, _): &(Slot, _)| {
@@ -158,18 +168,29 @@ fn only_reads_up_to_row(outcome: &Outcome) -> bool {
         && !effects.intersects(Effects::NOTICES_OTHERS)
 }
 
+/// Whether a step could depend on another transaction only through a wait or an error. If its statement is
+/// never seen to have either, it may as well follow its snapshot at once.
+fn shows_conflicts(outcome: &Outcome) -> bool {
+    outcome.sequences.is_none()
+        && outcome.readings.is_empty()
+        && !outcome.progress[0].2.intersects(Effects::HIDES_CONFLICTS)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::graph::step::Progress;
-    use crate::graph::testing::ALICE;
-    use crate::rewrite::pause::Pause;
+    use crate::graph::testing::{ALICE, Step};
+    use crate::rewrite::pause::{Next, Pause};
 
     #[test]
     fn the_first_row_stands_for_the_snapshot_only_if_no_lock_lies_between() {
         let stands = |kind, has_only_read, effects| {
-            let progress =
-                vec![(ALICE, Progress::Paused(Pause { kind, place: "".into() }), effects)];
+            let progress = vec![(
+                ALICE,
+                Progress::Paused(Pause { kind, place: "".into(), next: Next::Write }),
+                effects,
+            )];
             only_reads_up_to_row(&Outcome { progress, has_only_read, ..Outcome::default() })
         };
         assert!(stands(PauseKind::Row, true, Effects::WRITES_OR_LOCKS));
@@ -177,5 +198,16 @@ mod tests {
         assert!(!stands(PauseKind::Line, true, Effects::WRITES_OR_LOCKS));
         assert!(!stands(PauseKind::Row, true, Effects::ADVISORY));
         assert!(!stands(PauseKind::Row, true, Effects::SKIPS_LOCKS));
+    }
+
+    #[test]
+    fn a_write_that_draws_or_catches_errors_keeps_its_pause() {
+        let outcome = |effects| Step::write(ALICE)[1].with(effects).outcome(Isolation::default());
+        assert!(shows_conflicts(&outcome(Effects::empty())));
+        assert!(!shows_conflicts(&outcome(Effects::CATCHES)));
+        assert!(!shows_conflicts(&Outcome {
+            sequences: Some(1.into()),
+            ..outcome(Effects::empty())
+        }));
     }
 }
