@@ -70,6 +70,7 @@ const GROUPS: [&[&[&str]]; 5] = [
         &["UPDATE item SET node = 3 - :k WHERE id = :k"],
         &["INSERT INTO item VALUES (3, :k, :n)"],
         &["INSERT INTO node VALUES (:n, :k, 0)"],
+        &["INSERT INTO item SELECT :n, 100, :n + count(*) FROM node"],
         &["UPDATE item SET pos = 5 WHERE id = :k"],
         &["UPDATE item SET pos = 2 + :k WHERE id = :k", "INSERT INTO item VALUES (:n, 1, 5 - :k)"],
         &[
@@ -109,6 +110,10 @@ const GROUPS: [&[&[&str]]; 5] = [
         &[
             "UPDATE node SET v = v + :n WHERE id = (SELECT id FROM node ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)",
         ],
+        &[
+            "UPDATE node SET v = v + :n WHERE id IN (SELECT id FROM node WHERE id >= :k FOR UPDATE NOWAIT)",
+        ],
+        &["SELECT pg_advisory_xact_lock(key) FROM unnest(ARRAY[:k, 3 - :k]) key"],
         &["UPDATE node SET v = nextval('ticket') WHERE id = :k"],
         &["INSERT INTO log VALUES (:n, nextval('ticket'))"],
         &["SELECT pg_advisory_xact_lock(:k)", "UPDATE node SET v = :n WHERE id = 1"],

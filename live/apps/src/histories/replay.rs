@@ -91,9 +91,21 @@ impl<R: Resource> Histories<R> {
     pub(super) fn prestart(&mut self, root: usize, start: Start) -> Result<()> {
         let (key, root) = self.roots.get_index(root).expect("no root is removed");
         match root.is_simulated {
+            _ if key.program.is_script() => Ok(()),
             Some(false) => Ok(()),
             _ => self.pool.prestart(&self.launcher, &key.program, start),
         }
+    }
+
+    /// Starts these scripts side by side, since each is sure to be run. A script has no clock and no stream.
+    pub fn prestart_scripts<'a>(
+        &mut self,
+        programs: impl Iterator<Item = &'a Program>,
+    ) -> Result<()> {
+        let start = Start { stream: 0, is_mirrored: false, time: 0 };
+        { programs }
+            .filter(|program| program.is_script())
+            .try_for_each(|script| self.pool.prestart(&self.launcher, script, start))
     }
 
     /// A process that waits at a history.

@@ -5,7 +5,7 @@ use super::clock::Start;
 use super::process::Process;
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
-use crate::program::{Code, Program};
+use crate::program::Program;
 use crate::resource::Resource;
 
 const MAX_PRESTARTED: usize = 16;
@@ -18,6 +18,7 @@ pub(crate) struct Pool<R: Resource> {
 
 /// What two runs have in common if a process that was started for one can make the other.
 fn key(program: &Program, start: Option<Start>) -> Digest {
+    let start = start.filter(|_| !program.is_script());
     let own = (!program.is_resident()).then_some((&program.arguments, start));
     digest((&program.code, &program.folder, own))
 }
@@ -49,14 +50,14 @@ impl<R: Resource> Pool<R> {
         Ok(process)
     }
 
-    /// Starts a command for a run to come, unless one is ready.
+    /// Starts a process for a run to come, unless one is ready.
     pub(crate) fn prestart(
         &mut self,
         launcher: &Launcher<R>,
         program: &Program,
         start: Start,
     ) -> Result<()> {
-        if matches!(program.code, Code::Command(_)) && !self.has(program, start) {
+        if !program.is_resident() && !self.has(program, start) {
             let process = Process::start(launcher, program, start)?;
             self.prestarted.drain(..self.prestarted.len().saturating_sub(MAX_PRESTARTED - 1));
             self.prestarted.push((key(program, Some(start)), process));

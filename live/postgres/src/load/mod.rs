@@ -8,7 +8,7 @@ mod oracle;
 mod roles;
 mod session;
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -74,10 +74,11 @@ impl Fixture {
         let is_given = database.cluster.is_given();
         let loading =
             include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string());
-        admin.run(&[&loading, harness::GATES, harness::TWINS].concat())?;
+        admin
+            .run(&[harness::UNCHECKED_BODIES, &loading, harness::GATES, harness::TWINS].concat())?;
         let randomness = Randomness { is_mirrored, ..Randomness::default() };
-        let oracle = SetupOracle::new(database.as_admin()?, epoch - SECOND / 10, randomness);
-        let greeting = Greeting::new(database.as_owner()?.parameters);
+        let oracle = SetupOracle::new(admin, epoch - SECOND / 10, randomness);
+        let greeting = Greeting::new(database.parameters.clone());
         let mut loader = Loader {
             target: Target {
                 database: database.name.clone(),
@@ -91,7 +92,6 @@ impl Fixture {
                 deadline,
             },
             database: &database,
-            admin: &mut admin,
             oracle: Rc::new(RefCell::new(oracle)),
             programs: 0,
             has_sent_uuid: false,
@@ -104,8 +104,8 @@ impl Fixture {
         let Loader { mut launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
         let time = (oracle.borrow().time / SECOND + 1) * SECOND;
         let has_drawn = has_sent_uuid || oracle.borrow().seeds > 0;
-        let unused_level =
-            roles::choose_actor(plan, &mut database, &mut admin, &table_owners, &script)?;
+        let admin = &mut oracle.borrow_mut().keeper;
+        let unused_level = roles::choose_actor(plan, &mut database, admin, &table_owners, &script)?;
         admin.run("DROP SCHEMA reparent_loading CASCADE")?;
         let mut actor = database.as_actor(&[])?;
         let isolation = roles::isolation(&mut actor)?;
@@ -116,7 +116,6 @@ impl Fixture {
 
 struct Loader<'a> {
     database: &'a Database,
-    admin: &'a mut Connection,
     launcher: Launcher<Endpoint>,
     oracle: Rc<RefCell<SetupOracle>>,
     /// How many programs have been started, each with random values of its own.
@@ -134,6 +133,11 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
+    /// The superuser's session keeps the gates while a program runs, and is free between two.
+    fn admin(&self) -> RefMut<'_, Connection> {
+        RefMut::map(self.oracle.borrow_mut(), |oracle| &mut oracle.keeper)
+    }
+
     fn run_all(&mut self, plan: &Plan) -> Result<()> {
         self.set_superuser(true)?;
         plan.schema.iter().try_for_each(|program| self.run(program, None))?;
@@ -145,11 +149,11 @@ impl Loader<'_> {
             refuse_second_database(own, altered)
                 .map_err(|failure| plan.schema[0].place(failure))?;
         }
-        roles::grant_all(self.admin, self.database)?;
+        roles::grant_all(&mut self.admin(), self.database)?;
         self.launcher.resource.greeting.database = Some(self.launcher.resource.database.clone());
         // The setup's operations are the actors' too, so the policies that bind those must bind them.
         let has_forced_policies =
-            !self.admin.rows("SELECT FROM pg_class WHERE relforcerowsecurity")?.is_empty();
+            !self.admin().rows("SELECT FROM pg_class WHERE relforcerowsecurity")?.is_empty();
         for call in plan.spec.setup.iter().filter_map(|line| line.call()) {
             let asserted = plan.spec.calls[call].asserts.as_ref();
             let must_succeed = asserted.is_none_or(|asserted| asserted.only() == Some("ok"));
@@ -165,9 +169,9 @@ impl Loader<'_> {
         let is_superuser = wanted && !self.database.cluster.is_given();
         if std::mem::replace(&mut self.target.is_superuser, is_superuser) != is_superuser {
             let not = if is_superuser { "" } else { "NO" };
-            self.admin.run(&format!("ALTER ROLE {} {not}SUPERUSER", self.database.owner))?;
+            self.admin().run(&format!("ALTER ROLE {} {not}SUPERUSER", self.database.owner))?;
         }
-        if is_superuser { Ok(()) } else { roles::join_all(self.admin, self.database) }
+        if is_superuser { Ok(()) } else { roles::join_all(&mut self.admin(), self.database) }
     }
 
     /// Runs a program to its end. It must succeed, unless other results are `asserted`.

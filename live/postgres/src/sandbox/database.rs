@@ -13,7 +13,7 @@ use crate::connect::address::Address;
 use crate::connect::connection::Connection;
 use crate::connect::host::Cluster;
 use crate::connect::login::verifier;
-use crate::wire::message::error_in;
+use crate::wire::message::{Message, error_in};
 
 const OLDEST_VERSION: u32 = 13;
 
@@ -57,6 +57,8 @@ pub(crate) struct Database {
     pub(crate) actor_settings: Settings,
     /// The server's major version.
     pub(crate) version: u32,
+    /// The ParameterStatus messages of the owner's first login.
+    pub(crate) parameters: Vec<Message>,
     pub(crate) deadline: Deadline,
     /// Where our roles log in, with their password.
     login: Address,
@@ -94,7 +96,11 @@ impl Database {
         run_or_refuse(&mut admin, &address, &roles)?;
         create_database(&mut admin, &cluster, &name, &name, "template0 ENCODING 'UTF8'")?;
         let login = address.with_login(&name, &password);
-        let login = if cluster.is_given() { admitted(login, &mut admin)? } else { login };
+        let (login, parameters) = if cluster.is_given() {
+            admitted(login, &mut admin)?
+        } else {
+            logged_in(login, deadline)?
+        };
         Ok(Database {
             owner: name.clone(),
             actor: name.clone(),
@@ -102,6 +108,7 @@ impl Database {
             settings: Settings::new(),
             actor_settings: Settings::new(),
             version,
+            parameters,
             deadline: deadline.clone(),
             login,
             _removal,
@@ -123,6 +130,7 @@ impl Database {
             settings: self.settings.clone(),
             actor_settings: self.actor_settings.clone(),
             version: self.version,
+            parameters: self.parameters.clone(),
             deadline: self.deadline.clone(),
             login: self.login.clone(),
             _removal,
@@ -209,12 +217,17 @@ fn create_database(
     if cluster.is_given() { admin.run(&private) } else { Ok(()) }
 }
 
+/// `login`, and the parameters that the server gives a session of it.
+fn logged_in(login: Address, deadline: &Deadline) -> Result<(Address, Vec<Message>)> {
+    let parameters = Connection::open(&login, &login.user, &[], deadline)?.parameters;
+    Ok((login, parameters))
+}
+
 /// Where a given server lets our role in. Over a socket, most servers let in only the system's own
 /// users, and take passwords on the loopback address.
-fn admitted(login: Address, admin: &mut Connection) -> Result<Address> {
+fn admitted(login: Address, admin: &mut Connection) -> Result<(Address, Vec<Message>)> {
     let deadline = admin.deadline.clone();
-    let attempt =
-        |login: Address| Connection::open(&login, &login.user, &[], &deadline).map(|_| login);
+    let attempt = |login| logged_in(login, &deadline);
     let listens = "SELECT WHERE current_setting('listen_addresses') ~ '\\*|localhost|127\\.0\\.0\\.1|0\\.0\\.0\\.0'";
     let has_loopback = login.socket().is_some() && !admin.rows(listens)?.is_empty();
     let first = attempt(login.clone());

@@ -10,6 +10,9 @@ use crate::rewrite::simulation::simulated;
 /// Other bodies than the schema's for some functions, by their positions.
 pub(crate) type Bodies = BTreeMap<usize, String>;
 
+/// Few of our functions are called in any one check, so each is compiled only then.
+pub(crate) const UNCHECKED_BODIES: &str = "SET LOCAL check_function_bodies = off;";
+
 /// The SQL that lets a session stop, and the SQL that adds the pauses at which it does. A pause does
 /// nothing in a session whose gates are open.
 pub(crate) const GATES: &str = include_str!("../queries/gates.sql");

@@ -59,7 +59,7 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// Adds the pauses to a loaded database. `mirrored` is the same with mirrored random values.
-    pub(crate) fn new(fixture: Fixture, mirrored: Option<Fixture>) -> Result<Sandbox> {
+    pub(crate) fn new(plan: &Plan, fixture: Fixture, mirrored: Option<Fixture>) -> Result<Sandbox> {
         let Fixture { mut launcher, database, script, isolation, unused_level, time, .. } = fixture;
         let mut admin = database.as_admin()?;
         // The search chooses a deadlock's victim.
@@ -67,15 +67,27 @@ impl Sandbox {
         database.set_for_actors(&mut admin, "track_counts = on")?;
         let schema = Schema::read(&mut admin)?;
         launcher.resource.greeting.has_hidden_locks = schema.has_session_locks();
+        let mut histories = Histories::new(launcher);
+        let first_calls = (0..plan.processes.len())
+            .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
+        histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
         let functions = harness::pauses_in_functions(&schema, simulated);
-        admin.run(&[harness::PAUSES, &functions, include_str!("../queries/guard.sql")].concat())?;
+        admin.run(
+            &[
+                harness::UNCHECKED_BODIES,
+                harness::PAUSES,
+                &functions,
+                include_str!("../queries/guard.sql"),
+            ]
+            .concat(),
+        )?;
         let tables =
             mirrored.map_or(Ok(Tables::default()), |Fixture { database: other, .. }| {
                 Tables::new(&schema, &mut database.as_controller()?, &mut other.as_controller()?)
             })?;
         let graph = Graph::new(schema, tables, time);
         Ok(Sandbox {
-            histories: Histories::new(launcher),
+            histories,
             roles: RoleDefinitions::read(&mut admin)?,
             replica: Replica::new(database, admin, &graph)?,
             graph,

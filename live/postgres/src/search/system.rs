@@ -77,7 +77,7 @@ impl Loaded {
         let sandbox = load(false).and_then(|fixture| {
             inspect(&fixture)?;
             let mirrored = fixture.has_drawn.then(|| load(true)).transpose()?;
-            Sandbox::new(fixture, mirrored)
+            Sandbox::new(&plan, fixture, mirrored)
         });
         let sandbox = match sandbox {
             Ok(sandbox) => Ok(Arc::new(Mutex::new(sandbox))),
