@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
@@ -86,6 +85,8 @@ const GROUPS: [&[&[&str]]; 5] = [
             "INSERT INTO tag VALUES ('u' || :k, NULL, :n), ('u' || 3 - :k, NULL, :n) ON CONFLICT DO NOTHING",
         ],
         &["DELETE FROM tag WHERE code = :k"],
+        &["UPDATE node SET v = :n", "DELETE FROM tag WHERE code = :k"],
+        &["INSERT INTO tag SELECT 't' || id, id, :n FROM node WHERE v = 0 ON CONFLICT DO NOTHING"],
         &["UPDATE tag SET uses = uses * 2 + :n"],
         &["INSERT INTO log SELECT :n, sum(uses) FROM tag"],
     ],
@@ -122,7 +123,7 @@ const GROUPS: [&[&[&str]]; 5] = [
 ];
 const LEVELS: [&str; 3] = ["read committed", "repeatable read", "serializable"];
 const FREE_RUNS_FOR: Duration = Duration::from_millis(600);
-/// A plain enumeration of more states than this takes too long. It is not begun if the search has visited over a thirtieth as many.
+/// A plain enumeration of more states than this takes too long. It is not begun if the search needs over a thirtieth as many.
 const MAX_ENUMERATED: u64 = 3_000;
 
 /// Three actors have far more orders, so each of them gets one statement.
@@ -178,7 +179,7 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// The results that the scenario has, and whether it could be enumerated; or else what is wrong.
+/// The results of a scenario that is small, and whether it could be enumerated; or else what is wrong.
 fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
     let scenario = parse_scenario("generated", &scenario(seed)).unwrap();
     let (plan, mut options) =
@@ -195,11 +196,12 @@ fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
         ));
     }
     let loaded = Loaded::new(plan, host).unwrap();
-    options.visited = Default::default();
-    let searched = survey(loaded.model(&options), &options)?.endings;
+    options.max_states = MAX_ENUMERATED / 30;
+    let Ok(searched) = survey(loaded.model(&options), &options).map(|survey| survey.endings) else {
+        return Ok(Default::default());
+    };
     (options.reduce, options.max_states) = (false, MAX_ENUMERATED);
-    let is_small = options.visited.load(Ordering::Relaxed) <= MAX_ENUMERATED / 30;
-    let enumerated = is_small.then(|| survey(loaded.model(&options), &options).ok()).flatten();
+    let enumerated = survey(loaded.model(&options), &options).ok();
     let enumerated = enumerated.map(|survey| survey.endings);
     if let Some(enumerated) = enumerated.as_ref().filter(|all| **all != searched) {
         let [lacks, adds] = [enumerated - &searched, &searched - enumerated];

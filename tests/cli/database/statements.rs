@@ -208,3 +208,32 @@ fn a_process_can_die_between_two_operations() {
         finally.balanced = 'SELECT FROM t WHERE n <> 0'";
     check(scenario).violates(&["balanced"]);
 }
+
+#[test]
+fn a_key_can_be_deleted_between_a_snapshot_and_the_write_that_it_would_have_stopped() {
+    needs_postgres!();
+    let schema = "CREATE TABLE task (id int, is_open bool); CREATE TABLE job (id int PRIMARY KEY);
+        INSERT INTO task VALUES (1, true); INSERT INTO job VALUES (1);";
+    let close = "UPDATE task SET is_open = false; DELETE FROM job;";
+    let more = "finally.no-stray-job = 'SELECT FROM job JOIN task USING (id) WHERE NOT is_open'";
+    for ending in ["ON CONFLICT DO NOTHING", ""] {
+        let enqueue = format!("INSERT INTO job SELECT id FROM task WHERE is_open {ending};");
+        violate(schema, [&enqueue, close], more, &["no-stray-job"]);
+    }
+}
+
+#[test]
+fn a_transaction_gets_its_snapshot_only_from_a_statement_that_takes_one() {
+    needs_postgres!();
+    let schema =
+        "CREATE TABLE t (n int); CREATE TABLE log (n int, seen bigint); INSERT INTO t VALUES (0);";
+    let bump = "UPDATE t SET n = 1; INSERT INTO log SELECT 5, count(*) FROM log;";
+    let more =
+        "finally.late = 'SELECT FROM log HAVING sum(n) = 5 AND sum(seen) = 0 AND count(*) = 2'";
+    for first in ["SET CONSTRAINTS ALL DEFERRED;", "NOTIFY x;", "SELECT 1; COMMIT AND CHAIN;"] {
+        let copy = format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ; {first} TABLE t; INSERT INTO log SELECT n, 0 FROM t; COMMIT;"
+        );
+        violate(schema, [&copy, bump], more, &["late"]);
+    }
+}

@@ -89,6 +89,8 @@ pub(crate) struct Session {
     pub(crate) pauses: u32,
     /// What its transaction may have done.
     pub(crate) effects: Effects,
+    /// Whether its transaction may have taken a snapshot, and whether it is sure to have.
+    pub(super) may_have_snapshot: bool,
     pub(crate) has_snapshot: bool,
     /// Whether it may hold a lock that stops a write.
     pub(super) has_locks: bool,
@@ -126,7 +128,7 @@ impl Session {
     }
 
     pub(crate) fn is_serializable(&self, config: &Config) -> bool {
-        self.has_snapshot && self.isolation(config) == Isolation::Serializable
+        self.may_have_snapshot && self.isolation(config) == Isolation::Serializable
     }
 
     /// Whether it holds nothing and waits for nothing, so that only a lock on a whole table could notice it.
@@ -144,7 +146,7 @@ impl Session {
     pub(super) fn notices_commits(&self, config: &Config) -> bool {
         self.has_locks
             || self.activity != Activity::Ready
-            || self.has_snapshot && self.isolation(config) != Isolation::ReadCommitted
+            || self.may_have_snapshot && self.isolation(config) != Isolation::ReadCommitted
     }
 }
 

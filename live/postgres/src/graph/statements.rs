@@ -18,6 +18,11 @@ use crate::wire::request::{Statement, Transaction};
 
 reparent_checker::ids!(pub(crate) StatementId);
 
+const TAKE_SNAPSHOT: [&str; 12] = [
+    "select", "with", "values", "table", "(", "insert", "update", "delete", "merge", "execute",
+    "call", "do",
+];
+
 /// A cursor that is held, and so its position, outlasts its transaction too.
 const CHANGE_THEIR_SESSION: [&str; 9] =
     ["prepare", "declare", "fetch", "move", "deallocate", "close", "create", "drop", "discard"];
@@ -65,6 +70,11 @@ impl Analysis {
         self.prelude
             .as_deref()
             .filter(|_| self.verb != "lock" || isolation == Isolation::ReadCommitted)
+    }
+
+    /// Whether it is sure to take a snapshot. NOTIFY and SET CONSTRAINTS, for example, take none.
+    pub(crate) fn takes_snapshot(&self) -> bool {
+        TAKE_SNAPSHOT.contains(&&*self.verb)
     }
 
     /// Whether it uses the tables or takes a lock.

@@ -21,6 +21,7 @@ pub(crate) const CAROL: Slot = Slot::new(2, 0);
 #[derive(Clone, Copy, Hash)]
 enum Kind {
     Read,
+    Notify,
     /// Up to the pause before a write, and on from there.
     BeginWrite,
     EndWrite,
@@ -40,6 +41,10 @@ pub(crate) struct Step {
 impl Step {
     pub(crate) fn read(slot: Slot) -> Step {
         Step { slot, kind: Kind::Read, effects: Effects::READS }
+    }
+
+    pub(crate) fn notify(slot: Slot) -> Step {
+        Step { slot, kind: Kind::Notify, effects: Effects::WRITES_OR_LOCKS }
     }
 
     pub(crate) fn write(slot: Slot) -> [Step; 2] {
@@ -63,6 +68,7 @@ impl Step {
         let (verb, class) = match self.kind {
             Kind::Read => ("select", Class::Read),
             Kind::BeginWrite | Kind::Wait(_) => ("update", Class::Other),
+            Kind::Notify => ("notify", Class::Other),
             Kind::EndWrite => return None,
             Kind::Commit(_) => ("commit", Class::Commit),
         };
@@ -84,7 +90,7 @@ impl Step {
         let reads = isolation == Isolation::Serializable && matches!(self.kind, Kind::Read);
         let done = |transaction| Progress::Done { reply: 0.into(), transaction, isolation };
         let (progress, commit) = match self.kind {
-            Kind::Read | Kind::EndWrite => (done(Transaction::Block), None),
+            Kind::Read | Kind::Notify | Kind::EndWrite => (done(Transaction::Block), None),
             Kind::BeginWrite => (
                 Progress::Paused(Pause {
                     kind: PauseKind::Write,

@@ -35,7 +35,7 @@ struct Advance<'a> {
 }
 
 impl Advance<'_> {
-    fn takes_snapshot(&self) -> bool {
+    fn may_take_snapshot(&self) -> bool {
         self.sent.is_none_or(|sent| {
             matches!(sent.class, Class::Read | Class::Procedure | Class::Other)
                 && sent.verb != "lock"
@@ -199,7 +199,12 @@ impl Transition<'_> {
         };
         session.next_before_wait =
             if advance.progress.blockers().is_empty() { Next::default() } else { next };
-        session.has_snapshot |= advance.takes_snapshot();
+        session.may_have_snapshot |= advance.may_take_snapshot();
+        // AND CHAIN begins another transaction.
+        session.has_snapshot = advance.sent.map_or(session.has_snapshot, |sent| {
+            sent.takes_snapshot()
+                || session.has_snapshot && !matches!(sent.class, Class::Commit | Class::Rollback)
+        });
         session.effects |= advance.effects;
         session.has_session_lock |= advance.effects.contains(Effects::LOCKS_SESSION);
         if !(self.is_plain() || advance.action.is_some() && self.outcome.has_locked_nothing()) {
@@ -231,8 +236,8 @@ impl Transition<'_> {
         let keeps_result = |sent: &Analysis| {
             sent.footprint.effects.contains(Effects::CHANGES_SESSION | Effects::READS)
         };
-        let keeps_snapshot =
-            advance.takes_snapshot() && session.isolation(self.config) != Isolation::ReadCommitted;
+        let keeps_snapshot = advance.may_take_snapshot()
+            && session.isolation(self.config) != Isolation::ReadCommitted;
         self.is_plain() && advance.sent.is_some_and(|sent| !keeps_result(sent)) && !keeps_snapshot
     }
 
@@ -432,6 +437,19 @@ mod tests {
         let (read, commit) = (Step::read(ALICE), Step::commit(BOB, 1));
         let merges = |level| are_merged(at(level), &[read, commit], &[commit, read]);
         assert_eq!(Isolation::ALL.map(merges), [true, false, false]);
+    }
+
+    #[test]
+    fn a_later_read_commutes_with_commits_only_once_the_snapshot_is_sure() {
+        let (read, commit) = (Step::read(ALICE), Step::commit(BOB, 1));
+        let merges = |first| {
+            are_merged(
+                at(Isolation::RepeatableRead),
+                &[first, read, commit],
+                &[first, commit, read],
+            )
+        };
+        assert_eq!([read, Step::notify(ALICE)].map(merges), [true, false]);
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub(crate) fn explained(outcome: OperationOutcome) -> OperationOutcome {
         sqlstate::DEADLOCK => Some("a deadlock"),
         sqlstate::SERIALIZATION_FAILURE => Some("a serialization failure"),
         "23505" => Some("a duplicate key"),
-        sqlstate::FOREIGN_KEY_VIOLATION => Some("a foreign key violation"),
+        "23503" => Some("a foreign key violation"),
         sqlstate::LOCK_NOT_AVAILABLE => Some("a lock that is not available"),
         _ => None,
     };

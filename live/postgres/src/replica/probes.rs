@@ -17,19 +17,14 @@ const COLUMN: &str = "!footprint";
 /// A probe's reply has so many messages, of which the third names its column and the fourth is its row.
 const REPLY_LENGTH: usize = 7;
 
-/// The statements that take a snapshot in any case, so that a probe changes nothing.
-const PROBED: [&str; 13] = [
-    "select", "with", "values", "table", "(", "insert", "update", "delete", "merge", "execute",
-    "fetch", "call", "do",
-];
-
 /// The messages of a statement, with its probes. Only a query gets one before it, since a procedure
 /// must come first if it is to commit.
 pub(super) fn with_probes(analysis: &Analysis) -> Option<Vec<Message>> {
     let sql = format!("SELECT reparent_harness.footprint({}) AS \"{COLUMN}\"", analysis.is_local());
     let probe = Statement::named("reparent_probe", &sql).messages;
     let before = if analysis.class == Class::Read { &probe[..] } else { &[] };
-    (analysis.executes && PROBED.contains(&&*analysis.verb))
+    // A probe takes a snapshot, so its transaction must get one in any case. A cursor has one already.
+    (analysis.executes && (analysis.takes_snapshot() || analysis.verb == "fetch"))
         .then(|| [before, &analysis.messages, &probe].concat())
 }
 

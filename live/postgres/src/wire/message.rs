@@ -63,7 +63,6 @@ pub(crate) mod field {
 /// The error codes that we act on.
 pub(crate) mod sqlstate {
     pub(crate) const DEADLOCK: &str = "40P01";
-    pub(crate) const FOREIGN_KEY_VIOLATION: &str = "23503";
     pub(crate) const IN_FAILED_TRANSACTION: &str = "25P02";
     pub(crate) const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub(crate) const LOCK_NOT_AVAILABLE: &str = "55P03";

@@ -9,21 +9,15 @@ use crate::graph::step::{OutcomeId, Progress, ReplyId, Slot};
 use crate::rewrite::effects::Effects;
 use crate::sandbox::Sandbox;
 use crate::search::world::{Operation, World};
-use crate::wire::message::{error_in, field, sqlstate};
+use crate::wire::message::error_in;
 
-/// Whether a statement that has come so far is seen to contend with others. It has waited, or it has drawn
-/// more than once in a step, or it has failed on a foreign key, as when an open transaction has the parent.
-fn is_contended(
-    progress: &Progress,
-    draws: u64,
-    error: impl FnOnce(ReplyId) -> Option<String>,
-) -> bool {
+/// Whether a statement that has come so far is seen to contend with others. It has waited, or has drawn more
+/// than once in a step, or has failed. An error can come of a key that is there or is missing, and leaves no lock.
+fn is_contended(progress: &Progress, draws: u64, is_error: impl FnOnce(ReplyId) -> bool) -> bool {
     draws > 1
         || match progress {
             Progress::Waiting(_) => true,
-            Progress::Done { reply, .. } => {
-                error(*reply).is_some_and(|code| code == sqlstate::FOREIGN_KEY_VIOLATION)
-            }
+            Progress::Done { reply, .. } => is_error(*reply),
             Progress::Paused(_) => false,
         }
 }
@@ -36,14 +30,14 @@ impl Builder<'_, '_> {
         let draws = outcome
             .sequences
             .map_or(0, |after| graph.tables.draws([before, after].map(|id| &graph.sequences[id])));
-        let error = |reply| Some(error_in(&graph.replies[reply])?.field(field::CODE).into());
+        let is_error = |reply| error_in(&graph.replies[reply]).is_some();
         let (mut contended, mut overtaken) = (Vec::new(), Vec::new());
         for (slot, progress, effects) in &outcome.progress {
             row_splits.add_effects(*effects);
             if !progress.blockers().is_empty() {
                 row_splits.add_wait(*effects);
             }
-            contended.extend(is_contended(progress, draws, error).then_some(*slot));
+            contended.extend(is_contended(progress, draws, is_error).then_some(*slot));
             overtaken.extend(progress.blockers().iter().copied().filter(|blocker| {
                 graph.session(world.server, *blocker).is_some_and(Session::is_overtaken)
             }));
@@ -93,16 +87,14 @@ mod tests {
     use crate::graph::testing::{ALICE, BOB, Step};
 
     #[test]
-    fn a_wait_is_contention_and_so_are_several_draws_and_a_missing_parent() {
-        let is_contended = |step: Step, draws, error: Option<&str>| {
-            is_contended(&step.outcome(Isolation::default()).progress[0].1, draws, |_| {
-                error.map(String::from)
-            })
+    fn a_wait_is_contention_and_so_are_several_draws_and_an_error() {
+        let is_contended = |step: Step, draws, is_error| {
+            is_contended(&step.outcome(Isolation::default()).progress[0].1, draws, |_| is_error)
         };
         let write = Step::write(ALICE)[1];
-        assert!(is_contended(Step::wait(ALICE, BOB), 0, None));
-        assert!(is_contended(write, 2, None));
-        assert!(is_contended(write, 0, Some("23503")));
-        assert!(!is_contended(write, 1, Some("22012")));
+        assert!(is_contended(Step::wait(ALICE, BOB), 0, false));
+        assert!(is_contended(write, 2, false));
+        assert!(is_contended(write, 0, true));
+        assert!(!is_contended(write, 1, false));
     }
 }

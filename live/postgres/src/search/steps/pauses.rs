@@ -3,11 +3,11 @@
 use reparent_apps::failure::Result;
 
 use super::{Builder, Granularity, Step, Stop, Subject};
-use crate::graph::state::Ordered;
+use crate::graph::state::{Activity, Ordered};
 use crate::graph::statements::StatementId;
 use crate::graph::step::{Action, Isolation, MAX_PAUSES, Outcome, Slot};
 use crate::rewrite::effects::Effects;
-use crate::rewrite::pause::PauseKind;
+use crate::rewrite::pause::{Next, PauseKind};
 use crate::search::world::World;
 
 /// A process that has polled so often in vain waits for the others, for as long as one of those can move.
@@ -90,9 +90,12 @@ impl Builder<'_, '_> {
                     && session
                         .and_then(|session| session.statement)
                         .is_some_and(|id| !sandbox.row_splits.has(&sandbox.graph.statements[id]));
+                // ON CONFLICT can meet a key with no wait and no error.
+                let may_probe_key = session.is_some_and(|session| matches!(&session.activity, Activity::Paused(pause) if pause.next == Next::ProbeKey));
                 let next = sandbox.step(world.server, (slot, Action::Resume))?;
                 next.iter().map(|(outcome, _)| &sandbox.graph.outcomes[*outcome]).all(|outcome| {
-                    only_reads_up_to_row(outcome) || is_uncontended && shows_conflicts(outcome)
+                    only_reads_up_to_row(outcome)
+                        || is_uncontended && !may_probe_key && shows_conflicts(outcome)
                 })
             }
             _ => false,
@@ -181,7 +184,7 @@ mod tests {
     use super::*;
     use crate::graph::step::Progress;
     use crate::graph::testing::{ALICE, Step};
-    use crate::rewrite::pause::{Next, Pause};
+    use crate::rewrite::pause::Pause;
 
     #[test]
     fn the_first_row_stands_for_the_snapshot_only_if_no_lock_lies_between() {
