@@ -106,3 +106,12 @@ fn an_added_commit_can_lose_its_reply() {
 fn two_actors_can_copy() {
     check(&moves("copy", "")).violates(&[]);
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL and asyncpg"]
+fn a_cursor_is_overtaken_once_it_is_bound() {
+    for scenario in against("read_twice", "UPDATE mark SET is_marked = true;", "label IS NOT NULL")
+    {
+        check(&scenario).violates(&["wanted"]).says("open a cursor for");
+    }
+}

@@ -103,10 +103,10 @@ pub(crate) struct Session {
     pub(super) has_temporary_table: bool,
     /// Whether its statement has come to a write.
     pub(super) is_writing: bool,
-    /// At SERIALIZABLE, in how many steps its transaction has read more.
-    pub(super) reads: u16,
+    /// At SERIALIZABLE, the table of each step of its transaction that may have written, if that is known.
+    pub(super) writes: Vec<Option<RelationId>>,
     /// How many of its transaction's steps may have written a deferrable key.
-    pub(super) key_writes: u16,
+    pub(super) key_writes: usize,
 }
 
 impl Session {

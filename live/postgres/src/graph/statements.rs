@@ -54,6 +54,8 @@ pub(crate) struct Analysis {
     /// A statement that takes the first of its table locks, with pauses. It is sent first if rows are split.
     pub(super) prelude: Option<String>,
     pub(crate) executes: bool,
+    /// Whether it binds a query that it does not execute yet. The query has its snapshot from then.
+    pub(crate) opens_cursor: bool,
     /// Whether it is an INSERT with no ON CONFLICT.
     pub(crate) is_plain_insert: bool,
     /// Whether it leaves a prepared statement or a portal for a later one.
@@ -221,6 +223,12 @@ impl Statements {
         if executes && CHANGE_THEIR_SESSION.contains(&verb) {
             footprint.effects |= Effects::CHANGES_SESSION;
         }
+        let opens_cursor = !executes
+            && statement.has(frontend::BIND)
+            && footprint.effects.contains(Effects::READS);
+        if opens_cursor {
+            footprint.effects |= Effects::CHANGES_SESSION;
+        }
         let is_named = |message: &Message| !message.reader().text().is_empty();
         let is_ours = |message: &Message| message.body.starts_with(b"reparent\0");
         let has_names = of_tag(frontend::PARSE).any(is_named) || statement.has(frontend::CLOSE);
@@ -247,6 +255,7 @@ impl Statements {
                 .filter(|_| executes)
                 .map(|locks| format!("DO {}", quote_literal(&format!("BEGIN {locks}END")))),
             executes,
+            opens_cursor,
             is_plain_insert: verb == "insert" && all.iter().all(|token| token.word() != "conflict"),
             prepares,
         })

@@ -10,6 +10,7 @@ use super::statements::StatementId;
 use crate::proxy::MAX_CONNECTIONS;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Pause, PauseKind};
+use crate::sandbox::schema::RelationId;
 use crate::wire::request::Transaction;
 
 reparent_checker::ids!(pub(crate) ReplyId, pub(crate) DataId, pub(crate) SequencesId, pub(crate) OutcomeId);
@@ -138,8 +139,8 @@ pub(crate) struct Outcome {
     /// Where a stall can strike: the sessions that are now idle in a transaction, and for how many microseconds each may be.
     pub(crate) idle_timeouts: Vec<(Slot, i64)>,
     pub(crate) readings: Vec<Reading>,
-    /// The serializable sessions that have got new predicate locks.
-    pub(crate) readers: BTreeSet<Slot>,
+    /// The serializable sessions that have got new predicate locks, each with the table.
+    pub(crate) readers: BTreeSet<(Slot, RelationId)>,
     /// The rows and the advisory keys that the mover has been seen to get, if it tries for locks without waiting.
     pub(crate) locked: Option<Digest>,
     /// The statements that have turned out to need the time at which they start.

@@ -80,6 +80,7 @@ impl Step {
             footprint,
             messages: Vec::new(),
             prelude: None,
+            opens_cursor: false,
             is_plain_insert: false,
             executes: true,
             prepares: false,
@@ -96,9 +97,9 @@ impl Step {
                     kind: PauseKind::Write,
                     place: "".into(),
                     next: if self.effects.contains(Effects::DEFERRED_KEY) {
-                        Next::ProbeKey
+                        Next::ProbeKey(None)
                     } else {
-                        Next::Write
+                        Next::Write(None)
                     },
                 }),
                 None,
@@ -109,7 +110,7 @@ impl Step {
         Outcome {
             progress: vec![(self.slot, progress, self.effects)],
             commit,
-            readers: BTreeSet::from_iter(reads.then_some(self.slot)),
+            readers: BTreeSet::from_iter(reads.then_some((self.slot, 0))),
             ..Outcome::default()
         }
     }

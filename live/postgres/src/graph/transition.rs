@@ -309,7 +309,7 @@ impl Transition<'_> {
                 (None, _) => before.trail_before_wait.is_some(),
                 (Some(Action::Resume), Activity::Paused(pause)) => {
                     matches!(pause.kind, PauseKind::Write | PauseKind::Row)
-                        && pause.next != Next::ProbeKey
+                        && !matches!(pause.next, Next::ProbeKey(_))
                 }
                 (Some(Action::Send { .. }), _) => {
                     let keeps_snapshot = before.has_snapshot
@@ -346,7 +346,7 @@ impl Transition<'_> {
 
     /// Of two equal deferrable keys, only the one that was written later waits for the other.
     fn order_deferred_keys(&self, session: &mut Session, advance: &Advance<'_>, next: Next) {
-        if next == Next::ProbeKey && advance.effects.contains(Effects::DEFERRED_KEY) {
+        if matches!(next, Next::ProbeKey(_)) && advance.effects.contains(Effects::DEFERRED_KEY) {
             session
                 .follow(self.others(advance.slot).map(|(slot, _, other)| (slot, other.key_writes)));
             session.key_writes += 1;
@@ -356,10 +356,23 @@ impl Transition<'_> {
     /// A write conflicts with the predicate locks that others have by then, and those can cover more than
     /// they have read. So whether it comes before or after a read can decide that a transaction fails.
     fn order_serializable_steps(&self, session: &mut Session, advance: &Advance<'_>, next: Next) {
-        if next != Next::Lock && session.is_serializable(self.config) {
-            session.follow(self.others(advance.slot).map(|(slot, _, other)| (slot, other.reads)));
+        for (_, table) in self.outcome.readers.iter().filter(|(reader, _)| *reader == advance.slot)
+        {
+            let writes = |other: &Session| {
+                other
+                    .writes
+                    .iter()
+                    .filter(|written| written.is_none_or(|written| written == *table))
+                    .count()
+            };
+            session.follow(self.others(advance.slot).map(|(slot, _, other)| (slot, writes(other))));
+            session.trail = digest((session.trail, table, session.outlived));
         }
-        session.reads += u16::from(self.outcome.readers.contains(&advance.slot));
+        if let Next::Write(table) | Next::ProbeKey(table) = next
+            && session.is_serializable(self.config)
+        {
+            session.writes.push(table);
+        }
     }
 }
 
@@ -369,7 +382,7 @@ impl Session {
     }
 
     /// Adds to the trail that its step has come after so many steps of each of some others.
-    fn follow(&mut self, counts: impl Iterator<Item = (Slot, u16)>) {
+    fn follow(&mut self, counts: impl Iterator<Item = (Slot, usize)>) {
         let counts = SmallVec::<[_; 4]>::from_iter(counts.filter(|(_, count)| *count > 0));
         if !counts.is_empty() {
             self.trail = digest((self.trail, counts));

@@ -52,6 +52,7 @@ impl Decoder {
                 let (portal, name) =
                     (self.number("portal", &reader.text()), self.name(&reader.text()));
                 let sql = self.prepared.get(&name).cloned().unwrap_or(format!("EXECUTE {name}"));
+                self.last_parsed.clone_from(&sql);
                 self.portals.insert(portal.clone(), sql);
                 strings(&[&portal, &name])
             }

@@ -1,14 +1,14 @@
 -- A third lock says whether the session splits rows. This runs for every row, so it does little else.
-CREATE FUNCTION reparent_harness.pause_at_row(place text, kind text DEFAULT 'row') RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+CREATE FUNCTION reparent_harness.pause_at_row(place text, kind text DEFAULT 'row', relation oid DEFAULT 0) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
   IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
     RETURN NOT pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
   END IF;
-  RETURN reparent_harness.pause(kind, place);
+  RETURN reparent_harness.pause(kind, place, relation);
 END $$;
 
 -- The server checks a row again once it has locked a newer version, and so does an upsert. The row is
 -- known by its primary key, and gets no second pause.
-CREATE FUNCTION reparent_harness.pause_at_write(place text, key text, kind text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION reparent_harness.pause_at_write(place text, key text, kind text, relation oid) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE this_row text;
 BEGIN
   IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
@@ -17,11 +17,11 @@ BEGIN
   this_row := place || key;
   IF this_row = current_setting('reparent.row', true) THEN RETURN false; END IF;
   this_row := set_config('reparent.row', coalesce(this_row, ''), true);
-  RETURN reparent_harness.pause(kind, place);
+  RETURN reparent_harness.pause(kind, place, relation);
 END $$;
 
 CREATE FUNCTION reparent_harness.at_row() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  IF reparent_harness.pause_at_row(TG_ARGV[0], CASE TG_WHEN WHEN 'BEFORE' THEN 'row, then delete a row' ELSE 'row' END) THEN END IF;
+  IF reparent_harness.pause_at_row(TG_ARGV[0], CASE TG_WHEN WHEN 'BEFORE' THEN 'row, then delete a row' ELSE 'row' END, TG_RELID) THEN END IF;
   RETURN OLD;
 END $$;
 
@@ -74,7 +74,7 @@ DO $$ DECLARE relation pg_class; several oid[] := ARRAY(SELECT oid FROM reparent
     EXECUTE format('CREATE TRIGGER "!pause" BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
       FOR EACH STATEMENT EXECUTE FUNCTION reparent_harness.before_write()', relation.oid::regclass);
     CONTINUE WHEN relation.relkind = 'p';
-    EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_write(%2$L, %4$s, %5$L)) NO INHERIT NOT VALID;
+    EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_write(%2$L, %4$s, %5$L, %1$L::regclass)) NO INHERIT NOT VALID;
       CREATE TRIGGER "!pause at a row" BEFORE DELETE ON %1$s FOR EACH ROW EXECUTE FUNCTION reparent_harness.at_row(%3$L)',
       relation.oid::regclass, 'it writes a row of ' || relation.relname, 'it deletes a row of ' || relation.relname || ' that it has locked',
       coalesce((SELECT 'ROW(' || string_agg(quote_ident(attname), ', ') || ')::text' FROM pg_index
@@ -149,14 +149,14 @@ END $$;
 -- A row's entries go into the indexes of its table in the order of their oids. This index stays empty,
 -- and takes the oid of the table's row type so as to come first. It pauses an insert after ON CONFLICT
 -- has found no row, which matters only if there is a second unique key.
-CREATE FUNCTION reparent_harness.before_indexes(anyelement, place text, kind text) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN reparent_harness.pause_at_row(place, kind); END $$;
+CREATE FUNCTION reparent_harness.before_indexes(anyelement, place text, kind text, relation oid) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN reparent_harness.pause_at_row(place, kind, relation); END $$;
 BEGIN;
 DO $$ DECLARE relation record; BEGIN
   FOR relation IN TABLE reparent_harness.several_keys LOOP
-    EXECUTE format('CREATE INDEX %I ON %s ((0)) WHERE reparent_harness.before_indexes(%I, %L, %L)',
+    EXECUTE format('CREATE INDEX %I ON %s ((0)) WHERE reparent_harness.before_indexes(%I, %L, %L, %s)',
       '!pause ' || relation.oid, relation.oid::regclass, relation.attname, 'the unique keys of a row of ' || relation.relname,
-      reparent_harness.kind_before_keys(relation.oid));
+      reparent_harness.kind_before_keys(relation.oid), relation.oid);
   END LOOP;
 END $$;
 COMMIT;

@@ -122,8 +122,8 @@ impl Backend {
         self.lifetime_effects |= effects;
     }
 
-    /// As in [`Pause`], for the one that it is at.
-    pub(super) fn next(&self) -> Next {
+    /// As in [`Pause`], for the one that it is at, which has named this `table`.
+    pub(super) fn next(&self, table: Option<RelationId>) -> Next {
         let stops_at_rows = self.gate.splits_rows() && self.row_pauses.len() <= MAX_PAUSES as usize;
         let may_probe_key = match &*self.announced {
             _ if !stops_at_rows => {
@@ -134,7 +134,9 @@ impl Backend {
             "delete a row" => false,
             _ => return Next::Lock,
         };
-        if may_probe_key { Next::ProbeKey } else { Next::Write }
+        // Without row pauses, it can go on with an outer statement's table.
+        let table = table.filter(|_| stops_at_rows);
+        if may_probe_key { Next::ProbeKey(table) } else { Next::Write(table) }
     }
 
     pub(super) fn send(&mut self, analysis: &Analysis, messages: &[Message], syncs: bool) {
@@ -212,7 +214,8 @@ impl Backend {
         self.may_have_on_conflict |=
             then == "insert" && !std::mem::take(&mut self.awaits_plain_insert);
         self.announced = then.into();
-        let pause = Pause { kind, place: notice.field(field::MESSAGE).into(), next: Next::Write };
+        let pause =
+            Pause { kind, place: notice.field(field::MESSAGE).into(), next: Next::default() };
         self.row_pauses.extend((kind == PauseKind::Row).then(|| pause.place.clone()));
         Ok(Report::Paused(pause, notice.field(field::DETAIL).into()))
     }

@@ -66,9 +66,12 @@ impl Replica {
         Ok(self.locked_rows(graph)?.map(gained))
     }
 
-    /// The predicate locks of each session's open transaction that cover more than a row. A write of a row that
-    /// is read conflicts with that read in either order.
-    pub(super) fn predicate_locks(&mut self) -> Result<BTreeSet<(Slot, Vec<String>)>> {
+    /// The predicate locks of each session's open transaction that can cover more than it has read, each with
+    /// its table. A lock on a row cannot. Nor can one on a table of one page, since a scan looks at a whole page.
+    pub(super) fn predicate_locks(
+        &mut self,
+        graph: &Graph,
+    ) -> Result<BTreeSet<(Slot, RelationId, Vec<String>)>> {
         let serializable = self.sessions.backends.iter().filter(|(_, backend)| {
             backend.isolation == Isolation::Serializable && backend.effects.contains(Effects::READS)
         });
@@ -78,12 +81,12 @@ impl Replica {
         if slots.is_empty() {
             return Ok(BTreeSet::new());
         }
-        // A session's earlier transactions can still have theirs.
-        let locks = self.sessions.controller.texts(
-            "WITH locks AS MATERIALIZED (SELECT * FROM pg_lock_status()) SELECT pid, relation, page FROM locks
-             WHERE mode = 'SIReadLock' AND tuple IS NULL AND virtualtransaction = ANY (ARRAY(SELECT virtualxid FROM locks))",
-        )?;
-        Ok(locks.into_iter().filter_map(|lock| Some((*slots.get(&lock[0])?, lock))).collect())
+        let locks =
+            self.sessions.controller.texts(include_str!("../queries/predicate_locks.sql"))?;
+        let named = |lock: Vec<String>| {
+            Some((*slots.get(&lock[0])?, graph.schema.relation(&lock[1])?, lock))
+        };
+        Ok(locks.into_iter().filter_map(named).collect())
     }
 
     /// `None` if a table is locked against readers.

@@ -140,7 +140,7 @@ impl Replica {
         let mut progress = BTreeMap::new();
         // A step that is repeated is not looked at so closely again.
         let (locks, read) = match expected {
-            None => (self.locks_before(graph, (mover, action))?, self.predicate_locks()?),
+            None => (self.locks_before(graph, (mover, action))?, self.predicate_locks(graph)?),
             Some(_) => Default::default(),
         };
         let leftovers = self.start(graph, (mover, action), expected.is_none())?;
@@ -208,7 +208,9 @@ impl Replica {
         outcome.readers = match expected {
             Some(id) => graph.outcomes[id].readers.clone(),
             None => BTreeSet::from_iter(
-                self.predicate_locks()?.difference(&read).map(|(slot, _)| *slot),
+                self.predicate_locks(graph)?
+                    .difference(&read)
+                    .map(|(slot, table, _)| (*slot, *table)),
             ),
         };
         outcome.locked = match locks.filter(|_| !outcome.is_raced()) {
@@ -276,7 +278,9 @@ impl Replica {
             Report::Done(received) => received,
             Report::Asks(_) => unreachable!("each question has been answered"),
             Report::Paused(pause, oid) => {
-                self.note_write(graph, slot, &oid)?;
+                if pause.kind != PauseKind::Row {
+                    self.note_write(graph, slot, &oid)?;
+                }
                 let backend = self.sessions.get(slot);
                 if pause.kind == PauseKind::Commit && backend.class == Class::Procedure {
                     backend.starts.transaction = Some(Start::Unknown);
@@ -288,7 +292,7 @@ impl Replica {
                     Self::note_several_rows(graph, self.sent[&slot]);
                 }
                 return Ok(Progress::Paused(Pause {
-                    next: self.sessions.get(slot).next(),
+                    next: self.sessions.get(slot).next(graph.schema.relation(&oid)),
                     ..pause
                 }));
             }

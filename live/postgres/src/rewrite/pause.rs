@@ -57,8 +57,9 @@ pub(crate) enum Next {
     /// Read and lock them. A write would have another pause first.
     #[default]
     Lock,
-    Write,
+    /// In this relation of the schema, if that is known.
+    Write(Option<usize>),
     /// Also look for a key among the latest rows, and keep no lock on what it finds. ON CONFLICT does
     /// that, and so does the write of a deferrable key.
-    ProbeKey,
+    ProbeKey(Option<usize>),
 }

@@ -28,7 +28,7 @@ use crate::rewrite::tokens::{Kind, Token, one_line, place_of, spliced, tokens};
 use crate::sandbox::Sandbox;
 use crate::sandbox::saved::SavedTable;
 use crate::sandbox::schema::RelationId;
-use crate::wire::message::{Message, backend};
+use crate::wire::message::{Message, backend, frontend};
 use crate::wire::shown::shown;
 
 /// How many rows a step shows, of those that it has read or changed.
@@ -45,6 +45,9 @@ fn statement(semantics: &Semantics<'_>, id: StatementId) -> String {
         (true, _) => "send the data of COPY".into(),
         _ if statement.sql == NOTHING => "(a statement is dropped here)".into(),
         (_, true) => unqualified(&one_line(&statement.sql)) + &statement.shown_parameters(),
+        (_, false) if statement.has(frontend::BIND) => {
+            format!("open a cursor for {}", unqualified(&one_line(&statement.sql)))
+        }
         (_, false) => format!("prepare {}", unqualified(&one_line(&statement.sql))),
     };
     without_made_values(semantics, &text)

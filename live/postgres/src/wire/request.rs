@@ -12,7 +12,7 @@ use crate::rewrite::tokens::{Kind, spliced, tokens};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Statement {
     pub(crate) messages: Vec<Message>,
-    /// The text that it executes, or else that it parses.
+    /// The text that it executes, or else that it binds or parses.
     pub(crate) sql: String,
     /// The parameters of a startup packet, if it sets them. Its session must begin with them too,
     /// because RESET goes back to those.

@@ -1,10 +1,12 @@
 """`habits.py HABIT [ARGUMENT...]`: what applications do that a proxy could get wrong."""
 
+import asyncio
 import contextlib
 import datetime
 import sys
 import uuid
 
+import asyncpg
 import psycopg
 from psycopg.rows import TupleRow
 
@@ -101,6 +103,20 @@ def retry_break(node: str, _: str) -> None:
 def copy(node: str, parent: str) -> None:
     with psycopg.connect() as connection, connection.cursor().copy("COPY page FROM STDIN") as rows:
         rows.write_row([node + "1", parent, ""])
+
+
+def read_twice() -> None:
+    """Labels the row if a cursor, which has its snapshot from its Bind, disagrees with a query."""
+
+    async def work() -> None:
+        db = await asyncpg.connect()
+        async with db.transaction():
+            cursor = await db.cursor("SELECT is_marked FROM mark")
+            later = await db.fetchval("SELECT is_marked FROM mark")
+            if [row[0] for row in await cursor.fetch(2)] != [later]:
+                await db.execute("UPDATE mark SET label = $1", uuid.UUID(int=1))
+
+    asyncio.run(work())
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

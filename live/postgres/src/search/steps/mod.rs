@@ -42,6 +42,8 @@ pub(crate) enum Stop {
     /// Before a client reads the clock, and right after it has.
     BeforeClock,
     AfterClock,
+    /// After a Bind, which otherwise goes with the next statement.
+    AfterBind,
     AtLock(Slot),
 }
 
@@ -243,6 +245,12 @@ impl Builder<'_, '_> {
                 if effects.contains(Effects::WRITES_OR_LOCKS) {
                     self.lose_reply(&step, slot, subject, reply)?;
                 }
+            }
+            if let Subject::Statement(statement) = subject
+                && !is_shown
+                && self.semantics.sandbox.graph.statements[statement].opens_cursor
+            {
+                self.pause(&Step { subject: Some(subject), ..step.clone() }, Stop::AfterBind);
             }
             self.open.push(step);
         }

@@ -91,7 +91,7 @@ impl Builder<'_, '_> {
                         .and_then(|session| session.statement)
                         .is_some_and(|id| !sandbox.row_splits.has(&sandbox.graph.statements[id]));
                 // ON CONFLICT can meet a key with no wait and no error.
-                let may_probe_key = session.is_some_and(|session| matches!(&session.activity, Activity::Paused(pause) if pause.next == Next::ProbeKey));
+                let may_probe_key = session.is_some_and(|session| matches!(&session.activity, Activity::Paused(pause) if matches!(pause.next, Next::ProbeKey(_))));
                 let next = sandbox.step(world.server, (slot, Action::Resume))?;
                 next.iter().map(|(outcome, _)| &sandbox.graph.outcomes[*outcome]).all(|outcome| {
                     only_reads_up_to_row(outcome)
@@ -176,7 +176,7 @@ fn only_reads_up_to_row(outcome: &Outcome) -> bool {
 fn shows_conflicts(outcome: &Outcome) -> bool {
     outcome.sequences.is_none()
         && outcome.readings.is_empty()
-        && !outcome.progress[0].2.intersects(Effects::HIDES_CONFLICTS)
+        && !outcome.progress[0].2.intersects(Effects::HIDES_CONFLICTS | Effects::READS_SEQUENCE)
 }
 
 #[cfg(test)]
@@ -191,7 +191,7 @@ mod tests {
         let stands = |kind, has_only_read, effects| {
             let progress = vec![(
                 ALICE,
-                Progress::Paused(Pause { kind, place: "".into(), next: Next::Write }),
+                Progress::Paused(Pause { kind, place: "".into(), next: Next::Write(None) }),
                 effects,
             )];
             only_reads_up_to_row(&Outcome { progress, has_only_read, ..Outcome::default() })
