@@ -292,3 +292,13 @@ fn a_parent_can_be_committed_between_a_snapshot_and_the_check_of_its_key() {
         &["seen"],
     );
 }
+
+#[test]
+fn rows_are_also_locked_in_the_order_of_an_index_scan() {
+    needs_postgres!();
+    let reorder =
+        |list| format!("UPDATE t SET n = v.n FROM (VALUES {list}) v (id, n) WHERE t.id = v.id;");
+    let [up, down] = ["(1, 1), (2, 2)", "(2, 1), (1, 2)"].map(reorder);
+    violate(ROWS, [&up, &down], "", &["no-race-error"]);
+    violate(ROWS, [&up, &up], "", &[]);
+}

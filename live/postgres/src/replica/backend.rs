@@ -26,6 +26,9 @@ const CHANGED_SCHEMA: &str = "RP002";
 const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES; \
                       SELECT pg_catalog.pg_advisory_unlock_all()";
 
+/// With these, a small table gets the plans of a large one, of which a statement wants few rows.
+const PREFER_INDEXES: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;";
+
 /// One message answers each of a named statement's Parse, Bind, Describe, Execute and two Closes.
 const PRELUDE_REPLY_LENGTH: usize = 6;
 
@@ -73,6 +76,8 @@ pub(super) struct Backend {
     /// What it may have done since it was last reset.
     pub(super) lifetime_effects: Effects,
     pub(super) is_used: bool,
+    /// Whether the plans that it has kept prefer indexes.
+    prefers_indexes: bool,
 }
 
 impl Backend {
@@ -105,6 +110,7 @@ impl Backend {
             written: BTreeSet::new(),
             lifetime_effects: Effects::empty(),
             is_used: false,
+            prefers_indexes: false,
         }
     }
 
@@ -120,6 +126,18 @@ impl Backend {
     pub(super) fn add_effects(&mut self, effects: Effects) {
         self.effects |= effects;
         self.lifetime_effects |= effects;
+    }
+
+    /// Sets how its statements are planned until it is reset.
+    pub(super) fn choose_plans(&mut self, prefers_indexes: bool) -> Result<()> {
+        let has_other_plans =
+            std::mem::replace(&mut self.prefers_indexes, prefers_indexes) != prefers_indexes;
+        let sql = [
+            has_other_plans.then_some("DISCARD PLANS;"),
+            prefers_indexes.then_some(PREFER_INDEXES),
+        ];
+        let sql = String::from_iter(sql.into_iter().flatten());
+        if sql.is_empty() { Ok(()) } else { self.connection.run(&sql) }
     }
 
     /// As in [`Pause`], for the one that it is at, which has named this `table`.
@@ -262,7 +280,8 @@ impl Backend {
     /// Reads the reply to [`Backend::start_reset`].
     pub(super) fn end_reset(mut self, isolation: Isolation) -> Result<Backend> {
         rows_of(&self.connection.reply()?)?;
-        Ok(Backend::new((self.connection, self.gate), isolation, self.startup))
+        let new = Backend::new((self.connection, self.gate), isolation, self.startup);
+        Ok(Backend { prefers_indexes: self.prefers_indexes, ..new })
     }
 
     /// Whether a COPY has begun, and has not had its data.

@@ -108,6 +108,7 @@ impl Replica {
     fn reset(&mut self, graph: &mut Graph, first: StateId) -> Result<()> {
         let config = &graph.config(first).clone();
         self.sessions.reset_all(config.isolation)?;
+        self.sessions.prefers_indexes = config.prefers_indexes;
         if self.bodies != config.bodies {
             self.admin.run(&harness::set_bodies(&graph.schema, &self.bodies, &config.bodies))?;
             self.bodies.clone_from(&config.bodies);

@@ -29,6 +29,8 @@ pub(super) struct Sessions {
     pub(super) controller: Connection,
     pub(super) backends: BTreeMap<Slot, Backend>,
     pub(super) isolation: Isolation,
+    /// As in the config of this run.
+    pub(super) prefers_indexes: bool,
     /// Whom each session that waits was last seen to wait for.
     pub(super) blockers: Blockers,
     /// Whether a session that has been reset may stand for a new one.
@@ -38,7 +40,14 @@ pub(super) struct Sessions {
 impl Sessions {
     pub(super) fn new(controller: Connection) -> Sessions {
         let (backends, isolation, blockers) = Default::default();
-        Sessions { controller, backends, isolation, blockers, are_reused: true }
+        Sessions {
+            controller,
+            backends,
+            isolation,
+            blockers,
+            are_reused: true,
+            prefers_indexes: false,
+        }
     }
 
     pub(super) fn get(&mut self, slot: Slot) -> &mut Backend {
@@ -67,6 +76,9 @@ impl Sessions {
                 new.insert(Backend::new((connection, gate), self.isolation, startup.into()))
             }
         };
+        if !backend.is_used {
+            backend.choose_plans(self.prefers_indexes)?;
+        }
         backend.gate.split_rows(&mut self.controller, splits_rows).map(|()| backend)
     }
 

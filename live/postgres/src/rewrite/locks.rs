@@ -31,7 +31,7 @@ pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
     let mut edits = pauses_at_calls(all, uses);
     // A query that reads more than the rows that it locks can be overtaken though it never waits.
     // A write has a pause of its own after its snapshot.
-    let sources = all.iter().filter(|source| ["from", "join", "table"].contains(&source.word()));
+    let sources = all.iter().filter(|token| ["from", "join", "table"].contains(&token.word()));
     let never_waits = all.iter().any(|token| ["nowait", "locked"].contains(&token.word()));
     let always_pauses = (uses.relations > 1 || sources.count() > 1 || never_waits)
         && !["insert", "update", "delete", "merge"].contains(&word_at(all, 0));
@@ -134,7 +134,8 @@ struct LockingQuery<'a, 'b> {
 
 impl<'a, 'b> LockingQuery<'a, 'b> {
     fn new(all: &'a [Token<'b>], mut keywords: Vec<usize>) -> Option<Self> {
-        let opening = keywords.first()?.checked_sub(1).filter(|token| word_at(all, *token) == "(");
+        let opening =
+            keywords.first()?.checked_sub(1).filter(|opening| word_at(all, *opening) == "(");
         keywords.retain(|index| {
             word_at(all, *index) == "select"
                 || ![".", "as"].contains(&word_at(all, index.wrapping_sub(1)))
@@ -214,13 +215,13 @@ impl<'a, 'b> LockingQuery<'a, 'b> {
         let is_cursor = self.opening.is_none()
             && (["declare", "open"].contains(&self.word(0))
                 || self.word(0) != "with"
-                    && self.find(&["cursor"]).is_some_and(|opening| opening < verb));
+                    && self.find(&["cursor"]).is_some_and(|cursor| cursor < verb));
         let makes_table = self
             .find(&["into"])
             .is_some_and(|into| ["temp", "temporary", "table"].contains(&self.word(into + 1)));
         let is_sorted_outside = self
             .opening
-            .is_some_and(|cursor| ["", "(", ")"].contains(&self.word(cursor.wrapping_sub(1))))
+            .is_some_and(|opening| ["", "(", ")"].contains(&self.word(opening.wrapping_sub(1))))
             && self.word(self.end() + 1) == "order";
         (!is_cursor && !makes_table && !is_sorted_outside && !self.is_inserted(verb))
             .then_some(verb)

@@ -202,8 +202,7 @@ impl Pauses<'_> {
 
     /// A pause is an IF, since PERFORM would change FOUND.
     fn add_to_plpgsql(&mut self, all: &[Token<'_>]) {
-        let has_cursor =
-            all.iter().any(|opening| ["cursor", "refcursor"].contains(&opening.word()));
+        let has_cursor = all.iter().any(|token| ["cursor", "refcursor"].contains(&token.word()));
         let (mut lacks_snapshot, parts) = (false, plpgsql_parts(all));
         self.add_to_handlers(&parts);
         for BodyPart { tokens, kind } in parts {

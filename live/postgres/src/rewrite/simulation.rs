@@ -47,7 +47,7 @@ pub(crate) fn kept_timeout(name: &str) -> Option<String> {
     TIMEOUTS
         .iter()
         .find(|timeout| timeout.eq_ignore_ascii_case(name))
-        .map(|token| format!("{KEPT}{token}"))
+        .map(|timeout| format!("{KEPT}{timeout}"))
 }
 
 /// Each timeout as a new session keeps it.

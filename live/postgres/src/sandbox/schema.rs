@@ -196,7 +196,7 @@ impl Schema {
         let by_name = relations
             .iter()
             .map(|id| &self.relations[*id])
-            .into_group_map_by(|timeout| &timeout.name);
+            .into_group_map_by(|relation| &relation.name);
         let table = |(name, all): (&String, Vec<&Relation>)| {
             Some((
                 name.clone(),

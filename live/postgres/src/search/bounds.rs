@@ -24,7 +24,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let blocks = graph.statements.has_block_with_gap.then_some("a DO block");
     let whole = functions
         .filter(|function| function.has_gap)
-        .map(|relation| &*relation.name)
+        .map(|function| &*function.name)
         .unique()
         .chain(blocks)
         .join(", ");

@@ -62,7 +62,7 @@ impl SearchLog {
         step: &Step,
     ) {
         let call_of = |world: &World, process: usize| {
-            world.processes[process].operation.as_ref().map(|function| function.call)
+            world.processes[process].operation.as_ref().map(|operation| operation.call)
         };
         self.exercised.struck.extend(step.fault.map(|fault| fault.name));
         let Some(call) = step.begins.or(call_of(world, process)) else { return };
@@ -100,7 +100,7 @@ impl SearchLog {
                 self.waits.extend(
                     blockers
                         .iter()
-                        .filter_map(|operation| Some((call, call_of(world, operation.process())?))),
+                        .filter_map(|blocker| Some((call, call_of(world, blocker.process())?))),
                 );
             }
         }
@@ -127,7 +127,7 @@ impl SearchLog {
         let times = |data: DataId| {
             let cells = graph.data[data]
                 .iter()
-                .flat_map(|blocker| [&blocker.added, &blocker.removed])
+                .flat_map(|difference| [&difference.added, &difference.removed])
                 .flatten()
                 .flatten();
             BTreeSet::from_iter(cells.flat_map(|cell| Vec::from_iter(times_in(&text(cell)))))
@@ -264,7 +264,7 @@ impl SearchLog {
                 footprint
                     .relations
                     .iter()
-                    .flat_map(|difference| graph.schema.with_dependents(*difference))
+                    .flat_map(|table| graph.schema.with_dependents(*table))
                     .map(|table| (table, false)),
             );
         }

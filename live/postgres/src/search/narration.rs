@@ -88,7 +88,7 @@ fn unqualified(sql: &str) -> String {
         )
     };
     let has_one_table = columns.iter().map(|three| three[0].text).all_equal()
-        && columns.iter().all(|table| table[0].text != table[2].text);
+        && columns.iter().all(|three| three[0].text != three[2].text);
     if has_one_table { spliced(sql, columns.iter().map(edit)) } else { sql.into() }
 }
 
@@ -137,13 +137,13 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         (Stop::BeforeCommit, _) => request += " (all but the commit)",
         (Stop::AtLock(slot), _) => {
             let Some(Activity::Waiting(blockers)) =
-                semantics.session(&step.world, slot).map(|three| &three.activity)
+                semantics.session(&step.world, slot).map(|session| &session.activity)
             else {
                 unreachable!("it waits")
             };
             effects.push(format!(
                 "waits for {}",
-                blockers.iter().map(|session| &plan.processes[session.process()].1).join(" and ")
+                blockers.iter().map(|blocker| &plan.processes[blocker.process()].1).join(" and ")
             ));
         }
         (_, Some(Subject::Disconnect)) => effects
@@ -178,7 +178,7 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         aliases: pinned.filter(|name| outline(name) == outline(&request)).cloned().collect(),
         begins: step.begins.map(|call| plan.spec.calls[call].text.clone()),
         lane: (step.fault != Some(CRASH)
-            && step.subject.is_some_and(|blocker| blocker != Subject::Clock))
+            && step.subject.is_some_and(|subject| subject != Subject::Clock))
         .then(|| "PostgreSQL".into()),
         request,
         narration: Narration::new(effect),
@@ -231,7 +231,7 @@ fn result(reply: &[Message], request: &str) -> Option<String> {
     let tag = reply
         .iter()
         .rfind(|message| message.tag == backend::COMMAND_COMPLETE)
-        .map(|subject| subject.reader().text());
+        .map(|message| message.reader().text());
     let row = |row: &Row| {
         if row.len() == 1 {
             value(&row[0])
@@ -289,12 +289,12 @@ fn changes(sandbox: &Sandbox, before: DataId, after: DataId) -> String {
                 {
                     Some(old) => {
                         let changed = (0..row.len()).filter(|column| old[*column] != row[*column]);
-                        let mut changed = changed.map(|message| {
+                        let mut changed = changed.map(|column| {
                             format!(
                                 "{} {} → {}",
-                                saved.columns[message],
-                                value(&old[message]),
-                                value(&row[message])
+                                saved.columns[column],
+                                value(&old[column]),
+                                value(&row[column])
                             )
                         });
                         format!("{}: {}", name(row), changed.join(", "))

@@ -67,8 +67,11 @@ pub(crate) fn at_end(
 ) -> Result<Vec<Violation>> {
     let plan = semantics.plan;
     let waiting = world.processes.iter().filter_map(|process| process.operation.as_ref());
-    let stuck = waiting.map(|column| {
-        Violation::new(FINISHES, format!("`{}` waits for ever", plan.spec.calls[column.call].text))
+    let stuck = waiting.map(|operation| {
+        Violation::new(
+            FINISHES,
+            format!("`{}` waits for ever", plan.spec.calls[operation.call].text),
+        )
     });
     let mut violations = Vec::from_iter(stuck);
     if !violations.is_empty() {

@@ -125,7 +125,7 @@ impl World {
     /// Whether no step has been taken.
     pub(crate) fn is_first(&self) -> bool {
         self.strikes == Strikes::default()
-            && self.processes.iter().all(|saved| *saved == Process::default())
+            && self.processes.iter().all(|process| *process == Process::default())
     }
 
     pub(crate) fn endings(&self) -> Endings {
@@ -229,12 +229,10 @@ impl Semantics<'_> {
             Output::Request(request) => {
                 let mut earlier = Earlier::default();
                 earlier.work_elsewhere =
-                    working.iter().any(|process| *process != request.connection);
+                    working.iter().any(|connection| *connection != request.connection);
                 let sent = Vec::from_iter(histories.requests(operation.history));
-                let sent = sent
-                    .iter()
-                    .rev()
-                    .filter(|connection| connection.connection == request.connection);
+                let sent =
+                    sent.iter().rev().filter(|earlier| earlier.connection == request.connection);
                 for statement in sent.flat_map(|request| &request.statements) {
                     earlier = changes.after(form, earlier, statement, is_work(statement));
                 }
@@ -279,10 +277,9 @@ impl Semantics<'_> {
         loop {
             let operation = world.operation(process).clone();
             let rewritten = self.request(&operation)?;
-            if let Some(need) = rewritten
-                .as_ref()
-                .and_then(|earlier| self.pending_in_request(world, process, &operation, earlier))
-            {
+            if let Some(need) = rewritten.as_ref().and_then(|rewritten| {
+                self.pending_in_request(world, process, &operation, rewritten)
+            }) {
                 // An added COMMIT would answer with no error, though it has nothing to commit.
                 if let Pending::Server((slot, Action::Send { .. })) = need
                     && matches!(self.sandbox.histories[operation.history].output, Output::Exit(_))

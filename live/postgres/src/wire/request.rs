@@ -148,10 +148,8 @@ impl Request {
         if self.origin == Origin::SimpleQuery {
             let extra = [backend::PARSE_COMPLETE, backend::BIND_COMPLETE, backend::NO_DATA];
             // A simple query commits before it reports its last statement complete.
-            let completed = received
-                .iter()
-                .filter(|rewritten| rewritten.tag == backend::COMMAND_COMPLETE)
-                .count();
+            let completed =
+                received.iter().filter(|message| message.tag == backend::COMMAND_COMPLETE).count();
             if error_in(&received).is_some() && completed == self.statements.len() {
                 let last =
                     received.iter().rposition(|message| message.tag == backend::COMMAND_COMPLETE);

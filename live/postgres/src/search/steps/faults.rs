@@ -95,9 +95,8 @@ impl Builder<'_, '_> {
             step.world.processes[self.process].operation.clone().expect("it is in an operation");
         let slots = self.semantics.slots(&step.world, self.process);
         let is_between = |slot: &Slot| {
-            self.semantics.session(&step.world, *slot).is_some_and(|operation| {
-                operation.activity == Activity::Ready
-                    && operation.transaction != Transaction::Implicit
+            self.semantics.session(&step.world, *slot).is_some_and(|session| {
+                session.activity == Activity::Ready && session.transaction != Transaction::Implicit
             })
         };
         let has_more = matches!(

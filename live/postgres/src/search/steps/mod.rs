@@ -151,7 +151,7 @@ impl Builder<'_, '_> {
     fn add_steps(&mut self, mut first: Step) -> Result<()> {
         let (plan, process) = (self.semantics.plan, self.process);
         let is_any_running =
-            first.world.processes.iter().any(|session| session.operation.is_some());
+            first.world.processes.iter().any(|process| process.operation.is_some());
         if first.world.processes[process].operation.is_some() {
             self.stall(&first)?;
         } else if let Ok(Some(line)) = first.world.next_line(plan, process)
@@ -278,7 +278,7 @@ impl Builder<'_, '_> {
     /// Fails if a change of the operation's level has not taken hold, since its verdict would be false.
     fn require_changed_level(&self, world: &World, outcome: OutcomeId) -> Result<()> {
         let (plan, operation) = (self.semantics.plan, &world.processes[self.process].operation);
-        if let Some(call) = operation.as_ref().map(|process| &plan.spec.calls[process.call])
+        if let Some(call) = operation.as_ref().map(|operation| &plan.spec.calls[operation.call])
             && let Some(level) = plan.changes.level(call.form)
             && let (_, Progress::Done { transaction: Transaction::Block, isolation, .. }, effects) =
                 self.semantics.sandbox.graph.outcomes[outcome].progress[0]
@@ -331,7 +331,7 @@ impl Builder<'_, '_> {
             Action::Sync if is_noticed => Role::Continues,
             Action::Disconnect
                 if is_noticed
-                    || session.is_some_and(|operation| operation.has_session_lock)
+                    || session.is_some_and(|session| session.has_session_lock)
                     || transaction == Transaction::Block =>
             {
                 Role::Subject { is_local: false }
@@ -369,7 +369,7 @@ impl Builder<'_, '_> {
                 self.blockers(world, next)
                     .iter()
                     .copied()
-                    .filter(|session| !reached.contains(session)),
+                    .filter(|blocker| !reached.contains(blocker)),
             );
             reached.extend(new);
             index += 1;

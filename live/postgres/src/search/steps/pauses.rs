@@ -20,7 +20,7 @@ impl Builder<'_, '_> {
             world.processes[process]
                 .operation
                 .as_ref()
-                .map_or(0, |blocker| histories.polls(blocker.history))
+                .map_or(0, |operation| histories.polls(operation.history))
         };
         let (process, before) = (self.process, polls(world, self.process));
         let can_go_on = |other| {
@@ -65,7 +65,7 @@ impl Builder<'_, '_> {
                 if self
                     .semantics
                     .session(world, slot)
-                    .is_some_and(|operation| operation.pause_number() > MAX_PAUSES) =>
+                    .is_some_and(|session| session.pause_number() > MAX_PAUSES) =>
             {
                 self.semantics.sandbox.bounds_reached.many_pauses = true;
             }
