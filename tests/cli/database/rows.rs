@@ -302,3 +302,17 @@ fn rows_are_also_locked_in_the_order_of_an_index_scan() {
     violate(ROWS, [&up, &down], "", &["no-race-error"]);
     violate(ROWS, [&up, &up], "", &[]);
 }
+
+#[test]
+fn a_cascade_that_meets_its_rows_in_the_order_of_two_writes_gets_a_verdict() {
+    needs_postgres!();
+    let scenario = "protocol = 'sql'
+        schema = 'CREATE TABLE node (id int PRIMARY KEY, parent int REFERENCES node ON DELETE CASCADE); \
+            INSERT INTO node VALUES (1, NULL), (2, 1);'
+        settings.isolation = 'repeatable-read'
+        operations.keep = 'UPDATE node SET parent = 1 WHERE id = 2;'
+        operations.delete = 'DELETE FROM node WHERE id = 1;'
+        operations.add = 'INSERT INTO node VALUES (3, 1);'
+        actors = { alice = 'keep', bob = 'delete', carol = 'add' }";
+    check(scenario).violates(&["no-race-error"]);
+}

@@ -236,14 +236,21 @@ impl Graph {
             (self.after(edge), memo::key(&self.states[from], movement, self.sent(movement)));
         let new = || Known { successors: Successors::new(), is_real: true };
         let known = self.known.entry((from, movement)).or_insert_with(new);
-        let is_new = !known.successors.contains(&(outcome, to));
-        let is_wrong = is_new && !known.successors.is_empty();
         let outcomes = known.successors.iter().map(|(outcome, _)| *outcome).chain([outcome]);
-        if is_wrong && !outcomes.into_iter().any(|outcome| self.outcomes[outcome].is_raced()) {
+        let is_race = outcomes.into_iter().any(|outcome| self.outcomes[outcome].is_raced());
+        // Only in a race can one state have several outcomes. So of two that were predicted, one is wrong.
+        let is_wrong = match known.successors[..] {
+            [] => false,
+            [_, _, ..] if !is_race && !known.is_real => true,
+            _ => !known.successors.contains(&(outcome, to)),
+        };
+        if is_wrong && !is_race {
             known.successors.retain(|_| known.is_real);
             self.memo.distrust(key);
         }
-        known.successors.extend(is_new.then_some((outcome, to)));
+        known
+            .successors
+            .extend((!known.successors.contains(&(outcome, to))).then_some((outcome, to)));
         known.is_real = true;
         self.corrections += u64::from(is_wrong);
         let mut memo = std::mem::take(&mut self.memo);
