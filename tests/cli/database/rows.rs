@@ -316,3 +316,31 @@ fn a_cascade_that_meets_its_rows_in_the_order_of_two_writes_gets_a_verdict() {
         actors = { alice = 'keep', bob = 'delete', carol = 'add' }";
     check(scenario).violates(&["no-race-error"]);
 }
+
+#[test]
+fn each_way_in_which_a_scan_decides_the_order_of_locks_is_varied() {
+    needs_postgres!();
+    let reorder = |list| {
+        format!("RESET ALL; UPDATE t SET n = v.n FROM (VALUES {list}) v (id, n) WHERE t.id = v.id;")
+    };
+    let [up, down] = ["(1, 1), (2, 2)", "(2, 1), (1, 2)"].map(reorder);
+    let partitioned = "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
+        CREATE TABLE one PARTITION OF t FOR VALUES IN (1); CREATE TABLE two PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2);";
+    violate(ROWS, [&up, &down], "", &["no-race-error"]);
+    violate(partitioned, [&up, &down], "", &["no-race-error"]);
+    let upsert = |rows| format!("INSERT INTO t {rows} ON CONFLICT (id) DO UPDATE SET n = 1;");
+    let copied = format!("{ROWS} CREATE TABLE source AS SELECT id FROM t;");
+    violate(
+        &copied,
+        [&upsert("SELECT id FROM source"), &upsert("VALUES (1), (2)")],
+        "",
+        &["no-race-error"],
+    );
+    let one_by_one = |order| {
+        format!("SELECT format('UPDATE t SET n = 1 WHERE id = %s', id) FROM t {order} \\gexec")
+    };
+    let [stored, sorted] =
+        ["", "ORDER BY id"].map(|order| format!("BEGIN; {}\nCOMMIT;", one_by_one(order)));
+    violate(ROWS, [&stored, &sorted], "", &["no-race-error"]);
+    violate(ROWS, [&sorted, &sorted], "", &[]);
+}

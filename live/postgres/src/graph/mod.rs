@@ -78,8 +78,8 @@ pub(crate) struct Observed {
     /// The footprints of all statements together, and the tables that each has written.
     pub(crate) footprint: Footprint,
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
-    /// For each statement that has locked several rows, the tables that they may be of.
-    pub(crate) locked_in_stored_order: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// For each statement that has read or locked several rows, the tables that they may be of.
+    pub(crate) several_rows: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
     /// Whether two sessions have been woken at once.

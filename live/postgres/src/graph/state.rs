@@ -46,8 +46,8 @@ pub(crate) struct Config {
     pub(crate) variant: Variant,
     /// The tables whose rows are stored in the reverse of the setup's order.
     pub(crate) reversed: BTreeSet<RelationId>,
-    /// Whether statements are planned as on large tables.
-    pub(crate) prefers_indexes: bool,
+    /// Whether statements are planned as on large tables, for the processes at even positions and at odd ones.
+    pub(crate) prefers_indexes: [bool; 2],
     /// Whether a wait can time out.
     pub(crate) times_out: bool,
 }

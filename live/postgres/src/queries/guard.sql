@@ -17,9 +17,10 @@ CREATE EVENT TRIGGER reparent_after_drop ON sql_drop EXECUTE FUNCTION reparent_h
 UPDATE pg_trigger SET tgenabled = translate(tgenabled::text, 'AR', 'OD')::"char" WHERE tgenabled IN ('A', 'R');
 UPDATE pg_rewrite SET ev_enabled = translate(ev_enabled::text, 'AR', 'OD')::"char" WHERE ev_enabled IN ('A', 'R');
 
--- A reset leaves a table with these statistics. Giving them to all keeps each query's plan the same,
--- and autovacuum would change them.
-UPDATE pg_class SET reltuples = 0, relpages = 0, relallvisible = 0, reloptions = '{autovacuum_enabled=false}'
+-- A reset leaves a table with no statistics, unless the schema has analyzed it. Doing so to all keeps
+-- each query's plan the same, and autovacuum would change them.
+UPDATE pg_class SET reltuples = 0, relpages = 0 WHERE oid >= 16384 AND relkind = 'r' AND oid NOT IN (SELECT starelid FROM pg_statistic);
+UPDATE pg_class SET relallvisible = 0, reloptions = '{autovacuum_enabled=false}'
   || ARRAY(SELECT option FROM unnest(reloptions) option WHERE option NOT LIKE 'autovacuum\_enabled=%')
 WHERE oid >= 16384 AND relkind = 'r';
 

@@ -20,6 +20,7 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
   c.relrowsecurity AND NOT c.relforcerowsecurity,
   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indimmediate),
   c.relispopulated, EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisexclusion AND NOT indimmediate),
+  EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND (indnkeyatts > 1 OR NOT indisprimary)),
   (SELECT CASE WHEN count(attacl) = 0 THEN json_agg(attname ORDER BY attnum) END FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND c.relkind IN ('r', 'p'))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::oracle::Starts;
 use super::timeouts::{Interruption, Timeouts, micros};
-use crate::connect::connection::{Connection, rows_of, text};
+use crate::connect::connection::{Connection, Row, rows_of, text};
 use crate::gates::gate::Gate;
 use crate::gates::question::{AT_GATE, Question};
 use crate::graph::statements::{Analysis, Class};
@@ -26,8 +26,8 @@ const CHANGED_SCHEMA: &str = "RP002";
 const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES; \
                       SELECT pg_catalog.pg_advisory_unlock_all()";
 
-/// With these, a small table gets the plans of a large one, of which a statement wants few rows.
-const PREFER_INDEXES: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;";
+/// Without these, a small table gets the plans of a large one, of which a statement wants few rows.
+const AVOIDED_PLANS: [&str; 4] = ["seqscan", "bitmapscan", "hashjoin", "mergejoin"];
 
 /// One message answers each of a named statement's Parse, Bind, Describe, Execute and two Closes.
 const PRELUDE_REPLY_LENGTH: usize = 6;
@@ -78,6 +78,8 @@ pub(super) struct Backend {
     pub(super) is_used: bool,
     /// Whether the plans that it has kept prefer indexes.
     prefers_indexes: bool,
+    /// Whether it has been told so since its settings were last reset.
+    has_plan_settings: bool,
 }
 
 impl Backend {
@@ -111,6 +113,7 @@ impl Backend {
             lifetime_effects: Effects::empty(),
             is_used: false,
             prefers_indexes: false,
+            has_plan_settings: false,
         }
     }
 
@@ -128,16 +131,22 @@ impl Backend {
         self.lifetime_effects |= effects;
     }
 
-    /// Sets how its statements are planned until it is reset.
+    /// Sets how its next statement is planned.
     pub(super) fn choose_plans(&mut self, prefers_indexes: bool) -> Result<()> {
+        if self.has_plan_settings || self.transaction == Transaction::Failed || self.is_copying {
+            return Ok(());
+        }
         let has_other_plans =
             std::mem::replace(&mut self.prefers_indexes, prefers_indexes) != prefers_indexes;
-        let sql = [
-            has_other_plans.then_some("DISCARD PLANS;"),
-            prefers_indexes.then_some(PREFER_INDEXES),
-        ];
-        let sql = String::from_iter(sql.into_iter().flatten());
-        if sql.is_empty() { Ok(()) } else { self.connection.run(&sql) }
+        let settings = AVOIDED_PLANS
+            .iter()
+            .filter(|_| prefers_indexes)
+            .map(|plan| format!("SET enable_{plan} = off"));
+        let statements = Vec::from_iter(
+            has_other_plans.then(|| "DISCARD PLANS".into()).into_iter().chain(settings),
+        );
+        self.has_plan_settings = true;
+        (!statements.is_empty()).then(|| self.run_aside(&statements)).transpose().map(drop)
     }
 
     /// As in [`Pause`], for the one that it is at, which has named this `table`.
@@ -161,6 +170,7 @@ impl Backend {
         (self.class, self.row_pauses) = (analysis.class, Vec::new());
         (self.awaits_plain_insert, self.may_have_on_conflict) = (analysis.is_plain_insert, false);
         self.add_effects(analysis.footprint.effects);
+        self.has_plan_settings &= !["reset", "discard"].contains(&&*analysis.verb);
         match analysis.prelude(self.isolation).filter(|_| self.gate.splits_rows()) {
             Some(prelude) => {
                 self.has_prelude = true;
@@ -255,13 +265,19 @@ impl Backend {
         Ok(micros(&timeout).filter(|micros| *micros > 0))
     }
 
-    /// Asks for a parameter, which takes no snapshot and disturbs no statement of the client's.
     fn show(&mut self, parameter: &str) -> Result<String> {
-        let messages = Statement::named("reparent", &format!("SHOW {parameter}")).messages;
+        Ok(text(&self.run_aside(&[format!("SHOW {parameter}")])?[0][0]))
+    }
+
+    /// Runs statements of ours that take no snapshot, and disturbs none of the client's.
+    fn run_aside(&mut self, statements: &[String]) -> Result<Vec<Row>> {
+        let messages = Vec::from_iter(
+            statements.iter().flat_map(|sql| Statement::named("reparent", sql).messages),
+        );
         let syncs = self.transaction != Transaction::Implicit;
         let reply = InFlight::send(&mut self.connection, &messages, syncs, self.transaction)
             .finish(&mut self.connection, &mut |_| Ok(()))?;
-        Ok(text(&rows_of(&reply.0)?[0][0]))
+        rows_of(&reply.0)
     }
 
     /// Refuses the data of a COPY, if one has begun.

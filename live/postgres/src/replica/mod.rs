@@ -24,7 +24,7 @@ use self::backend::Report;
 use self::contents::Contents;
 use self::oracle::{Oracle, Start};
 use self::position::Position;
-use self::reply::{has_unnamed_cursor, repeatable};
+use self::reply::{has_unnamed_cursor, repeatable, row_count};
 use self::sessions::Sessions;
 use self::timeouts::Interruption;
 use crate::connect::connection::{Connection, Row, has_met_lock};
@@ -299,6 +299,10 @@ impl Replica {
             }
         };
         self.note_footprint(graph, slot, &mut received);
+        if row_count(&received) > 1 && !graph.observed.several_rows.contains_key(&self.sent[&slot])
+        {
+            Self::note_several_rows(graph, self.sent[&slot]);
+        }
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.
         if self.sessions.are_reused && received.iter().any(has_unnamed_cursor) {
             self.sessions.are_reused = false;

@@ -51,15 +51,18 @@ impl Replica {
         Ok(())
     }
 
-    /// Notes that a statement has locked several rows. Only an insert of given rows has an order of its own.
+    /// Notes that a statement has had several rows. Only an insert of given rows has an order of its own.
     pub(super) fn note_several_rows(graph: &mut Graph, statement: StatementId) {
         let analysis = &graph.statements[statement];
         if analysis.verb != "insert" || analysis.footprint.relations.len() > 1 {
             let written = &graph.observed.written_by[&statement];
-            let locked = if written.is_empty() { &analysis.footprint.relations } else { written };
-            let all = locked.iter().flat_map(|table| graph.schema.with_dependents(*table));
+            let all = analysis
+                .footprint
+                .relations
+                .union(written)
+                .flat_map(|table| graph.schema.with_dependents(*table));
             let tables = all.filter(|table| graph.schema.relations[*table].kind == 'r');
-            graph.observed.locked_in_stored_order.entry(statement).or_default().extend(tables);
+            graph.observed.several_rows.entry(statement).or_default().extend(tables);
         }
     }
 

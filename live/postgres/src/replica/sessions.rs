@@ -30,7 +30,7 @@ pub(super) struct Sessions {
     pub(super) backends: BTreeMap<Slot, Backend>,
     pub(super) isolation: Isolation,
     /// As in the config of this run.
-    pub(super) prefers_indexes: bool,
+    pub(super) prefers_indexes: [bool; 2],
     /// Whom each session that waits was last seen to wait for.
     pub(super) blockers: Blockers,
     /// Whether a session that has been reset may stand for a new one.
@@ -46,7 +46,7 @@ impl Sessions {
             isolation,
             blockers,
             are_reused: true,
-            prefers_indexes: false,
+            prefers_indexes: [false; 2],
         }
     }
 
@@ -76,9 +76,7 @@ impl Sessions {
                 new.insert(Backend::new((connection, gate), self.isolation, startup.into()))
             }
         };
-        if !backend.is_used {
-            backend.choose_plans(self.prefers_indexes)?;
-        }
+        backend.choose_plans(self.prefers_indexes[slot.process() % 2])?;
         backend.gate.split_rows(&mut self.controller, splits_rows).map(|()| backend)
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct SavedTable {
     /// Its rows as COPY gives and takes them, in their stored order.
     data: Vec<Message>,
     /// The superuser's statements that turn off the constraints which its rows need not pass, and
-    /// that turn them on again.
+    /// that turn them on again and give it back its statistics.
     relax: [String; 2],
 }
 
@@ -35,6 +35,11 @@ impl SavedTable {
              WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         ))?;
         let stored = columns.iter().filter(|column| column[2] == "t").map(|column| &column[1]);
+        // The VACUUM of a reset would take it for empty.
+        let statistics = controller.texts(&format!(
+            "SELECT '', format('UPDATE pg_class SET reltuples = %s, relpages = %s WHERE oid = %s;', reltuples, relpages, oid)
+             FROM pg_class WHERE oid = {oid} AND reltuples > 0"
+        ))?;
         let relax = controller.texts(&include_str!("../queries/relax.sql").replace("$oid", oid))?;
         let empty = SavedTable {
             name: qualified.clone(),
@@ -43,7 +48,8 @@ impl SavedTable {
             columns: columns.into_iter().map(|mut column| column.remove(0)).collect(),
             rows: Vec::new(),
             data: Vec::new(),
-            relax: [0, 1].map(|column| relax.iter().map(|row| &*row[column]).collect()),
+            relax: [0, 1]
+                .map(|column| relax.iter().chain(&statistics).map(|row| &*row[column]).collect()),
         };
         if table.is_populated { empty.as_in(controller) } else { Ok(empty) }
     }

@@ -39,6 +39,8 @@ pub(crate) struct Relation {
     /// False for a materialized view that has not been filled, and so cannot be read.
     pub(crate) is_populated: bool,
     pub(crate) has_deferred_exclusion: bool,
+    /// Whether it has a unique key that is checked at each row, other than a primary key of one column.
+    pub(crate) has_natural_key: bool,
     /// The columns of a table, unless one has privileges of its own.
     columns: Option<Vec<String>>,
 }
@@ -104,6 +106,7 @@ impl Schema {
                 defers,
                 populated,
                 excludes,
+                natural_key,
                 columns,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
@@ -119,6 +122,7 @@ impl Schema {
                 exempts_owner,
                 has_deferred_key: defers == "t",
                 is_populated: populated == "t",
+                has_natural_key: natural_key == "t",
                 has_deferred_exclusion: excludes == "t",
                 columns: serde_json::from_str(&columns).ok(),
             })
