@@ -18,6 +18,7 @@ mod transition;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_checker::intern::Interner;
 use rustc_hash::FxHashMap;
@@ -82,6 +83,8 @@ pub(crate) struct Observed {
     pub(crate) several_rows: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
+    /// For the shape of each statement that has had several rows, whether processes at even and at odd positions have sent it.
+    pub(crate) scanners: FxHashMap<Digest, [bool; 2]>,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
 }

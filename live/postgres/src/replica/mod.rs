@@ -290,7 +290,7 @@ impl Replica {
                 let count =
                     backend.row_pauses.iter().filter(|place| **place == pause.place).count();
                 if count == 2 && backend.data_at_start == Some(self.now.0) {
-                    Self::note_several_rows(graph, self.sent[&slot]);
+                    self.note_several_rows(graph, slot);
                 }
                 return Ok(Progress::Paused(Pause {
                     next: self.sessions.get(slot).next(graph.schema.relation(&oid)),
@@ -299,9 +299,8 @@ impl Replica {
             }
         };
         self.note_footprint(graph, slot, &mut received);
-        if row_count(&received) > 1 && !graph.observed.several_rows.contains_key(&self.sent[&slot])
-        {
-            Self::note_several_rows(graph, self.sent[&slot]);
+        if row_count(&received) > 1 {
+            self.note_several_rows(graph, slot);
         }
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.
         if self.sessions.are_reused && received.iter().any(has_unnamed_cursor) {

@@ -6,7 +6,7 @@ use reparent_apps::failure::{Failure, Result};
 
 use super::{Replica, probes};
 use crate::graph::Graph;
-use crate::graph::statements::{Class, StatementId};
+use crate::graph::statements::Class;
 use crate::graph::step::Slot;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::{Footprint, RelationId};
@@ -52,8 +52,10 @@ impl Replica {
     }
 
     /// Notes that a statement has had several rows. Only an insert of given rows has an order of its own.
-    pub(super) fn note_several_rows(graph: &mut Graph, statement: StatementId) {
+    pub(super) fn note_several_rows(&self, graph: &mut Graph, slot: Slot) {
+        let statement = self.sent[&slot];
         let analysis = &graph.statements[statement];
+        graph.observed.scanners.entry(analysis.shape).or_default()[slot.process() % 2] = true;
         if analysis.verb != "insert" || analysis.footprint.relations.len() > 1 {
             let written = &graph.observed.written_by[&statement];
             let all = analysis

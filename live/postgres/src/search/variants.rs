@@ -22,7 +22,7 @@ const TIED: &str = " (with ties)";
 const MIRRORED: &str = " (with mirrored random values)";
 
 /// A large table gives some statements an index scan and others a scan in stored order. So the processes
-/// at even positions and those at odd ones each have their own setting.
+/// at even positions and those at odd ones each have their own setting, unless they share a statement.
 fn indexed(plan: &Plan, prefers_indexes: [bool; 2]) -> String {
     let processes = plan.processes.iter().zip(prefers_indexes.into_iter().cycle());
     let names = processes.filter(|(_, prefers)| *prefers).map(|((_, name), _)| name).join(" and ");
@@ -48,6 +48,8 @@ pub(crate) struct VariantSpace {
     is_mirrored: bool,
     reversed: BTreeSet<RelationId>,
     prefers_indexes: [bool; 2],
+    /// Whether all processes have one setting, since one statement must not get two plans.
+    plans_alike: bool,
     other_streams: BTreeSet<OtherStream>,
     /// Whether a pinned step wants all of these at once.
     is_pinned: bool,
@@ -104,6 +106,7 @@ impl VariantSpace {
                     })
                     .unwrap_or_default(),
                 is_pinned: true,
+                plans_alike: false,
                 is_mirrored: name.contains(MIRRORED),
                 reversed: tables
                     .filter(|id| name.contains(&reversed(&graph.schema, *id)))
@@ -124,13 +127,17 @@ impl VariantSpace {
                 .map(|process| !scanned.is_empty() && process < plan.processes.len()),
             reversed,
             is_pinned: false,
+            plans_alike: graph.observed.scanners.values().any(|parities| *parities == [true; 2]),
         }
     }
 
     /// The configs besides the `usual` one.
     pub(crate) fn configs(&self, usual: &Config) -> Vec<Config> {
         let config = |[has_ties, is_mirrored, is_reversed, even, odd]: [bool; 5]| {
-            let mut config = Config { prefers_indexes: [even, odd], ..usual.clone() };
+            let mut config = Config {
+                prefers_indexes: [even, if self.plans_alike { even } else { odd }],
+                ..usual.clone()
+            };
             (config.variant.has_ties, config.variant.randomness.is_mirrored) =
                 (has_ties, is_mirrored);
             config.reversed.extend(self.reversed.iter().filter(|_| is_reversed));
@@ -142,7 +149,13 @@ impl VariantSpace {
             config
         };
         let [even, odd] = self.prefers_indexes;
-        let vary = [self.has_ties, self.is_mirrored, !self.reversed.is_empty(), even, odd];
+        let vary = [
+            self.has_ties,
+            self.is_mirrored,
+            !self.reversed.is_empty(),
+            even,
+            odd && !self.plans_alike,
+        ];
         let turned = match self.is_pinned {
             true => Vec::from_iter(vary.contains(&true).then_some(vary)),
             false => combinations(vary).collect(),
