@@ -49,11 +49,25 @@ fn each_actor_has_random_values_of_its_own() {
 
 #[test]
 #[ignore = "it needs PostgreSQL and psycopg"]
-fn two_generators_can_make_the_same_choice_but_not_the_same_code() {
-    let [shard, code] = ["tag shard", "tag code"].map(python);
-    let workdir = Workdir::with("race.toml", notes(&shard, &shard));
-    workdir.on_server("check race.toml").exits(1).says("✗ distinct").says("(with random stream");
-    workdir.on_server("replay traces/race.distinct.toml").exits(0).says("(with random stream");
+fn each_choice_of_a_generator_is_tried_but_no_code_is_made_twice() {
+    let shards = String::from_iter((0..4).map(|shard| {
+        format!("finally.shard-{shard} = \"SELECT FROM note WHERE value = '{shard}'\"\n")
+    }));
+    let scenario = format!(
+        "protocol = 'sql'
+        schema = 'CREATE TABLE note (name text, value text);'
+        operations.'add NAME' = {{ {} }}
+        actors.alice = 'add a'
+        {shards}",
+        python("tag shard")
+    );
+    let workdir = Workdir::with("race.toml", scenario);
+    let output = workdir.on_server("check race.toml").exits(1).says("(with random stream");
+    (0..4).fold(output, |output, shard| output.says(&format!("✗ shard-{shard}:")));
+    for trace in std::fs::read_dir(workdir.path("traces")).unwrap() {
+        workdir.on_server(&format!("replay {}", trace.unwrap().path().display())).exits(0);
+    }
+    let code = python("tag code");
     check(&notes(&code, &code)).violates(&[]);
 }
 
