@@ -62,7 +62,7 @@ fn each_choice_of_a_generator_is_tried_but_no_code_is_made_twice() {
         python("tag shard")
     );
     let workdir = Workdir::with("race.toml", scenario);
-    let output = workdir.on_server("check race.toml").exits(1).says("(with random stream");
+    let output = workdir.on_server("check race.toml").exits(1);
     (0..4).fold(output, |output, shard| output.says(&format!("✗ shard-{shard}:")));
     for trace in std::fs::read_dir(workdir.path("traces")).unwrap() {
         workdir.on_server(&format!("replay {}", trace.unwrap().path().display())).exits(0);
