@@ -11,6 +11,7 @@ use crate::gates::gate::{FIRST_GATE, ROW_GATE};
 use crate::graph::state::Activity;
 use crate::graph::statements::paused;
 use crate::graph::step::{Action, Slot};
+use crate::replica::plans;
 use crate::rewrite::tokens::terminated;
 use crate::sandbox::harness;
 use crate::search::narration;
@@ -116,6 +117,11 @@ impl Script<'_, '_> {
         let first = slots.first().map_or("any".into(), |slot| self.window(*slot));
         self.heading(&first, "The schema and the setup.");
         self.text += &format!("{}RESET ALL;\n", sandbox.script);
+        let start = self.taken.first().map(|(_, step)| sandbox.graph.config(step.from));
+        for table in start.iter().flat_map(|config| &config.reversed) {
+            self.heading(&first, "Stores a table in reverse. This part needs a superuser.");
+            self.text += &sandbox.graph.tables.saved[table].reversal();
+        }
         if has_gates {
             self.heading(&first, "The pauses inside statements. This part needs a superuser.");
             let functions = harness::pauses_in_functions(&sandbox.graph.schema, str::to_owned);
@@ -172,6 +178,15 @@ impl Script<'_, '_> {
                 Action::Send { statement, syncs, splits_rows, .. }
                     if graph.statements[statement].executes =>
                 {
+                    let indexed = &graph.config(step.from).indexed;
+                    if !indexed.is_empty() {
+                        let is_indexed =
+                            indexed.contains(&graph.statements[statement].plan_label());
+                        sql += &format!(
+                            "{}; DISCARD PLANS;\n",
+                            plans::settings(is_indexed).join("; ")
+                        );
+                    }
                     let is_whole = step.stop == Stop::AtEnd
                         && step.moves[position..]
                             .iter()

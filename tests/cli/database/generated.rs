@@ -8,7 +8,7 @@ use std::time::Duration;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
-use reparent_checker::{Options, survey};
+use reparent_checker::{Ending, Options, survey};
 use reparent_postgres::{Host, Loaded, Plan, Shaking, conform};
 use reparent_scenarios::parse_scenario;
 
@@ -179,6 +179,14 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// `None` if there are too many states.
+fn endings(loaded: &Loaded, options: &Options) -> Result<Option<BTreeSet<Ending>>, String> {
+    match survey(loaded.model(options), options) {
+        Err(why) if why.contains("at its limit") => Ok(None),
+        result => result.map(|survey| Some(survey.endings)),
+    }
+}
+
 /// The results of a scenario that is small, and whether it could be enumerated; or else what is wrong.
 fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
     let scenario = parse_scenario("generated", &scenario(seed)).unwrap();
@@ -197,12 +205,9 @@ fn compare(seed: u64, host: &Host) -> Result<(BTreeSet<String>, bool), String> {
     }
     let loaded = Loaded::new(plan, host).unwrap();
     options.max_states = MAX_ENUMERATED / 30;
-    let Ok(searched) = survey(loaded.model(&options), &options).map(|survey| survey.endings) else {
-        return Ok(Default::default());
-    };
+    let Some(searched) = endings(&loaded, &options)? else { return Ok(Default::default()) };
     (options.reduce, options.max_states) = (false, MAX_ENUMERATED);
-    let enumerated = survey(loaded.model(&options), &options).ok();
-    let enumerated = enumerated.map(|survey| survey.endings);
+    let enumerated = endings(&loaded, &options)?;
     if let Some(enumerated) = enumerated.as_ref().filter(|all| **all != searched) {
         let [lacks, adds] = [enumerated - &searched, &searched - enumerated];
         return Err(format!("the search lacks {lacks:?} and adds {adds:?}"));

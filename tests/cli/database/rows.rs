@@ -344,3 +344,45 @@ fn each_way_in_which_a_scan_decides_the_order_of_locks_is_varied() {
     violate(ROWS, [&stored, &sorted], "", &["no-race-error"]);
     violate(ROWS, [&sorted, &sorted], "", &[]);
 }
+
+#[test]
+fn each_statement_has_a_plan_of_its_own_in_either_stored_order() {
+    needs_postgres!();
+    let (all, some) = ("UPDATE t SET n = 1;", "UPDATE t SET n = 2 WHERE id IN (1, 2);");
+    let (other, read) = ("UPDATE t SET n = 3 WHERE id > 0;", "SELECT FROM t WHERE id < 9;");
+    for rows in ["(1), (2)", "(2), (1)"] {
+        let schema = ROWS.replace("(1), (2)", rows);
+        violate(&schema, [some, other], "", &["no-race-error"]);
+        let scripts = [all, some].map(|write| format!("{read} {write}"));
+        violate(&schema, [&scripts[0], &scripts[1]], "", &["no-race-error"]);
+        violate(&schema, [some, some], "", &[]);
+    }
+    violate(ROWS, [all, &format!("BEGIN; {some} ROLLBACK; {some}")], "", &["no-race-error"]);
+}
+
+#[test]
+fn a_cascade_follows_an_index_of_its_key_and_another_column() {
+    needs_postgres!();
+    let schema = format!(
+        "{ROWS} CREATE TABLE child (parent int REFERENCES t ON DELETE CASCADE, name text, n int); \
+         INSERT INTO child VALUES (1, 'a'), (1, 'b');"
+    );
+    let scripts = ["DELETE FROM t WHERE n = 0;", "UPDATE child SET n = 1;"];
+    violate(&format!("{schema} CREATE INDEX ON child (parent);"), scripts, "", &[]);
+    violate(
+        &format!("{schema} CREATE INDEX ON child (parent, name);"),
+        scripts,
+        "",
+        &["no-race-error"],
+    );
+}
+
+#[test]
+fn two_tables_are_stored_in_opposite_orders() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int, n int); CREATE TABLE source (id int); \
+        INSERT INTO t VALUES (1), (2); INSERT INTO source VALUES (1), (2);";
+    let each =
+        "BEGIN; SELECT format('UPDATE t SET n = 1 WHERE id = %s', id) FROM source \\gexec\nCOMMIT;";
+    violate(schema, [each, "UPDATE t SET n = 2;"], "", &["no-race-error"]);
+}

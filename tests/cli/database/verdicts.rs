@@ -155,13 +155,33 @@ fn an_argument_stays_text() {
     check(&scenario).violates(&["named"]).says(r"x';DROP/**/TABLE/**/page;--\\$(true)");
 }
 
-/// Pastes each part of an exported trace into its own connection, as a person would.
 #[test]
 fn an_exported_trace_has_its_effect_in_plain_sessions() {
     needs_postgres!();
     let marked = "UPDATE page SET parent = 'b', title = 'moved' WHERE id = 'a';";
     let function = "DO $$ DECLARE seen text; BEGIN SELECT parent INTO seen FROM page WHERE id = 'a'; UPDATE page SET parent = seen, title = 'x' WHERE id = 'a'; END $$;";
-    let workdir = Workdir::with("race.toml", race(marked, function, ""));
+    let query = "SELECT parent || title FROM page WHERE id = 'a'";
+    assert_eq!(after_pasting(&race(marked, function, ""), query), "rx");
+}
+
+#[test]
+fn an_exported_trace_has_the_stored_order_and_the_plans_of_its_variant() {
+    needs_postgres!();
+    for (rows, wanted) in [("'a', 'b', 'r'", "rba"), ("'b', 'r', 'a'", "abr")] {
+        let scenario = format!(
+            "protocol = 'sql'
+            schema = \"CREATE TABLE t (id text UNIQUE, n serial); INSERT INTO t SELECT unnest(ARRAY[{rows}]);\"
+            operations.number = \"BEGIN; UPDATE t SET n = DEFAULT WHERE id > ''; COMMIT;\"
+            actors.alice = 'number'
+            finally.order = \"SELECT FROM t HAVING string_agg(id, '' ORDER BY n) = '{wanted}'\""
+        );
+        assert_eq!(after_pasting(&scenario, "SELECT string_agg(id, '' ORDER BY n) FROM t"), wanted);
+    }
+}
+
+/// Pastes each part of a scenario's exported trace into its own connection, as a person would, and then asks `query`.
+fn after_pasting(scenario: &str, query: &str) -> String {
+    let workdir = Workdir::with("race.toml", scenario);
     workdir.on_server("replay race.toml --sql race.sql").exits(1);
     let mut admin = super::admin();
     admin.batch_execute("CREATE DATABASE exported").unwrap();
@@ -188,11 +208,7 @@ fn an_exported_trace_has_its_effect_in_plain_sessions() {
         std::thread::sleep(std::time::Duration::from_millis(300));
     }
     windows.into_values().for_each(|(sender, thread)| (drop(sender), thread.join().unwrap()).1);
-    let row = config
-        .connect(postgres::NoTls)
-        .unwrap()
-        .query_one("SELECT parent || title FROM page WHERE id = 'a'", &[])
-        .unwrap();
+    let row = config.connect(postgres::NoTls).unwrap().query_one(query, &[]).unwrap();
     admin.batch_execute("DROP DATABASE exported WITH (FORCE)").unwrap();
-    assert_eq!(row.get::<_, &str>(0), "rx");
+    row.get(0)
 }

@@ -18,7 +18,6 @@ mod transition;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_checker::intern::Interner;
 use rustc_hash::FxHashMap;
@@ -79,14 +78,21 @@ pub(crate) struct Observed {
     /// The footprints of all statements together, and the tables that each has written.
     pub(crate) footprint: Footprint,
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
-    /// For each statement that has read or locked several rows, the tables that they may be of.
-    pub(crate) several_rows: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// The statements that have read or locked several rows.
+    pub(crate) scans: BTreeMap<StatementId, Scan>,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
-    /// For the shape of each statement that has had several rows, whether processes at even and at odd positions have sent it.
-    pub(crate) scanners: FxHashMap<Digest, [bool; 2]>,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
+}
+
+/// What decides the order in which a statement finds its rows.
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// The tables that they may be of.
+    pub(crate) tables: BTreeSet<RelationId>,
+    /// Whether another plan could give another order, once the planner has been asked.
+    pub(crate) follows_plan: Option<bool>,
 }
 
 impl Graph {

@@ -1,8 +1,8 @@
 //! A name for a state of the server.
 //!
 //! A server cannot be copied or hashed. But its state follows from the committed data, the
-//! sequences, and each session's *trail*: the steps of its open transaction, each with the data
-//! that it ran on. Runs whose names agree are taken for one.
+//! sequences, and each session's *trail*: the steps of its open transaction, each with what
+//! it can depend on (`transition`). Runs whose names agree are taken for one.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use reparent_apps::variant::Variant;
 use smallvec::SmallVec;
 
 use super::counters::Counters;
-use super::statements::StatementId;
+use super::statements::{PlanLabel, StatementId};
 use super::step::{DataId, Isolation, SequencesId, Slot};
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
@@ -46,8 +46,8 @@ pub(crate) struct Config {
     pub(crate) variant: Variant,
     /// The tables whose rows are stored in the reverse of the setup's order.
     pub(crate) reversed: BTreeSet<RelationId>,
-    /// Whether statements are planned as on large tables, for the processes at even positions and at odd ones.
-    pub(crate) prefers_indexes: [bool; 2],
+    /// The statements that are planned as on large tables.
+    pub(crate) indexed: BTreeSet<PlanLabel>,
     /// Whether a wait can time out.
     pub(crate) times_out: bool,
 }

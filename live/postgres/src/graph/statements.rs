@@ -43,6 +43,28 @@ pub(crate) enum Class {
     Other,
 }
 
+/// A short name for the statements of one shape, which always share a plan. Saved traces have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PlanLabel(u16);
+
+impl PlanLabel {
+    pub(crate) fn of(shape: Digest) -> PlanLabel {
+        PlanLabel(shape as u16)
+    }
+
+    /// Each that a text may name.
+    pub(crate) fn all_in(text: &str) -> impl Iterator<Item = PlanLabel> {
+        text.split('#')
+            .filter_map(|rest| u16::from_str_radix(rest.get(..4)?, 16).ok().map(PlanLabel))
+    }
+}
+
+impl std::fmt::Display for PlanLabel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "#{:04x}", self.0)
+    }
+}
+
 pub(crate) struct Analysis {
     pub(crate) verb: String,
     /// The same for statements that differ only in their constants.
@@ -63,6 +85,10 @@ pub(crate) struct Analysis {
 }
 
 impl Analysis {
+    pub(crate) fn plan_label(&self) -> PlanLabel {
+        PlanLabel::of(self.shape)
+    }
+
     pub(crate) fn has(&self, effects: Effects) -> bool {
         self.footprint.effects.intersects(effects)
     }

@@ -21,6 +21,10 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indimmediate),
   c.relispopulated, EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisexclusion AND NOT indimmediate),
   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND (indnkeyatts > 1 OR NOT indisprimary)),
+  c.relrowsecurity,
+  EXISTS (SELECT FROM pg_constraint JOIN pg_index ON indrelid = conrelid
+    WHERE conrelid = c.oid AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))
+      AND indkey::int2[] && conkey AND NOT indkey::int2[] <@ conkey),
   (SELECT CASE WHEN count(attacl) = 0 THEN json_agg(attname ORDER BY attnum) END FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND c.relkind IN ('r', 'p'))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -6,6 +6,7 @@ use reparent_apps::failure::{Failure, Result};
 use smol_str::SmolStr;
 
 use super::oracle::Starts;
+use super::plans::Planner;
 use super::timeouts::{Interruption, Timeouts, micros};
 use crate::connect::connection::{Connection, Row, rows_of, text};
 use crate::gates::gate::Gate;
@@ -25,9 +26,6 @@ const CHANGED_SCHEMA: &str = "RP002";
 /// DISCARD ALL would also forget the plans of the session's functions.
 const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES; \
                       SELECT pg_catalog.pg_advisory_unlock_all()";
-
-/// Without these, a small table gets the plans of a large one, of which a statement wants few rows.
-const AVOIDED_PLANS: [&str; 4] = ["seqscan", "bitmapscan", "hashjoin", "mergejoin"];
 
 /// One message answers each of a named statement's Parse, Bind, Describe, Execute and two Closes.
 const PRELUDE_REPLY_LENGTH: usize = 6;
@@ -76,10 +74,7 @@ pub(super) struct Backend {
     /// What it may have done since it was last reset.
     pub(super) lifetime_effects: Effects,
     pub(super) is_used: bool,
-    /// Whether the plans that it has kept prefer indexes.
-    prefers_indexes: bool,
-    /// Whether it has been told so since its settings were last reset.
-    has_plan_settings: bool,
+    planner: Planner,
 }
 
 impl Backend {
@@ -112,8 +107,7 @@ impl Backend {
             written: BTreeSet::new(),
             lifetime_effects: Effects::empty(),
             is_used: false,
-            prefers_indexes: false,
-            has_plan_settings: false,
+            planner: Planner::default(),
         }
     }
 
@@ -133,19 +127,10 @@ impl Backend {
 
     /// Sets how its next statement is planned.
     pub(super) fn choose_plans(&mut self, prefers_indexes: bool) -> Result<()> {
-        if self.has_plan_settings || self.transaction == Transaction::Failed || self.is_copying {
+        if self.transaction == Transaction::Failed || self.is_copying {
             return Ok(());
         }
-        let has_other_plans =
-            std::mem::replace(&mut self.prefers_indexes, prefers_indexes) != prefers_indexes;
-        let settings = AVOIDED_PLANS
-            .iter()
-            .filter(|_| prefers_indexes)
-            .map(|plan| format!("SET enable_{plan} = off"));
-        let statements = Vec::from_iter(
-            has_other_plans.then(|| "DISCARD PLANS".into()).into_iter().chain(settings),
-        );
-        self.has_plan_settings = true;
+        let statements = self.planner.choose(prefers_indexes);
         (!statements.is_empty()).then(|| self.run_aside(&statements)).transpose().map(drop)
     }
 
@@ -170,7 +155,6 @@ impl Backend {
         (self.class, self.row_pauses) = (analysis.class, Vec::new());
         (self.awaits_plain_insert, self.may_have_on_conflict) = (analysis.is_plain_insert, false);
         self.add_effects(analysis.footprint.effects);
-        self.has_plan_settings &= !["reset", "discard"].contains(&&*analysis.verb);
         match analysis.prelude(self.isolation).filter(|_| self.gate.splits_rows()) {
             Some(prelude) => {
                 self.has_prelude = true;
@@ -297,7 +281,7 @@ impl Backend {
     pub(super) fn end_reset(mut self, isolation: Isolation) -> Result<Backend> {
         rows_of(&self.connection.reply()?)?;
         let new = Backend::new((self.connection, self.gate), isolation, self.startup);
-        Ok(Backend { prefers_indexes: self.prefers_indexes, ..new })
+        Ok(Backend { planner: self.planner.after_reset(), ..new })
     }
 
     /// Whether a COPY has begun, and has not had its data.

@@ -7,6 +7,7 @@ mod contents;
 mod locks;
 mod notes;
 mod oracle;
+pub(crate) mod plans;
 mod position;
 mod probes;
 mod reply;
@@ -33,7 +34,7 @@ use crate::gates::question::Question;
 use crate::graph::Graph;
 use crate::graph::counters::Counter;
 use crate::graph::state::StateId;
-use crate::graph::statements::{Class, StatementId};
+use crate::graph::statements::{Class, PlanLabel, StatementId};
 use crate::graph::step::{
     Action, DataId, Leftovers, Move, Outcome, OutcomeId, Progress, SequencesId, Slot,
 };
@@ -63,6 +64,8 @@ pub(crate) struct Replica {
     /// The statement that each session has last been sent.
     sent: BTreeMap<Slot, StatementId>,
     bodies: Bodies,
+    /// As in the config of this run.
+    indexed: BTreeSet<PlanLabel>,
     /// Whether a wait can time out in this run.
     times_out: bool,
     first_sequences: Vec<Row>,
@@ -89,6 +92,7 @@ impl Replica {
             has_skipped_read: false,
             sent: BTreeMap::new(),
             bodies: Bodies::new(),
+            indexed: BTreeSet::new(),
             times_out: false,
             misses: 0,
             database,
@@ -108,7 +112,7 @@ impl Replica {
     fn reset(&mut self, graph: &mut Graph, first: StateId) -> Result<()> {
         let config = &graph.config(first).clone();
         self.sessions.reset_all(config.isolation)?;
-        self.sessions.prefers_indexes = config.prefers_indexes;
+        self.indexed.clone_from(&config.indexed);
         if self.bodies != config.bodies {
             self.admin.run(&harness::set_bodies(&graph.schema, &self.bodies, &config.bodies))?;
             self.bodies.clone_from(&config.bodies);
@@ -119,7 +123,7 @@ impl Replica {
         self.now = (graph.states[first].data, graph.states[first].sequences);
         (self.is_abandoned, self.has_skipped_read, self.times_out) =
             (false, false, config.times_out);
-        Ok(())
+        self.explain_scans(graph)
     }
 
     /// A reset restores only the sequences that we know of. This fails if another has moved.
@@ -256,6 +260,7 @@ impl Replica {
                 graph.observed.written_by.entry(statement).or_default();
                 let startup = &graph.statements.statement(statement).startup;
                 let backend = self.sessions.open(slot, startup, splits_rows, &self.database)?;
+                backend.choose_plans(self.indexed.contains(&analysis.plan_label()))?;
                 backend.data_at_start = Some(self.now.0);
                 let can_run = backend.transaction != Transaction::Failed && !backend.is_copying();
                 if analysis.executes {

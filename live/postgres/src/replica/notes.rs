@@ -55,7 +55,6 @@ impl Replica {
     pub(super) fn note_several_rows(&self, graph: &mut Graph, slot: Slot) {
         let statement = self.sent[&slot];
         let analysis = &graph.statements[statement];
-        graph.observed.scanners.entry(analysis.shape).or_default()[slot.process() % 2] = true;
         if analysis.verb != "insert" || analysis.footprint.relations.len() > 1 {
             let written = &graph.observed.written_by[&statement];
             let all = analysis
@@ -64,7 +63,11 @@ impl Replica {
                 .union(written)
                 .flat_map(|table| graph.schema.with_dependents(*table));
             let tables = all.filter(|table| graph.schema.relations[*table].kind == 'r');
-            graph.observed.several_rows.entry(statement).or_default().extend(tables);
+            let scan = graph.observed.scans.entry(statement).or_default();
+            let known = scan.tables.len();
+            scan.tables.extend(tables);
+            // Another table may have a trigger or a cascade.
+            scan.follows_plan.take_if(|_| scan.tables.len() > known);
         }
     }
 

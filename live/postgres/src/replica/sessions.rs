@@ -29,8 +29,6 @@ pub(super) struct Sessions {
     pub(super) controller: Connection,
     pub(super) backends: BTreeMap<Slot, Backend>,
     pub(super) isolation: Isolation,
-    /// As in the config of this run.
-    pub(super) prefers_indexes: [bool; 2],
     /// Whom each session that waits was last seen to wait for.
     pub(super) blockers: Blockers,
     /// Whether a session that has been reset may stand for a new one.
@@ -40,14 +38,7 @@ pub(super) struct Sessions {
 impl Sessions {
     pub(super) fn new(controller: Connection) -> Sessions {
         let (backends, isolation, blockers) = Default::default();
-        Sessions {
-            controller,
-            backends,
-            isolation,
-            blockers,
-            are_reused: true,
-            prefers_indexes: [false; 2],
-        }
+        Sessions { controller, backends, isolation, blockers, are_reused: true }
     }
 
     pub(super) fn get(&mut self, slot: Slot) -> &mut Backend {
@@ -76,7 +67,6 @@ impl Sessions {
                 new.insert(Backend::new((connection, gate), self.isolation, startup.into()))
             }
         };
-        backend.choose_plans(self.prefers_indexes[slot.process() % 2])?;
         backend.gate.split_rows(&mut self.controller, splits_rows).map(|()| backend)
     }
 

@@ -65,6 +65,19 @@ impl SavedTable {
         Ok(SavedTable { rows, data: data.collect(), ..self.clone() })
     }
 
+    /// A script that reverses the stored order of its rows, and has it planned as the small table that it is.
+    pub(crate) fn reversal(&self) -> String {
+        let SavedTable { name, stored, .. } = self;
+        format!(
+            "SET session_replication_role = replica;
+WITH gone AS (DELETE FROM ONLY {name} RETURNING ctid, *)
+INSERT INTO {name} ({stored}) OVERRIDING SYSTEM VALUE SELECT {stored} FROM gone ORDER BY ctid DESC;
+RESET session_replication_role;
+ANALYZE {name};
+"
+        )
+    }
+
     /// The statement that fills it again.
     fn fill(&self) -> String {
         let list =

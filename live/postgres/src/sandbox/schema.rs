@@ -41,6 +41,9 @@ pub(crate) struct Relation {
     pub(crate) has_deferred_exclusion: bool,
     /// Whether it has a unique key that is checked at each row, other than a primary key of one column.
     pub(crate) has_natural_key: bool,
+    pub(crate) has_policies: bool,
+    /// Whether a cascade could find its rows by an index with further columns, and so not in their stored order.
+    pub(crate) has_ordered_cascade: bool,
     /// The columns of a table, unless one has privileges of its own.
     columns: Option<Vec<String>>,
 }
@@ -107,6 +110,8 @@ impl Schema {
                 populated,
                 excludes,
                 natural_key,
+                policies,
+                ordered_cascade,
                 columns,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
@@ -122,6 +127,8 @@ impl Schema {
                 exempts_owner,
                 has_deferred_key: defers == "t",
                 is_populated: populated == "t",
+                has_policies: policies == "t",
+                has_ordered_cascade: ordered_cascade == "t",
                 has_natural_key: natural_key == "t",
                 has_deferred_exclusion: excludes == "t",
                 columns: serde_json::from_str(&columns).ok(),

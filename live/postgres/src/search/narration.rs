@@ -110,6 +110,11 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
             step.replies.first().and_then(|reply| result(&sandbox.graph.replies[*reply], &request)),
         );
     }
+    if let Some(Subject::Statement(id)) = step.subject {
+        let label = sandbox.graph.statements[id].plan_label();
+        let is_indexed = sandbox.graph.config(step.from).indexed.contains(&label);
+        effects.extend(is_indexed.then(|| format!("is {label}, with index scans")));
+    }
     match (step.stop, step.subject) {
         (Stop::AtPause(slot), _) => {
             let session =

@@ -1,74 +1,145 @@
 //! The ways in which a run can begin.
 //!
-//! Four things that code can tell are settled before its first step. As a rule, no two readings of the clock
-//! or random numbers tie, random values fall one way, rows lie in the order in which the setup left them, and
-//! plans are those for small tables. Each that the operations are seen to depend on is also tried the other
-//! way. So is each other random choice of one process.
+//! Some things that code can tell are settled before its first step. In the usual run, no two readings of the
+//! clock or random numbers tie, random values fall one way, rows lie in the order in which the setup left them,
+//! and plans are those for small tables. A *factor* is one such thing the other way, and a *variant* is a set of
+//! factors. Only those are tried that the operations are seen to depend on.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use reparent_apps::variant::OtherStream;
 
+use crate::graph::Graph;
 use crate::graph::state::Config;
-use crate::graph::statements::StatementId;
+use crate::graph::statements::{PlanLabel, StatementId};
 use crate::plan::Plan;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::Sandbox;
 use crate::sandbox::schema::{RelationId, Schema};
 
-/// The words with which the name of a run's first step says how it has begun.
-const TIED: &str = " (with ties)";
-const MIRRORED: &str = " (with mirrored random values)";
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Factor {
+    Ties,
+    Mirrored,
+    Indexed(PlanLabel),
+    Stream(OtherStream),
+    Reversed(RelationId),
+}
 
-/// A large table gives some statements an index scan and others a scan in stored order. So the processes
-/// at even positions and those at odd ones each have their own setting, unless they share a statement.
-fn indexed(plan: &Plan, prefers_indexes: [bool; 2]) -> String {
-    let processes = plan.processes.iter().zip(prefers_indexes.into_iter().cycle());
-    let names = processes.filter(|(_, prefers)| *prefers).map(|((_, name), _)| name).join(" and ");
-    match prefers_indexes {
-        [true, true] => " (with index scans)".into(),
-        _ if names.is_empty() => String::new(),
-        _ => format!(" (with index scans for {names})"),
+type Variant = BTreeSet<Factor>;
+
+impl Factor {
+    fn all_of(config: &Config) -> impl Iterator<Item = Factor> {
+        let randomness = config.variant.randomness;
+        (config.variant.has_ties.then_some(Factor::Ties).into_iter())
+            .chain(randomness.is_mirrored.then_some(Factor::Mirrored))
+            .chain(config.indexed.iter().copied().map(Factor::Indexed))
+            .chain(randomness.other_stream.map(Factor::Stream))
+            .chain(config.reversed.iter().copied().map(Factor::Reversed))
+    }
+
+    fn apply(self, config: &mut Config) {
+        match self {
+            Factor::Ties => config.variant.has_ties = true,
+            Factor::Mirrored => config.variant.randomness.is_mirrored = true,
+            Factor::Indexed(label) => drop(config.indexed.insert(label)),
+            Factor::Stream(stream) => config.variant.randomness.other_stream = Some(stream),
+            Factor::Reversed(table) => drop(config.reversed.insert(table)),
+        }
+    }
+
+    /// The words that it adds to the name of a run's first step. Saved traces have them.
+    fn words(self, plan: &Plan, schema: &Schema) -> String {
+        let what = match self {
+            Factor::Ties => "ties".into(),
+            Factor::Mirrored => "mirrored random values".into(),
+            Factor::Indexed(label) => format!("index scans for {label}"),
+            Factor::Stream(OtherStream { process, number }) => {
+                format!("random stream {number} for {}", plan.processes[process].1)
+            }
+            Factor::Reversed(id) => format!("{} stored in reverse", schema.relations[id].name),
+        };
+        format!(" (with {what})")
     }
 }
 
-fn reversed(schema: &Schema, table: RelationId) -> String {
-    format!(" (with {} stored in reverse)", schema.relations[table].name)
+/// What the name of a run's first step ends in.
+pub(crate) fn described(config: &Config, plan: &Plan, schema: &Schema) -> String {
+    Factor::all_of(config).map(|factor| factor.words(plan, schema)).collect()
 }
 
-fn other_stream(plan: &Plan, OtherStream { process, number }: OtherStream) -> String {
-    format!(" (with random stream {number} for {})", plan.processes[process].1)
+/// The variants that a search tries besides the usual one.
+#[derive(PartialEq)]
+pub(crate) struct VariantSpace(Factors);
+
+#[derive(PartialEq)]
+enum Factors {
+    /// A pinned step wants all of these at once.
+    Pinned(Variant),
+    Observed(Variant),
 }
 
-/// What is to be tried the other way too.
-#[derive(Clone, PartialEq)]
-pub(crate) struct VariantSpace {
-    has_ties: bool,
-    is_mirrored: bool,
-    reversed: BTreeSet<RelationId>,
-    prefers_indexes: [bool; 2],
-    /// Whether all processes have one setting, since one statement must not get two plans.
-    plans_alike: bool,
-    other_streams: BTreeSet<OtherStream>,
-    /// Whether a pinned step wants all of these at once.
-    is_pinned: bool,
+impl VariantSpace {
+    pub(crate) fn of(plan: &Plan, sandbox: &Sandbox) -> VariantSpace {
+        VariantSpace(match plan.spec.pins().first() {
+            Some(pin) => Factors::Pinned(named(&pin.value.step, plan, &sandbox.graph.schema)),
+            None => Factors::Observed(observed(plan, sandbox)),
+        })
+    }
+
+    pub(crate) fn configs(&self, usual: &Config) -> Vec<Config> {
+        let variants = match &self.0 {
+            Factors::Pinned(all) => vec![all.clone()],
+            Factors::Observed(all) => covering(all),
+        };
+        let config = |variant: Variant| {
+            let mut config = usual.clone();
+            variant.into_iter().for_each(|factor| factor.apply(&mut config));
+            config
+        };
+        variants.into_iter().filter(|variant| !variant.is_empty()).map(config).collect()
+    }
 }
 
-/// Which things to turn in each further variant, given those that `vary`. Each two of them then come in
-/// all four combinations, since turning both could cancel out. Of three or more, each variant turns all but one.
-fn combinations(vary: [bool; 5]) -> impl Iterator<Item = [bool; 5]> {
-    let count = |all: [bool; 5]| all.into_iter().filter(|is_set| *is_set).count();
-    (1..32).map(|bits| [1, 2, 4, 8, 16].map(|bit| bits & bit != 0)).filter(move |turned| {
-        turned.iter().zip(vary).all(|(is_turned, varies)| varies || !is_turned)
-            && (count(vary) < 3 || count(*turned) == count(vary) - 1)
-    })
+/// The factors that the `name` of a first step has.
+fn named(name: &str, plan: &Plan, schema: &Schema) -> Variant {
+    let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
+    let tables = schema.relations.iter().positions(|relation| relation.kind == 'r');
+    ([Factor::Ties, Factor::Mirrored].into_iter())
+        .chain(PlanLabel::all_in(name).map(Factor::Indexed))
+        .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
+        .chain(tables.map(Factor::Reversed))
+        .filter(|factor| name.contains(&factor.words(plan, schema)))
+        .collect()
 }
 
-/// The tables of which a statement has had several rows, if their order can show. It does once rows are
+/// The factors that the runs so far have depended on.
+fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
+    let Graph { observed, tables, statements, .. } = &sandbox.graph;
+    let streams = sandbox.histories.other_streams().iter().copied();
+    let mut factors = Variant::from_iter(
+        streams.filter(|stream| stream.process < plan.processes.len()).map(Factor::Stream),
+    );
+    factors.extend((sandbox.uses_clock() || observed.asked.random_number).then_some(Factor::Ties));
+    factors.extend((sandbox.uses_randomness() || tables.are_random()).then_some(Factor::Mirrored));
+    let has_order = |id: &RelationId| tables.saved.get(id).is_none_or(|saved| saved.rows.len() > 1);
+    for id in order_sensitive(sandbox) {
+        let scan = &observed.scans[&id];
+        factors.extend(scan.tables.iter().copied().filter(has_order).map(Factor::Reversed));
+        if scan.follows_plan == Some(true) {
+            factors.insert(Factor::Indexed(statements[id].plan_label()));
+        }
+    }
+    factors
+}
+
+/// The statements that have had several rows, if their order can show. It does once rows are
 /// contended, since a client may lock them in the order in which it has read them. And an update can meet
 /// a unique key that it is about to free.
-fn order_sensitive_tables(Sandbox { graph, row_splits, .. }: &Sandbox) -> BTreeSet<RelationId> {
+fn order_sensitive(
+    Sandbox { graph, row_splits, .. }: &Sandbox,
+) -> impl Iterator<Item = StatementId> {
     let mut sent = graph.observed.written_by.keys().map(|id| &graph.statements[*id]);
     let are_contended = sent.any(|statement| {
         statement.has(Effects::READS)
@@ -80,114 +151,81 @@ fn order_sensitive_tables(Sandbox { graph, row_splits, .. }: &Sandbox) -> BTreeS
             graph.observed.written_by[&id].iter().map(|table| &graph.schema.relations[*table]);
         graph.statements[id].verb != "delete" && written.any(|table| table.has_natural_key)
     };
-    let shown =
-        graph.observed.several_rows.iter().filter(|(id, _)| are_contended || shifts_key(**id));
-    shown.flat_map(|(_, tables)| tables).copied().collect()
+    graph.observed.scans.keys().copied().filter(move |id| are_contended || shifts_key(*id))
 }
 
-impl VariantSpace {
-    /// What a pinned first step names, or else all that the runs have shown.
-    pub(crate) fn of(plan: &Plan, sandbox: &Sandbox) -> VariantSpace {
-        let graph = &sandbox.graph;
-        if let Some(name) = plan.spec.pins().first().map(|pin| &pin.value.step) {
-            let tables = graph.schema.relations.iter().positions(|relation| relation.kind == 'r');
-            let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
-            let streams = streams.map(|(process, number)| OtherStream { process, number });
-            return VariantSpace {
-                other_streams: streams
-                    .filter(|stream| name.contains(&other_stream(plan, *stream)))
-                    .collect(),
-                has_ties: name.contains(TIED),
-                prefers_indexes: [[true, true], [true, false], [false, true]]
-                    .into_iter()
-                    .find(|setting| {
-                        Some(indexed(plan, *setting))
-                            .is_some_and(|words| !words.is_empty() && name.contains(&words))
-                    })
-                    .unwrap_or_default(),
-                is_pinned: true,
-                plans_alike: false,
-                is_mirrored: name.contains(MIRRORED),
-                reversed: tables
-                    .filter(|id| name.contains(&reversed(&graph.schema, *id)))
-                    .collect(),
-            };
-        }
-        let scanned = order_sensitive_tables(sandbox);
-        let has_order = |table: &&RelationId| {
-            graph.tables.saved.get(table).is_none_or(|saved| saved.rows.len() > 1)
-        };
-        let reversed = BTreeSet::from_iter(scanned.iter().filter(has_order).copied());
-        let streams = sandbox.histories.other_streams().iter().copied();
-        VariantSpace {
-            other_streams: streams.filter(|stream| stream.process < plan.processes.len()).collect(),
-            has_ties: sandbox.uses_clock() || graph.observed.asked.random_number,
-            is_mirrored: sandbox.uses_randomness() || graph.tables.are_random(),
-            prefers_indexes: [0, 1]
-                .map(|process| !scanned.is_empty() && process < plan.processes.len()),
-            reversed,
-            is_pinned: false,
-            plans_alike: graph.observed.scanners.values().any(|parities| *parities == [true; 2]),
-        }
-    }
-
-    /// The configs besides the `usual` one.
-    pub(crate) fn configs(&self, usual: &Config) -> Vec<Config> {
-        let config = |[has_ties, is_mirrored, is_reversed, even, odd]: [bool; 5]| {
-            let mut config = Config {
-                prefers_indexes: [even, if self.plans_alike { even } else { odd }],
-                ..usual.clone()
-            };
-            (config.variant.has_ties, config.variant.randomness.is_mirrored) =
-                (has_ties, is_mirrored);
-            config.reversed.extend(self.reversed.iter().filter(|_| is_reversed));
-            config
-        };
-        let with_stream = |stream: &OtherStream| {
-            let mut config = usual.clone();
-            config.variant.randomness.other_stream = Some(*stream);
-            config
-        };
-        let [even, odd] = self.prefers_indexes;
-        let vary = [
-            self.has_ties,
-            self.is_mirrored,
-            !self.reversed.is_empty(),
-            even,
-            odd && !self.plans_alike,
-        ];
-        let turned = match self.is_pinned {
-            true => Vec::from_iter(vary.contains(&true).then_some(vary)),
-            false => combinations(vary).collect(),
-        };
-        turned.into_iter().map(config).chain(self.other_streams.iter().map(with_stream)).collect()
-    }
+/// The variants to try, the usual one first. Each other stream is one by itself.
+fn covering(factors: &Variant) -> Vec<Variant> {
+    let (streams, factors): (Vec<_>, Vec<_>) =
+        factors.iter().copied().partition(|factor| matches!(factor, Factor::Stream(_)));
+    let mut variants = pairwise(&factors);
+    add_both_stored_orders(&mut variants, &factors);
+    variants.extend(streams.into_iter().map(|stream| Variant::from([stream])));
+    variants
 }
 
-/// What the name of a run's first step ends in.
-pub(crate) fn described(config: &Config, plan: &Plan, schema: &Schema) -> String {
-    let variant = config.variant;
-    let fixed = [(variant.has_ties, TIED), (variant.randomness.is_mirrored, MIRRORED)];
-    let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into());
-    let stream = variant.randomness.other_stream.map(|stream| other_stream(plan, stream));
-    fixed
-        .chain([indexed(plan, config.prefers_indexes)])
-        .chain(stream)
-        .chain(config.reversed.iter().map(|table| reversed(schema, *table)))
-        .collect()
+/// The fewest variants in which each two factors come in all four combinations, since two at once could cancel
+/// out. No factor is in the first variant. Each is in a different majority of the others, so that any two
+/// meet, and neither includes the other.
+fn pairwise(factors: &[Factor]) -> Vec<Variant> {
+    let majorities = |count: usize| (1..count).combinations(count.div_ceil(2));
+    let count = (1..).find(|count| majorities(*count).count() >= factors.len()).unwrap_or(1);
+    let mut variants = vec![Variant::new(); count];
+    for (factor, majority) in factors.iter().zip(majorities(count)) {
+        majority.into_iter().for_each(|index| _ = variants[index].insert(*factor));
+    }
+    variants
+}
+
+/// One statement follows an index, and another the stored order. They agree in one stored order at most, so
+/// each such mix of plans gets both.
+fn add_both_stored_orders(variants: &mut Vec<Variant>, factors: &[Factor]) {
+    let of_kind = |is_wanted: fn(&Factor) -> bool| factors.iter().copied().filter(is_wanted);
+    let tables = Variant::from_iter(of_kind(|factor| matches!(factor, Factor::Reversed(_))));
+    for pair in of_kind(|factor| matches!(factor, Factor::Indexed(_))).permutations(2) {
+        let is_mixed =
+            |variant: &&Variant| variant.contains(&pair[0]) && !variant.contains(&pair[1]);
+        let mixed = Vec::from_iter(variants.iter().filter(is_mixed));
+        if tables.iter().any(|table| mixed.iter().map(|one| one.contains(table)).all_equal()) {
+            variants.push(mixed[0] ^ &tables);
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn factors(statements: u128, tables: usize) -> Variant {
+        let plans = (0..statements).map(|shape| Factor::Indexed(PlanLabel::of(shape)));
+        plans.chain((0..tables).map(Factor::Reversed)).collect()
+    }
+
+    fn combinations(variants: &[Variant], of: &[&Factor]) -> BTreeSet<Vec<bool>> {
+        variants.iter().map(|one| of.iter().map(|factor| one.contains(factor)).collect()).collect()
+    }
+
     #[test]
-    fn each_two_things_that_vary_come_in_every_combination() {
-        for vary in (0..32).map(|bits| [1, 2, 4, 8, 16].map(|bit| bits & bit != 0)) {
-            let all = Vec::from_iter(combinations(vary).chain([[false; 5]]));
-            for (one, other) in (0..5).tuple_combinations() {
-                let seen = all.iter().map(|turned| (turned[one], turned[other])).unique().count();
-                assert_eq!(seen, 1 << (usize::from(vary[one]) + usize::from(vary[other])));
+    fn each_two_factors_come_in_every_combination_and_in_few_variants() {
+        let sizes = [0, 1, 2, 3, 4, 10, 11, 35].map(|count| {
+            let (all, variants) = (factors(0, count), covering(&factors(0, count)));
+            assert!(variants[0].is_empty());
+            for pair in all.iter().combinations(2.min(count)) {
+                assert_eq!(combinations(&variants, &pair).len(), 1 << pair.len());
+            }
+            variants.len()
+        });
+        assert_eq!(sizes, [1, 2, 4, 4, 5, 6, 7, 8]);
+    }
+
+    #[test]
+    fn each_mix_of_two_plans_meets_each_table_in_both_stored_orders() {
+        for (statements, tables) in (2..6).cartesian_product(1..4) {
+            let variants = covering(&factors(statements, tables));
+            let (plans, tables) = (factors(statements, 0), factors(0, tables));
+            for (pair, table) in plans.iter().permutations(2).cartesian_product(&tables) {
+                let seen = combinations(&variants, &[pair[0], pair[1], table]);
+                assert!([true, false].iter().all(|way| seen.contains(&vec![true, false, *way])));
             }
         }
     }
