@@ -1,14 +1,16 @@
 //! Connections to the proxy, and reads of them and of `/dev/urandom`.
 
+use crate::fork_server;
 use crate::layout::Word;
 use crate::page::Page;
 use crate::random::fill;
 use crate::system::{Pointer, SYS_STATX, errno, getpeername, system_call};
 
-unsafe fn is_proxy(page: Page, address: *const u8) -> bool {
+/// Whether a socket's address has the `port` that this word of the page has.
+unsafe fn has_port(page: Page, port: Word, address: *const u8) -> bool {
     const INTERNET: [u16; 2] = [2, 10];
-    let [family, port] = address.cast::<[u16; 2]>().read_unaligned();
-    INTERNET.contains(&family) && i64::from(u16::from_be(port)) == page.read(Word::Port)
+    let [family, own] = address.cast::<[u16; 2]>().read_unaligned();
+    INTERNET.contains(&family) && i64::from(u16::from_be(own)) == page.read(port)
 }
 
 /// Begins the next interval if a read has had a reply. A process may look at its clock between a
@@ -20,7 +22,7 @@ unsafe fn received(socket: i32, length: isize) -> isize {
     {
         let (before, mut address) = (*errno(), [0; 128]);
         if getpeername(socket, address.as_mut_ptr(), &mut 128) == 0
-            && is_proxy(page, address.as_ptr())
+            && has_port(page, Word::RealPort, address.as_ptr())
         {
             page.write(Word::WallOrigin, page.read(Word::NextWallOrigin));
             page.write(Word::Interval, page.read(Word::NextInterval));
@@ -30,7 +32,7 @@ unsafe fn received(socket: i32, length: isize) -> isize {
     length
 }
 
-unsafe fn is_random_device(file: i32) -> bool {
+pub(crate) unsafe fn is_random_device(file: i32) -> bool {
     const EMPTY_PATH: usize = 0x1000;
     const TYPE: usize = 1;
     const CHARACTER_DEVICE: u32 = 2;
@@ -51,10 +53,18 @@ unsafe fn was_read(file: i32, buffer: *mut u8, length: isize) -> isize {
 
 replace! {
     fn connect[real](socket: i32, address: *const u8, length: u32) -> i32 {
-        if let Some(page) = Page::get().filter(|page| length >= 4 && is_proxy(*page, address)) {
-            page.write(Word::HasConnected, 1);
+        let mut copy = [0u16; 64];
+        let is_to_proxy = |page: &Page| (4..=128).contains(&length) && has_port(*page, Word::Port, address);
+        let Some(page) = Page::get().filter(is_to_proxy) else { return real(socket, address, length) };
+        address.copy_to(copy.as_mut_ptr().cast(), length as usize);
+        if page.read(Word::HasConnected) == 0 {
+            fork_server::serve(page, socket, copy[0].into());
         }
-        real(socket, address, length)
+        // A copy has another page.
+        let page = Page::get().unwrap_or(page);
+        page.write(Word::HasConnected, 1);
+        copy[1] = (page.read(Word::RealPort) as u16).to_be();
+        real(socket, copy.as_ptr().cast(), length)
     }
 
     fn read[real](file: i32, buffer: *mut u8, size: usize) -> isize {

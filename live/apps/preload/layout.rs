@@ -5,6 +5,12 @@
 /// The variable that says where the page is, as `SERIAL:PATH`.
 pub(crate) const VARIABLE: &core::ffi::CStr = c"REPARENT_CLOCK";
 
+/// The one with the path of a pipe, on which a fork server gets its orders.
+pub(crate) const ORDERS_VARIABLE: &core::ffi::CStr = c"REPARENT_ORDERS";
+/// An order has three texts, each with a zero after it: where the copy's page is, the path of the pipe for its
+/// exit status, and that of its standard error if it is to have another.
+pub(crate) const ORDER_BYTES: usize = 256;
+
 /// The words that the page begins with, each of 64 bits.
 #[derive(Clone, Copy)]
 pub(crate) enum Word {
@@ -13,6 +19,11 @@ pub(crate) enum Word {
     /// The proxy's port, and whether the library has seen a connection to it.
     Port,
     HasConnected,
+    /// The port to which those connections really go. A copy of a fork server has one of its own.
+    RealPort,
+    /// Whether the process is a fork server, and whether a copy has done what another could notice.
+    IsServing,
+    IsDisturbed,
     /// Whether `reparent` is waiting for the process.
     IsAwaited,
     /// Whether `reparent` is done with the process. A daemon that it leaves gets real timers back.

@@ -22,6 +22,7 @@ macro_rules! replace {
 
 mod clocks;
 mod descriptors;
+mod fork_server;
 mod layout;
 mod page;
 mod random;
@@ -33,7 +34,8 @@ mod waits;
 static ON_LOAD: unsafe extern "C" fn() = on_load;
 
 unsafe extern "C" fn on_load() {
-    if page::Page::get().is_some() {
+    if let Some(page) = page::Page::get() {
+        fork_server::on_load(page);
         random::replace_openssl();
     }
 }

@@ -1,13 +1,17 @@
 //! The shared page, as the process sees it.
 
+use core::ffi::c_char;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicI64, AtomicIsize};
 
 use crate::layout::{BYTES, VARIABLE, Word};
-use crate::system::{close, errno, getenv, mmap, open, pread, strtol};
+use crate::system::{CLOSE_ON_EXEC, close, errno, getenv, mmap, open, pread, strtol};
 
 /// What `mmap` gives for a failure.
 const NO_PAGE: isize = -1;
+
+static ADDRESS: AtomicIsize = AtomicIsize::new(0);
+static SERVER: AtomicIsize = AtomicIsize::new(NO_PAGE);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Page(*const AtomicI64);
@@ -15,14 +19,27 @@ pub(crate) struct Page(*const AtomicI64);
 impl Page {
     /// Another library may ask for the time before this one is initialised, so any call can map the page.
     pub(crate) unsafe fn get() -> Option<Page> {
-        static ADDRESS: AtomicIsize = AtomicIsize::new(0);
         if ADDRESS.load(SeqCst) == 0 {
             let before = *errno();
-            ADDRESS.store(map(), SeqCst);
+            ADDRESS.store(map(getenv(VARIABLE.as_ptr())), SeqCst);
             *errno() = before;
         }
-        let address = ADDRESS.load(SeqCst);
+        Page::at_address(ADDRESS.load(SeqCst))
+    }
+
+    fn at_address(address: isize) -> Option<Page> {
         (address != NO_PAGE).then_some(Page(address as *const AtomicI64))
+    }
+
+    /// The page of the fork server that this process is a copy of.
+    pub(crate) fn of_server() -> Option<Page> {
+        Page::at_address(SERVER.load(SeqCst))
+    }
+
+    /// Leaves the fork server's page for the one that `text` names. Returns whether that is there.
+    pub(crate) unsafe fn become_copy(text: *const c_char) -> bool {
+        SERVER.store(ADDRESS.swap(map(text), SeqCst), SeqCst);
+        Page::get().is_some()
     }
 
     pub(crate) unsafe fn at(self, index: usize) -> &'static AtomicI64 {
@@ -43,11 +60,10 @@ impl Page {
     }
 }
 
-unsafe fn map() -> isize {
-    const READ_WRITE_CLOSE_ON_EXEC: i32 = 0o2000002;
+unsafe fn map(mut text: *const c_char) -> isize {
+    const FOR_READING_AND_WRITING: i32 = 2;
     const READ_WRITE: i32 = 3;
     const SHARED: i32 = 1;
-    let mut text = getenv(VARIABLE.as_ptr());
     if text.is_null() {
         return NO_PAGE;
     }
@@ -55,7 +71,7 @@ unsafe fn map() -> isize {
     if *text == 0 {
         return NO_PAGE;
     }
-    let file = open(text.add(1), READ_WRITE_CLOSE_ON_EXEC);
+    let file = open(text.add(1), FOR_READING_AND_WRITING | CLOSE_ON_EXEC);
     let is_ours = pread(file, &mut found, 8, Word::Serial as i64 * 8) == 8 && found == serial;
     let address = if is_ours { mmap(0, BYTES, READ_WRITE, SHARED, file, 0) } else { NO_PAGE };
     close(file);

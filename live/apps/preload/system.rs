@@ -34,6 +34,7 @@ unsafe extern "C" {
     fn pthread_setspecific(key: u32, value: usize) -> i32;
 }
 
+pub(crate) const CLOSE_ON_EXEC: i32 = 0o2000000;
 pub(crate) const EINTR: i32 = 4;
 pub(crate) const ETIMEDOUT: i32 = 110;
 pub(crate) const CLOCK_REALTIME: i32 = 0;
@@ -48,6 +49,7 @@ pub(crate) const SYS_CLOCK_GETTIME: i64 = number(228, 113);
 pub(crate) const SYS_FUTEX: i64 = number(202, 98);
 pub(crate) const SYS_GETRANDOM: i64 = number(318, 278);
 pub(crate) const SYS_GETTID: i64 = number(186, 178);
+pub(crate) const SYS_READ: i64 = number(0, 63);
 pub(crate) const SYS_STATX: i64 = number(332, 291);
 
 pub(crate) unsafe fn errno() -> &'static mut i32 {

@@ -72,6 +72,32 @@ fn each_choice_of_a_generator_is_tried_but_no_code_is_made_twice() {
 }
 
 #[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_choice_on_one_path_of_many_is_tried() {
+    let add = "\"INSERT INTO note VALUES ('x', 'x'); INSERT INTO note VALUES ('y', 'y');\"";
+    let shards = String::from_iter((0..4).map(|shard| {
+        format!("finally.shard-{shard} = \"SELECT FROM note WHERE value = '{shard}'\"\n")
+    }));
+    check(&(notes(&python("shard_if_crowded"), "").replace("{  }", add) + &shards))
+        .violates(&["shard-0", "shard-1", "shard-2", "shard-3"]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_process_is_forked_unless_its_copies_could_tell() {
+    let starts = |leftover: &str| {
+        let code = python(&format!("count_starts \"{leftover}\""));
+        let workdir = Workdir::with("race.toml", notes(&code, &code));
+        workdir.on_server("check race.toml --format json").violates(&[]);
+        workdir.read("starts").len()
+    };
+    let forked = starts("nothing");
+    for leftover in ["folder", "file", "psql", "env -u LD_PRELOAD psql"] {
+        assert!(starts(leftover) > forked, "{leftover}");
+    }
+}
+
+#[test]
 #[ignore = "it needs PostgreSQL, psycopg and node-postgres"]
 fn a_check_has_the_same_random_values_every_time() {
     let scenario =

@@ -8,28 +8,49 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::replay::described;
-use super::{Histories, HistoryId, Occasion};
+use super::{Histories, HistoryId};
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
 use crate::program::Program;
-use crate::resource::{Request, Resource};
+use crate::resource::Resource;
+use crate::supervisor::clock::Start;
 use crate::supervisor::process::Output;
 use crate::variant::{OtherStream, Randomness};
 
-/// After so many runs that are all alike, a program is taken to make no choice.
-const TO_NOTICE: u8 = 6;
+/// After so many streams with which it is alike, a segment is taken to make no choice.
+pub(super) const TO_NOTICE: u8 = 6;
 /// After so many that all differ, it is taken to make a value, which two processes seldom share.
 const TO_REPEAT: u8 = 10;
+
+/// The code that a program runs between two of its outputs, known by their shapes.
+pub(super) type Segment = Digest;
 
 #[derive(Default)]
 pub(super) struct Choices {
     pub(super) streams: BTreeSet<OtherStream>,
-    /// For each kind of program, how many runs with other streams have been alike.
-    pub(super) alike: FxHashMap<Digest, usize>,
-    /// The kinds that have been seen to choose.
-    choosing: FxHashSet<Digest>,
-    sampled: FxHashSet<(Program, Occasion)>,
+    /// For each segment, the other streams with which it has been alike.
+    alike: FxHashMap<Segment, FxHashSet<u64>>,
+    /// The segments that have been seen to choose.
+    choosing: FxHashSet<Segment>,
+    /// Those whose choices have been collected, each for one process and line.
+    sampled: FxHashSet<(Segment, Program, usize, usize)>,
+}
+
+impl Choices {
+    pub(super) fn note_alike(&mut self, segment: Segment, start: Start) {
+        self.alike.entry(segment).or_default().insert(start.stream);
+    }
+
+    /// Whether a run of these segments from this `start` would tell more of one. Those after a choice are
+    /// left out, since few streams reach them.
+    fn would_test(&self, segments: &[Segment], start: Start) -> bool {
+        let mut reached = segments.iter().take_while(|segment| !self.choosing.contains(segment));
+        reached.any(|segment| {
+            self.alike.get(segment).is_none_or(|streams| {
+                streams.len() < TO_NOTICE.into() && !streams.contains(&start.stream)
+            })
+        })
+    }
 }
 
 /// The numbers of the streams that each give a new choice. `choose` gives `None` for the usual one.
@@ -48,8 +69,9 @@ fn sample(mut choose: impl FnMut(u8) -> Result<Option<Digest>>) -> Result<Vec<u8
 }
 
 impl<R: Resource> Histories<R> {
-    /// Samples the longest run of each operation that has not been sampled yet.
+    /// Tests each segment for a choice, and collects the choices of those that make one.
     pub(super) fn find_choices(&mut self) -> Result<()> {
+        let known = self.sensitivities();
         let longest_first =
             self.current().into_iter().sorted_by_key(|id| std::cmp::Reverse(self[*id].length));
         for leaf in longest_first {
@@ -57,25 +79,27 @@ impl<R: Resource> Histories<R> {
             let is_usual = key.randomness == Randomness::default()
                 && !key.has_unique_streams
                 && root.is_simulated == Some(true);
-            let Some(occasion @ (process, _, 0)) = key.occasion.filter(|_| is_usual) else {
-                continue;
-            };
-            let kind = key.program.kind();
-            let is_settled = !self.choices.choosing.contains(&kind)
-                && self.choices.alike.get(&kind).is_some_and(|count| *count >= TO_NOTICE.into());
-            if is_settled || !self.choices.sampled.insert((key.program.clone(), occasion)) {
-                continue;
+            let Some((process, line, _)) = key.occasion.filter(|_| is_usual) else { continue };
+            let (program, start) = (key.program.clone(), root.start);
+            let segments = Vec::from_iter(self.path(leaf).into_iter().map(|id| self[id].segment));
+            let is_random = self.dependencies.random.contains(&program.kind());
+            for number in 1..=OtherStream::MAX {
+                if !self.choices.would_test(&segments, start.with_other_stream(number)) {
+                    continue;
+                } else if is_random {
+                    self.choice(leaf, number)?;
+                } else if self.probe((leaf, number), None).map(|()| self.sensitivities() > known)? {
+                    return Ok(());
+                }
             }
-            let numbers = sample(|number| self.choice(leaf, number))?;
-            if numbers.is_empty() {
-                *self.choices.alike.entry(kind).or_default() += usize::from(TO_NOTICE);
-            } else {
-                self.choices.choosing.insert(kind);
-                self.dependencies.random.insert(kind);
+            let Choices { choosing, sampled, .. } = &mut self.choices;
+            let choosers = segments.into_iter().filter(|segment| choosing.contains(segment));
+            let new = choosers.filter(|one| sampled.insert((*one, program.clone(), process, line)));
+            if new.count() > 0 {
+                let numbers = sample(|number| self.choice(leaf, number))?;
+                let streams = numbers.into_iter().map(|number| OtherStream { process, number });
+                self.choices.streams.extend(streams);
             }
-            self.choices
-                .streams
-                .extend(numbers.into_iter().map(|number| OtherStream { process, number }));
         }
         Ok(())
     }
@@ -83,8 +107,8 @@ impl<R: Resource> Histories<R> {
     /// Repeats a history with another stream, and says where and how it first goes otherwise.
     fn choice(&mut self, leaf: HistoryId, number: u8) -> Result<Option<Digest>> {
         let (root, start) = (self[leaf].root, self.roots[self[leaf].root].start);
-        let mut run = self.begin(root, start.with_other_stream(number.into()))?;
-        self.prestart(root, start.with_other_stream(u64::from(number) + 1))?;
+        let mut run = self.begin(root, start.with_other_stream(number))?;
+        self.prestart(root, start.with_other_stream(number + 1))?;
         for at in self.path(leaf) {
             self.give_kept(&mut run, at)?;
             run.process.foresee_sleep(self[at].slept);
@@ -92,14 +116,12 @@ impl<R: Resource> Histories<R> {
             run.at = at;
             let choice = match (&actual, &self[at].output) {
                 (Output::Request(actual), Output::Request(kept)) => run.fresh.choice(actual, kept),
-                (Output::Exit(actual), Output::Exit(kept)) => {
-                    let ending = (actual.code, &actual.exception);
-                    (ending != (kept.code, &kept.exception)).then(|| digest(ending))
-                }
-                (Output::Close(actual), Output::Close(kept)) if actual == kept => None,
-                (Output::Request(actual), _) => Some(actual.shape()),
-                _ => Some(digest(described(&actual))),
+                (actual, kept) => Some(actual.shape()).filter(|shape| *shape != kept.shape()),
             };
+            match choice {
+                Some(_) => drop(self.choices.choosing.insert(self[at].segment)),
+                None => self.choices.note_alike(self[at].segment, start.with_other_stream(number)),
+            }
             if choice.is_some() || at == leaf {
                 self.discard(run, matches!(actual, Output::Exit(_)));
                 return Ok(choice.map(|choice| digest((at, choice))));
@@ -117,6 +139,19 @@ mod tests {
         sample(|number| Ok(Some(digest(number) % choices).filter(|choice| *choice != 0)))
             .unwrap()
             .len()
+    }
+
+    #[test]
+    fn a_segment_is_tested_with_six_streams_whatever_the_others_have_had() {
+        let usual = Start { stream: 0, is_mirrored: false, time: 0 };
+        let mut choices = Choices::default();
+        (1..=5).for_each(|number| choices.note_alike(1, usual.with_other_stream(number)));
+        let tests = |choices: &Choices, segments: &[Segment]| {
+            [5, 7].map(|number| choices.would_test(segments, usual.with_other_stream(number)))
+        };
+        assert_eq!(tests(&choices, &[1]), [false, true]);
+        choices.note_alike(1, usual.with_other_stream(6));
+        assert_eq!([tests(&choices, &[1]), tests(&choices, &[1, 2])], [[false; 2], [true; 2]]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::choices::Choices;
+use self::choices::{Choices, Segment};
 use self::fresh::Place;
 use self::replay::Run;
 use crate::digest::{Digest, digest};
@@ -55,6 +55,8 @@ pub struct History<R: Resource> {
     when: When,
     /// A digest of its inputs and of the shapes of its outputs, but not of its times or its stream.
     course: Digest,
+    /// The code that it has run since its last output.
+    segment: Segment,
     /// Where it gets its next input, unless it goes on without waiting for that.
     next_site: Option<Site>,
     pub output: Output<R::Request>,
@@ -212,8 +214,7 @@ impl<R: Resource> Histories<R> {
             is_mirrored: randomness.is_mirrored,
             time: key.time.unwrap_or(self.earliest),
         };
-        let start =
-            other_stream.map_or(start, |other| start.with_other_stream(other.number.into()));
+        let start = other_stream.map_or(start, |other| start.with_other_stream(other.number));
         let (time, entry) = (key.time, self.roots.entry(key));
         let index = entry.index();
         if let Some(known) =
@@ -221,9 +222,13 @@ impl<R: Resource> Histories<R> {
         {
             return Ok(known);
         }
-        let run = self.begin(index, self.roots[index].start)?;
-        self.prepare_first_probe(index)?;
-        let id = self.add(index, None, time.map_or(When::Presumed, When::At), run)?;
+        let id = self.retrying(|histories| {
+            let start = histories.roots[index].start;
+            histories.prestart(index, start)?;
+            histories.prepare_first_probe(index)?;
+            let run = histories.begin(index, start)?;
+            histories.add(index, None, time.map_or(When::Presumed, When::At), run)
+        })?;
         self.roots[index].history = Some(id);
         Ok(id)
     }
@@ -252,9 +257,11 @@ impl<R: Resource> Histories<R> {
             Some(known) => known,
             None => {
                 let when = if self.tells_time_after(id) { When::At(now) } else { When::Presumed };
-                let mut run = self.run_at(id)?;
-                self.give(&mut run, &input, self.time_after(id, when))?;
-                self.add(self[id].root, Some((id, input)), when, run)?
+                self.retrying(|histories| {
+                    let mut run = histories.run_at(id)?;
+                    histories.give(&mut run, &input, histories.time_after(id, when))?;
+                    histories.add(histories[id].root, Some((id, input.clone())), when, run)
+                })?
             }
         };
         let when = self[child].when;
@@ -437,6 +444,11 @@ impl<R: Resource> Histories<R> {
         let history = History {
             root,
             course: self.course(root, parent.as_ref(), &output),
+            segment: digest((
+                program.kind(),
+                parent.as_ref().map(|(parent, _)| self[*parent].output.shape()),
+                output.shape(),
+            )),
             parent,
             length,
             when,

@@ -7,11 +7,12 @@
 
 use itertools::Itertools;
 
+use super::choices::TO_NOTICE;
 use super::replay::Freshness;
 use super::{Histories, HistoryId, Input, When};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
-use crate::resource::{Message, MessageOf, Request, Resource};
+use crate::resource::{Message, MessageOf, Resource};
 use crate::supervisor::clock::Start;
 use crate::supervisor::process::Output;
 use crate::time::DAY;
@@ -28,7 +29,7 @@ struct Variation {
     /// The clock jumps at the insensitive sites, from this position in the path on.
     jumps_from: usize,
     /// Which other random stream it has, if any. The first is the mirrored one.
-    other_stream: Option<u64>,
+    other_stream: Option<u8>,
 }
 
 /// What a probe has done in place of a kept output.
@@ -58,22 +59,27 @@ fn latest_cause(
     Ok(low.checked_sub(1).map(|index| candidates[index]))
 }
 
-fn number_of(leaf: HistoryId) -> u64 {
-    usize::from(leaf) as u64
-}
+/// A history to probe, and the number of the other stream for that.
+type Probe = (HistoryId, u8);
 
 impl<R: Resource> Histories<R> {
     /// Probes each history that a search can still reach, so that none is shared untested.
     pub fn verify(&mut self) -> Result<()> {
+        self.retrying(Histories::probe_all)
+    }
+
+    fn probe_all(&mut self) -> Result<()> {
         let known = self.sensitivities();
-        let leaves = self.unprobed_leaves();
-        for (index, leaf) in leaves.iter().enumerate() {
+        // Any one stream may toss a coin as the kept run did. A few serve in turn, since each costs a start.
+        let probes =
+            Vec::from_iter(self.unprobed_leaves().into_iter().zip((1..=TO_NOTICE).cycle()));
+        for (index, probe @ (leaf, _)) in probes.iter().enumerate() {
             let root = self[*leaf].root;
             // A script has no clock and no stream, so a second run of any of its histories is enough.
             if self.program(*leaf).is_script() && self.roots[root].runs > 1 {
                 continue;
             }
-            self.probe(*leaf, number_of(*leaf), leaves.get(index + 1).copied())?;
+            self.probe(*probe, probes.get(index + 1).copied())?;
             // The search restarts, and most of the other leaves will be out of its reach.
             if self.sensitivities() > known {
                 return Ok(());
@@ -86,7 +92,7 @@ impl<R: Resource> Histories<R> {
     pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
         let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
         if is_whole && self.probed_programs.insert(self.program(id).kind()) {
-            self.probe(id, 0, None)
+            self.retrying(|histories| histories.probe((id, 0), None))
         } else {
             Ok(())
         }
@@ -110,11 +116,7 @@ impl<R: Resource> Histories<R> {
         parent: Option<&(HistoryId, Input<MessageOf<R>>)>,
         output: &Output<R::Request>,
     ) -> Digest {
-        let output = match output {
-            Output::Request(request) => request.shape(),
-            Output::Close(connection) => digest(connection),
-            Output::Exit(exit) => digest((exit.code, &exit.exception)),
-        };
+        let output = output.shape();
         match parent {
             // Any value but a UUID may be compared with the clock.
             Some((parent, Input::Reply(reply))) => {
@@ -152,8 +154,7 @@ impl<R: Resource> Histories<R> {
         leaves.unique_by(|id| self[*id].course).collect()
     }
 
-    /// Each probe has another stream, since any one may toss a coin as the kept run did.
-    fn full_variation(&self, root: usize, number: u64) -> Variation {
+    fn full_variation(&self, root: usize, number: u8) -> Variation {
         let is_random = self.dependencies.random.contains(&self.key(root).program.kind());
         Variation { jumps_from: 0, other_stream: (!is_random).then_some(number) }
     }
@@ -166,17 +167,12 @@ impl<R: Resource> Histories<R> {
     }
 
     /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
-    fn probe(&mut self, leaf: HistoryId, number: u64, mut next: Option<HistoryId>) -> Result<()> {
+    pub(super) fn probe(&mut self, (leaf, number): Probe, mut next: Option<Probe>) -> Result<()> {
         let root = self[leaf].root;
         let mut has_replayed = false;
         while self.roots[root].is_simulated == Some(true) {
             let variation = self.full_variation(root, number);
-            let Some(deviation) = self.vary(leaf, variation, next.take())? else {
-                if variation.other_stream.is_some() {
-                    *self.choices.alike.entry(self.program(leaf).kind()).or_default() += 1;
-                }
-                break;
-            };
+            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
             // A fresh value deviates whatever the variation, so it must be ruled out first.
             let has_fresh =
                 !std::mem::replace(&mut has_replayed, true) && self.finds_fresh_values(leaf)?;
@@ -200,6 +196,8 @@ impl<R: Resource> Histories<R> {
         let kind = self.program(id).kind();
         let places =
             |histories: &Self| histories.dependencies.fresh.get(&kind).map(|places| places.len());
+        let (key, root) = self.roots.get_index(self[id].root).expect("no root is removed");
+        self.pool.end_fork_server(&key.program, root.start);
         let (before, run) = (places(self), self.replay(id)?);
         self.keep(run);
         Ok(places(self) != before)
@@ -225,13 +223,13 @@ impl<R: Resource> Histories<R> {
         &mut self,
         id: HistoryId,
         variation: Variation,
-        next: Option<HistoryId>,
+        next: Option<Probe>,
     ) -> Result<Option<Deviation<R>>> {
         let root = self[id].root;
         let start = self.start_of(root, variation);
         let mut run = self.begin(root, start)?;
-        if let Some((next, root)) = next.map(|next| (next, self[next].root)) {
-            self.prestart(root, self.start_of(root, self.full_variation(root, number_of(next))))?;
+        if let Some((root, number)) = next.map(|(next, number)| (self[next].root, number)) {
+            self.prestart(root, self.start_of(root, self.full_variation(root, number)))?;
         }
         let (mut jumps, mut ahead) = (Vec::new(), start.time - self.roots[root].start.time);
         for (position, at) in self.path(id).into_iter().enumerate() {
@@ -246,7 +244,12 @@ impl<R: Resource> Histories<R> {
             }
             jumps.extend(is_jump.then_some((position, run.process.interval())));
             let actual = match self.deviation(&mut run, at, Freshness::Known) {
-                Ok(None) => continue,
+                Ok(None) => {
+                    if variation.other_stream.is_some() {
+                        self.choices.note_alike(self[at].segment, start);
+                    }
+                    continue;
+                }
                 Ok(Some(actual)) => Ok(actual),
                 Err(failure) => Err(self.unless_stopped(failure)?),
             };
@@ -261,9 +264,13 @@ impl<R: Resource> Histories<R> {
         Ok(None)
     }
 
-    /// A probe's failure is a deviation, unless the whole search is to end.
+    /// A probe's failure is a deviation, unless the whole search is to end or the probe does not count.
     fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
-        if self.launcher.deadline.is_over().is_some() { Err(failure) } else { Ok(failure) }
+        if self.launcher.deadline.is_over().is_some() || matches!(failure, Failure::Unprepared) {
+            Err(failure)
+        } else {
+            Ok(failure)
+        }
     }
 }
 

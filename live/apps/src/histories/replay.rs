@@ -60,6 +60,17 @@ impl<R: Resource> Run<R> {
 }
 
 impl<R: Resource> Histories<R> {
+    /// Does `work`, and does it again without fork servers if a copy turns out not to stand for a new process.
+    pub(super) fn retrying<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(Failure::Unprepared) if self.pool.stop_forking() => {
+                self.waiting.retain(|run| !run.process.is_copy());
+                work(self)
+            }
+            result => result,
+        }
+    }
+
     /// A process that has begun the operation of a root.
     pub(super) fn begin(&mut self, root: usize, mut start: Start) -> Result<Run<R>> {
         self.roots[root].runs += 1;
@@ -167,11 +178,7 @@ impl<R: Resource> Histories<R> {
                     freshness == Freshness::Observed || is_known(place)
                 })
             }
-            (Output::Close(actual), Output::Close(kept)) => (actual == kept).then(Vec::new),
-            (Output::Exit(actual), Output::Exit(kept)) => {
-                ((actual.code, &actual.exception) == (kept.code, &kept.exception)).then(Vec::new)
-            }
-            _ => None,
+            (actual, kept) => (actual.shape() == kept.shape()).then(Vec::new),
         };
         let Some(fresh_places) = fresh_places else { return Ok(Some(actual)) };
         if !fresh_places.is_empty() {
@@ -235,7 +242,7 @@ impl<R: Resource> Histories<R> {
     }
 }
 
-pub(super) fn described(output: &Output<impl Request>) -> String {
+fn described(output: &Output<impl Request>) -> String {
     match output {
         Output::Request(request) => format!("sends `{}`", abridged(&request.described())),
         Output::Close(_) => "closes a connection".into(),

@@ -1,12 +1,14 @@
 //! The operating system's process for a program: starting it, giving it an operation, and seeing it end.
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, Write};
+use std::io::{BufRead, BufReader, PipeReader, Read, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::ChildStdout;
+use std::process::{ChildStdout, ExitStatus};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -14,13 +16,13 @@ use rustix::event::PollFd;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use super::clock::Clock;
+use super::clock::path_of;
 use super::exception::exception;
 use crate::cleanup::Cleanup;
 use crate::deadline::Deadline;
 use crate::failure::{Failure, Result};
 use crate::program::{Program, variable};
-use crate::readiness::readable;
+use crate::readiness::{readable, wait};
 use crate::resource::Resource;
 
 const LINES_OF_STDERR: usize = 6;
@@ -51,8 +53,36 @@ impl Exit {
     }
 }
 
+enum Handle {
+    Spawned(std::process::Child),
+    /// A copy of a fork server is no child of ours, so its status comes on a pipe.
+    Forked(PipeReader, Option<ExitStatus>),
+}
+
+impl Handle {
+    fn status(&mut self) -> Option<ExitStatus> {
+        match self {
+            Handle::Spawned(process) => process.try_wait().ok().flatten(),
+            Handle::Forked(pipe, status) => {
+                if status.is_none() && wait(&mut [readable(pipe.as_fd())], Duration::ZERO) {
+                    *status =
+                        Some(ExitStatus::from_raw(number(pipe).unwrap_or(Signal::SIGKILL as i32)));
+                }
+                *status
+            }
+        }
+    }
+}
+
+fn number(pipe: &mut PipeReader) -> Option<i32> {
+    let mut bytes = [0; 4];
+    pipe.read_exact(&mut bytes).ok().map(|()| i32::from_ne_bytes(bytes))
+}
+
 pub struct Child {
-    process: std::process::Child,
+    handle: Handle,
+    /// The leader of its group.
+    pid: i32,
     group: Option<Cleanup>,
     stderr: File,
     /// A resident process's output, and the part of a line that has come so far.
@@ -63,27 +93,26 @@ pub struct Child {
 impl<R: Resource> Launcher<R> {
     /// Starts the process of `program`, which is to find the resource at this `port` of the loopback address.
     pub fn spawn(&self, program: &Program, port: u16) -> Result<Child> {
-        self.spawn_under(None, program, port)
+        self.spawn_with(Vec::new(), program, port)
     }
 
-    /// The same, under a simulated clock if there is one.
-    pub(super) fn spawn_under(
+    /// The same with more `variables`.
+    pub(super) fn spawn_with(
         &self,
-        clock: Option<&Clock>,
+        variables: Vec<(&str, OsString)>,
         program: &Program,
         port: u16,
     ) -> Result<Child> {
         let spawn = || {
             let (mut command, stderr) = (program.command(&self.resource)?, tempfile::tempfile()?);
             self.resource.set_environment(&mut command, port);
-            command.envs(clock.into_iter().flat_map(Clock::environment));
+            command.envs(variables);
             let mut process = command.stderr(stderr.try_clone()?).process_group(0).spawn()?;
-            let pid = Pid::from_raw(process.id() as i32);
-            let group = Some(Cleanup::new(move || _ = killpg(pid, Signal::SIGKILL)));
-            let stdout = process.stdout.take();
+            let (pid, stdout) = (process.id() as i32, process.stdout.take());
+            let mut child = Child::new(Handle::Spawned(process), pid, stderr);
             stdout.iter().try_for_each(|stdout| rustix::io::ioctl_fionbio(stdout, true))?;
-            let lines = stdout.map(|stdout| (BufReader::new(stdout), Vec::new()));
-            Ok(Child { process, group, stderr, lines, has_greeted: false })
+            child.lines = stdout.map(|stdout| (BufReader::new(stdout), Vec::new()));
+            Ok(child)
         };
         spawn().map_err(|error: std::io::Error| {
             let interpreter = self.resource.interpreter(program, None);
@@ -98,13 +127,39 @@ impl<R: Resource> Launcher<R> {
 }
 
 impl Child {
+    fn new(handle: Handle, pid: i32, stderr: File) -> Child {
+        let group = Some(Cleanup::new(move || _ = killpg(Pid::from_raw(pid), Signal::SIGKILL)));
+        Child { handle, pid, group, stderr, lines: None, has_greeted: false }
+    }
+
+    /// A copy of this fork server, which is given an `order` with the paths for its status and its standard error.
+    pub(super) fn fork(
+        &mut self,
+        order: impl FnOnce(&str, &str) -> std::io::Result<()>,
+        deadline: &Deadline,
+    ) -> Option<Child> {
+        let ((mut status, writer), mut stderr) =
+            (std::io::pipe().ok()?, tempfile::tempfile().ok()?);
+        stderr.write_all(self.stderr().as_bytes()).ok()?;
+        let own = std::fs::metadata(format!("/proc/{}/fd/2", self.pid)).ok()?;
+        let is_redirected = own.ino() != self.stderr.metadata().ok()?.ino();
+        order(&path_of(&writer), &if is_redirected { String::new() } else { path_of(&stderr) })
+            .ok()?;
+        let began = Instant::now();
+        while !wait(&mut [readable(status.as_fd())], Deadline::INTERVAL) {
+            (self.handle.status().is_none() && began.elapsed() < deadline.timeout).then_some(())?;
+        }
+        let pid = number(&mut status)?;
+        Some(Child::new(Handle::Forked(status, None), pid, stderr))
+    }
+
     pub fn is_resident(&self) -> bool {
         self.lines.is_some()
     }
 
     /// Whether every thread of it and of its subprocesses is waiting for something.
     pub(super) fn is_idle(&self) -> bool {
-        is_idle(&self.process.id().to_string())
+        is_idle(&self.pid.to_string())
     }
 
     /// Whether it can be given an operation. A resident one must first have written its greeting.
@@ -113,7 +168,7 @@ impl Child {
             let why = match self.line(program)? {
                 Some(hello) if hello["protocol"] == 1 => None,
                 Some(_) => Some("a resident process must first write {\"protocol\": 1}".into()),
-                None if self.process.try_wait().is_ok_and(|status| status.is_some()) => {
+                None if self.handle.status().is_some() => {
                     Some(format!("the resident process has ended{}", self.last_words()))
                 }
                 None => return Ok(false),
@@ -126,7 +181,10 @@ impl Child {
 
     /// Tells a resident process to run an operation. Any other has its operation in its command line.
     pub fn order(&mut self, program: &Program) {
-        let Some(stdin) = &mut self.process.stdin else { return };
+        let Handle::Spawned(std::process::Child { stdin: Some(stdin), .. }) = &mut self.handle
+        else {
+            return;
+        };
         let fields = program.arguments.iter().map(|(name, value)| (variable(name), json!(value)));
         let mut order = Value::from_iter(fields);
         (order["do"], order["operation"]) = ("run".into(), program.label.split(' ').next().into());
@@ -144,7 +202,7 @@ impl Child {
             let name = result.split(':').next().filter(|name| !["ok", "failed"].contains(name));
             (i32::from(result != "ok"), name.map(SmolStr::from))
         } else {
-            let Some(status) = self.process.try_wait().ok().flatten() else { return Ok(None) };
+            let Some(status) = self.handle.status() else { return Ok(None) };
             let died = || format!("`{}` has died ({status}){}", program.label, self.last_words());
             let code = status.code().filter(|_| !self.is_resident());
             (code.ok_or_else(|| Failure::undecided(died()))?, None)
@@ -169,9 +227,12 @@ impl Child {
         })
     }
 
-    /// What to wait on for a resident process's next line.
+    /// What to wait on for a resident process's next line, or for a copy's exit.
     pub fn interest(&self) -> Option<PollFd<'_>> {
-        self.lines.as_ref().map(|(stdout, _)| readable(stdout.get_ref().as_fd()))
+        match &self.handle {
+            Handle::Forked(pipe, None) => Some(readable(pipe.as_fd())),
+            _ => self.lines.as_ref().map(|(stdout, _)| readable(stdout.get_ref().as_fd())),
+        }
     }
 
     fn stderr(&self) -> String {
@@ -189,7 +250,9 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.group = None;
-        _ = self.process.wait();
+        if let Handle::Spawned(process) = &mut self.handle {
+            _ = process.wait();
+        }
     }
 }
 

@@ -27,9 +27,9 @@ pub struct Start {
 
 impl Start {
     /// The same with the other random stream of this number. Number 0 only mirrors it.
-    pub(crate) fn with_other_stream(self, number: u64) -> Start {
+    pub(crate) fn with_other_stream(self, number: u8) -> Start {
         Start {
-            stream: self.stream.wrapping_add(number << 32),
+            stream: self.stream.wrapping_add(u64::from(number) << 32),
             is_mirrored: !self.is_mirrored,
             ..self
         }
@@ -63,7 +63,7 @@ fn file_in_memory() -> Option<File> {
 }
 
 /// The path by which another process can open a file of ours.
-fn path_of(file: &File) -> String {
+pub(super) fn path_of(file: &impl AsRawFd) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
@@ -79,11 +79,7 @@ fn library() -> Option<&'static File> {
 impl Clock {
     /// The clock of a process that is to connect to `port`, unless this system cannot have one.
     pub fn new(port: u16, start: Start) -> Option<Clock> {
-        let page = library().and(file_in_memory())?;
-        page.set_len(BYTES as u64).ok()?;
-        let mut clock =
-            Clock { page, interval: 0, wall_origin: 0, next: 0, idle: Duration::ZERO, foreseen: 0 };
-        clock.write(Word::Serial, rand::random::<i64>() & i64::MAX);
+        let mut clock = Clock::with_page(&[0; BYTES], port)?;
         clock.write(Word::Port, port.into());
         // Java seeds `Random` from the monotonic clock, so each stream has an origin of its own.
         let millis = digest((start.stream, start.is_mirrored)) % (86_400_000 * 100);
@@ -92,13 +88,45 @@ impl Clock {
         Some(clock)
     }
 
+    fn with_page(bytes: &[u8], port: u16) -> Option<Clock> {
+        let mut page = library().and(file_in_memory())?;
+        page.write_all(bytes).ok()?;
+        let clock =
+            Clock { page, interval: 0, wall_origin: 0, next: 0, idle: Duration::ZERO, foreseen: 0 };
+        clock.write(Word::Serial, rand::random::<i64>() & i64::MAX);
+        clock.write(Word::RealPort, port.into());
+        Some(clock)
+    }
+
+    /// The clock of a fork server as it now stands, for a copy whose connections are to go to `port`.
+    pub(super) fn for_copy(&self, port: u16) -> Option<Clock> {
+        let mut bytes = [0; BYTES];
+        self.page.read_exact_at(&mut bytes, 0).ok()?;
+        let mut copy = Clock::with_page(&bytes, port)?;
+        (copy.interval, copy.wall_origin) = (self.interval, self.wall_origin);
+        copy.write(Word::IsServing, 0);
+        Some(copy)
+    }
+
+    /// Where the library finds its page.
+    pub(super) fn address(&self) -> String {
+        format!("{}:{}", self.read(Word::Serial), path_of(&self.page))
+    }
+
+    pub(super) fn is_serving(&self) -> bool {
+        self.read(Word::IsServing) != 0
+    }
+
+    pub(super) fn is_disturbed(&self) -> bool {
+        self.read(Word::IsDisturbed) != 0
+    }
+
     /// The variables that make a process obey this clock.
     pub fn environment(&self) -> [(&'static str, OsString); 2] {
         let mut preload = OsString::from(library().map(path_of).unwrap_or_default());
         preload
             .extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|rest| [":".into(), rest]));
-        let page = format!("{}:{}", self.read(Word::Serial), path_of(&self.page));
-        [("LD_PRELOAD", preload), (VARIABLE.to_str().unwrap_or_default(), page.into())]
+        [("LD_PRELOAD", preload), (VARIABLE.to_str().unwrap_or_default(), self.address().into())]
     }
 
     /// Sets the time and the random stream, for an operation that is about to begin.

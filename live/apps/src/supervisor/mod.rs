@@ -3,6 +3,7 @@
 pub mod child;
 pub mod clock;
 mod exception;
+mod fork_server;
 #[path = "../../preload/layout.rs"]
 mod layout;
 pub(crate) mod pool;

@@ -1,19 +1,25 @@
-//! Processes that are ready for an operation: started ahead, or resident with nothing to do.
+//! Processes that are ready for an operation: started ahead, waiting to be forked, or resident with nothing to do.
 
 use super::child::Launcher;
 use super::clock::Start;
-use super::process::Process;
+use super::fork_server::SharedForkServer;
+use super::process::{Process, Started};
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
-use crate::program::Program;
+use crate::program::{Code, Program};
 use crate::resource::Resource;
 
 const MAX_PRESTARTED: usize = 16;
+const MAX_FORK_SERVERS: usize = 16;
 
 pub(crate) struct Pool<R: Resource> {
-    /// The oldest comes first.
+    /// In these two, the one that was used longest ago comes first.
     prestarted: Vec<(Digest, Process<R>)>,
+    fork_servers: Vec<(Digest, SharedForkServer<R>)>,
     residents: Vec<(Digest, Process<R>)>,
+    may_fork: bool,
+    /// The kinds of program that have connected without becoming fork servers.
+    unforkable: Vec<Digest>,
 }
 
 /// What two runs have in common if a process that was started for one can make the other.
@@ -23,14 +29,25 @@ fn key(program: &Program, start: Option<Start>) -> Digest {
     digest((&program.code, &program.folder, own))
 }
 
+fn take<T>(all: &mut Vec<(Digest, T)>, wanted: Digest) -> Option<T> {
+    all.iter().position(|(key, _)| *key == wanted).map(|index| all.remove(index).1)
+}
+
+fn push<T>(all: &mut Vec<T>, new: T, limit: usize) {
+    all.drain(..all.len().saturating_sub(limit - 1));
+    all.push(new);
+}
+
 impl<R: Resource> Pool<R> {
     pub(crate) fn new() -> Pool<R> {
-        Pool { prestarted: Vec::new(), residents: Vec::new() }
+        let (prestarted, fork_servers, residents, unforkable) = Default::default();
+        Pool { prestarted, fork_servers, residents, may_fork: true, unforkable }
     }
 
     pub(crate) fn has(&self, program: &Program, start: Start) -> bool {
+        let keys = self.prestarted.iter().chain(&self.residents).map(|(key, _)| key);
         let wanted = key(program, Some(start));
-        self.prestarted.iter().chain(&self.residents).any(|(key, _)| *key == wanted)
+        keys.chain(self.fork_servers.iter().map(|(key, _)| key)).any(|key| *key == wanted)
     }
 
     /// A process for a run, which is started now if none is ready.
@@ -41,13 +58,33 @@ impl<R: Resource> Pool<R> {
         start: Start,
     ) -> Result<Process<R>> {
         let wanted = key(program, Some(start));
-        let ready = if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
-        let Some(index) = ready.iter().position(|(key, _)| *key == wanted) else {
-            return Process::start(launcher, program, start);
+        let server = match take(&mut self.fork_servers, wanted) {
+            Some(server) => server,
+            None => {
+                let all =
+                    if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
+                let ready = take(all, wanted);
+                let process = ready.map_or_else(|| self.start(launcher, program, start), Ok)?;
+                match process.await_start(program, start, &launcher.deadline)? {
+                    Started::ForkServer(server) => server,
+                    Started::Alone(process) => {
+                        let kind =
+                            Some(program.kind()).filter(|kind| !self.unforkable.contains(kind));
+                        self.unforkable.extend(kind);
+                        return Ok(*process);
+                    }
+                }
+            }
         };
-        let (_, mut process) = ready.remove(index);
-        process.reuse(start);
-        Ok(process)
+        push(&mut self.fork_servers, (wanted, server.clone()), MAX_FORK_SERVERS);
+        Process::fork(launcher, server, start)
+    }
+
+    fn start(&self, launcher: &Launcher<R>, program: &Program, start: Start) -> Result<Process<R>> {
+        let may_serve = self.may_fork
+            && matches!(program.code, Code::Command(_))
+            && !self.unforkable.contains(&program.kind());
+        Process::launch(launcher, program, start, may_serve)
     }
 
     /// Starts a process for a run to come, unless one is ready.
@@ -58,14 +95,25 @@ impl<R: Resource> Pool<R> {
         start: Start,
     ) -> Result<()> {
         if !program.is_resident() && !self.has(program, start) {
-            let process = Process::start(launcher, program, start)?;
-            self.prestarted.drain(..self.prestarted.len().saturating_sub(MAX_PRESTARTED - 1));
-            self.prestarted.push((key(program, Some(start)), process));
+            let process = self.start(launcher, program, start)?;
+            push(&mut self.prestarted, (key(program, Some(start)), process), MAX_PRESTARTED);
         }
         Ok(())
     }
 
     pub(crate) fn put_back(&mut self, program: &Program, resident: Process<R>) {
         self.residents.push((key(program, None), resident));
+    }
+
+    /// Makes the next such run start anew, so that it shares no value with an earlier one.
+    pub(crate) fn end_fork_server(&mut self, program: &Program, start: Start) {
+        take(&mut self.fork_servers, key(program, Some(start)));
+    }
+
+    /// From now on each run has a start of its own. Returns whether that is news.
+    pub(crate) fn stop_forking(&mut self) -> bool {
+        self.fork_servers.clear();
+        self.prestarted.clear();
+        std::mem::take(&mut self.may_fork)
     }
 }

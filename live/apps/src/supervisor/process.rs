@@ -1,13 +1,17 @@
 //! A running client, seen from its proxy.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::child::{Child, Exit, Launcher};
 use super::clock::{Clock, Start};
+use super::fork_server::{ForkServer, Orders, SharedForkServer};
 use crate::deadline::Deadline;
-use crate::digest::digest;
-use crate::failure::Result;
+use crate::digest::{Digest, digest};
+use crate::failure::{Failure, Result};
 use crate::program::{Code, Program};
 use crate::readiness::wait;
 use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
@@ -31,6 +35,17 @@ pub enum Output<R> {
     Exit(Exit),
 }
 
+impl<R: Request> Output<R> {
+    /// What the outputs from one line of an application have in common.
+    pub(crate) fn shape(&self) -> Digest {
+        match self {
+            Output::Request(request) => request.shape(),
+            Output::Close(connection) => digest(connection),
+            Output::Exit(exit) => digest((exit.code, &exit.exception)),
+        }
+    }
+}
+
 pub struct Process<R: Resource> {
     child: Child,
     pub proxy: R::Proxy,
@@ -43,6 +58,16 @@ pub struct Process<R: Resource> {
     elapsed_at_input: i64,
     /// When we last stopped waiting for it, and how long we had held it before in this operation.
     held: (Instant, Duration),
+    /// The pipe for orders, until it is clear whether it becomes a fork server.
+    orders: Option<Orders>,
+    /// The fork server that it is a copy of.
+    server: Option<SharedForkServer<R>>,
+}
+
+/// What a process is once it has come to its first connection.
+pub(super) enum Started<R: Resource> {
+    Alone(Box<Process<R>>),
+    ForkServer(SharedForkServer<R>),
 }
 
 /// A stream that no other process gets.
@@ -54,6 +79,16 @@ pub(crate) fn unique_stream(stream: u64) -> u64 {
 impl<R: Resource> Process<R> {
     /// A resident one then waits for [`Process::begin`].
     pub fn start(launcher: &Launcher<R>, program: &Program, start: Start) -> Result<Process<R>> {
+        Process::launch(launcher, program, start, false)
+    }
+
+    /// One that `may_serve` then waits for [`Process::await_start`].
+    pub(super) fn launch(
+        launcher: &Launcher<R>,
+        program: &Program,
+        start: Start,
+        may_serve: bool,
+    ) -> Result<Process<R>> {
         let proxy = launcher.resource.proxy()?;
         let port = proxy.port();
         let clock = match program.code {
@@ -64,16 +99,62 @@ impl<R: Resource> Process<R> {
                 Clock::new(port, Start { stream: unique_stream(start.stream), ..start })
             }
         };
-        let (child, held) = (
-            launcher.spawn_under(clock.as_ref(), program, port)?,
-            (Instant::now(), Duration::ZERO),
-        );
-        Ok(Process { child, proxy, exit: None, clock, start, elapsed_at_input: 0, held })
+        let orders = (may_serve && clock.is_some()).then(Orders::new).flatten();
+        let variables =
+            clock.iter().flat_map(Clock::environment).chain(orders.iter().map(Orders::variable));
+        let child = launcher.spawn_with(variables.collect(), program, port)?;
+        Ok(Process { orders, ..Process::new(child, proxy, clock, start) })
     }
 
-    /// Sets what a resident process begins its next operation with.
-    pub(crate) fn reuse(&mut self, start: Start) {
+    fn new(child: Child, proxy: R::Proxy, clock: Option<Clock>, start: Start) -> Process<R> {
+        let (exit, held) = (None, (Instant::now(), Duration::ZERO));
+        Process {
+            child,
+            proxy,
+            exit,
+            clock,
+            start,
+            elapsed_at_input: 0,
+            held,
+            orders: None,
+            server: None,
+        }
+    }
+
+    pub(super) fn fork(
+        launcher: &Launcher<R>,
+        server: SharedForkServer<R>,
+        start: Start,
+    ) -> Result<Process<R>> {
+        let proxy = launcher.resource.proxy()?;
+        let (child, clock) = server.lock().fork(proxy.port(), &launcher.deadline)?;
+        Ok(Process { server: Some(server), ..Process::new(child, proxy, Some(clock), start) })
+    }
+
+    /// Sets what a resident process begins its next operation with, and waits to see whether any other
+    /// becomes a fork server.
+    pub(super) fn await_start(
+        mut self,
+        program: &Program,
+        start: Start,
+        deadline: &Deadline,
+    ) -> Result<Started<R>> {
+        let began = Instant::now();
         self.start = start;
+        self.set_awaited(true);
+        while let Some(orders) = self.orders.take() {
+            if let Some(clock) = self.clock.take_if(|clock| clock.is_serving()) {
+                let server = ForkServer { child: self.child, clock, proxy: self.proxy, orders };
+                return Ok(Started::ForkServer(Arc::new(Mutex::new(server))));
+            }
+            self.notice_exit(program)?;
+            if self.exit.is_none() && !wait(&mut self.proxy.interests(), Duration::ZERO) {
+                self.check_deadline(began, program, deadline)?;
+                self.wait(began, BETWEEN_LOOKS);
+                self.orders = Some(orders);
+            }
+        }
+        Ok(Started::Alone(self.into()))
     }
 
     /// Tells a resident process to run an operation.
@@ -93,8 +174,9 @@ impl<R: Resource> Process<R> {
         if self.child.is_resident() {
             self.clock.iter_mut().for_each(|clock| clock.restart(self.start));
             self.child.order(program);
+            self.resume();
         }
-        (self.elapsed_at_input, self.held) = (self.elapsed(), (Instant::now(), Duration::ZERO));
+        self.held = (Instant::now(), Duration::ZERO);
         Ok(())
     }
 
@@ -110,7 +192,7 @@ impl<R: Resource> Process<R> {
         let output = self.await_output(program, deadline, is_due);
         self.set_awaited(false);
         self.held = (Instant::now(), held);
-        output
+        self.require_undisturbed().and(output)
     }
 
     fn await_output(
@@ -144,19 +226,27 @@ impl<R: Resource> Process<R> {
                 self.clock.take_if(|clock| clock.is_behind());
                 return Ok(Output::Exit(exit));
             }
-            let doing = if self.proxy.connections().are_used {
-                "had sent nothing more"
-            } else {
-                "had not connected"
-            };
-            deadline.check(began, &|| {
-                format!("`{}` {doing}, and had not ended{}", program.label, self.child.last_words())
-            })?;
+            self.require_undisturbed()?;
+            self.check_deadline(began, program, deadline)?;
             let is_leaving = self.proxy.connections().are_used
                 && self.proxy.connections().are_closed
                 && !self.child.is_resident();
             self.wait(began, if is_leaving { BETWEEN_LOOKS_AT_EXIT } else { BETWEEN_LOOKS });
         }
+    }
+
+    fn check_deadline(&self, began: Instant, program: &Program, deadline: &Deadline) -> Result<()> {
+        deadline.check(began, &|| {
+            let are_used = self.proxy.connections().are_used;
+            let doing = if are_used { "had sent nothing more" } else { "had not connected" };
+            format!("`{}` {doing}, and had not ended{}", program.label, self.child.last_words())
+        })
+    }
+
+    /// A copy counts only for as long as it cannot tell that it is one.
+    fn require_undisturbed(&self) -> Result<()> {
+        let is_disturbed = self.server.as_ref().is_some_and(|server| server.lock().is_disturbed());
+        if is_disturbed { Err(Failure::Unprepared) } else { Ok(()) }
     }
 
     fn notice_exit(&mut self, program: &Program) -> Result<()> {
@@ -247,6 +337,10 @@ impl<R: Resource> Process<R> {
     /// How long it has really waited for us in this operation.
     pub(crate) fn held(&self) -> Duration {
         self.held.1 + self.held.0.elapsed()
+    }
+
+    pub(crate) fn is_copy(&self) -> bool {
+        self.server.is_some()
     }
 
     pub fn is_concurrent(&self) -> bool {

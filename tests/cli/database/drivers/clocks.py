@@ -6,7 +6,9 @@ import json
 import os
 import random
 import secrets
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -56,6 +58,32 @@ def tag_if_other_has(name: str) -> None:
     with connect() as db:
         is_second = db.execute("SELECT FROM note").rowcount
         db.execute("INSERT INTO note VALUES (%s, %s)", [name, uuid.uuid4() if is_second else name])
+
+
+def shard_if_crowded(name: str) -> None:
+    """Chooses only on a short path, beside many longer ones that do not."""
+    with connect() as db:
+        counts = [db.execute("SELECT FROM note").rowcount for _ in range(4)]
+        if counts == [0, 1, 2, 2]:
+            db.execute("INSERT INTO note VALUES (%s, %s)", [name, random.randrange(4)])
+        else:
+            db.execute("SELECT 1")
+            db.execute("SELECT 2")
+
+
+def count_starts(leftover: str, name: str) -> None:
+    """Notes its start, and counts the notes twice. It may need what a forked copy would share."""
+    with open("starts", "a") as starts:
+        starts.write(".")
+    folder = tempfile.TemporaryDirectory(dir=".") if leftover == "folder" else None
+    source = os.open(__file__, os.O_RDONLY) if leftover == "file" else None
+    with connect() as db:
+        counts = [db.execute("SELECT FROM note").rowcount for _ in range(3)]
+        assert not folder or os.path.isdir(folder.name)
+        assert not source or os.read(source, 3) == b'"""'
+        if leftover.endswith("psql") and counts[0] != counts[1]:
+            subprocess.run([*leftover.split(), "-Xc", "SELECT FROM note"], check=True)
+        db.execute("INSERT INTO note VALUES (%s, %s)", [name, name])
 
 
 def take_lease(name: str) -> None:
