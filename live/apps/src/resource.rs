@@ -94,6 +94,14 @@ pub enum Event<R> {
     Close(usize),
 }
 
+/// Which goes first of the requests that a process has on several connections. Those that follow from
+/// one reply count as sent in the order of their connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RequestOrder {
+    OldestFirst,
+    LatestFirst,
+}
+
 /// The connections of one process. No method blocks.
 pub trait Proxy {
     type Request: Request;
@@ -111,6 +119,7 @@ pub trait Proxy {
     /// The next thing that the process has done, of those that are wanted.
     fn take(
         &mut self,
+        order: RequestOrder,
         is_wanted: &dyn Fn(Event<&Self::Request>) -> bool,
     ) -> Result<Option<Event<Self::Request>>>;
 

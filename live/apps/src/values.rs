@@ -37,6 +37,16 @@ pub fn times_in(text: &str) -> impl Iterator<Item = i64> {
     MADE_VALUE.captures_iter(text).filter_map(|found| time_of(&found))
 }
 
+/// The times in `text` that have no fraction of a second, also those that are written as seconds since 1970.
+pub fn whole_seconds_in(text: &str) -> impl Iterator<Item = i64> {
+    let time = |found: Captures<'_>| match found.name("number") {
+        Some(seconds) => Some(seconds.as_str().parse::<i64>().ok()? * SECOND)
+            .filter(|_| !text[seconds.end()..].starts_with('.')),
+        None => time_of(&found).filter(|time| time % SECOND == 0),
+    };
+    MADE_VALUE.captures_iter(text).filter_map(time)
+}
+
 /// `text` with what `replace` gives for each time in it.
 pub fn replace_times(text: &str, replace: impl Fn(i64) -> Option<String>) -> Cow<'_, str> {
     MADE_VALUE.replace_all(text, |found: &Captures<'_>| {
@@ -84,6 +94,12 @@ mod tests {
         let times =
             Vec::from_iter(times_in("1970-01-01 05:30:01.5+05:30, 1969-12-31T23:00:01.5-01"));
         assert_eq!(times, [1_500_000; 2]);
+    }
+
+    #[test]
+    fn a_time_with_a_fraction_is_no_whole_second() {
+        let text = "1970-01-01 00:00:02+00 1970-01-01 00:00:03.5 1900000000 1900000001.25 190";
+        assert!(whole_seconds_in(text).eq([2, 1_900_000_000].map(|seconds| seconds * SECOND)));
     }
 
     #[test]

@@ -23,29 +23,47 @@ impl OtherStream {
     pub const MAX: u8 = 48;
 }
 
-/// One way for the clock and the random values to fall. It stays the same in a run.
+/// One way for the clock, the random values and the requests within a process to fall. It stays the same in a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Variant {
     /// Whether readings of the clock are so close that they are equal once they are rounded, and
     /// so are the processes' random numbers.
     pub has_ties: bool,
     pub randomness: Randomness,
+    /// Whether the resource's first random numbers for each process are small, so that a rare branch is taken.
+    pub has_small_numbers: bool,
     /// How much later than usual the run begins.
     pub delay: i64,
+    /// How many more of its usual ticks the clock advances at each reading.
+    pub extra_ticks: i64,
+    /// The processes, as bits, whose latest request goes first when they have several at once.
+    pub latest_first: u32,
 }
 
 impl Variant {
     /// What a process adds to each random number, in units of 2⁻³². Without ties, the first two are half
     /// the range apart, and so never choose alike. With ties, they choose alike among up to some
     /// thousands, and still differ in a code of five digits.
-    pub fn offset(&self, process: usize) -> i64 {
-        i64::from(if self.has_ties { 0 } else { (process as u32).reverse_bits() })
-            + process as i64 * 214_013
+    ///
+    /// Its complement asks for a small number. Only the first few `statements` that draw get one, so
+    /// that a loop which draws until it has something new comes to an end.
+    pub fn offset(&self, process: usize, statements: i64) -> i64 {
+        const WITH_SMALL_NUMBERS: i64 = 4;
+        let near = process as i64 * 214_013;
+        match self.has_ties {
+            _ if self.has_small_numbers && statements <= WITH_SMALL_NUMBERS => !near,
+            true => near,
+            false => near + i64::from((process as u32).reverse_bits()),
+        }
     }
 
     /// How far the clock advances at a reading, if the schema rounds times to this `resolution`.
     pub fn tick(&self, resolution: i64) -> i64 {
-        if self.has_ties { 1 } else { resolution }
+        (if self.has_ties { 1 } else { resolution }) * (1 + self.extra_ticks)
+    }
+
+    pub fn takes_latest(&self, process: usize) -> bool {
+        self.latest_first & 1 << process != 0
     }
 }
 

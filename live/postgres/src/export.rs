@@ -8,7 +8,7 @@ use reparent_checker::{Options, Replay, StateGraph, route};
 use reparent_scenarios::Error;
 
 use crate::gates::gate::{FIRST_GATE, ROW_GATE};
-use crate::graph::state::Activity;
+use crate::graph::state::{Activity, Session};
 use crate::graph::statements::paused;
 use crate::graph::step::{Action, Slot};
 use crate::replica::plans;
@@ -124,8 +124,9 @@ impl Script<'_, '_> {
         }
         if has_gates {
             self.heading(&first, "The pauses inside statements. This part needs a superuser.");
-            let functions = harness::pauses_in_functions(&sandbox.graph.schema, str::to_owned);
-            self.text += &[harness::GATES, harness::PAUSES, &functions].concat();
+            let definitions = harness::pauses_in_definitions(&sandbox.graph.schema, str::to_owned);
+            self.text +=
+                &[harness::GATES, harness::PAUSES, harness::ATOMIC_BODIES, &definitions].concat();
         }
         for slot in &slots {
             self.heading(&self.window(*slot), "Its session.");
@@ -173,7 +174,13 @@ impl Script<'_, '_> {
             slots.find(|slot| *slot != Slot::clock(*process)).unwrap_or(Slot::new(*process, 0));
         let last_resume = step.moves.iter().rposition(|((_, action), _)| *action == Action::Resume);
         let mut passes = 0;
-        for (position, &((slot, action), _)) in step.moves.iter().enumerate() {
+        // The script has the server's own clock and ids, and so no pause at a reading of them.
+        let mut is_at_reading = graph.session(step.from, slot).is_some_and(Session::is_at_reading);
+        for (position, &((slot, action), outcome)) in step.moves.iter().enumerate() {
+            let was_at_reading = std::mem::replace(
+                &mut is_at_reading,
+                graph.outcomes[outcome].progress[0].1.is_at_reading(),
+            );
             match action {
                 Action::Send { statement, syncs, splits_rows, .. }
                     if graph.statements[statement].executes =>
@@ -223,7 +230,9 @@ impl Script<'_, '_> {
                         );
                     }
                 }
-                Action::Resume => passes += usize::from(self.gated.contains(&slot)),
+                Action::Resume => {
+                    passes += usize::from(self.gated.contains(&slot) && !was_at_reading)
+                }
                 Action::Elapse { micros, is_stall: true } => {
                     sql += &format!("SELECT pg_sleep({});\n", micros as f64 / 1e6);
                 }

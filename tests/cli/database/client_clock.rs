@@ -163,6 +163,23 @@ fn a_lock_can_be_polled_under_a_random_alias() {
     }
 }
 
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_loop_that_polls_can_give_up() {
+    for tries in [4, 9] {
+        let code = python(&format!("go_on_unlocked {tries}"));
+        check(&notes(&code, &code)).violates(&["distinct"]);
+    }
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and node-postgres"]
+fn requests_on_two_connections_at_once_come_in_either_order() {
+    let first = "always.first = \"SELECT FROM note WHERE value = 'second' AND NOT EXISTS (SELECT FROM note WHERE value = 'first')\"";
+    check(&(notes(&node("together"), &python("tag uuid")) + first)).violates(&["first"]);
+    check(&(notes(&node("in_turn"), &python("tag uuid")) + first)).violates(&[]);
+}
+
 /// Each property is violated if the value of one actor can come before the other's.
 const ORDERS: &str = r#"
     finally.a-first = "SELECT a.name FROM note a, note b WHERE a.value < b.value COLLATE \"C\" AND a.name < b.name"

@@ -256,3 +256,52 @@ fn the_trigger_of_moddatetime_reads_the_simulated_clock() {
         finally.stamped = \"SELECT FROM doc WHERE stamp::date <> '2041-05-06'\"";
     violate(&schema, ["UPDATE doc SET n = n + 1;"; 2], more, &[]);
 }
+
+#[test]
+fn times_that_the_code_rounds_to_seconds_can_differ() {
+    needs_postgres!();
+    let once = "finally.once = 'SELECT FROM sent HAVING count(*) > 1'";
+    for (kind, second) in
+        [("bigint", "extract(epoch FROM now())"), ("timestamptz", "date_trunc('second', now())")]
+    {
+        let send = format!("INSERT INTO sent VALUES ({second}) ON CONFLICT DO NOTHING;");
+        violate(&format!("CREATE TABLE sent (at {kind} UNIQUE);"), [&send; 2], once, &["once"]);
+    }
+}
+
+#[test]
+fn a_rare_branch_is_taken_and_a_loop_that_draws_anew_ends() {
+    needs_postgres!();
+    let (schema, never) = ("CREATE TABLE done (n int);", "finally.never = 'TABLE done'");
+    for rare in ["random() < 0.01", "random() > 0.99"] {
+        violate(
+            schema,
+            [&format!("INSERT INTO done SELECT 1 WHERE {rare};"), "SELECT 1;"],
+            never,
+            &["never"],
+        );
+    }
+    let anew = "DO $$ BEGIN WHILE random() < 0.5 LOOP END LOOP; END $$;";
+    violate(schema, [anew; 2], never, &[]);
+}
+
+#[test]
+fn as_if_serial_ignores_a_duration_a_hash_of_the_time_and_a_salt() {
+    needs_postgres!();
+    let schema = "CREATE EXTENSION pgcrypto; CREATE TABLE job (id int, parent int, n int, made text); INSERT INTO job VALUES (1, NULL, 0), (2, NULL, 0);";
+    for made in [
+        "clock_timestamp() - now()",
+        "md5(n || clock_timestamp()::text)",
+        "crypt('secret', gen_salt('bf', 4))",
+        "gen_salt('md5')",
+    ] {
+        println!("{made}");
+        let save = |id: u8| {
+            format!(
+                "BEGIN; SELECT n FROM job WHERE id = {id} \\gset\nUPDATE job SET n = :n + 1, made = {made} WHERE id = {id}; COMMIT;"
+            )
+        };
+        violate(schema, [&save(1), &save(2)], "tree = 'TABLE job'", &[]);
+        violate(schema, [&save(1), &save(1)], "tree = 'TABLE job'", &["as-if-serial"]);
+    }
+}

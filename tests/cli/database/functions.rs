@@ -153,3 +153,19 @@ fn others_can_act_between_a_last_check_and_its_commit() {
     let locked = trigger("", "VOLATILE", "PERFORM pg_advisory_xact_lock(1); REFUSE", "DEFERRED");
     check(&checked_last(&locked, "BEGIN; MOVE COMMIT;")).violates(&[]);
 }
+
+#[test]
+fn a_body_that_the_server_inlines_reads_from_the_snapshot_of_its_caller() {
+    needs_postgres!();
+    let schema = |attribute: &str| {
+        format!(
+            "CREATE FUNCTION stored(i int) RETURNS int STABLE LANGUAGE sql AS 'SELECT n FROM account WHERE id = i';
+            CREATE FUNCTION balance(i int) RETURNS int {attribute} LANGUAGE sql AS 'SELECT stored(i)';"
+        )
+    };
+    let log = "INSERT INTO log VALUES (balance(1) + balance(2));";
+    check(&audit(&schema(""), log)).violates(&[]);
+    check(&audit(&schema("SECURITY DEFINER"), log)).violates(&["total"]);
+    let atomic = "CREATE FUNCTION balance(i int) RETURNS int RETURN CASE WHEN i > 0 THEN (SELECT n FROM account WHERE id = i) END;";
+    check(&audit(atomic, log)).violates(&["total"]);
+}

@@ -386,3 +386,43 @@ fn two_tables_are_stored_in_opposite_orders() {
         "BEGIN; SELECT format('UPDATE t SET n = 1 WHERE id = %s', id) FROM source \\gexec\nCOMMIT;";
     violate(schema, [each, "UPDATE t SET n = 2;"], "", &["no-race-error"]);
 }
+
+#[test]
+fn a_copy_inserts_one_key_after_another() {
+    needs_postgres!();
+    let [up, down] = ["3\n4", "4\n3"].map(|rows| format!("COPY t (id) FROM STDIN;\n{rows}\n\\.\n"));
+    violate(ROWS, [&up, &down], "", &["no-race-error"]);
+    violate(ROWS, [&up, &up], "", &[]);
+}
+
+#[test]
+fn a_long_statement_stops_before_each_lock_that_it_can_wait_for() {
+    needs_postgres!();
+    let schema = format!("{ROWS} INSERT INTO t SELECT generate_series(3, 90);");
+    let two = |first, second| {
+        format!(
+            "BEGIN; SELECT FROM t WHERE id = {first} FOR UPDATE; SELECT FROM t WHERE id = {second} FOR UPDATE; COMMIT;"
+        )
+    };
+    let all = "SELECT FROM t ORDER BY id FOR UPDATE;";
+    violate(
+        &schema,
+        [all, "SELECT FROM t WHERE id IN (45, 46) ORDER BY id DESC FOR UPDATE;"],
+        "",
+        &["no-race-error"],
+    );
+    violate(&schema, [all, &two(45, 46)], "", &[]);
+    let each = "DO $$ DECLARE old int; BEGIN FOR i IN 1..50 LOOP
+        SELECT n INTO old FROM t WHERE id = i; UPDATE t SET n = old + 1 WHERE id = i; END LOOP; END $$;";
+    let kept = "finally.kept = 'SELECT FROM t WHERE id = 40 AND n < 2'";
+    violate(&schema, [each, "UPDATE t SET n = n + 1 WHERE id = 40;"], kept, &["kept"]);
+}
+
+#[test]
+fn a_limit_with_no_order_takes_either_row() {
+    needs_postgres!();
+    let any = "BEGIN; SELECT FROM t LIMIT 1 FOR UPDATE; UPDATE t SET n = 1 WHERE id = 1; COMMIT;";
+    let sorted = "BEGIN; UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2; COMMIT;";
+    violate(ROWS, [any, sorted], "", &["no-race-error"]);
+    violate(ROWS, [&any.replace("LIMIT", "ORDER BY id LIMIT"), sorted], "", &[]);
+}

@@ -237,3 +237,73 @@ fn a_transaction_gets_its_snapshot_only_from_a_statement_that_takes_one() {
         violate(schema, [&copy, bump], more, &["late"]);
     }
 }
+
+#[test]
+fn a_lock_has_its_pause_in_a_view_in_any_body_and_in_a_text_that_is_put_together() {
+    needs_postgres!();
+    let open = "SELECT id FROM job WHERE id NOT IN (TABLE done)";
+    let once = "always.once = 'SELECT FROM done HAVING count(*) > 1'";
+    let work = "BEGIN; SELECT count(*) > 0 AS found FROM SOURCE \\gset
+        \\if :found\nINSERT INTO done VALUES (1);\n\\endif\nCOMMIT;";
+    let (function, tail) =
+        ("CREATE FUNCTION next() RETURNS SETOF int", "WHERE id NOT IN (TABLE done) LOCK");
+    for definition in [
+        format!("CREATE VIEW next WITH (security_barrier) AS {open} LIMIT 1 LOCK"),
+        format!("{function} BEGIN ATOMIC {open} LOCK; END"),
+        format!(
+            "{function} LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY EXECUTE 'SELECT id FROM ' || quote_ident('job') || ' {tail}'; END $$"
+        ),
+        format!(
+            "{function} LANGUAGE plpgsql AS $$ DECLARE query text; BEGIN query := format('SELECT id FROM %I {tail}', 'job'); RETURN QUERY EXECUTE query; END $$"
+        ),
+    ] {
+        println!("{definition}");
+        let schema = format!(
+            "CREATE TABLE job (id int); CREATE TABLE done (id int); INSERT INTO job VALUES (1); {};",
+            definition.replace("LOCK", "FOR UPDATE SKIP LOCKED")
+        );
+        let work =
+            work.replace("SOURCE", if definition.contains("VIEW") { "next" } else { "next()" });
+        violate(&schema, [&work; 2], once, &["once"]);
+        let deleting = work.replace("INSERT", "DELETE FROM job; INSERT");
+        violate(&schema, [&deleting; 2], once, &[]);
+    }
+    for volatility in ["STABLE", "VOLATILE"] {
+        let schema = format!(
+            "CREATE TABLE job (id int); CREATE TABLE done (id int); INSERT INTO job VALUES (1);
+            CREATE FUNCTION claim(id int) RETURNS bool {volatility} LANGUAGE plpgsql AS 'BEGIN RETURN pg_try_advisory_xact_lock(id); END';"
+        );
+        violate(
+            &schema,
+            [&*work.replace("SOURCE", &format!("({open} AND claim(id)) jobs")); 2],
+            once,
+            &["once"],
+        );
+    }
+}
+
+#[test]
+fn the_defaults_of_one_row_are_not_one_step() {
+    needs_postgres!();
+    let agree =
+        "finally.agree = 'SELECT FROM event a, event b WHERE a.id < b.id AND a.stamp > b.stamp'";
+    let insert = "INSERT INTO event DEFAULT VALUES;";
+    for columns in [
+        "id serial, stamp timestamptz DEFAULT clock_timestamp()",
+        "stamp timestamptz DEFAULT clock_timestamp(), id int GENERATED ALWAYS AS IDENTITY",
+        "id serial, stamp xid8 DEFAULT pg_current_xact_id()",
+    ] {
+        let schema = format!("CREATE TABLE event ({columns});");
+        violate(&schema, [insert; 2], agree, &["agree"]);
+        violate(
+            &schema,
+            [&*format!("BEGIN; SELECT pg_advisory_xact_lock(1); {insert} COMMIT;"); 2],
+            agree,
+            &[],
+        );
+    }
+    let drawn =
+        "BEGIN; SELECT nextval('ids') AS id \\gset\nINSERT INTO event VALUES (:id); COMMIT;";
+    let schema = "CREATE SEQUENCE ids; CREATE TABLE event (id int, stamp xid8 DEFAULT pg_current_xact_id());";
+    violate(schema, [drawn; 2], agree, &["agree"]);
+}

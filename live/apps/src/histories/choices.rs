@@ -14,7 +14,7 @@ use crate::failure::Result;
 use crate::program::Program;
 use crate::resource::Resource;
 use crate::supervisor::clock::Start;
-use crate::supervisor::process::Output;
+use crate::supervisor::process::{Awaited, Output};
 use crate::variant::{OtherStream, Randomness};
 
 /// After so many streams with which it is alike, a segment is taken to make no choice.
@@ -112,7 +112,8 @@ impl<R: Resource> Histories<R> {
         for at in self.path(leaf) {
             self.give_kept(&mut run, at)?;
             run.process.foresee_sleep(self[at].slept);
-            let actual = run.process.next(self.program(at), &self.launcher.deadline, &|_| true)?;
+            let actual =
+                run.process.next(self.program(at), &self.launcher.deadline, Awaited::InOrder)?;
             run.at = at;
             let choice = match (&actual, &self[at].output) {
                 (Output::Request(actual), Output::Request(kept)) => run.fresh.choice(actual, kept),

@@ -18,20 +18,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::choices::{Choices, Segment};
 use self::fresh::Place;
+pub use self::polling::Polling;
 use self::replay::Run;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
-use crate::resource::{Message, MessageOf, Request, Resource};
+use crate::resource::{Message, MessageOf, Request, RequestOrder, Resource};
 use crate::supervisor::child::Launcher;
 use crate::supervisor::clock::Start;
 use crate::supervisor::pool::Pool;
 use crate::supervisor::process::Output;
 use crate::time::SECOND;
-use crate::variant::{OtherStream, Randomness};
+use crate::variant::{OtherStream, Randomness, Variant};
 
 /// More requests than an operation that ends would send.
 const MAX_REQUESTS: usize = 1000;
+/// Longer than a loop would sleep between two polls.
+const LONGEST_POLL: i64 = 600 * SECOND;
 
 reparent_checker::ids!(pub HistoryId);
 
@@ -66,6 +69,7 @@ pub struct History<R: Resource> {
     pub slept: i64,
     /// How often it has slept on the way here.
     sleeps: usize,
+    pub polling: Polling,
 }
 
 /// The times for which a history holds.
@@ -88,6 +92,7 @@ struct RootKey {
     occasion: Option<Occasion>,
     randomness: Randomness,
     time: Option<i64>,
+    order: RequestOrder,
     /// Whether each run gets a stream of its own. A resident process that has shown fresh values may
     /// keep random bytes for a later operation, and two such processes must not keep the same.
     has_unique_streams: bool,
@@ -129,8 +134,8 @@ pub struct Histories<R: Resource> {
     probed_programs: FxHashSet<Digest>,
     /// The earliest time that any process has started at. A probe tries only later ones.
     earliest: i64,
-    /// Whether a client has had requests on two connections at once.
-    pub is_concurrent: bool,
+    /// The processes that have had requests on two connections at once.
+    pub concurrent: BTreeSet<usize>,
 }
 
 impl<R: Resource> std::ops::Index<HistoryId> for Histories<R> {
@@ -175,7 +180,7 @@ impl<R: Resource> Histories<R> {
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
             earliest: i64::MAX,
-            is_concurrent: false,
+            concurrent: BTreeSet::new(),
         }
     }
 
@@ -192,9 +197,11 @@ impl<R: Resource> Histories<R> {
         &mut self,
         program: &Program,
         occasion: Occasion,
-        randomness: Randomness,
+        variant: Variant,
         now: i64,
     ) -> Result<HistoryId> {
+        let randomness = variant.randomness;
+        let takes_latest = variant.takes_latest(occasion.0) && !program.is_script();
         self.earliest = self.earliest.min(now);
         let is_random = self.dependencies.random.contains(&program.kind());
         let other_stream = randomness.other_stream.filter(|other| other.process == occasion.0);
@@ -207,6 +214,7 @@ impl<R: Resource> Histories<R> {
             occasion: (!program.is_script()).then_some(occasion),
             randomness,
             time: self.tells_time_at_start(program).then_some(now),
+            order: if takes_latest { RequestOrder::LatestFirst } else { RequestOrder::OldestFirst },
             has_unique_streams: self.needs_unique_streams(program),
         };
         let start = Start {
@@ -427,6 +435,10 @@ impl<R: Resource> Histories<R> {
                 program.label
             )));
         }
+        // A loop that polls is sure to sleep again, so its timers need not really run.
+        if parent.as_ref().is_some_and(|(parent, _)| self[*parent].polling.count > 1) {
+            run.process.foresee_sleep(LONGEST_POLL);
+        }
         let output = run.new_output(program, &self.launcher.deadline)?;
         let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
         // A process goes on by itself after a close, and may yet read the clock.
@@ -455,6 +467,7 @@ impl<R: Resource> Histories<R> {
             next_site: site_after(program, &output),
             slept,
             sleeps,
+            polling: Polling::default(),
             output,
             has_read_clock: matches!(when, When::At(_)),
         };
@@ -462,6 +475,7 @@ impl<R: Resource> Histories<R> {
         *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
         let id = HistoryId::from(self.all.len());
         self.all.push(history);
+        self.all[usize::from(id)].polling = self.polling(id);
         run.at = id;
         self.note_late_reading(&run);
         self.keep(run);

@@ -1,8 +1,19 @@
 //! Telling from a history that a process polls: it asks, sleeps, and asks again to the same effect.
 
-use super::{Histories, HistoryId, Input};
+use super::{Histories, HistoryId, Input, MAX_REQUESTS};
 use crate::digest::{Digest, digest};
 use crate::resource::{Message, Resource};
+
+/// A process that asks for the same again and again.
+#[derive(Clone, Copy, Default)]
+pub struct Polling {
+    /// How many times in a row it has had the same replies to the same requests, and has then slept.
+    pub count: usize,
+    /// A digest of its program, and of those requests and replies.
+    pub round: Digest,
+    /// Whether it is near the limit on the requests of one run.
+    pub is_near_limit: bool,
+}
 
 /// How many of the last whole `rounds` are equal. The round under way comes last, and must have begun as they do.
 fn equal_rounds(rounds: &[Vec<Digest>]) -> usize {
@@ -15,23 +26,29 @@ fn equal_rounds(rounds: &[Vec<Digest>]) -> usize {
 }
 
 impl<R: Resource> Histories<R> {
-    /// How many times in a row the process has had the same replies to the same requests, and has then slept.
-    pub fn polls(&self, id: HistoryId) -> usize {
+    /// How a process polls that has come to a history, with the request that it has just sent.
+    pub(super) fn polling(&self, id: HistoryId) -> Polling {
         if self[id].sleeps == 0 {
-            return 0;
+            return Polling::default();
         }
         let mut rounds = vec![Vec::new()];
         for history in self.path(id).into_iter().map(|id| &self[id]) {
-            if let Some(((parent, Input::Reply(reply)), round)) =
+            if let Some(((_, Input::Reply(reply)), round)) =
                 history.parent.as_ref().zip(rounds.last_mut())
             {
                 // A column may have a random name.
-                let said = reply.iter().filter(|message| !message.is_heading());
-                round.push(digest((self[*parent].next_site, Vec::from_iter(said))));
+                round.push(digest(Vec::from_iter(
+                    reply.iter().filter(|message| !message.is_heading()),
+                )));
             }
             rounds.extend((history.slept > 0).then(Vec::new));
+            rounds.last_mut().into_iter().for_each(|round| round.extend(history.next_site));
         }
-        equal_rounds(&rounds)
+        Polling {
+            count: equal_rounds(&rounds),
+            round: digest((self.program(id), rounds.iter().nth_back(1))),
+            is_near_limit: self[id].length > MAX_REQUESTS / 2,
+        }
     }
 }
 

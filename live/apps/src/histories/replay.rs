@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::{Event, MessageOf, Request, Resource};
 use crate::supervisor::clock::Start;
-use crate::supervisor::process::{Output, Process, unique_stream};
+use crate::supervisor::process::{Awaited, Output, Process, unique_stream};
 
 /// How many processes may wait in the middle of an operation: in all, and of one resident command.
 const MAX_WAITING: usize = 16;
@@ -43,7 +43,7 @@ impl<R: Resource> Run<R> {
         program: &Program,
         deadline: &Deadline,
     ) -> Result<Output<R::Request>> {
-        let output = match self.process.next(program, deadline, &|_| true)? {
+        let output = match self.process.next(program, deadline, Awaited::InOrder)? {
             Output::Request(request) if !program.is_script() => {
                 self.fresh.new_request(request).map(Output::Request)
             }
@@ -82,6 +82,7 @@ impl<R: Resource> Histories<R> {
             self.free_resident(&program);
         }
         let mut process = self.pool.take(&self.launcher, &program, start)?;
+        process.order = self.key(root).order;
         process.begin(&program, &self.launcher.deadline)?;
         Ok(Run { process, fresh: FreshValues::new(&program.arguments), at: HistoryId::from(0) })
     }
@@ -167,7 +168,7 @@ impl<R: Resource> Histories<R> {
             _ => false,
         };
         run.process.foresee_sleep(self[at].slept);
-        let actual = run.process.next(program, &self.launcher.deadline, &is_due)?;
+        let actual = run.process.next(program, &self.launcher.deadline, Awaited::Due(&is_due))?;
         run.at = at;
         let fresh_places = match (&actual, kept) {
             (Output::Request(actual), Output::Request(kept)) if program.is_script() => {
@@ -220,7 +221,8 @@ impl<R: Resource> Histories<R> {
         };
         run.process.set_time(time);
         run.process.answer(request, reply.as_deref())?;
-        self.is_concurrent |= run.process.is_concurrent();
+        let occasion = self.key(self[run.at].root).occasion.filter(|_| run.process.is_concurrent());
+        self.concurrent.extend(occasion.map(|(process, ..)| process));
         Ok(())
     }
 

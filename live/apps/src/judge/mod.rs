@@ -2,6 +2,7 @@
 //! so the search and the free runs of `conform` are judged alike.
 
 pub mod answer;
+pub mod durations;
 pub mod new_nodes;
 pub mod outcome;
 pub mod serial;

@@ -177,7 +177,7 @@ fn difference(
         return Ok(None);
     }
     let pairs = runs.comparable(&parts, tree, &serial)?;
-    if pairs.iter().any(|[own, other]| own.iter().sorted().eq(other.iter().sorted())) {
+    if pairs.iter().any(has_same_rows) {
         return Ok(None);
     }
     let first = runs.first_tree()?;
@@ -200,6 +200,10 @@ fn difference(
         tree.quote(&own),
         tree.quote(&nearest),
     )))
+}
+
+pub fn has_same_rows([one, other]: &[Vec<TextRow>; 2]) -> bool {
+    one.iter().sorted().eq(other.iter().sorted())
 }
 
 /// The rows of `one` that are left once each row of `other` has cancelled one that is equal to it.

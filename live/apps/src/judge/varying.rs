@@ -12,7 +12,7 @@ use regex_lite::{Captures, Regex};
 
 use super::answer::{Answer, TextRow};
 use super::new_nodes::Ids;
-use crate::time::{DAY, SECOND};
+use crate::time::{DAY, MILLISECOND, SECOND};
 use crate::values::{is_transaction_id, replace_times, shown_time, times_in};
 
 /// How much later the clock is. That shows in the seconds and in each part of their fraction, and lets few leases lapse.
@@ -27,6 +27,12 @@ const GAP: &str = "\0";
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w-]+(\.\d+\b)?").expect("the pattern is valid"));
 
+/// The parts of a word, which a UUID has only one of.
+static PART: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"[[:xdigit:]]{8}([-_][[:xdigit:]]{4}){3}[-_][[:xdigit:]]{12}|[^-_]+")
+        .expect("the pattern is valid")
+});
+
 pub struct Varying {
     columns: Vec<Column>,
     /// How many microseconds apart two new times may be, and still count as one.
@@ -40,6 +46,8 @@ struct Column {
     /// The times and the words that neither the clock nor chance changes.
     fixed_times: HashSet<i64>,
     fixed_words: HashSet<String>,
+    /// The same for the parts of the other words, such as the title in a slug with a random end.
+    fixed_parts: HashSet<String>,
     has_new_times: bool,
     /// Whether chance moves its times far, as a jitter does.
     has_random_times: bool,
@@ -63,6 +71,10 @@ fn cells<'a>(
 fn words(cell: &str) -> Vec<String> {
     let rest = replace_times(cell, |_| Some(GAP.into()));
     WORD.find_iter(&rest).map(|word| word.as_str().to_owned()).collect()
+}
+
+fn parts(word: &str) -> impl Iterator<Item = &str> {
+    PART.find_iter(word).map(|part| part.as_str())
 }
 
 fn number(word: &str) -> Option<f64> {
@@ -93,6 +105,9 @@ impl Column {
             shifts(&usual, &later).iter().any(|seen| (seen - shift).abs() < shift / 100.0)
         };
         let lengths = |words: &HashSet<String>| BTreeSet::from_iter(words.iter().map(String::len));
+        let parts_of = |words: &HashSet<String>| {
+            HashSet::<_>::from_iter(words.iter().flat_map(|word| parts(word)).map(String::from))
+        };
         let is_fraction =
             |word: &String| number(word).is_some_and(|value| value.abs() < 1.0 && value != 0.0);
         Column {
@@ -103,9 +118,12 @@ impl Column {
                 .any(|new| times[0].iter().all(|old| (new - old).abs() > tolerance)),
             fixed_times,
             fixed_words: &(&usual & &later) & &reseeded,
+            fixed_parts: &(&parts_of(&usual) & &parts_of(&later)) & &parts_of(&reseeded),
             unit: [1.0, 1e3, 1e6, 1e9].into_iter().find(is_unit),
             has_formatted_times: usual.difference(&later).any(|word| word.contains('.')),
-            has_random_words: usual != reseeded,
+            // A hash of the time is as good as random.
+            has_random_words: usual != reseeded
+                || usual.difference(&later).any(|word| number(word).is_none()),
             has_random_numbers: shifts(&usual, &reseeded)
                 .iter()
                 .any(|shift| shift.abs() >= RANDOM_SPREAD)
@@ -148,9 +166,8 @@ impl Varying {
         tolerance: i64,
         has_transaction_ids: bool,
     ) -> Varying {
-        let tolerance = tolerance + SECOND;
-        let columns =
-            (2..first.columns.len()).map(|index| Column::new(index, first, trees, tolerance));
+        let columns = (2..first.columns.len())
+            .map(|index| Column::new(index, first, trees, tolerance + SECOND));
         Varying { columns: columns.collect(), tolerance, has_transaction_ids }
     }
 
@@ -172,9 +189,11 @@ impl Varying {
             let as_numbers = all().flat_map(words).filter_map(|word| column.time(&word));
             let times =
                 BTreeSet::from_iter(all().flat_map(times_in).filter(is_new).chain(as_numbers));
+            let rounding =
+                if times.iter().all(|time| time % SECOND == 0) { SECOND } else { MILLISECOND };
             let time = |time: i64| match times.contains(&time) {
                 true if column.has_random_times => "<time>".into(),
-                true => shown_time(earliest_near(&times, time, self.tolerance)),
+                true => shown_time(earliest_near(&times, time, self.tolerance + rounding)),
                 false => shown_time(time),
             };
             let word = |word: &str, counts: &HashMap<String, usize>| {
@@ -195,7 +214,9 @@ impl Varying {
                         } else {
                             String::new()
                         };
-                        format!("<random, in {} places{length}>", counts[word])
+                        let fixed = parts(word).filter(|part| column.fixed_parts.contains(*part));
+                        let fixed = String::from_iter(fixed.map(|part| format!(", with {part}")));
+                        format!("<random, in {} places{length}{fixed}>", counts[word])
                     }
                     None => word.into(),
                 }
@@ -247,6 +268,20 @@ mod tests {
         assert!(is_alike(["1893499200004", serial, later, serial]));
         assert!(!is_alike(["1896091200001", serial, later, serial]));
         assert!(!is_alike(["5", "4", "7", "4"]));
+    }
+
+    #[test]
+    fn a_lost_second_shows_unless_times_are_rounded_to_seconds() {
+        let at = |seconds: &str| format!("2030-01-01 12:00:{seconds}+00");
+        assert!(!is_alike([&at("01.002"), &at("02.001"), &at("05.008"), &at("02.001")]));
+        assert!(is_alike([&at("01"), &at("02"), &at("05"), &at("02")]));
+    }
+
+    #[test]
+    fn a_word_with_a_random_end_keeps_its_other_parts() {
+        assert!(is_alike(["new-x7Kq", "new-Zp3a", "new-Zp3a", "new-m29A"]));
+        assert!(!is_alike(["old-x7Kq", "new-Zp3a", "new-Zp3a", "new-m29A"]));
+        assert!(is_alike(["9f86d0", "b5bb9d", "7d865e", "b5bb9d"]));
     }
 
     #[test]

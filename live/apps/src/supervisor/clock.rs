@@ -185,6 +185,10 @@ impl Clock {
         self.foreseen = self.elapsed() + micros;
     }
 
+    pub fn foresees_sleep(&self) -> bool {
+        self.foreseen > self.elapsed()
+    }
+
     pub fn set_awaited(&self, is_awaited: bool) {
         self.write(Word::IsAwaited, is_awaited.into());
     }

@@ -14,10 +14,12 @@ use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::{Code, Program};
 use crate::readiness::wait;
-use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
+use crate::resource::{Connections, Event, MessageOf, Proxy, Request, RequestOrder, Resource};
 
 /// How long to wait for another connection, where what is at hand is not what is due.
 const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
+/// How long to wait for a process to become idle, if it may be about to send on another connection.
+const FOR_OTHER_REQUESTS: Duration = Duration::from_millis(25);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
 /// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
@@ -25,7 +27,7 @@ const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
 /// The same before its first request, since a large application computes for long as it starts.
 const TO_START: Duration = Duration::from_secs(15);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
-pub const BETWEEN_LOOKS_AT_EXIT: Duration = Duration::from_micros(500);
+pub const BETWEEN_SHORT_LOOKS: Duration = Duration::from_micros(500);
 
 /// What a client does next.
 #[derive(Clone, Debug)]
@@ -46,9 +48,18 @@ impl<R: Request> Output<R> {
     }
 }
 
+/// Which output to wait for, if a process has several connections.
+pub enum Awaited<'a, R> {
+    /// The first for which this holds. Any other is taken only after a while.
+    Due(&'a dyn Fn(Event<&R>) -> bool),
+    /// The first in [`Process::order`], of all that it sends before it has to wait.
+    InOrder,
+}
+
 pub struct Process<R: Resource> {
     child: Child,
     pub proxy: R::Proxy,
+    pub(crate) order: RequestOrder,
     /// How its operation has ended, from when that is noticed until it is reported.
     exit: Option<Exit>,
     /// A script has none, and nor has any process where the library cannot be preloaded.
@@ -111,6 +122,7 @@ impl<R: Resource> Process<R> {
         Process {
             child,
             proxy,
+            order: RequestOrder::OldestFirst,
             exit,
             clock,
             start,
@@ -180,16 +192,16 @@ impl<R: Resource> Process<R> {
         Ok(())
     }
 
-    /// Waits for what it does next. If it has several connections, what `is_due` comes first.
+    /// Waits for what it does next.
     pub fn next(
         &mut self,
         program: &Program,
         deadline: &Deadline,
-        is_due: &dyn Fn(Event<&R::Request>) -> bool,
+        awaited: Awaited<'_, R::Request>,
     ) -> Result<Output<R::Request>> {
         let held = self.held();
         self.set_awaited(true);
-        let output = self.await_output(program, deadline, is_due);
+        let output = self.await_output(program, deadline, awaited);
         self.set_awaited(false);
         self.held = (Instant::now(), held);
         self.require_undisturbed().and(output)
@@ -199,17 +211,23 @@ impl<R: Resource> Process<R> {
         &mut self,
         program: &Program,
         deadline: &Deadline,
-        is_due: &dyn Fn(Event<&R::Request>) -> bool,
+        awaited: Awaited<'_, R::Request>,
     ) -> Result<Output<R::Request>> {
         let began = Instant::now();
         loop {
             // What it did before it ended is read after the end is noticed, so that it always comes first.
             self.notice_exit(program)?;
             self.proxy.serve().map_err(|failure| program.place(failure))?;
-            let mut event = self.proxy.take(is_due)?;
+            let mut event = match awaited {
+                Awaited::Due(is_due) => self.proxy.take(self.order, is_due)?,
+                Awaited::InOrder => {
+                    self.await_other_requests().map_err(|failure| program.place(failure))?;
+                    self.proxy.take(self.order, &|_| true)?
+                }
+            };
             let can_wait = self.proxy.connections().are_several && self.exit.is_none();
             if event.is_none() && (!can_wait || began.elapsed() > FOR_OTHER_CONNECTIONS) {
-                event = self.proxy.take(&|_| true)?;
+                event = self.proxy.take(self.order, &|_| true)?;
             }
             match event {
                 Some(Event::Request(request)) => return Ok(Output::Request(request)),
@@ -231,8 +249,24 @@ impl<R: Resource> Process<R> {
             let is_leaving = self.proxy.connections().are_used
                 && self.proxy.connections().are_closed
                 && !self.child.is_resident();
-            self.wait(began, if is_leaving { BETWEEN_LOOKS_AT_EXIT } else { BETWEEN_LOOKS });
+            let is_soon = is_leaving || self.clock.as_ref().is_some_and(Clock::foresees_sleep);
+            self.wait(began, if is_soon { BETWEEN_SHORT_LOOKS } else { BETWEEN_LOOKS });
         }
+    }
+
+    /// Lets a process that has sent one request send those on its other connections too, so that their
+    /// order is ours to choose.
+    fn await_other_requests(&mut self) -> Result<()> {
+        let (began, Connections { are_several, have_request, .. }) =
+            (Instant::now(), self.proxy.connections());
+        while are_several && have_request && began.elapsed() < FOR_OTHER_REQUESTS {
+            let longest = if self.child.is_idle() { Duration::ZERO } else { BETWEEN_SHORT_LOOKS };
+            if !wait(&mut self.proxy.interests(), longest) && longest.is_zero() {
+                break;
+            }
+            self.proxy.serve()?;
+        }
+        Ok(())
     }
 
     fn check_deadline(&self, began: Instant, program: &Program, deadline: &Deadline) -> Result<()> {

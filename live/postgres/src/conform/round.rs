@@ -10,7 +10,7 @@ use reparent_apps::judge::serial::{Endings, LineEnding, SequenceStart};
 use reparent_apps::program::Code;
 use reparent_apps::readiness::wait;
 use reparent_apps::supervisor::child::{Child, Exit};
-use reparent_apps::supervisor::process::BETWEEN_LOOKS_AT_EXIT;
+use reparent_apps::supervisor::process::BETWEEN_SHORT_LOOKS;
 use reparent_apps::workload::Query;
 use reparent_checker::Violation;
 use reparent_scenarios::FINISHES;
@@ -179,7 +179,7 @@ impl<'a> Actors<'a> {
                         .chain([port.interest()]),
                 );
             }
-            wait(&mut interests, BETWEEN_LOOKS_AT_EXIT);
+            wait(&mut interests, BETWEEN_SHORT_LOOKS);
         }
         run.violations
             .extend([self.rows_found(&plan.always)?, self.rows_found(&plan.finally)?].concat());

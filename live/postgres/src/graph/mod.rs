@@ -19,6 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::time::SECOND;
+use reparent_apps::values::whole_seconds_in;
 use reparent_checker::intern::Interner;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -33,6 +35,7 @@ use self::step::{
 };
 use self::tables::{Data, Sequences, Tables};
 use self::transition::Transition;
+use crate::connect::connection::{Row, text};
 use crate::gates::question::Asked;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::{Footprint, RelationId, Schema};
@@ -82,6 +85,8 @@ pub(crate) struct Observed {
     pub(crate) scans: BTreeMap<StatementId, Scan>,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
+    /// Whether a commit has stored the time to the second, though no column's type rounds it so.
+    pub(crate) has_whole_seconds: bool,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
 }
@@ -265,7 +270,21 @@ impl Graph {
         let mut memo = std::mem::take(&mut self.memo);
         memo.learn(key, &self.transition(edge), self.schema.has_deferred);
         self.memo = memo;
+        self.observed.has_whole_seconds |= self.stores_whole_seconds(outcome, to);
         to
+    }
+
+    /// Two such times differ only if readings are a second apart, which is then tried too.
+    fn stores_whole_seconds(&self, outcome: OutcomeId, to: StateId) -> bool {
+        let Some((data, _)) = self.outcomes[outcome].commit else { return false };
+        let run = self.timescale.origin..=self.time(to) + SECOND;
+        let values = |rows: &[Row]| BTreeSet::from_iter(rows.iter().flatten().map(text));
+        self.timescale.resolution < SECOND
+            && self.states[to].counters.get(Counter::Clock) % SECOND > 0
+            && self.data[data].iter().any(|difference| {
+                let new = &values(&difference.added) - &values(&difference.removed);
+                new.iter().any(|value| whole_seconds_in(value).any(|time| run.contains(&time)))
+            })
     }
 
     fn transition(&self, Edge { from, movement, outcome }: Edge) -> Transition<'_> {

@@ -120,6 +120,10 @@ impl Session {
         if let Activity::Paused(pause) = &self.activity { Some(pause.kind) } else { None }
     }
 
+    pub(crate) fn is_at_reading(&self) -> bool {
+        matches!(&self.activity, Activity::Paused(pause) if pause.is_at_reading)
+    }
+
     pub(crate) fn blockers(&self) -> &[Slot] {
         if let Activity::Waiting(blockers) = &self.activity { blockers } else { &[] }
     }

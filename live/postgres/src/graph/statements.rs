@@ -80,6 +80,8 @@ pub(crate) struct Analysis {
     pub(crate) opens_cursor: bool,
     /// Whether it is an INSERT with no ON CONFLICT.
     pub(crate) is_plain_insert: bool,
+    /// Whether it has a limit on its rows and no order, so that even one row may be a choice among several.
+    pub(crate) has_unordered_limit: bool,
     /// Whether it leaves a prepared statement or a portal for a later one.
     pub(crate) prepares: bool,
 }
@@ -213,7 +215,8 @@ impl Statements {
         }
         let of_tag = |tag| statement.messages.iter().filter(move |message| message.tag == tag);
         let is_partial = of_tag(frontend::EXECUTE).any(|execute| !execute.body.ends_with(&[0; 4]));
-        let creates = all.iter().any(|token| token.word() == "into");
+        let has_word = |word: &str| all.iter().any(|token| token.word() == word);
+        let creates = has_word("into");
         let acts = footprint.effects.intersects(Effects::WRITES_OR_LOCKS | Effects::NOTICES_OTHERS)
             || is_partial
             || creates;
@@ -282,7 +285,9 @@ impl Statements {
                 .map(|locks| format!("DO {}", quote_literal(&format!("BEGIN {locks}END")))),
             executes,
             opens_cursor,
-            is_plain_insert: verb == "insert" && all.iter().all(|token| token.word() != "conflict"),
+            is_plain_insert: verb == "insert" && !has_word("conflict"),
+            has_unordered_limit: (has_word("limit") || verb != "fetch" && has_word("fetch"))
+                && !has_word("order"),
             prepares,
         })
     }

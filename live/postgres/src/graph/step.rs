@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reparent_apps::digest::Digest;
 use smallvec::SmallVec;
 
-use super::counters::Reading;
+use super::counters::{Counter, Reading};
 use super::statements::StatementId;
 use crate::proxy::MAX_CONNECTIONS;
 use crate::rewrite::effects::Effects;
@@ -15,8 +15,11 @@ use crate::wire::request::Transaction;
 
 reparent_checker::ids!(pub(crate) ReplyId, pub(crate) DataId, pub(crate) SequencesId, pub(crate) OutcomeId);
 
-/// How many pauses of one statement are tried, of kind `Row` and of the other kinds.
-pub(crate) const MAX_PAUSES: u32 = 32;
+/// How many pauses of one statement are all tried, of kind `Row` and of the other kinds. A later one is
+/// tried if the statement has been seen to wait after it.
+pub(crate) const FIRST_PAUSES: u32 = 32;
+/// After so many pauses of kind `Row`, a session makes no more in its statement.
+pub(crate) const MAX_ROW_PAUSES: usize = 256;
 
 /// One connection of one process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -119,6 +122,10 @@ impl Progress {
         if let Progress::Paused(pause) = self { Some(pause.kind) } else { None }
     }
 
+    pub(crate) fn is_at_reading(&self) -> bool {
+        matches!(self, Progress::Paused(pause) if pause.is_at_reading)
+    }
+
     pub(crate) fn blockers(&self) -> &[Slot] {
         if let Progress::Waiting(blockers) = self { blockers } else { &[] }
     }
@@ -165,6 +172,19 @@ impl Outcome {
     pub(crate) fn has_locked_nothing(&self) -> bool {
         let other_locks = Effects::ADVISORY | Effects::LOCKS_TABLE | Effects::CHANGES_SESSION;
         self.has_only_read && !self.progress[0].2.intersects(other_locks)
+    }
+
+    /// How often it has read the clock or taken a transaction id. Others can tell the order of those.
+    pub(crate) fn shared_readings(&self) -> u64 {
+        let is_shared = |reading: &&Reading| {
+            matches!(reading.counter, Counter::Clock | Counter::TransactionIds)
+        };
+        self.readings.iter().filter(is_shared).count() as u64
+    }
+
+    /// Whether it has done either, or has drawn from a sequence.
+    pub(crate) fn has_drawn_or_read(&self) -> bool {
+        self.sequences.is_some() || self.shared_readings() > 0
     }
 
     /// Whether several sessions have run at once, so that it could have gone another way.

@@ -96,6 +96,7 @@ impl Step {
                 Progress::Paused(Pause {
                     kind: PauseKind::Write,
                     place: "".into(),
+                    is_at_reading: false,
                     next: if self.effects.contains(Effects::DEFERRED_KEY) {
                         Next::ProbeKey(None)
                     } else {

@@ -20,7 +20,7 @@ use reparent_apps::judge::outcome::OperationOutcome;
 use reparent_apps::program::Program;
 use reparent_apps::supervisor::child::{Launcher, last_words};
 use reparent_apps::supervisor::clock::Start;
-use reparent_apps::supervisor::process::{Output, Process};
+use reparent_apps::supervisor::process::{Awaited, Output, Process};
 use reparent_apps::time::{MILLISECOND, SECOND};
 use reparent_apps::values::has_uuid;
 use reparent_apps::variant::Randomness;
@@ -188,7 +188,7 @@ impl Loader<'_> {
             Process::start(&self.launcher, program, Start { stream, is_mirrored, time: now })?;
         process.begin(program, &deadline)?;
         let exit = loop {
-            let output = process.next(program, &deadline, &|_| true)?;
+            let output = process.next(program, &deadline, Awaited::Due(&|_| true))?;
             self.oracle.borrow_mut().time +=
                 i64::from(process.has_read_clock()) * MILLISECOND + process.slept();
             let request = match output {

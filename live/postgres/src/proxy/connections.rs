@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::resource::{Connections, Event, Proxy};
+use reparent_apps::resource::{Connections, Event, Proxy, RequestOrder};
 use rustix::event::PollFd;
 
 use super::decoder::Decoder;
@@ -23,6 +23,8 @@ struct Peer {
     /// Its number, once one of its requests has been taken.
     number: Option<usize>,
     pending: VecDeque<Request>,
+    /// How many answers the process had had when it sent the first of those.
+    answers_before: usize,
     /// Whether one of its requests has been taken, and not yet answered.
     is_answering: bool,
     is_in_transaction: bool,
@@ -35,6 +37,7 @@ pub(crate) struct WireProxy {
     peers: Vec<Peer>,
     /// How many connections have sent a request.
     used: usize,
+    answers: usize,
     /// Whether two connections have had a request at once.
     is_concurrent: bool,
 }
@@ -46,6 +49,7 @@ impl WireProxy {
             greeting,
             peers: Vec::new(),
             used: 0,
+            answers: 0,
             is_concurrent: false,
         })
     }
@@ -85,7 +89,8 @@ impl Proxy for WireProxy {
     }
 
     fn serve(&mut self) -> Result<()> {
-        self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(Peer::new));
+        let new = |channel| Peer { answers_before: self.answers, ..Peer::new(channel) };
+        self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(new));
         self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         // A connection may have closed since it was read, and before another's request was sent.
         if self.peers.len() > 1 && self.has_request() {
@@ -97,6 +102,7 @@ impl Proxy for WireProxy {
 
     fn take(
         &mut self,
+        order: RequestOrder,
         is_wanted: &dyn Fn(Event<&Request>) -> bool,
     ) -> Result<Option<Event<Request>>> {
         let is_due = |peer: &Peer| {
@@ -105,7 +111,12 @@ impl Proxy for WireProxy {
         if let Some(index) = self.peers.iter().position(is_due) {
             return Ok(self.peers.remove(index).number.map(Event::Close));
         }
-        for peer in &mut self.peers {
+        let mut peers = Vec::from_iter(&mut self.peers);
+        peers.sort_by_key(|peer| peer.answers_before);
+        if order == RequestOrder::LatestFirst {
+            peers.reverse();
+        }
+        for peer in peers {
             let number = peer.number.unwrap_or(self.used);
             let Some(request) = peer.pending.front_mut() else { continue };
             request.connection = number;
@@ -129,6 +140,12 @@ impl Proxy for WireProxy {
             let is_other =
                 |peer: &Peer| peer.number != Some(connection) && !peer.pending.is_empty();
             self.is_concurrent |= self.peers.iter().any(is_other);
+        }
+        self.answers += 1;
+        for peer in &mut self.peers {
+            if peer.pending.is_empty() || peer.number == Some(connection) {
+                peer.answers_before = self.answers;
+            }
         }
         let index = self.peers.iter().position(|peer| peer.number == Some(connection));
         match (index, reply) {
@@ -160,6 +177,7 @@ impl Peer {
             decoder: Decoder::default(),
             number: None,
             pending: VecDeque::new(),
+            answers_before: 0,
             is_answering: false,
             is_in_transaction: false,
             may_hold_lock: false,

@@ -30,6 +30,14 @@ END $$;
 CREATE FUNCTION reparent_harness.pause(kind text, place text, relation oid DEFAULT 0) RETURNS boolean
 LANGUAGE plpgsql AS $$ BEGIN RETURN reparent_harness.wait_at_gate(kind, place, relation::bigint) IS NULL; END $$;
 
+-- A third lock says whether the session splits rows. This runs for every row, so it does little else.
+CREATE FUNCTION reparent_harness.pause_at_row(place text, kind text DEFAULT 'row', relation oid DEFAULT 0) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+  IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
+    RETURN NOT pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
+  END IF;
+  RETURN reparent_harness.pause(kind, place, relation);
+END $$;
+
 -- What we have to tell the session that we let go on next. No snapshot hides a sequence's value.
 CREATE SEQUENCE reparent_harness.answer MINVALUE -9223372036854775808;
 GRANT ALL ON reparent_harness.answer TO PUBLIC;

@@ -1,11 +1,3 @@
--- A third lock says whether the session splits rows. This runs for every row, so it does little else.
-CREATE FUNCTION reparent_harness.pause_at_row(place text, kind text DEFAULT 'row', relation oid DEFAULT 0) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
-  IF pg_catalog.pg_try_advisory_lock_shared(1919250530, pg_catalog.pg_backend_pid()) THEN
-    RETURN NOT pg_catalog.pg_advisory_unlock_shared(1919250530, pg_catalog.pg_backend_pid());
-  END IF;
-  RETURN reparent_harness.pause(kind, place, relation);
-END $$;
-
 -- The server checks a row again once it has locked a newer version, and so does an upsert. The row is
 -- known by its primary key, and gets no second pause.
 CREATE FUNCTION reparent_harness.pause_at_write(place text, key text, kind text, relation oid) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -68,13 +60,15 @@ $$;
 
 -- A check is tested before its row is locked or inserted. A BEFORE UPDATE trigger would not do, since
 -- it takes a stronger lock than the update may need. A deleted row has no check, so there the pause
--- comes once the row is locked.
+-- comes once the row is locked. A BEFORE INSERT trigger, even one that never fires, keeps COPY from
+-- checking all its rows before it inserts any.
 DO $$ DECLARE relation pg_class; several oid[] := ARRAY(SELECT oid FROM reparent_harness.several_keys); BEGIN
   FOR relation IN SELECT * FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't' LOOP
     EXECUTE format('CREATE TRIGGER "!pause" BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
       FOR EACH STATEMENT EXECUTE FUNCTION reparent_harness.before_write()', relation.oid::regclass);
     CONTINUE WHEN relation.relkind = 'p';
     EXECUTE format('ALTER TABLE %1$s ADD CONSTRAINT "!pause" CHECK (NOT reparent_harness.pause_at_write(%2$L, %4$s, %5$L, %1$L::regclass)) NO INHERIT NOT VALID;
+      CREATE TRIGGER "!row by row" BEFORE INSERT ON %1$s FOR EACH ROW WHEN (false) EXECUTE FUNCTION reparent_harness.at_row();
       CREATE TRIGGER "!pause at a row" BEFORE DELETE ON %1$s FOR EACH ROW EXECUTE FUNCTION reparent_harness.at_row(%3$L)',
       relation.oid::regclass, 'it writes a row of ' || relation.relname, 'it deletes a row of ' || relation.relname || ' that it has locked',
       coalesce((SELECT 'ROW(' || string_agg(quote_ident(attname), ', ') || ')::text' FROM pg_index
@@ -180,4 +174,8 @@ RETURNS boolean LANGUAGE plpgsql COST 1000 AS $$ BEGIN
   END LOOP;
   RETURN true;
 END $$;
+
+-- A draw takes a transaction id when it writes to the log, as the first after a reset would. Few draws
+-- on a busy server do, and an early id would hide the orders in which it comes late.
+UPDATE pg_class SET relpersistence = 'u' WHERE oid >= 16384 AND relkind = 'S' AND relpersistence = 'p';
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;

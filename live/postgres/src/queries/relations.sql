@@ -26,7 +26,9 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
     WHERE conrelid = c.oid AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))
       AND indkey::int2[] && conkey AND NOT indkey::int2[] <@ conkey),
   (SELECT CASE WHEN count(attacl) = 0 THEN json_agg(attname ORDER BY attnum) END FROM pg_attribute
-    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND c.relkind IN ('r', 'p'))
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND c.relkind IN ('r', 'p')),
+  CASE WHEN c.relkind = 'v' AND pg_relation_is_updatable(c.oid, false) = 0 THEN format('CREATE OR REPLACE VIEW %s %s AS',
+    c.oid::regclass, 'WITH (' || array_to_string(c.reloptions, ', ') || ')') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
   AND n.nspname <> 'reparent_harness'

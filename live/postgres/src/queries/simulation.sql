@@ -30,17 +30,21 @@ BEGIN
 END $$;
 
 -- A random number is often a choice among a few things. So that we decide whether two processes choose
--- alike, all draw from the same stream, and each adds an offset of its own.
+-- alike, all draw from the same stream, and each adds an offset of its own. A negative offset is the
+-- complement of one, and asks for a small number first.
 CREATE FUNCTION reparent_harness.choice() RETURNS float8 LANGUAGE plpgsql AS $$
-DECLARE seed bigint; done text; number float8; statement text := extract(epoch FROM reparent_harness.statement_timestamp());
+DECLARE
+  seed bigint; shift bigint; done text; number float8; divisor int := 1;
+  statement text := extract(epoch FROM reparent_harness.statement_timestamp());
 BEGIN
   IF current_setting('reparent.shared', true) IS DISTINCT FROM statement THEN
     seed := reparent_harness.ask('shared seed');
+    shift := coalesce(reparent_harness.ask('offset'), 0);
+    IF shift < 0 THEN shift := ~shift; divisor := 1024; END IF;
     done := concat(setseed(abs(seed) / 2 ^ 53), set_config('reparent.shared', statement, true),
-      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true),
-      set_config('reparent.offset', coalesce(reparent_harness.ask('offset'), 0)::text, true));
+      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true), set_config('reparent.offset', shift::text, true));
   END IF;
-  number := reparent_harness.random() + current_setting('reparent.offset')::bigint / 2 ^ 32;
+  number := reparent_harness.random() / divisor + current_setting('reparent.offset')::bigint / 2 ^ 32;
   number := number - floor(number);
   RETURN CASE WHEN current_setting('reparent.mirrors')::boolean THEN 1 - 2 ^ (-52) - number ELSE number END;
 END $$;
@@ -99,6 +103,12 @@ BEGIN
     WHERE id < next_id));
 END $$;
 
+-- Others can draw or read between two readings of one row, such as its serial number and its time.
+CREATE FUNCTION reparent_harness.paused(value anyelement, place text) RETURNS anyelement LANGUAGE plpgsql AS $$ BEGIN
+  IF reparent_harness.pause_at_row(place, 'row, then read') THEN END IF;
+  RETURN value;
+END $$;
+
 DO $do$ DECLARE twin record; original oid; BEGIN
   FOR twin IN SELECT * FROM (VALUES
     ('now()', 'coalesce(reparent_harness.transaction_start(), reparent_harness.now())'),
@@ -134,6 +144,10 @@ DO $do$ DECLARE twin record; original oid; BEGIN
   ) twins (signature, body) LOOP
     original := to_regprocedure('pg_catalog.' || twin.signature);
     CONTINUE WHEN original IS NULL;
+    IF twin.signature IN ('clock_timestamp()', 'txid_current()') THEN
+      twin.body := format('reparent_harness.paused(CASE WHEN reparent_harness.paused(true, %L) THEN %s END, %L)',
+        'its call of ' || twin.signature, twin.body, 'what follows its call of ' || twin.signature);
+    END IF;
     -- The server calls its own functions by their oids, so a new body for one would have no effect.
     UPDATE pg_proc SET pronamespace = 'reparent_harness'::regnamespace WHERE oid = original;
     EXECUTE (SELECT format('CREATE FUNCTION pg_catalog.%I(%s) RETURNS %s LANGUAGE plpgsql STRICT COST 1 %s AS %L',
@@ -172,14 +186,29 @@ CREATE FUNCTION reparent_harness.set_config(text, text, boolean) RETURNS text LA
 CREATE FUNCTION reparent_harness.current_setting(text, boolean DEFAULT false) RETURNS text LANGUAGE sql STABLE
   AS 'SELECT pg_catalog.current_setting(reparent_harness.kept($1), $2)';
 
+-- A salt of pgcrypto, with our digits in place of its random end.
+CREATE FUNCTION reparent_harness.resalted(salt text) RETURNS text LANGUAGE sql AS $$
+  SELECT head || left(reparent_harness.random_digits(), length(salt) - length(head)) FROM substring(salt FROM '^(\$.*\$|_.{4}|)') head
+$$;
+
 -- The functions of uuid-ossp, pgcrypto and moddatetime are loaded by name, so each can simply get another body.
 CREATE FUNCTION reparent_loading.simulate_extensions() RETURNS event_trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$ BEGIN
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$
+DECLARE original pg_proc;
+BEGIN
+  FOR original IN SELECT * FROM pg_proc
+    WHERE prosrc ~ '^pg_gen_salt' AND probin ~ 'pgcrypto$' AND pronamespace <> 'reparent_harness'::regnamespace
+  LOOP
+    EXECUTE format('CREATE OR REPLACE FUNCTION reparent_harness.gen_salt(%s) RETURNS text LANGUAGE c STRICT AS %L, %L',
+      oidvectortypes(original.proargtypes), original.probin, original.prosrc);
+  END LOOP;
   UPDATE pg_proc SET prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql'), probin = NULL, proparallel = 'u', prosrc = body
   FROM (VALUES ('uuid_generate_v4', 'SELECT pg_catalog.gen_random_uuid()'), ('pg_random_uuid', 'SELECT pg_catalog.gen_random_uuid()'),
     ('uuid_generate_v1', 'SELECT reparent_harness.uuid_v1()'), ('uuid_generate_v1mc', 'SELECT reparent_harness.uuid_v1()'),
-    ('pg_random_bytes', 'SELECT reparent_harness.random_bytes($1)')) twins (symbol, body)
-  WHERE prosrc = symbol AND probin ~ '(uuid-ossp|pgcrypto)$';
+    ('pg_random_bytes', 'SELECT reparent_harness.random_bytes($1)'),
+    ('pg_gen_salt', 'SELECT reparent_harness.resalted(reparent_harness.gen_salt($1))'),
+    ('pg_gen_salt_rounds', 'SELECT reparent_harness.resalted(reparent_harness.gen_salt($1, $2))')) twins (symbol, body)
+  WHERE prosrc = symbol AND probin ~ '(uuid-ossp|pgcrypto)$' AND pronamespace <> 'reparent_harness'::regnamespace;
   UPDATE pg_proc SET prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql'), probin = NULL, provolatile = 's',
     prosrc = 'BEGIN RETURN pg_catalog.jsonb_populate_record(NEW, pg_catalog.jsonb_build_object(TG_ARGV[0], pg_catalog.now())); END'
   WHERE prosrc = 'moddatetime' AND probin ~ 'moddatetime$';

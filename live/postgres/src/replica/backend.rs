@@ -12,7 +12,7 @@ use crate::connect::connection::{Connection, Row, rows_of, text};
 use crate::gates::gate::Gate;
 use crate::gates::question::{AT_GATE, Question};
 use crate::graph::statements::{Analysis, Class};
-use crate::graph::step::{DataId, Isolation, MAX_PAUSES};
+use crate::graph::step::{DataId, Isolation, MAX_ROW_PAUSES};
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::rewrite::simulation::KEPT;
@@ -136,7 +136,7 @@ impl Backend {
 
     /// As in [`Pause`], for the one that it is at, which has named this `table`.
     pub(super) fn next(&self, table: Option<RelationId>) -> Next {
-        let stops_at_rows = self.gate.splits_rows() && self.row_pauses.len() <= MAX_PAUSES as usize;
+        let stops_at_rows = self.gate.splits_rows() && self.row_pauses.len() <= MAX_ROW_PAUSES;
         let may_probe_key = match &*self.announced {
             _ if !stops_at_rows => {
                 self.may_have_on_conflict || self.effects.contains(Effects::DEFERRED_KEY)
@@ -152,7 +152,8 @@ impl Backend {
     }
 
     pub(super) fn send(&mut self, analysis: &Analysis, messages: &[Message], syncs: bool) {
-        (self.class, self.row_pauses) = (analysis.class, Vec::new());
+        (self.class, self.row_pauses, self.announced) =
+            (analysis.class, Vec::new(), SmolStr::default());
         (self.awaits_plain_insert, self.may_have_on_conflict) = (analysis.is_plain_insert, false);
         self.add_effects(analysis.footprint.effects);
         match analysis.prelude(self.isolation).filter(|_| self.gate.splits_rows()) {
@@ -225,9 +226,13 @@ impl Backend {
             .ok_or_else(|| Failure::unsupported(format!("the SQLSTATE {AT_GATE}")))?;
         self.may_have_on_conflict |=
             then == "insert" && !std::mem::take(&mut self.awaits_plain_insert);
-        self.announced = then.into();
-        let pause =
-            Pause { kind, place: notice.field(field::MESSAGE).into(), next: Next::default() };
+        // A reading can come between another pause and the write that it has announced.
+        let is_at_reading = then == "read";
+        if !is_at_reading {
+            self.announced = then.into();
+        }
+        let place = notice.field(field::MESSAGE).into();
+        let pause = Pause { kind, place, next: Next::default(), is_at_reading };
         self.row_pauses.extend((kind == PauseKind::Row).then(|| pause.place.clone()));
         Ok(Report::Paused(pause, notice.field(field::DETAIL).into()))
     }

@@ -234,7 +234,7 @@ impl Replica {
             }
         }
         if let Some(backend) = self.sessions.backends.get_mut(&mover) {
-            // A draw from a sequence takes an id now and then.
+            // Others can tell a draw from a sequence, as they can a write.
             backend.has_id |= outcome.sequences.is_some() && backend.starts.transaction.is_some();
             outcome.has_only_read =
                 backend.is_paused && !backend.has_id && outcome.readings.is_empty();
@@ -294,7 +294,7 @@ impl Replica {
                 // A row that another has changed is checked a second time.
                 let count =
                     backend.row_pauses.iter().filter(|place| **place == pause.place).count();
-                if count == 2 && backend.data_at_start == Some(self.now.0) {
+                if count == 2 && !pause.is_at_reading && backend.data_at_start == Some(self.now.0) {
                     self.note_several_rows(graph, slot);
                 }
                 return Ok(Progress::Paused(Pause {
@@ -304,7 +304,8 @@ impl Replica {
             }
         };
         self.note_footprint(graph, slot, &mut received);
-        if row_count(&received) > 1 {
+        let is_choice = graph.statements[self.sent[&slot]].has_unordered_limit;
+        if row_count(&received) > usize::from(!is_choice) {
             self.note_several_rows(graph, slot);
         }
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.

@@ -97,10 +97,12 @@ impl Replica {
         let observes = |table: &RelationId| {
             graph.schema.footprint_of_write(*table).effects.intersects(Effects::NOTICES_OTHERS)
         };
-        if !backend.effects.contains(Effects::CHANGES_SESSION)
-            && !backend.written.iter().any(observes)
-        {
-            backend.effects -= Effects::NOTICES_OTHERS;
-        }
+        backend.effects -= match backend.effects {
+            _ if backend.written.iter().any(observes) => Effects::empty(),
+            // The try has changed the session only by the lock that it has got.
+            all if all.contains(Effects::LOCKS_SESSION) => Effects::TRIES_ADVISORY,
+            all if all.contains(Effects::CHANGES_SESSION) => Effects::empty(),
+            _ => Effects::NOTICES_OTHERS,
+        };
     }
 }

@@ -84,7 +84,9 @@ impl Oracle {
             Question::SharedSeed => {
                 seed(self.variant.randomness, self.advance(Counter::SharedSeeds(slot.process()), 1))
             }
-            Question::Offset => self.variant.offset(slot.process()),
+            Question::Offset => self
+                .variant
+                .offset(slot.process(), self.counters.get(Counter::SharedSeeds(slot.process()))),
             Question::SimulatedId(_) | Question::RealId(_) => self.answer_property(question),
         }
     }

@@ -14,7 +14,7 @@ use super::backend::{Backend, Report};
 use super::timeouts::Interruption;
 use crate::connect::connection::Connection;
 use crate::gates::gate::{Gate, answer_call};
-use crate::graph::step::{Isolation, Leftovers, MAX_PAUSES, Slot};
+use crate::graph::step::{Isolation, Leftovers, MAX_ROW_PAUSES, Slot};
 use crate::rewrite::effects::Effects;
 use crate::rewrite::simulation::{kept_timeout, kept_timeouts};
 use crate::sandbox::database::{Database, REPEATABLE};
@@ -74,7 +74,7 @@ impl Sessions {
     pub(super) fn resume(&mut self, slot: Slot, answer: Option<i64>) -> Result<()> {
         let backend = self.backends.get_mut(&slot).expect("a paused session is open");
         // A statement may have any number of rows.
-        if backend.row_pauses.len() > MAX_PAUSES as usize {
+        if backend.row_pauses.len() > MAX_ROW_PAUSES {
             backend.gate.split_rows(&mut self.controller, false)?;
         }
         backend.is_paused = false;

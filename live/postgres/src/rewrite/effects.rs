@@ -32,13 +32,15 @@ bitflags::bitflags! {
         const UNPAUSED_READS = 1 << 8;
         /// It runs the unnamed statement that an earlier one has parsed.
         const REBINDS = 1 << 9;
-        /// It tries for an advisory lock that lasts until its transaction ends.
+        /// It tries for an advisory lock.
         const TRIES_ADVISORY = 1 << 10;
         /// It sets a parameter with a dot in its name, which a session never forgets.
         const CUSTOM_SETTING = 1 << 11;
         const TIMEOUT = 1 << 12;
         /// It has an EXCEPTION block, which gives up locks when it catches an error.
         const CATCHES = 1 << 13;
+        /// It gives an advisory lock back.
+        const UNLOCKS = 1 << 14;
         /// It uses a sequence whose name it works out.
         const ANY_SEQUENCE = 1 << 15;
         const ISOLATION = 1 << 16;
@@ -199,10 +201,8 @@ fn of_function(name: &str, argument: Option<&str>) -> Option<Effects> {
         },
         _ if starts(&["pg_advisory", "pg_try_advisory"]) => {
             let mut effects = Effects::WRITES_OR_LOCKS | Effects::ADVISORY;
-            // A session's lock can be given back within the step that has got it.
-            let tries =
-                if name.contains("_xact_") { Effects::TRIES_ADVISORY } else { Effects::OBSERVES };
-            effects.set(tries, name.contains("_try_"));
+            effects.set(Effects::TRIES_ADVISORY, name.contains("_try_"));
+            effects.set(Effects::UNLOCKS, name.contains("_unlock"));
             effects
                 .set(Effects::CHANGES_SESSION | Effects::LOCKS_SESSION, !name.contains("_xact_"));
             effects

@@ -5,13 +5,11 @@
 
 use std::ops::Range;
 
-use pg_escape::quote_literal;
-
 use super::edit::{calls, is_advisory_lock, locking_clause};
 use super::effects::Effects;
 use super::joins::{ColumnNames, Join};
 use super::pause::{HARNESS, PauseKind};
-use super::tokens::{Kind, Token, place_of, spliced, statements, tokens, word_at};
+use super::tokens::{Token, place_of, statements, word_at};
 
 /// What a statement may do.
 pub(crate) struct Uses {
@@ -24,7 +22,7 @@ pub(crate) struct Uses {
     pub(crate) tables: ColumnNames,
 }
 
-type Edit = (Range<usize>, String);
+pub(super) type Edit = (Range<usize>, String);
 
 /// The edits that add the pauses to a statement.
 pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
@@ -39,14 +37,26 @@ pub(crate) fn pauses_at_locks(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
         edits.extend(query.join().and_then(|join| join.pauses(&uses.tables)).into_iter().flatten());
         edits.extend(query.pauses(always_pauses));
     }
-    edits.extend(pauses_in_executed_text(all, uses));
     edits.sort_by_key(|(place, _)| (place.start, place.end));
     edits
 }
 
+/// The same for the query of a view. The statement that uses it may read anything besides.
+pub(crate) fn pauses_in_view(all: &[Token<'_>], uses: Uses) -> Vec<Edit> {
+    pauses_at_locks(all, &Uses { relations: uses.relations + 1, ..uses })
+}
+
+fn twin((place, name): (Range<usize>, &str)) -> Edit {
+    (place, format!("{HARNESS}.{name}("))
+}
+
+/// The edits that put a pause before each call of an advisory lock.
+pub(super) fn pauses_at_advisory_locks(all: &[Token<'_>]) -> Vec<Edit> {
+    calls(all, is_advisory_lock).into_iter().map(twin).collect()
+}
+
 /// The edits that lead each call of an advisory lock or of a sequence to a twin which pauses first.
 fn pauses_at_calls(all: &[Token<'_>], uses: &Uses) -> Vec<Edit> {
-    let twin = |(place, name): (Range<usize>, &str)| (place, format!("{HARNESS}.{name}("));
     let twin_with_row_pause = |call| {
         let (place, start) = twin(call);
         (place, start + "true, ")
@@ -96,17 +106,6 @@ pub(crate) fn table_locks(all: &[Token<'_>]) -> Option<String> {
 pub(crate) fn has_whole_join(all: &[Token<'_>], uses: &Uses) -> bool {
     let locking = queries(all).into_iter().filter_map(|query| LockingQuery::new(all, query));
     { locking }.any(|query| query.join().is_some_and(|join| join.pauses(&uses.tables).is_none()))
-}
-
-/// The edit for a statement that EXECUTE runs, if one string has all of it. It may be a pattern of `format`.
-fn pauses_in_executed_text(all: &[Token<'_>], uses: &Uses) -> Option<Edit> {
-    let mut first = all.iter().position(|token| token.word() == "execute")? + 1;
-    first += 2 * usize::from([word_at(all, first), word_at(all, first + 1)] == ["format", "("]);
-    let Token { kind: Kind::Literal(text), place, .. } = all.get(first)? else { return None };
-    let is_whole =
-        word_at(all, first + 1) != "||" && !matches!(all.get(first + 1)?.kind, Kind::Literal(_));
-    let edits = pauses_at_locks(&tokens(text).filter(|_| is_whole)?, uses);
-    (!edits.is_empty()).then(|| (place.clone(), quote_literal(&spliced(text, edits))))
 }
 
 /// The positions of the tokens in each pair of parentheses, and of those in none.

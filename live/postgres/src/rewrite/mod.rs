@@ -1,6 +1,7 @@
 //! Reading and editing the text of SQL. Text places pauses and adds caution, and never licenses a reduction.
 
 pub(crate) mod change;
+mod dynamic;
 pub(crate) mod edit;
 pub(crate) mod effects;
 pub(crate) mod joins;

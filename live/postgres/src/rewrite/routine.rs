@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::dynamic::pauses_in_executed_text;
 use super::effects::Effects;
-use super::locks::{Uses, pauses_at_locks, table_locks};
+use super::locks::{Uses, pauses_at_advisory_locks, pauses_at_locks, table_locks};
 use super::pause::{HARNESS, PauseKind};
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
 
@@ -143,6 +144,22 @@ pub(crate) fn with_pauses(
     Some(Paused { body: spliced(body, pauses.edits), has_gap: pauses.has_gap })
 }
 
+/// A body that shares the snapshot of its caller. It can lock no row, and its reads are the same at any time.
+pub(crate) fn with_pauses_before_locks(body: &str) -> Option<Paused> {
+    Some(Paused { body: spliced(body, pauses_at_advisory_locks(&tokens(body)?)), has_gap: false })
+}
+
+/// Whether a body in SQL only selects an expression, which has no subquery.
+pub(crate) fn is_expression(body: &str) -> bool {
+    let all = tokens(body).unwrap_or_default();
+    let mut depth = 0;
+    let mut is_clause = |token: &Token<'_>| {
+        depth += i32::from(token.word() == "(") - i32::from(token.word() == ")");
+        token.word() == "select" || depth == 0 && ["from", "where"].contains(&token.word())
+    };
+    matches!(statements(&all)[..], [[verb, rest @ ..]] if verb.word() == "select" && !rest.iter().any(&mut is_clause))
+}
+
 fn kind_before(tokens: &[Token<'_>], effects: Effects) -> PauseKind {
     let is_write = ["insert", "update", "delete"].contains(&word_at(tokens, 0));
     let locks = effects.intersects(Effects::NOTICES_OTHERS | Effects::DYNAMIC)
@@ -249,6 +266,7 @@ impl Pauses<'_> {
                     .map(|locks| (place.start..place.start, locks)),
             );
             self.edits.extend(pauses_at_locks(tokens, &uses));
+            self.edits.extend(pauses_in_executed_text(self.body, all, tokens, self.uses));
         }
     }
 }

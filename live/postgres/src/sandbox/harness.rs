@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pg_escape::quote_literal;
 
 use super::schema::{Function, Schema};
-use crate::rewrite::simulation::simulated;
+use crate::rewrite::simulation::{simulated, with_keywords};
 
 /// Other bodies than the schema's for some functions, by their positions.
 pub(crate) type Bodies = BTreeMap<usize, String>;
@@ -20,13 +20,16 @@ pub(crate) const PAUSES: &str = include_str!("../queries/harness.sql");
 /// The SQL that puts the twins into a database that has the gates.
 pub(crate) const TWINS: &str = include_str!("../queries/simulation.sql");
 
-/// The SQL that gives each function its pauses, and then applies `edit` to its body.
-pub(crate) fn pauses_in_functions(schema: &Schema, edit: fn(&str) -> String) -> String {
+pub(crate) const ATOMIC_BODIES: &str = include_str!("../queries/atomic_bodies.sql");
+
+/// The SQL that gives each function and each view its pauses, and applies `edit` to each body.
+pub(crate) fn pauses_in_definitions(schema: &Schema, edit: fn(&str) -> String) -> String {
     let update = |function: &Function| {
         let body = body_to_run(schema, function, &function.body, edit);
         (body != function.body).then(|| set_body(function, &body))
     };
-    schema.functions.iter().filter_map(update).collect()
+    let views = schema.paused_views().map(|view| edit(&with_keywords(&view)));
+    schema.functions.iter().filter_map(update).chain(views).collect()
 }
 
 /// The SQL that goes from one set of other bodies to another.
@@ -48,7 +51,7 @@ fn body_to_run(
     if !["sql", "plpgsql"].contains(&&*function.language) {
         return body.into();
     }
-    let paused = function.is_volatile.then(|| schema.paused_body(function, body)).flatten();
+    let paused = schema.paused_body(function, body);
     edit(paused.as_ref().map_or(body, |paused| &paused.body))
 }
 

@@ -50,6 +50,8 @@ pub(crate) struct Sandbox {
     pub(crate) row_splits: RowSplits,
     /// The statements at whose start the clock is read, each as its operation's form and its shape.
     pub(crate) timed: FxHashSet<(usize, Digest)>,
+    /// The rounds of polling that have been seen to go on without end.
+    pub(crate) endless_loops: FxHashSet<Digest>,
     pub(crate) bounds_reached: BoundsReached,
     /// When the setup ended.
     pub(crate) loaded: Instant,
@@ -71,12 +73,12 @@ impl Sandbox {
         let first_calls = (0..plan.processes.len())
             .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
         histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
-        let functions = harness::pauses_in_functions(&schema, simulated);
+        let definitions = harness::pauses_in_definitions(&schema, simulated);
         admin.run(
             &[
                 harness::UNCHECKED_BODIES,
                 harness::PAUSES,
-                &functions,
+                &definitions,
                 include_str!("../queries/guard.sql"),
             ]
             .concat(),
@@ -99,6 +101,7 @@ impl Sandbox {
             least_ordered: Ordered::None,
             row_splits: RowSplits::default(),
             timed: FxHashSet::default(),
+            endless_loops: FxHashSet::default(),
             bounds_reached: BoundsReached::default(),
             loaded: Instant::now(),
             error: None,

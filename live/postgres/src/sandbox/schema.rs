@@ -6,12 +6,13 @@ use itertools::Itertools;
 use reparent_apps::failure::Result;
 use reparent_apps::time::{MILLISECOND, SECOND};
 
+use super::harness::ATOMIC_BODIES;
 use crate::connect::connection::Connection;
 use crate::rewrite::effects::{Effects, TextFootprint};
-use crate::rewrite::locks::Uses;
-use crate::rewrite::routine::{Paused, with_pauses};
+use crate::rewrite::locks::{Uses, pauses_in_view};
+use crate::rewrite::routine::{Paused, is_expression, with_pauses, with_pauses_before_locks};
 use crate::rewrite::simulation::with_keywords;
-use crate::rewrite::tokens::Token;
+use crate::rewrite::tokens::{Token, place_of, spliced, statements, tokens};
 
 /// A table, a view or a sequence, by its position in [`Schema::relations`].
 pub(crate) type RelationId = usize;
@@ -46,6 +47,8 @@ pub(crate) struct Relation {
     pub(crate) has_ordered_cascade: bool,
     /// The columns of a table, unless one has privileges of its own.
     columns: Option<Vec<String>>,
+    /// What comes before the query in a statement that replaces it, if it is a view through which nothing can be written.
+    replacement: Option<String>,
 }
 
 pub(crate) struct Function {
@@ -53,14 +56,15 @@ pub(crate) struct Function {
     pub(crate) signature: String,
     pub(crate) name: String,
     pub(crate) language: String,
-    /// Whether each of its statements takes a snapshot of its own.
     pub(crate) is_volatile: bool,
     is_immutable: bool,
+    /// Whether nothing but its body keeps the server from putting that in place of a call.
+    is_inlinable: bool,
     /// Whether it is volatile, and some of its statements can get no pause.
     pub(crate) has_gap: bool,
     /// Whether it is compiled, and of a kind that is given the name of a table as text.
     takes_table_name: bool,
-    /// Empty if it is compiled, or is written as BEGIN ATOMIC.
+    /// Empty if it is compiled.
     pub(crate) body: String,
     definition: String,
 }
@@ -113,6 +117,7 @@ impl Schema {
                 policies,
                 ordered_cascade,
                 columns,
+                replacement,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
@@ -132,11 +137,20 @@ impl Schema {
                 has_natural_key: natural_key == "t",
                 has_deferred_exclusion: excludes == "t",
                 columns: serde_json::from_str(&columns).ok(),
+                replacement: Some(replacement).filter(|text| !text.is_empty()),
             })
         };
         let function = |row: Vec<String>| {
-            let [name, language, volatility, takes_table_name, body, definition, signature] =
-                row.try_into().ok()?;
+            let [
+                name,
+                language,
+                volatility,
+                takes_table_name,
+                body,
+                definition,
+                signature,
+                inlinable,
+            ] = row.try_into().ok()?;
             let (is_volatile, is_immutable) = (volatility == "v", volatility == "i");
             let takes_table_name = takes_table_name == "t";
             Some(Function {
@@ -144,6 +158,7 @@ impl Schema {
                 language,
                 is_volatile,
                 is_immutable,
+                is_inlinable: inlinable == "t",
                 has_gap: false,
                 takes_table_name,
                 body: with_keywords(&body),
@@ -151,6 +166,7 @@ impl Schema {
                 signature,
             })
         };
+        connection.run(ATOMIC_BODIES)?;
         let relations = connection.texts(include_str!("../queries/relations.sql"))?;
         let functions = connection.texts(include_str!("../queries/functions.sql"))?;
         let implicit = connection.texts(include_str!("../queries/implicit.sql"))?.remove(0);
@@ -173,11 +189,34 @@ impl Schema {
         Ok(schema)
     }
 
-    /// The body that a function runs with, if it can be split. One that is not volatile needs no
-    /// pause, since all its statements share the snapshot of its caller.
+    /// The body that a function runs with, if it can be split.
     pub(crate) fn paused_body(&self, function: &Function, body: &str) -> Option<Paused> {
-        with_pauses(&function.name, &function.language, body, &|tokens| self.uses(tokens))
-            .filter(|_| function.is_volatile)
+        match self.shares_snapshot(function, body) {
+            true => with_pauses_before_locks(body),
+            false => with_pauses(&function.name, &function.language, body, &|all| self.uses(all)),
+        }
+    }
+
+    /// Whether a body reads from the snapshot of its caller. One that is not volatile does. So does a single
+    /// expression that the server inlines, and that shows if it reads through a function which is not volatile.
+    fn shares_snapshot(&self, function: &Function, body: &str) -> bool {
+        let reads_stably = || {
+            let Footprint { effects, functions, .. } = self.footprint(TextFootprint::of_text(body));
+            effects.contains(Effects::READS)
+                && functions.iter().any(|position| !self.functions[*position].is_volatile)
+        };
+        !function.is_volatile || function.is_inlinable && is_expression(body) && reads_stably()
+    }
+
+    /// The statements that give a pause to the locks in the query of each view.
+    pub(crate) fn paused_views(&self) -> impl Iterator<Item = String> {
+        self.relations.iter().filter_map(|view| {
+            let (head, all) = (view.replacement.as_ref()?, tokens(&view.on_read)?);
+            let query = *statements(&all).first()?;
+            let edits = pauses_in_view(query, self.uses(query));
+            let text = &view.on_read[..place_of(query).end];
+            (!edits.is_empty()).then(|| format!("{head} {};\n", spliced(text, edits)))
+        })
     }
 
     pub(crate) fn relation(&self, oid: &str) -> Option<RelationId> {
@@ -251,6 +290,10 @@ impl Schema {
                 }
             }
             open.extend(implicit.take_if(|_| footprint.effects.contains(Effects::READS)));
+        }
+        // A lock that is given back within the step that has got it is never seen.
+        if footprint.effects.contains(Effects::TRIES_ADVISORY | Effects::UNLOCKS) {
+            footprint.effects |= Effects::OBSERVES;
         }
         if footprint.effects.contains(Effects::ANY_SEQUENCE) {
             footprint.relations.extend(self.sequences());

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use reparent_apps::terms::{AS_IF_SERIAL, STALL};
 
-use super::steps::pauses::MAX_POLLS;
-use crate::graph::step::MAX_PAUSES;
+use super::steps::polls::MAX_POLLS;
+use crate::graph::step::{FIRST_PAUSES, MAX_ROW_PAUSES};
 use crate::plan::Plan;
 use crate::rewrite::locks::has_whole_join;
 use crate::rewrite::tokens::{statements, tokens};
@@ -65,8 +65,8 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (graph.observed.written_by.values().flatten().any(|table| schema.relations[*table].has_deferred_exclusion), "A row's insert is one step with the first check of a deferrable exclusion constraint.".into()),
         (has_whole_join, "Some query locks the parts of each joined row in one step.".into()),
         (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),
-        (bounds.polling, format!("A process that has polled {MAX_POLLS} times in vain then waits for the others, and so does not give up.")),
-        (bounds.many_pauses, format!("A statement is split only at its first {MAX_PAUSES} pauses.")),
+        (bounds.polling, format!("A loop that polls {MAX_POLLS} times in vain is taken never to give up.")),
+        (bounds.many_pauses, format!("After its first {FIRST_PAUSES} pauses, a statement is split only before a lock that it can wait for, and not past {MAX_ROW_PAUSES} rows.")),
         (sandbox.graph.observed.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
         (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
@@ -80,8 +80,8 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             format!("These also make values that are not simulated, and each keeps those that it first made: {}.", partly_simulated.iter().map(|label| format!("`{label}`")).join(", ")),
         ),
         (
-            sandbox.histories.is_concurrent,
-            "Requests that one process sends on several connections at once are tried in one order.".into(),
+            !sandbox.histories.concurrent.is_empty(),
+            "Requests that one process sends on several connections at once are tried with the oldest first, and with the latest first.".into(),
         ),
         (plan.role.is_some(), format!("The actors have the role {}.", plan.role.iter().map(|role| &role.value).join(""))),
     ];

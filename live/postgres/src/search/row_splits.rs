@@ -9,9 +9,12 @@
 use reparent_apps::digest::Digest;
 use rustc_hash::FxHashSet;
 
-use crate::graph::statements::Analysis;
+use crate::graph::state::Session;
+use crate::graph::statements::{Analysis, Statements};
+use crate::graph::step::FIRST_PAUSES;
 use crate::plan::Plan;
 use crate::rewrite::effects::Effects;
+use crate::rewrite::pause::PauseKind;
 
 /// A step's name has these words if a pause of kind `Row` plays a part in it.
 pub(crate) const ROW_PAUSE: &str = "row pause";
@@ -22,6 +25,15 @@ pub(crate) struct RowSplits {
     shapes: FxHashSet<Digest>,
     /// Whether some statement can meet a lock without a wait, so that no wait would tell us.
     are_all_split: bool,
+    /// The pauses past the first few of a statement, after which it has been seen to wait.
+    late_pauses: FxHashSet<LatePause>,
+}
+
+/// A statement's shape, whether the pause is of kind `Row`, and its number.
+type LatePause = (Option<Digest>, bool, u32);
+
+fn shape_of(statements: &Statements, session: &Session) -> Option<Digest> {
+    session.statement.map(|id| statements[id].shape)
 }
 
 impl RowSplits {
@@ -49,9 +61,29 @@ impl RowSplits {
         self.are_all_split |= earlier.contains(Effects::DEFERRED_KEY);
     }
 
-    /// It grows whenever a search must start again.
+    /// Notes the last pause of each kind that a session has come to, before it is seen to be contended.
+    pub(crate) fn add_late_pauses(&mut self, statements: &Statements, session: &Session) {
+        let shape = shape_of(statements, session);
+        let last = [(shape, true, session.row_pauses), (shape, false, session.pauses)];
+        self.late_pauses.extend(last.into_iter().filter(|(.., number)| *number > FIRST_PAUSES));
+    }
+
+    pub(crate) fn has_late_pause(&self, statements: &Statements, session: &Session) -> bool {
+        let is_at_row = session.pause() == Some(PauseKind::Row);
+        self.late_pauses.contains(&(
+            shape_of(statements, session),
+            is_at_row,
+            session.pause_number(),
+        ))
+    }
+
+    /// It grows whenever the steps of a search change.
     pub(crate) fn size(&self) -> usize {
         if self.are_all_split { usize::MAX } else { self.shapes.len() }
+    }
+
+    pub(crate) fn late_pauses(&self) -> usize {
+        self.late_pauses.len()
     }
 }
 

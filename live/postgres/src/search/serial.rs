@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
-use reparent_apps::judge::serial::{Part, Parts, SequenceStart, SerialRun, SerialRuns};
+use reparent_apps::judge::durations::Durations;
+use reparent_apps::judge::serial::{
+    Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows,
+};
 use reparent_apps::judge::varying::{DELAY, Varying};
 use reparent_apps::terms::STALL;
 
@@ -46,6 +49,7 @@ struct Shift {
     sequences: SequenceStart,
     seed: bool,
     clock: bool,
+    extra_ticks: i64,
 }
 
 impl Runs<'_> {
@@ -57,6 +61,8 @@ impl Runs<'_> {
             config.sequences = shift.sequences;
         }
         config.variant.randomness.seed = u8::from(shift.seed && sandbox.uses_randomness());
+        config.variant.has_small_numbers &= !shift.seed;
+        config.variant.extra_ticks += (1 + config.variant.extra_ticks) * shift.extra_ticks;
         config.variant.delay = if shift.clock && sandbox.uses_clock() { DELAY } else { 0 };
         sandbox.graph.start(config)
     }
@@ -90,7 +96,10 @@ impl Runs<'_> {
 impl SerialRuns for Runs<'_> {
     fn all(&mut self, parts: &Parts, sequences: SequenceStart) -> Result<Arc<[SerialRun]>> {
         let is_advanced = sequences != SequenceStart::AsLoaded;
-        self.shifted(parts, Shift { sequences, seed: is_advanced, clock: is_advanced })
+        self.shifted(
+            parts,
+            Shift { sequences, seed: is_advanced, clock: is_advanced, extra_ticks: 0 },
+        )
     }
 
     fn is_written(&self, word: &str) -> bool {
@@ -113,14 +122,26 @@ impl SerialRuns for Runs<'_> {
         let reseeded = self.trees(parts, Shift { seed: true, ..Shift::default() })?;
         let sandbox = &*self.semantics.sandbox;
         // A serial run reads the clock about as often, and a real clock may be read at any time in the search.
-        let mut tolerance =
-            2 * sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
+        let lasted = sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
+        let mut tolerance = 2 * lasted;
         if !sandbox.histories.unsimulated().is_empty() {
             tolerance += sandbox.loaded.elapsed().as_micros() as i64;
         }
         let has_ids = sandbox.graph.observed.asked.transaction_id;
         let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance, has_ids);
-        Ok(serial.iter().map(|other| varying.comparable([own, other])).collect())
+        let pairs = Vec::from_iter(serial.iter().map(|other| varying.comparable([own, other])));
+        if !sandbox.uses_clock() || pairs.iter().any(has_same_rows) {
+            return Ok(pairs);
+        }
+        let stalled =
+            i64::from(self.world.strikes.of(STALL)) * self.semantics.plan.stall.as_micros() as i64;
+        let ticks = (lasted - stalled) / self.semantics.tick(&self.world);
+        let [twice, thrice] =
+            [1, 2].map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
+        let durations = Durations::new([&usual, &twice?, &thrice?], ticks);
+        let pair =
+            |other: &Arc<Answer>| varying.comparable(durations.equalised([own, other]).each_ref());
+        Ok(serial.iter().map(pair).collect())
     }
 }
 

@@ -229,6 +229,7 @@ struct Stored {
 #[derive(PartialEq)]
 struct Lessons {
     row_splits: usize,
+    late_pauses: usize,
     timed: usize,
     sensitivities: usize,
     variants: VariantSpace,
@@ -239,6 +240,7 @@ impl Lessons {
     fn of(Semantics { plan, sandbox }: &Semantics<'_>, mode: Mode) -> Lessons {
         Lessons {
             row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
+            late_pauses: sandbox.row_splits.late_pauses(),
             timed: sandbox.timed.len(),
             sensitivities: sandbox.histories.sensitivities(),
             variants: VariantSpace::of(plan, sandbox),

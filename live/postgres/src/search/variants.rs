@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use reparent_apps::time::{MILLISECOND, SECOND};
 use reparent_apps::variant::OtherStream;
 
 use crate::graph::Graph;
@@ -21,7 +22,10 @@ use crate::sandbox::schema::{RelationId, Schema};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Factor {
     Ties,
+    Seconds,
     Mirrored,
+    SmallNumbers,
+    LatestFirst(usize),
     Indexed(PlanLabel),
     Stream(OtherStream),
     Reversed(RelationId),
@@ -31,9 +35,16 @@ type Variant = BTreeSet<Factor>;
 
 impl Factor {
     fn all_of(config: &Config) -> impl Iterator<Item = Factor> {
-        let randomness = config.variant.randomness;
-        (config.variant.has_ties.then_some(Factor::Ties).into_iter())
+        let (variant, randomness) = (config.variant, config.variant.randomness);
+        (variant.has_ties.then_some(Factor::Ties).into_iter())
+            .chain((variant.extra_ticks > 0).then_some(Factor::Seconds))
             .chain(randomness.is_mirrored.then_some(Factor::Mirrored))
+            .chain(variant.has_small_numbers.then_some(Factor::SmallNumbers))
+            .chain(
+                (0..u32::BITS as usize)
+                    .filter(move |process| variant.takes_latest(*process))
+                    .map(Factor::LatestFirst),
+            )
             .chain(config.indexed.iter().copied().map(Factor::Indexed))
             .chain(randomness.other_stream.map(Factor::Stream))
             .chain(config.reversed.iter().copied().map(Factor::Reversed))
@@ -42,6 +53,9 @@ impl Factor {
     fn apply(self, config: &mut Config) {
         match self {
             Factor::Ties => config.variant.has_ties = true,
+            Factor::Seconds => config.variant.extra_ticks = SECOND / MILLISECOND - 1,
+            Factor::SmallNumbers => config.variant.has_small_numbers = true,
+            Factor::LatestFirst(process) => config.variant.latest_first |= 1 << process,
             Factor::Mirrored => config.variant.randomness.is_mirrored = true,
             Factor::Indexed(label) => drop(config.indexed.insert(label)),
             Factor::Stream(stream) => config.variant.randomness.other_stream = Some(stream),
@@ -53,6 +67,11 @@ impl Factor {
     fn words(self, plan: &Plan, schema: &Schema) -> String {
         let what = match self {
             Factor::Ties => "ties".into(),
+            Factor::Seconds => "a second between readings".into(),
+            Factor::SmallNumbers => "extreme random numbers".into(),
+            Factor::LatestFirst(process) => {
+                format!("the latest request of {} first", plan.processes[process].1)
+            }
             Factor::Mirrored => "mirrored random values".into(),
             Factor::Indexed(label) => format!("index scans for {label}"),
             Factor::Stream(OtherStream { process, number }) => {
@@ -106,7 +125,8 @@ impl VariantSpace {
 fn named(name: &str, plan: &Plan, schema: &Schema) -> Variant {
     let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
     let tables = schema.relations.iter().positions(|relation| relation.kind == 'r');
-    ([Factor::Ties, Factor::Mirrored].into_iter())
+    ([Factor::Ties, Factor::Seconds, Factor::Mirrored, Factor::SmallNumbers].into_iter())
+        .chain((0..plan.processes.len()).map(Factor::LatestFirst))
         .chain(PlanLabel::all_in(name).map(Factor::Indexed))
         .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
         .chain(tables.map(Factor::Reversed))
@@ -123,6 +143,10 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     );
     factors.extend((sandbox.uses_clock() || observed.asked.random_number).then_some(Factor::Ties));
     factors.extend((sandbox.uses_randomness() || tables.are_random()).then_some(Factor::Mirrored));
+    factors.extend(observed.has_whole_seconds.then_some(Factor::Seconds));
+    factors.extend(observed.asked.random_number.then_some(Factor::SmallNumbers));
+    let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
+    factors.extend(concurrent.copied().map(Factor::LatestFirst));
     let has_order = |id: &RelationId| tables.saved.get(id).is_none_or(|saved| saved.rows.len() > 1);
     for id in order_sensitive(sandbox) {
         let scan = &observed.scans[&id];
@@ -154,13 +178,16 @@ fn order_sensitive(
     graph.observed.scans.keys().copied().filter(move |id| are_contended || shifts_key(*id))
 }
 
-/// The variants to try, the usual one first. Each other stream is one by itself.
+/// The variants to try, the usual one first. Each other stream is one by itself, and so is the
+/// slow clock, which ties would undo.
 fn covering(factors: &Variant) -> Vec<Variant> {
-    let (streams, factors): (Vec<_>, Vec<_>) =
-        factors.iter().copied().partition(|factor| matches!(factor, Factor::Stream(_)));
+    let (alone, factors): (Vec<_>, Vec<_>) = factors
+        .iter()
+        .copied()
+        .partition(|factor| matches!(factor, Factor::Stream(_) | Factor::Seconds));
     let mut variants = pairwise(&factors);
     add_both_stored_orders(&mut variants, &factors);
-    variants.extend(streams.into_iter().map(|stream| Variant::from([stream])));
+    variants.extend(alone.into_iter().map(|factor| Variant::from([factor])));
     variants
 }
 

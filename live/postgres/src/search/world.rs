@@ -162,9 +162,9 @@ impl Semantics<'_> {
     ) -> Result<usize> {
         let call = self.plan.script(process)[line].call().expect("only an operation is begun");
         let occasion = (process, line, world.processes[process].attempt);
-        let randomness = self.sandbox.graph.config(world.server).variant.randomness;
+        let variant = self.sandbox.graph.config(world.server).variant;
         let (program, now) = (&self.plan.programs[call], self.next_reading(world));
-        let history = self.sandbox.histories.root(program, occasion, randomness, now)?;
+        let history = self.sandbox.histories.root(program, occasion, variant, now)?;
         self.follow_client_clock(world, process, history)?;
         let state = &mut world.processes[process];
         state.line = line;
@@ -187,7 +187,7 @@ impl Semantics<'_> {
         self.sandbox.graph.time(world.server) + self.tick(world)
     }
 
-    fn tick(&self, world: &World) -> i64 {
+    pub(crate) fn tick(&self, world: &World) -> i64 {
         let graph = &self.sandbox.graph;
         graph.config(world.server).variant.tick(graph.timescale.resolution)
     }

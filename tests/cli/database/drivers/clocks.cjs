@@ -16,6 +16,16 @@ const values = {
     await reply;
     return now;
   },
+  async together() {
+    const pool = new (require("pg").Pool)();
+    await Promise.all(["first", "second"].map((value) => pool.query("INSERT INTO note VALUES ('', $1)", [value])));
+    return pool.end();
+  },
+  async in_turn() {
+    const pool = new (require("pg").Pool)();
+    for (const value of ["first", "second"]) await pool.query("INSERT INTO note VALUES ('', $1)", [value]);
+    return pool.end();
+  },
 };
 
 async function main(habit, name) {

@@ -148,4 +148,15 @@ def try_lock(tries: str, name: str) -> None:
             time.sleep(random.uniform(0.01, 0.02))
 
 
+def go_on_unlocked(tries: str, name: str) -> None:
+    """Counts the notes under a lock, or without it after so many tries."""
+    with connect() as db:
+        for _ in range(int(tries)):
+            if db.execute("SELECT pg_try_advisory_lock(1)").fetchone() == (True,):
+                break
+            time.sleep(0.5)
+        count = db.execute("SELECT FROM note").rowcount
+        db.execute("INSERT INTO note VALUES (%s, %s)", [name, count])
+
+
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -11,8 +11,8 @@ use crate::sandbox::Sandbox;
 use crate::search::world::{Operation, World};
 use crate::wire::message::error_in;
 
-/// Whether a statement that has come so far is seen to contend with others. It has waited, or has drawn more
-/// than once in a step, or has failed. An error can come of a key that is there or is missing, and leaves no lock.
+/// Whether a statement that has come so far is seen to contend with others. It has waited, or has failed, or has
+/// drawn or read a shared counter more than once in a step. An error can come of a key that is there or is missing, and leaves no lock.
 fn is_contended(progress: &Progress, draws: u64, is_error: impl FnOnce(ReplyId) -> bool) -> bool {
     draws > 1
         || match progress {
@@ -30,12 +30,16 @@ impl Builder<'_, '_> {
         let draws = outcome
             .sequences
             .map_or(0, |after| graph.tables.draws([before, after].map(|id| &graph.sequences[id])));
+        let draws = draws.saturating_add(outcome.shared_readings());
         let is_error = |reply| error_in(&graph.replies[reply]).is_some();
         let (mut contended, mut overtaken) = (Vec::new(), Vec::new());
         for (slot, progress, effects) in &outcome.progress {
             row_splits.add_effects(*effects);
             if !progress.blockers().is_empty() {
                 row_splits.add_wait(*effects);
+                if let Some(session) = graph.session(world.server, *slot) {
+                    row_splits.add_late_pauses(&graph.statements, session);
+                }
             }
             contended.extend(is_contended(progress, draws, is_error).then_some(*slot));
             overtaken.extend(progress.blockers().iter().copied().filter(|blocker| {

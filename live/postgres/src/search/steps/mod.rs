@@ -5,7 +5,8 @@
 
 mod contention;
 mod faults;
-pub(super) mod pauses;
+mod pauses;
+pub(super) mod polls;
 
 use reparent_apps::failure::{Failure, Result};
 use reparent_checker::Violation;
@@ -114,8 +115,11 @@ pub(crate) fn steps(
     }
     let mut builder =
         Builder { semantics, process, granularity, open: Vec::new(), done: Vec::new() };
+    if builder.yields_to_poller(world)? {
+        return Ok(Vec::new());
+    }
     worlds.into_iter().try_for_each(|world| builder.add_steps(Step::new(world)))?;
-    builder.bound_polls(world);
+    builder.bound_polls(world)?;
     for step in &mut builder.done {
         step.world.unsplit_steps = world.unsplit_steps.saturating_sub(1);
     }
@@ -208,7 +212,7 @@ impl Builder<'_, '_> {
                 (step.subject, step.is_local) =
                     (step.subject.or(Some(self.subject_of(&step.world, slot))), false);
                 if !(self.granularity == Granularity::Reduced
-                    && self.is_redundant_pause(&step.world, slot)?)
+                    && self.is_redundant_pause(&step, slot)?)
                 {
                     self.pause(&step, Stop::AtPause(slot));
                 }

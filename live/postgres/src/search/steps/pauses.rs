@@ -3,41 +3,16 @@
 use reparent_apps::failure::Result;
 
 use super::{Builder, Granularity, Step, Stop, Subject};
-use crate::graph::state::{Activity, Ordered};
+use crate::graph::state::{Activity, Ordered, Session};
 use crate::graph::statements::StatementId;
-use crate::graph::step::{Action, Isolation, MAX_PAUSES, Outcome, Slot};
+use crate::graph::step::{Action, FIRST_PAUSES, Isolation, Outcome, Slot};
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, PauseKind};
+use crate::sandbox::Sandbox;
 use crate::search::world::World;
 
-/// A process that has polled so often in vain waits for the others, for as long as one of those can move.
-pub(crate) const MAX_POLLS: usize = 3;
-
 impl Builder<'_, '_> {
-    pub(super) fn bound_polls(&mut self, world: &World) {
-        let histories = &self.semantics.sandbox.histories;
-        let polls = |world: &World, process: usize| {
-            world.processes[process]
-                .operation
-                .as_ref()
-                .map_or(0, |operation| histories.polls(operation.history))
-        };
-        let (process, before) = (self.process, polls(world, self.process));
-        let can_go_on = |other| {
-            other != process && self.may_move(world, other) && polls(world, other) < MAX_POLLS
-        };
-        if before >= MAX_POLLS
-            && !self.semantics.plan.is_serial
-            && self.granularity != Granularity::Statements
-            && (0..world.processes.len()).any(can_go_on)
-        {
-            let count = self.done.len();
-            self.done.retain(|step| polls(&step.world, process) <= before);
-            self.semantics.sandbox.bounds_reached.polling |= self.done.len() < count;
-        }
-    }
-
-    fn may_move(&self, world: &World, process: usize) -> bool {
+    pub(super) fn may_move(&self, world: &World, process: usize) -> bool {
         match &world.processes[process].operation {
             None => matches!(world.next_line(self.semantics.plan, process), Ok(Some(_))),
             Some(_) => self.semantics.slots(world, process).into_iter().all(|slot| {
@@ -60,22 +35,27 @@ impl Builder<'_, '_> {
         {
             return;
         }
-        match stop {
-            Stop::AtPause(slot)
-                if self
-                    .semantics
-                    .session(world, slot)
-                    .is_some_and(|session| session.pause_number() > MAX_PAUSES) =>
-            {
-                self.semantics.sandbox.bounds_reached.many_pauses = true;
-            }
-            _ => self.done.push(Step { stop, is_local: false, ..step.clone() }),
+        if let Stop::AtPause(slot) = stop
+            && let Some(session) = self.semantics.session(world, slot)
+            && !self.is_tried(session)
+        {
+            self.semantics.sandbox.bounds_reached.many_pauses = true;
+            return;
         }
+        self.done.push(Step { stop, is_local: false, ..step.clone() });
+    }
+
+    /// Whether the pause that a session is at is among its first, or leads to a wait. A pinned step may name any.
+    fn is_tried(&self, session: &Session) -> bool {
+        let Sandbox { graph, row_splits, .. } = &*self.semantics.sandbox;
+        session.pause_number() <= FIRST_PAUSES
+            || !self.semantics.plan.spec.pins().is_empty()
+            || row_splits.has_late_pause(&graph.statements, session)
     }
 
     /// Whether all that could happen during this pause could as well happen at another.
-    pub(super) fn is_redundant_pause(&mut self, world: &World, slot: Slot) -> Result<bool> {
-        let sandbox = &mut *self.semantics.sandbox;
+    pub(super) fn is_redundant_pause(&mut self, step: &Step, slot: Slot) -> Result<bool> {
+        let (sandbox, world) = (&mut *self.semantics.sandbox, &step.world);
         let config = sandbox.graph.config(world.server);
         let session =
             sandbox.graph.session(world.server, slot).filter(|_| config.ordered != Ordered::All);
@@ -97,6 +77,12 @@ impl Builder<'_, '_> {
                     only_reads_up_to_row(outcome)
                         || is_uncontended && !may_probe_key && shows_conflicts(outcome)
                 })
+            }
+            Some((Some(PauseKind::Row), _)) if session.is_some_and(Session::is_at_reading) => {
+                let next = sandbox.step(world.server, (slot, Action::Resume))?;
+                let outcomes = &sandbox.graph.outcomes;
+                let has_drawn = step.moves.iter().any(|(_, id)| outcomes[*id].has_drawn_or_read());
+                !next.iter().any(|(id, _)| needs_pause_at_reading(has_drawn, &outcomes[*id]))
             }
             _ => false,
         })
@@ -167,8 +153,15 @@ impl Builder<'_, '_> {
 fn only_reads_up_to_row(outcome: &Outcome) -> bool {
     let (_, progress, effects) = &outcome.progress[0];
     progress.pause() == Some(PauseKind::Row)
+        && !progress.is_at_reading()
         && outcome.has_locked_nothing()
         && !effects.intersects(Effects::NOTICES_OTHERS)
+}
+
+/// Whether a pause at a reading is needed before the move that has this `outcome`. It is between two draws or
+/// readings, and it is where a session stays in place of joining a queue.
+fn needs_pause_at_reading(has_drawn_or_read: bool, outcome: &Outcome) -> bool {
+    has_drawn_or_read && outcome.has_drawn_or_read() || !outcome.progress[0].1.blockers().is_empty()
 }
 
 /// Whether a step could depend on another transaction only through a wait or an error. If its statement is
@@ -191,7 +184,12 @@ mod tests {
         let stands = |kind, has_only_read, effects| {
             let progress = vec![(
                 ALICE,
-                Progress::Paused(Pause { kind, place: "".into(), next: Next::Write(None) }),
+                Progress::Paused(Pause {
+                    kind,
+                    place: "".into(),
+                    next: Next::Write(None),
+                    is_at_reading: false,
+                }),
                 effects,
             )];
             only_reads_up_to_row(&Outcome { progress, has_only_read, ..Outcome::default() })
