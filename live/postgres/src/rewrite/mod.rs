@@ -1,4 +1,4 @@
-//! Reading and editing the text of SQL. Text places pauses and adds caution, and never licenses a reduction.
+//! Reading and editing the text of SQL. Text places pauses, and gives a first guess at a footprint.
 
 pub(crate) mod change;
 mod dynamic;

@@ -2,7 +2,7 @@
 //!
 //! Some things that code can tell are settled before its first step. In the usual run, no two readings of the
 //! clock or random numbers tie, random values fall one way, rows lie in the order in which the setup left them,
-//! and plans are those for small tables. A *factor* is one such thing the other way, and a *variant* is a set of
+//! plans are those for small tables, and a process's oldest request goes first. A *factor* is one such thing the other way, and a *variant* is a set of
 //! factors. Only those are tried that the operations are seen to depend on.
 
 use std::collections::BTreeSet;
