@@ -249,7 +249,8 @@ mod tests {
     /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
     fn is_alike([own, serial, later, reseeded]: [&str; 4]) -> bool {
         let trees = [serial, later, reseeded].map(|cell| [tree(cell)]);
-        let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 0, false);
+        let varying =
+            Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 10 * MILLISECOND, false);
         let [own, serial] = varying.comparable([&tree(own), &tree(serial)]);
         own == serial
     }

@@ -82,6 +82,7 @@ impl Step {
             prelude: None,
             opens_cursor: false,
             is_plain_insert: false,
+            rows_with_order: 2,
             executes: true,
             prepares: false,
         })

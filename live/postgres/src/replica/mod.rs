@@ -304,8 +304,7 @@ impl Replica {
             }
         };
         self.note_footprint(graph, slot, &mut received);
-        let is_choice = graph.statements[self.sent[&slot]].has_unordered_limit;
-        if row_count(&received) > usize::from(!is_choice) {
+        if row_count(&received) >= graph.statements[self.sent[&slot]].rows_with_order {
             self.note_several_rows(graph, slot);
         }
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.
