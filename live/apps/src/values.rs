@@ -37,14 +37,25 @@ pub fn times_in(text: &str) -> impl Iterator<Item = i64> {
     MADE_VALUE.captures_iter(text).filter_map(|found| time_of(&found))
 }
 
-/// The times in `text` that have no fraction of a second, also those that are written as seconds since 1970.
+/// A time in digits from the year to the second, with any punctuation, or as seconds since 1970.
+static IN_SECONDS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?<time>2\d{3}(\D?\d\d){5}|(^|\D)\d{10}\b)(?<fraction>\.\d)?")
+        .expect("the pattern is valid")
+});
+
+/// The times in `text` that have no fraction of a second, each as if its zone were UTC.
 pub fn whole_seconds_in(text: &str) -> impl Iterator<Item = i64> {
-    let time = |found: Captures<'_>| match found.name("number") {
-        Some(seconds) => Some(seconds.as_str().parse::<i64>().ok()? * SECOND)
-            .filter(|_| !text[seconds.end()..].starts_with('.')),
-        None => time_of(&found).filter(|time| time % SECOND == 0),
+    let time = |found: Captures<'_>| {
+        let digits = found["time"].replace(|c: char| !c.is_ascii_digit(), "");
+        let dated = NaiveDateTime::parse_from_str(&digits, "%Y%m%d%H%M%S")
+            .map(|time| time.and_utc().timestamp());
+        dated
+            .ok()
+            .or(digits.parse().ok())
+            .filter(|_| found.name("fraction").is_none())?
+            .checked_mul(SECOND)
     };
-    MADE_VALUE.captures_iter(text).filter_map(time)
+    IN_SECONDS.captures_iter(text).filter_map(time)
 }
 
 /// `text` with what `replace` gives for each time in it.
@@ -98,8 +109,8 @@ mod tests {
 
     #[test]
     fn a_time_with_a_fraction_is_no_whole_second() {
-        let text = "1970-01-01 00:00:02+00 1970-01-01 00:00:03.5 1900000000 1900000001.25 190";
-        assert!(whole_seconds_in(text).eq([2, 1_900_000_000].map(|seconds| seconds * SECOND)));
+        let text = "2030-03-17 17:46:40+00 ORD-20300317-174640 v1900000000 2030-03-17 17:46:41.5 1900000001.25 190";
+        assert_eq!(Vec::from_iter(whole_seconds_in(text)), [1_900_000_000 * SECOND; 3]);
     }
 
     #[test]

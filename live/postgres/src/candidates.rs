@@ -13,7 +13,7 @@ use crate::rewrite::change::edited;
 use crate::rewrite::edit::{chains, lockable_queries, shape};
 use crate::rewrite::routine::{Block, body_statements};
 use crate::rewrite::tokens::tokens;
-use crate::search::system::Loaded;
+use crate::search::loaded::Loaded;
 use crate::search::world::Semantics;
 
 impl Loaded {

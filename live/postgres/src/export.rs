@@ -14,9 +14,10 @@ use crate::graph::step::{Action, Slot};
 use crate::replica::plans;
 use crate::rewrite::tokens::terminated;
 use crate::sandbox::harness;
+use crate::search::loaded::Loaded;
 use crate::search::narration;
 use crate::search::steps::{Granularity, Step, Stop, steps};
-use crate::search::system::{Loaded, System};
+use crate::search::system::System;
 use crate::search::world::{Semantics, World};
 use crate::wire::request::Transaction;
 

@@ -31,4 +31,4 @@ pub use connect::throwaway::Throwaway;
 pub use connect::tls::tls_config;
 pub use export::script;
 pub use plan::Plan;
-pub use search::system::Loaded;
+pub use search::loaded::Loaded;

@@ -125,7 +125,7 @@ fn a_statement_with_many_rows_is_split_at_its_first() {
         schema = 'CREATE TABLE t AS SELECT 0 AS n FROM generate_series(1, 2000)'
         operations.bump = 'UPDATE t SET n = n + 1;'
         actors = { alice = 'bump', bob = 'bump' }";
-    check(scenario).violates(&[]).says("only at its first 32 pauses");
+    check(scenario).violates(&[]).says("not past 256 rows");
 }
 
 /// Version 0.1.0 has saved these, for races in which a statement waits.

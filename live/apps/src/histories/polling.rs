@@ -1,8 +1,9 @@
 //! Telling from a history that a process polls: it asks, sleeps, and asks again to the same effect.
 
-use super::{Histories, HistoryId, Input, MAX_REQUESTS};
+use super::{Histories, History, HistoryId, Input, MAX_REQUESTS};
 use crate::digest::{Digest, digest};
-use crate::resource::{Message, Resource};
+use crate::resource::{Message, Request, Resource, Role};
+use crate::supervisor::process::Output;
 
 /// A process that asks for the same again and again.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +26,21 @@ fn equal_rounds(rounds: &[Vec<Digest>]) -> usize {
     }
 }
 
+/// A value that is shorter is no time, in text or in binary.
+const SHORTEST_TIME: usize = 8;
+
+impl<R: Resource> History<R> {
+    /// A digest of its request with its values, less those that may be the time that it has just read.
+    fn asked(&self) -> Option<Digest> {
+        let (Output::Request(request), Some(site)) = (&self.output, self.next_site) else {
+            return None;
+        };
+        let values = request.parts().1.into_iter().filter(|part| part.role == Role::Value);
+        let values = values.filter(|part| !self.has_read_clock || part.bytes.len() < SHORTEST_TIME);
+        Some(digest((site, Vec::from_iter(values.map(|part| part.bytes)))))
+    }
+}
+
 impl<R: Resource> Histories<R> {
     /// How a process polls that has come to a history, with the request that it has just sent.
     pub(super) fn polling(&self, id: HistoryId) -> Polling {
@@ -42,7 +58,7 @@ impl<R: Resource> Histories<R> {
                 )));
             }
             rounds.extend((history.slept > 0).then(Vec::new));
-            rounds.last_mut().into_iter().for_each(|round| round.extend(history.next_site));
+            rounds.last_mut().into_iter().for_each(|round| round.extend(history.asked()));
         }
         Polling {
             count: equal_rounds(&rounds),

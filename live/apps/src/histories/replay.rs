@@ -5,7 +5,7 @@ use std::time::Duration;
 use reparent_scenarios::abridged;
 
 use super::fresh::{FreshValues, Place};
-use super::{Histories, HistoryId, Input};
+use super::{Histories, HistoryId, Input, RootKey};
 use crate::deadline::Deadline;
 use crate::failure::{Failure, Result};
 use crate::program::Program;
@@ -82,7 +82,10 @@ impl<R: Resource> Histories<R> {
             self.free_resident(&program);
         }
         let mut process = self.pool.take(&self.launcher, &program, start)?;
-        process.order = self.key(root).order;
+        let RootKey { order, occasion, .. } = *self.key(root);
+        process.order = order;
+        process.is_known_concurrent =
+            occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
         process.begin(&program, &self.launcher.deadline)?;
         Ok(Run { process, fresh: FreshValues::new(&program.arguments), at: HistoryId::from(0) })
     }

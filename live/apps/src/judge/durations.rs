@@ -10,6 +10,10 @@ use itertools::izip;
 use regex_lite::{Captures, Regex};
 
 use super::answer::Answer;
+use crate::values::times_in;
+
+/// A larger number that follows the clock is a time, which `varying` compares.
+const EARLIEST_TIME: f64 = 1e9;
 
 static NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\d+(\.\d+)?").expect("the pattern is valid"));
@@ -30,21 +34,23 @@ fn numbers(cell: &str) -> impl Iterator<Item = (f64, &str)> {
 }
 
 impl Durations {
-    /// The `trees` are those of the serial runs with one, two and three ticks at each reading. Only a number
-    /// that grows evenly counts, since a slower clock could also change what the code does.
-    pub fn new(trees: [&[Arc<Answer>]; 3], ticks_in_run: i64) -> Durations {
+    /// The `trees` are those of the serial runs as they are, with some more time at each reading, and with twice as
+    /// much more. A run lasts for this `share` of that time. Only a number that grows evenly counts, since a slower
+    /// clock could also change what the code does.
+    pub fn new(trees: [&[Arc<Answer>]; 3], share: f64) -> Durations {
         let [one, two, three] = trees.map(|trees| trees.iter().flat_map(|tree| cells(tree)));
         let mut drifts = HashMap::new();
         for ((column, one), (_, two), (_, three)) in izip!(one, two, three) {
-            let is_alike = |other| NUMBER.split(one).eq(NUMBER.split(other));
+            let is_alike =
+                |other| times_in(one).next().is_none() && NUMBER.split(one).eq(NUMBER.split(other));
             let all = izip!(numbers(one), numbers(two), numbers(three)).enumerate();
             for (index, ((one, _), (two, _), (three, _))) in
                 all.filter(|_| is_alike(two) && is_alike(three))
             {
                 let (step, next) = (two - one, three - two);
-                if (step - next).abs() < step.abs() / 4.0 {
+                if (step - next).abs() < step.abs() / 4.0 && one < EARLIEST_TIME {
                     let drift = drifts.entry((column, index)).or_insert(0.0);
-                    *drift = f64::max(*drift, step.abs() * ticks_in_run as f64);
+                    *drift = f64::max(*drift, step.abs() * share);
                 }
             }
         }
@@ -89,7 +95,7 @@ mod tests {
             Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
         };
         let trees = serial.map(|cell| [tree(cell)]);
-        let durations = Durations::new(trees.each_ref().map(|one| &one[..]), 10);
+        let durations = Durations::new(trees.each_ref().map(|one| &one[..]), 10.0);
         let [own, serial] = durations.equalised([&tree(own), &trees[0][0]]);
         own.rows == serial.rows
     }

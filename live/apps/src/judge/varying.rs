@@ -214,7 +214,8 @@ impl Varying {
                         } else {
                             String::new()
                         };
-                        let fixed = parts(word).filter(|part| column.fixed_parts.contains(*part));
+                        let fixed = parts(word)
+                            .filter(|part| *part != word && column.fixed_parts.contains(*part));
                         let fixed = String::from_iter(fixed.map(|part| format!(", with {part}")));
                         format!("<random, in {} places{length}{fixed}>", counts[word])
                     }

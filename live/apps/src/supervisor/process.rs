@@ -60,6 +60,8 @@ pub struct Process<R: Resource> {
     child: Child,
     pub proxy: R::Proxy,
     pub(crate) order: RequestOrder,
+    /// Whether an earlier run has had requests on two connections at once.
+    pub(crate) is_known_concurrent: bool,
     /// How its operation has ended, from when that is noticed until it is reported.
     exit: Option<Exit>,
     /// A script has none, and nor has any process where the library cannot be preloaded.
@@ -123,6 +125,7 @@ impl<R: Resource> Process<R> {
             child,
             proxy,
             order: RequestOrder::OldestFirst,
+            is_known_concurrent: false,
             exit,
             clock,
             start,
@@ -218,12 +221,12 @@ impl<R: Resource> Process<R> {
             // What it did before it ended is read after the end is noticed, so that it always comes first.
             self.notice_exit(program)?;
             self.proxy.serve().map_err(|failure| program.place(failure))?;
+            if matches!(awaited, Awaited::InOrder) || self.is_concurrent() {
+                self.await_other_requests().map_err(|failure| program.place(failure))?;
+            }
             let mut event = match awaited {
                 Awaited::Due(is_due) => self.proxy.take(self.order, is_due)?,
-                Awaited::InOrder => {
-                    self.await_other_requests().map_err(|failure| program.place(failure))?;
-                    self.proxy.take(self.order, &|_| true)?
-                }
+                Awaited::InOrder => self.proxy.take(self.order, &|_| true)?,
             };
             let can_wait = self.proxy.connections().are_several && self.exit.is_none();
             if event.is_none() && (!can_wait || began.elapsed() > FOR_OTHER_CONNECTIONS) {
@@ -255,11 +258,13 @@ impl<R: Resource> Process<R> {
     }
 
     /// Lets a process that has sent one request send those on its other connections too, so that their
-    /// order is ours to choose.
+    /// order is ours to choose. It then also takes in each reply before it gets the next.
     fn await_other_requests(&mut self) -> Result<()> {
         let (began, Connections { are_several, have_request, .. }) =
             (Instant::now(), self.proxy.connections());
-        while are_several && have_request && began.elapsed() < FOR_OTHER_REQUESTS {
+        let patience =
+            if self.is_concurrent() { FOR_OTHER_CONNECTIONS } else { FOR_OTHER_REQUESTS };
+        while are_several && have_request && began.elapsed() < patience {
             let longest = if self.child.is_idle() { Duration::ZERO } else { BETWEEN_SHORT_LOOKS };
             if !wait(&mut self.proxy.interests(), longest) && longest.is_zero() {
                 break;
@@ -378,7 +383,7 @@ impl<R: Resource> Process<R> {
     }
 
     pub fn is_concurrent(&self) -> bool {
-        self.proxy.connections().are_concurrent
+        self.is_known_concurrent || self.proxy.connections().are_concurrent
     }
 
     /// Has a resident process give up its operation, by breaking its connections. Returns whether it has.

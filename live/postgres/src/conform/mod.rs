@@ -30,7 +30,7 @@ use crate::graph::tables::Data;
 use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::sandbox::schema::Columns;
-use crate::search::system::Loaded;
+use crate::search::loaded::Loaded;
 
 /// Once one difference has come up so often, more runs would add little.
 const ENOUGH: u64 = 3;

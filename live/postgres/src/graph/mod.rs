@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::time::SECOND;
+use reparent_apps::time::{DAY, SECOND};
 use reparent_apps::values::whole_seconds_in;
 use reparent_checker::intern::Interner;
 use rustc_hash::FxHashMap;
@@ -277,13 +277,18 @@ impl Graph {
     /// Two such times differ only if readings are a second apart, which is then tried too.
     fn stores_whole_seconds(&self, outcome: OutcomeId, to: StateId) -> bool {
         let Some((data, _)) = self.outcomes[outcome].commit else { return false };
-        let run = self.timescale.origin..=self.time(to) + SECOND;
+        // Zones are whole quarters of an hour apart.
+        let (origin, lasted) = (self.timescale.origin, self.time(to) - self.timescale.origin);
+        let is_now = |time: i64| {
+            (time - origin).abs() < DAY
+                && (time - origin).rem_euclid(900 * SECOND) <= lasted + SECOND
+        };
         let values = |rows: &[Row]| BTreeSet::from_iter(rows.iter().flatten().map(text));
         self.timescale.resolution < SECOND
             && self.states[to].counters.get(Counter::Clock) % SECOND > 0
             && self.data[data].iter().any(|difference| {
                 let new = &values(&difference.added) - &values(&difference.removed);
-                new.iter().any(|value| whole_seconds_in(value).any(|time| run.contains(&time)))
+                new.iter().any(|value| whole_seconds_in(value).any(is_now))
             })
     }
 

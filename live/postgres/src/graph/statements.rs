@@ -1,7 +1,6 @@
 //! The statements that clients have sent, each with what it may do.
 
 use indexmap::IndexMap;
-use itertools::Itertools;
 use pg_escape::quote_literal;
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::{Failure, Result};
@@ -10,9 +9,10 @@ use super::step::Isolation;
 use crate::rewrite::edit::shape;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::locks::{pauses_at_locks, table_locks};
+use crate::rewrite::picking::{Picking, picking, picks_in_body};
 use crate::rewrite::routine::{Block, Paused, with_pauses};
 use crate::rewrite::simulation::simulated;
-use crate::rewrite::tokens::{Kind, Token, spliced, tokens, word_at};
+use crate::rewrite::tokens::{Kind, spliced, tokens, word_at};
 use crate::sandbox::schema::{Footprint, Schema};
 use crate::wire::message::{Message, frontend};
 use crate::wire::request::{Statement, Transaction};
@@ -81,8 +81,7 @@ pub(crate) struct Analysis {
     pub(crate) opens_cursor: bool,
     /// Whether it is an INSERT with no ON CONFLICT.
     pub(crate) is_plain_insert: bool,
-    /// With so many rows, the order in which it finds them can show. That is one, if it may have picked that among several.
-    pub(crate) rows_with_order: usize,
+    pub(crate) picking: Picking,
     /// Whether it leaves a prepared statement or a portal for a later one.
     pub(crate) prepares: bool,
 }
@@ -275,13 +274,16 @@ impl Statements {
             footprint.effects |= Effects::UNPAUSED_READS;
         }
         let messages = statement.edited(&|sql| simulated(&paused(sql, schema).body)).messages;
-        let is_key = |name: &str| {
-            let tables = footprint.relations.iter().map(|id| &schema.relations[*id]);
-            tables
-                .exactly_one()
-                .is_ok_and(|table| table.unique_columns.iter().any(|key| key == name))
+        let tables = || footprint.relations.iter().map(|id| &schema.relations[*id]);
+        let is_key =
+            |name: &str| tables().any(|table| table.unique_columns.iter().any(|key| key == name));
+        let mut bodies = footprint.functions.iter().map(|position| &schema.functions[*position]);
+        let picking = match bodies
+            .any(|function| picks_in_body(&function.language, &function.body, &is_key))
+        {
+            true => Picking::Unseen,
+            false => picking(&statement.inlined(), &is_key),
         };
-        let rows_with_order = if takes_any_row(&statement.inlined(), &is_key) { 1 } else { 2 };
         Ok(Analysis {
             verb: verb.into(),
             shape: digest(shape(&statement.sql)),
@@ -294,7 +296,7 @@ impl Statements {
             executes,
             opens_cursor,
             is_plain_insert: verb == "insert" && !has_word("conflict"),
-            rows_with_order,
+            picking,
             prepares,
         })
     }
@@ -315,41 +317,9 @@ pub(crate) fn paused(sql: &str, schema: &Schema) -> Paused {
     }
 }
 
-/// Whether a query is limited to one row, and names neither an order nor the value of a column that `is_key`.
-fn takes_any_row(sql: &str, is_key: &dyn Fn(&str) -> bool) -> bool {
-    let all = tokens(sql).unwrap_or_default();
-    let has = |word: &str| all.iter().any(|token| token.word() == word);
-    let is_one = |token: &Token<'_>| ["1", "'1'", "row"].contains(&&*token.text.to_lowercase());
-    let (mut is_limited, mut has_key) = (false, false);
-    for (index, token) in all.iter().enumerate() {
-        let mut next = all[index + 1..].iter().filter(|token| token.word() != "(");
-        is_limited |= ["limit", "first", "next"].contains(&token.word())
-            && next.clone().next().is_some_and(is_one);
-        has_key |= token.name().is_some_and(is_key)
-            && next.next().is_some_and(|token| token.word() == "=")
-            && next.next().is_some_and(|token| token.name().is_none());
-    }
-    is_limited && !has("order") && (!has_key || has("or"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_limit_of_one_with_no_order_and_no_key_takes_any_row() {
-        let takes =
-            |rest: &str| takes_any_row(&format!("SELECT * FROM t {rest}"), &|name| name == "id");
-        assert!(
-            ["LIMIT 1", "WHERE n = 2 LIMIT '1'", "WHERE id = ANY ('{1,2}') FETCH FIRST ROW ONLY"]
-                .map(takes)
-                == [true; 3]
-        );
-        assert!(
-            ["LIMIT 21", "ORDER BY n LIMIT 1", r#"WHERE t."id" = 2 LIMIT 1"#].map(takes)
-                == [false; 3]
-        );
-    }
 
     #[test]
     fn a_plan_keeps_the_label_that_saved_traces_have_for_it() {

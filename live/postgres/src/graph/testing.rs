@@ -11,6 +11,7 @@ use super::step::{Action, Isolation, Outcome, OutcomeId, Progress, Slot};
 use super::transition::Transition;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
+use crate::rewrite::picking::Picking;
 use crate::sandbox::schema::Footprint;
 use crate::wire::request::Transaction;
 
@@ -82,7 +83,7 @@ impl Step {
             prelude: None,
             opens_cursor: false,
             is_plain_insert: false,
-            rows_with_order: 2,
+            picking: Picking::None,
             executes: true,
             prepares: false,
         })

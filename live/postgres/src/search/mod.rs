@@ -2,6 +2,7 @@
 
 pub(crate) mod bounds;
 pub(crate) mod exercised;
+pub(crate) mod loaded;
 pub(crate) mod malformed;
 pub(crate) mod narration;
 pub(crate) mod properties;

@@ -135,10 +135,12 @@ impl SerialRuns for Runs<'_> {
         }
         let stalled =
             i64::from(self.world.strikes.of(STALL)) * self.semantics.plan.stall.as_micros() as i64;
-        let ticks = (lasted - stalled) / self.semantics.tick(&self.world);
-        let [twice, thrice] =
-            [1, 2].map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
-        let durations = Durations::new([&usual, &twice?, &thrice?], ticks);
+        // Runs of about the same length share these, and no rounding hides so much time.
+        let ticks = ((lasted - stalled) / self.semantics.tick(&self.world)).max(1);
+        let extra = ticks.unsigned_abs().next_power_of_two() as i64 * 4;
+        let [slow, slower] = [extra, 2 * extra]
+            .map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
+        let durations = Durations::new([&usual, &slow?, &slower?], ticks as f64 / extra as f64);
         let pair =
             |other: &Arc<Answer>| varying.comparable(durations.equalised([own, other]).each_ref());
         Ok(serial.iter().map(pair).collect())

@@ -1,37 +1,27 @@
 //! A loaded scenario as the checker's transition system.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use itertools::Itertools;
-use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::{IteratorRandom, SliceRandom};
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::terms::STALL;
-use reparent_apps::time::{default_epoch, real_time};
 use reparent_checker::intern::Interner;
 use reparent_checker::{
-    Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, Options, PauseKinds,
-    ProcessId, Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
+    Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, PauseKinds, ProcessId,
+    Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
 };
-use reparent_scenarios::Error;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::exercised::SearchLog;
-use super::row_splits::unsplit_steps;
+use super::loaded::Loaded;
 use super::serial::Serial;
 use super::steps::{Granularity, Step, steps};
 use super::variants::VariantSpace;
 use super::world::{Process, Semantics, Strikes, World};
 use super::{bounds, narration, properties};
-use crate::connect::host::Host;
-use crate::graph::state::{Config, Ordered, StateId};
-use crate::load::Fixture;
-use crate::plan::Plan;
-use crate::sandbox::Sandbox;
+use crate::graph::state::{Ordered, StateId};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
 const MAX_CORRECTED_PASSES: u32 = 12;
@@ -39,129 +29,6 @@ const MAX_CORRECTED_PASSES: u32 = 12;
 const WALKS_AHEAD: usize = 6;
 
 reparent_checker::ids!(StoredProcessId);
-
-/// A scenario whose schema and setup are in a database. That is dropped with the last clone.
-#[derive(Clone)]
-pub struct Loaded {
-    /// The scenario.
-    pub plan: Arc<Plan>,
-    /// Or why loading has been cut short.
-    pub(crate) sandbox: Result<Arc<Mutex<Sandbox>>, String>,
-    /// What the last exhaustive search has done.
-    pub(crate) activity: Arc<Mutex<SearchLog>>,
-}
-
-impl Loaded {
-    /// Creates a database on `host`, and runs the schema, the setup and each property's query in it.
-    pub fn new(plan: Plan, host: &Host) -> Result<Loaded, Error> {
-        let at = |epoch, plan| Loaded::at(epoch, plan, host, &mut |_| Ok(()));
-        if let Some(epoch) = plan.epoch.or_else(|| plan.needs_real_clock().then(real_time)) {
-            return at(epoch, plan);
-        }
-        let loaded = at(default_epoch(), plan)?;
-        // A program with a real clock needs the data and the server to be near the real time.
-        match loaded.unless_wrong(loaded.has_real_clock())? {
-            true => at(real_time(), Plan::clone(&{ loaded }.plan)),
-            false => Ok(loaded),
-        }
-    }
-
-    /// The same with a clock that starts at `epoch`. `inspect` is shown the database before it has pauses.
-    pub(crate) fn at(
-        epoch: i64,
-        plan: Plan,
-        host: &Host,
-        inspect: &mut dyn FnMut(&Fixture) -> Result<()>,
-    ) -> Result<Loaded, Error> {
-        let load = |is_mirrored| Fixture::load(&plan, host, epoch, is_mirrored);
-        let sandbox = load(false).and_then(|fixture| {
-            inspect(&fixture)?;
-            let mirrored = fixture.has_drawn.then(|| load(true)).transpose()?;
-            Sandbox::new(&plan, fixture, mirrored)
-        });
-        let sandbox = match sandbox {
-            Ok(sandbox) => Ok(Arc::new(Mutex::new(sandbox))),
-            Err(Failure::Input(error)) => return Err(error),
-            Err(failure) => Err(failure.to_string()),
-        };
-        let loaded = Loaded { plan: plan.into(), sandbox, activity: Arc::default() };
-        loaded.limit(&Options::default());
-        Ok(loaded)
-    }
-
-    /// Whether some command is not known to obey the simulated clock. Each program is started once to see.
-    fn has_real_clock(&self) -> bool {
-        let probed = self.with(|semantics| {
-            let (start, plan) = (self.start(semantics, Ordered::None), semantics.plan);
-            let lines = (0..plan.processes.len()).flat_map(|process| {
-                let calls = plan.script(process).iter().positions(|line| line.call().is_some());
-                calls.map(move |line| (process, line))
-            });
-            let commands =
-                lines.filter(|(process, line)| !plan.program(*process, *line).is_script());
-            for (process, line) in
-                commands.unique_by(|(process, line)| plan.program(*process, *line).executable())
-            {
-                semantics.begin(&mut start.clone(), process, line)?;
-            }
-            Ok(!semantics.sandbox.histories.unsimulated().is_empty())
-        });
-        probed.unwrap_or(false)
-    }
-
-    /// Another plan in the same database, which must have the same schema and the same setup. All
-    /// that has been learnt of the server and the clients serves it too.
-    pub fn with_plan(&self, plan: Plan) -> Loaded {
-        Loaded { plan: plan.into(), sandbox: self.sandbox.clone(), activity: Arc::default() }
-    }
-
-    /// What the searches explore, within the time that `options` give from now.
-    pub fn model(&self, options: &Options) -> Arc<dyn Model> {
-        self.limit(options);
-        Arc::new(self.clone())
-    }
-
-    fn limit(&self, options: &Options) {
-        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        self.sandbox.iter().for_each(|sandbox| sandbox.lock().limit(&self.plan, deadline));
-    }
-
-    /// `result`, unless the search that has given it has found the scenario to be wrong.
-    pub fn unless_wrong<T>(&self, result: T) -> Result<T, Error> {
-        _ = self.with(|semantics| semantics.sandbox.verify_roles());
-        let error = self.sandbox.iter().find_map(|sandbox| sandbox.lock().error.take());
-        error.map_or(Ok(result), |error| Err(error.within(&self.plan.spec.scenario.name)))
-    }
-
-    /// Does `work` on the sandbox. An error in the scenario is kept for [`Loaded::unless_wrong`].
-    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Semantics<'_>) -> Result<T>) -> Result<T> {
-        let sandbox = &mut *self.sandbox.as_ref().map_err(Failure::undecided)?.lock();
-        let result = work(&mut Semantics { plan: &self.plan, sandbox });
-        if let Err(Failure::Input(error)) = &result {
-            sandbox.error.get_or_insert_with(|| error.clone());
-        }
-        result
-    }
-
-    /// The world after setup, in which runs are told apart by the steps that are `ordered`.
-    pub(crate) fn start(&self, semantics: &mut Semantics<'_>, ordered: Ordered) -> World {
-        let bodies = self.plan.changes.bodies(&semantics.sandbox.graph.schema);
-        let isolation = semantics.sandbox.isolation(&self.plan);
-        let server = semantics.sandbox.graph.start(Config {
-            ordered,
-            isolation,
-            bodies,
-            times_out: self.plan.budget(STALL).is_some(),
-            ..Config::default()
-        });
-        World {
-            server,
-            processes: vec![Process::default(); self.plan.processes.len()],
-            strikes: Strikes::default(),
-            unsplit_steps: unsplit_steps(&self.plan),
-        }
-    }
-}
 
 fn to_model_error(failure: Failure) -> ModelError {
     ModelError::new(failure.to_string())

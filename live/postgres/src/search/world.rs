@@ -14,6 +14,7 @@ use reparent_apps::workload::NotYet;
 use reparent_scenarios::{ChangeKind, Term};
 use smallvec::SmallVec;
 
+use super::steps::polls::Idling;
 use crate::catalog::CATALOG;
 use crate::graph::state::{Activity, Session, StateId};
 use crate::graph::statements::Class;
@@ -86,6 +87,7 @@ pub(crate) struct Operation {
     /// Whether it has done anything that a crash could leave half done.
     pub(crate) has_worked: bool,
     pub(crate) is_struck: bool,
+    pub(crate) idling: Idling,
 }
 
 /// How a run of an operation has ended.
@@ -178,6 +180,7 @@ impl Semantics<'_> {
             seems_in_block: false,
             has_worked: false,
             is_struck: false,
+            idling: Idling::default(),
         });
         Ok(call)
     }
@@ -200,6 +203,11 @@ impl Semantics<'_> {
         history: HistoryId,
     ) -> Result<()> {
         let (history, tick) = (&self.sandbox.histories[history], self.tick(world));
+        if let Some(operation) =
+            world.processes[process].operation.as_mut().filter(|_| history.slept > 0)
+        {
+            operation.idling.note_sleep();
+        }
         let reading = if tick > CLIENT_READINGS { tick } else { tick + CLIENT_READINGS };
         let micros = i64::from(history.has_read_clock) * reading + history.slept;
         if micros > 0 && self.sandbox.uses_clock() {
@@ -377,6 +385,13 @@ impl Semantics<'_> {
                 self.sandbox.timed.insert((form, self.sandbox.graph.statements[*statement].shape));
             }
             for index in 0..self.sandbox.graph.outcomes[outcome].progress.len() {
+                let whole = &self.sandbox.graph.outcomes[outcome];
+                let (slot, progress, _) = &whole.progress[index];
+                if let Some(operation) = &mut world.processes[slot.process()].operation {
+                    operation
+                        .idling
+                        .note(progress, whole.commit.is_some() && whole.writers.contains(slot));
+                }
                 let (slot, Progress::Done { reply, .. }, _) =
                     self.sandbox.graph.outcomes[outcome].progress[index]
                 else {

@@ -1,12 +1,15 @@
 //! A column or a parameter as a reader sees it.
 
-use reparent_apps::time::{BINARY_EPOCH, DAY, real_time};
+use std::ops::Range;
+
+use reparent_apps::time::{BINARY_EPOCH, DAY};
 use reparent_apps::values::{has_uuid, shown_time};
 
 use super::message::Value;
 
-/// Eight bytes are shown as a time if that would be this near to the present.
-const NEAR: i64 = 2 * 366 * DAY;
+/// Eight bytes are shown as a time if that would be from about 2020 to 2050. A step's name has this text,
+/// so it must not depend on today's date.
+const TIMES: Range<i64> = 20 * 365 * DAY..50 * 365 * DAY;
 
 /// The type is not known, so a value in binary is told by its length.
 pub(crate) fn shown(value: &Value) -> String {
@@ -23,10 +26,11 @@ pub(crate) fn shown(value: &Value) -> String {
         1 | 2 | 4 | 8 => {
             let sign = i64::from(bytes[0] as i8 >> 7);
             let number = bytes.iter().fold(sign, |number, byte| number << 8 | i64::from(*byte));
-            let time = number
-                .checked_add(BINARY_EPOCH)
-                .filter(|time| time.abs_diff(real_time()) < NEAR as u64);
-            time.map_or(number.to_string(), shown_time)
+            if TIMES.contains(&number) {
+                shown_time(number + BINARY_EPOCH)
+            } else {
+                number.to_string()
+            }
         }
         _ => format!("\\x{hex}"),
     }

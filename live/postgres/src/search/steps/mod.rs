@@ -6,7 +6,7 @@
 mod contention;
 mod faults;
 mod pauses;
-pub(super) mod polls;
+pub(crate) mod polls;
 
 use reparent_apps::failure::{Failure, Result};
 use reparent_checker::Violation;
