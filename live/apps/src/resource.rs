@@ -130,6 +130,9 @@ pub trait Proxy {
         reply: Option<&[<Self::Request as Request>::Message]>,
     ) -> Result<()>;
 
+    /// Has the request that has been taken on a connection come again, after the others in this `order`.
+    fn postpone(&mut self, connection: usize, order: RequestOrder);
+
     /// Breaks every connection, also those that have not been accepted yet.
     fn hang_up(&mut self);
 }
@@ -139,9 +142,7 @@ pub struct Connections {
     pub are_closed: bool,
     /// Whether what one has done could have overtaken what another is about to do.
     pub are_several: bool,
-    /// Whether any has had a request taken, and whether any has one to be taken.
+    /// Whether any has had a request taken, and how many have one to be taken.
     pub are_used: bool,
-    pub have_request: bool,
-    /// Whether two have had a request at once.
-    pub are_concurrent: bool,
+    pub requests: usize,
 }

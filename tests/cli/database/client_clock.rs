@@ -180,6 +180,23 @@ fn requests_on_two_connections_at_once_come_in_either_order() {
     check(&(notes(&node("in_turn"), &python("tag uuid")) + first)).violates(&[]);
 }
 
+#[test]
+#[ignore = "it needs PostgreSQL and node-postgres"]
+fn requests_of_one_process_overlap_and_wait_for_each_other() {
+    let alone = |habit| notes(&node(habit), "").replace("{  }", "'SELECT 1;'");
+    let workdir = Workdir::with("race.toml", alone("count_together"));
+    workdir.on_server("check race.toml").exits(1).says("✗ distinct");
+    workdir.on_server("replay traces/race.toml").exits(0).says("beside the request");
+    check(&alone("count_under_lock")).violates(&[]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_loop_that_sleeps_between_pieces_of_work_is_no_poll() {
+    let late = "\"INSERT INTO note SELECT 'b', '4' FROM note HAVING count(*) = 4;\"";
+    check(&notes(&python("throttle"), "").replace("{  }", late)).violates(&["distinct"]);
+}
+
 /// Each property is violated if the value of one actor can come before the other's.
 const ORDERS: &str = r#"
     finally.a-first = "SELECT a.name FROM note a, note b WHERE a.value < b.value COLLATE \"C\" AND a.name < b.name"

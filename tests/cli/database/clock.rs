@@ -261,9 +261,11 @@ fn the_trigger_of_moddatetime_reads_the_simulated_clock() {
 fn times_that_the_code_rounds_to_seconds_can_differ() {
     needs_postgres!();
     let once = "finally.once = 'SELECT FROM sent HAVING count(*) > 1'";
-    for (kind, second) in
-        [("bigint", "extract(epoch FROM now())"), ("timestamptz", "date_trunc('second', now())")]
-    {
+    for (kind, second) in [
+        ("bigint", "extract(epoch FROM now())"),
+        ("timestamptz", "date_trunc('second', now())"),
+        ("text", "to_char(now(), 'YYYYMMDD-HH24MISS')"),
+    ] {
         let send = format!("INSERT INTO sent VALUES ({second}) ON CONFLICT DO NOTHING;");
         violate(&format!("CREATE TABLE sent (at {kind} UNIQUE);"), [&send; 2], once, &["once"]);
     }
@@ -291,6 +293,7 @@ fn as_if_serial_ignores_a_duration_a_hash_of_the_time_and_a_salt() {
     let schema = "CREATE EXTENSION pgcrypto; CREATE TABLE job (id int, parent int, n int, made text); INSERT INTO job VALUES (1, NULL, 0), (2, NULL, 0);";
     for made in [
         "clock_timestamp() - now()",
+        "concat(pg_sleep(2), extract(epoch FROM clock_timestamp() - now())::int)",
         "md5(n || clock_timestamp()::text)",
         "crypt('secret', gen_salt('bf', 4))",
         "gen_salt('md5')",

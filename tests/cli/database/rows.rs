@@ -425,4 +425,9 @@ fn a_limit_with_no_order_takes_either_row() {
     let sorted = "BEGIN; UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2; COMMIT;";
     violate(ROWS, [any, sorted], "", &["no-race-error"]);
     violate(ROWS, [&any.replace("LIMIT", "ORDER BY id LIMIT"), sorted], "", &[]);
+    let never = "finally.never = 'SELECT FROM t WHERE id = 2 AND n = 1'";
+    for pick in ["LIMIT 1", "ORDER BY n LIMIT 1"] {
+        let update = format!("UPDATE t SET n = 1 WHERE id = (SELECT id FROM t {pick});");
+        violate(ROWS, [&update, "SELECT 1;"], never, &["never"]);
+    }
 }

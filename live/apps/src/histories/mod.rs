@@ -23,7 +23,7 @@ use self::replay::Run;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
-use crate::resource::{Message, MessageOf, Request, RequestOrder, Resource};
+use crate::resource::{Message, MessageOf, Proxy, Request, RequestOrder, Resource};
 use crate::supervisor::child::Launcher;
 use crate::supervisor::clock::Start;
 use crate::supervisor::pool::Pool;
@@ -46,6 +46,8 @@ pub enum Input<M> {
     Break,
     /// Nothing, as after it has closed a connection.
     None,
+    /// No reply yet. Its requests on other connections go first, and then this one is an output again.
+    Postpone,
 }
 
 /// A place in a program's code at which it gets an input: its start, or after a request of some shape.
@@ -63,6 +65,8 @@ pub struct History<R: Resource> {
     /// Where it gets its next input, unless it goes on without waiting for that.
     next_site: Option<Site>,
     pub output: Output<R::Request>,
+    /// How many requests it has on other connections, besides that output.
+    pub other_requests: usize,
     /// Whether it has read the clock since its last input, at a sensitive site. Then it holds for that time only.
     pub has_read_clock: bool,
     /// How many microseconds it has slept since its last input.
@@ -370,7 +374,7 @@ impl<R: Resource> Histories<R> {
         &self,
         id: HistoryId,
     ) -> impl Iterator<Item = (HistoryId, &R::Request)> {
-        let steps = self.steps_back(id).take_while(|(_, input)| !matches!(input, Input::Break));
+        let steps = self.answers_back(id).take_while(|(_, input)| !matches!(input, Input::Break));
         steps.filter_map(|(parent, _)| match &self[*parent].output {
             Output::Request(request) => Some((*parent, request)),
             _ => None,
@@ -379,11 +383,18 @@ impl<R: Resource> Histories<R> {
 
     /// Each request on the way here with its reply, the latest first. One whose connection has broken has an empty reply.
     pub fn exchanges(&self, id: HistoryId) -> impl Iterator<Item = (&R::Request, &[MessageOf<R>])> {
-        self.steps_back(id).filter_map(|(parent, input)| match (&self[*parent].output, input) {
+        self.answers_back(id).filter_map(|(parent, input)| match (&self[*parent].output, input) {
             (Output::Request(request), Input::Reply(reply)) => Some((request, &reply[..])),
             (Output::Request(request), _) => Some((request, &[][..])),
             _ => None,
         })
+    }
+
+    fn answers_back(
+        &self,
+        id: HistoryId,
+    ) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
+        self.steps_back(id).filter(|(_, input)| !matches!(input, Input::Postpone))
     }
 
     fn steps_back(&self, id: HistoryId) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
@@ -469,10 +480,13 @@ impl<R: Resource> Histories<R> {
             sleeps,
             polling: Polling::default(),
             output,
+            other_requests: run.process.proxy.connections().requests,
             has_read_clock: matches!(when, When::At(_)),
         };
         let is_simulated = &mut self.roots[root].is_simulated;
         *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
+        let occasion = self.key(root).occasion.filter(|_| history.other_requests > 0);
+        self.concurrent.extend(occasion.map(|(process, ..)| process));
         let id = HistoryId::from(self.all.len());
         self.all.push(history);
         self.all[usize::from(id)].polling = self.polling(id);

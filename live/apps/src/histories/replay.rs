@@ -84,8 +84,7 @@ impl<R: Resource> Histories<R> {
         let mut process = self.pool.take(&self.launcher, &program, start)?;
         let RootKey { order, occasion, .. } = *self.key(root);
         process.order = order;
-        process.is_known_concurrent =
-            occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
+        process.is_concurrent = occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
         process.begin(&program, &self.launcher.deadline)?;
         Ok(Run { process, fresh: FreshValues::new(&program.arguments), at: HistoryId::from(0) })
     }
@@ -221,12 +220,13 @@ impl<R: Resource> Histories<R> {
             Input::Reply(reply) if self.program(run.at).is_script() => Some(reply.to_vec()),
             Input::Reply(reply) => Some(run.fresh.reply(reply)),
             Input::Break | Input::None => None,
+            Input::Postpone => {
+                run.process.postpone(request);
+                return Ok(());
+            }
         };
         run.process.set_time(time);
-        run.process.answer(request, reply.as_deref())?;
-        let occasion = self.key(self[run.at].root).occasion.filter(|_| run.process.is_concurrent());
-        self.concurrent.extend(occasion.map(|(process, ..)| process));
-        Ok(())
+        run.process.answer(request, reply.as_deref())
     }
 
     /// Keeps a run for its next input, if it has not ended.

@@ -60,8 +60,8 @@ pub struct Process<R: Resource> {
     child: Child,
     pub proxy: R::Proxy,
     pub(crate) order: RequestOrder,
-    /// Whether an earlier run has had requests on two connections at once.
-    pub(crate) is_known_concurrent: bool,
+    /// Whether it or an earlier run has had requests on two connections at once.
+    pub(crate) is_concurrent: bool,
     /// How its operation has ended, from when that is noticed until it is reported.
     exit: Option<Exit>,
     /// A script has none, and nor has any process where the library cannot be preloaded.
@@ -125,7 +125,7 @@ impl<R: Resource> Process<R> {
             child,
             proxy,
             order: RequestOrder::OldestFirst,
-            is_known_concurrent: false,
+            is_concurrent: false,
             exit,
             clock,
             start,
@@ -178,7 +178,7 @@ impl<R: Resource> Process<R> {
         self.set_awaited(true);
         while !self.child.is_ready(program)? {
             self.proxy.serve().map_err(|failure| program.place(failure))?;
-            if self.proxy.connections().have_request {
+            if self.proxy.connections().requests > 0 {
                 let why = "a resident process may not use the database before it is told to run";
                 return Err(program.error(why).into());
             }
@@ -221,7 +221,7 @@ impl<R: Resource> Process<R> {
             // What it did before it ended is read after the end is noticed, so that it always comes first.
             self.notice_exit(program)?;
             self.proxy.serve().map_err(|failure| program.place(failure))?;
-            if matches!(awaited, Awaited::InOrder) || self.is_concurrent() {
+            if matches!(awaited, Awaited::InOrder) || self.is_concurrent {
                 self.await_other_requests().map_err(|failure| program.place(failure))?;
             }
             let mut event = match awaited {
@@ -233,7 +233,10 @@ impl<R: Resource> Process<R> {
                 event = self.proxy.take(self.order, &|_| true)?;
             }
             match event {
-                Some(Event::Request(request)) => return Ok(Output::Request(request)),
+                Some(Event::Request(request)) => {
+                    self.is_concurrent |= self.proxy.connections().requests > 0;
+                    return Ok(Output::Request(request));
+                }
                 Some(Event::Close(connection)) => return Ok(Output::Close(connection)),
                 None => {}
             }
@@ -260,11 +263,10 @@ impl<R: Resource> Process<R> {
     /// Lets a process that has sent one request send those on its other connections too, so that their
     /// order is ours to choose. It then also takes in each reply before it gets the next.
     fn await_other_requests(&mut self) -> Result<()> {
-        let (began, Connections { are_several, have_request, .. }) =
+        let (began, Connections { are_several, requests, .. }) =
             (Instant::now(), self.proxy.connections());
-        let patience =
-            if self.is_concurrent() { FOR_OTHER_CONNECTIONS } else { FOR_OTHER_REQUESTS };
-        while are_several && have_request && began.elapsed() < patience {
+        let patience = if self.is_concurrent { FOR_OTHER_CONNECTIONS } else { FOR_OTHER_REQUESTS };
+        while are_several && requests > 0 && began.elapsed() < patience {
             let longest = if self.child.is_idle() { Duration::ZERO } else { BETWEEN_SHORT_LOOKS };
             if !wait(&mut self.proxy.interests(), longest) && longest.is_zero() {
                 break;
@@ -300,7 +302,7 @@ impl<R: Resource> Process<R> {
     fn wait(&mut self, since: Instant, longest: Duration) {
         let mut interests = self.proxy.interests();
         interests.extend(self.child.interest());
-        let is_silent = !wait(&mut interests, longest) && !self.proxy.connections().have_request;
+        let is_silent = !wait(&mut interests, longest) && self.proxy.connections().requests == 0;
         if let Some(clock) = self.clock.as_mut().filter(|_| is_silent) {
             // It may have sent a request just before it became idle.
             let mut is_idle = || self.child.is_idle() && !wait(&mut interests, Duration::ZERO);
@@ -328,6 +330,12 @@ impl<R: Resource> Process<R> {
         )?;
         self.resume();
         Ok(())
+    }
+
+    /// Puts `request` behind those on its other connections.
+    pub(crate) fn postpone(&mut self, request: &R::Request) {
+        self.proxy.postpone(request.connection(), self.order);
+        self.resume();
     }
 
     /// Notes an input, so that [`Process::slept`] counts from here.
@@ -380,10 +388,6 @@ impl<R: Resource> Process<R> {
 
     pub(crate) fn is_copy(&self) -> bool {
         self.server.is_some()
-    }
-
-    pub fn is_concurrent(&self) -> bool {
-        self.is_known_concurrent || self.proxy.connections().are_concurrent
     }
 
     /// Has a resident process give up its operation, by breaking its connections. Returns whether it has.

@@ -23,10 +23,10 @@ struct Peer {
     /// Its number, once one of its requests has been taken.
     number: Option<usize>,
     pending: VecDeque<Request>,
-    /// How many answers the process had had when it sent the first of those.
-    answers_before: usize,
-    /// Whether one of its requests has been taken, and not yet answered.
-    is_answering: bool,
+    /// The place of the first of those among all requests: how many answers the process had had when it sent that.
+    rank: isize,
+    /// The request that has been taken, and not yet answered.
+    taken: Option<Request>,
     is_in_transaction: bool,
     may_hold_lock: bool,
 }
@@ -37,21 +37,12 @@ pub(crate) struct WireProxy {
     peers: Vec<Peer>,
     /// How many connections have sent a request.
     used: usize,
-    answers: usize,
-    /// Whether two connections have had a request at once.
-    is_concurrent: bool,
+    answers: isize,
 }
 
 impl WireProxy {
     pub(super) fn new(greeting: Greeting) -> Result<WireProxy> {
-        Ok(WireProxy {
-            port: Port::open()?,
-            greeting,
-            peers: Vec::new(),
-            used: 0,
-            answers: 0,
-            is_concurrent: false,
-        })
+        Ok(WireProxy { port: Port::open()?, greeting, peers: Vec::new(), used: 0, answers: 0 })
     }
 
     /// The name of the database that the process has asked for on a connection.
@@ -83,20 +74,21 @@ impl Proxy for WireProxy {
             are_closed: self.peers.iter().all(|peer| peer.channel.is_closed),
             are_several: self.peers.len() > 1,
             are_used: self.used > 0,
-            have_request: self.has_request(),
-            are_concurrent: self.is_concurrent,
+            requests: self.peers.iter().filter(|peer| !peer.pending.is_empty()).count(),
         }
     }
 
     fn serve(&mut self) -> Result<()> {
-        let new = |channel| Peer { answers_before: self.answers, ..Peer::new(channel) };
+        let new = |channel| Peer { rank: self.answers, ..Peer::new(channel) };
         self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(new));
         self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         // A connection may have closed since it was read, and before another's request was sent.
         if self.peers.len() > 1 && self.has_request() {
             self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         }
-        self.peers.retain(|peer| !peer.has_left() || peer.is_in_transaction || peer.may_hold_lock);
+        self.peers.retain(|peer| {
+            !peer.has_left() || peer.taken.is_some() || peer.is_in_transaction || peer.may_hold_lock
+        });
         Ok(())
     }
 
@@ -112,7 +104,7 @@ impl Proxy for WireProxy {
             return Ok(self.peers.remove(index).number.map(Event::Close));
         }
         let mut peers = Vec::from_iter(&mut self.peers);
-        peers.sort_by_key(|peer| peer.answers_before);
+        peers.sort_by_key(|peer| peer.rank);
         if order == RequestOrder::LatestFirst {
             peers.reverse();
         }
@@ -127,9 +119,9 @@ impl Proxy for WireProxy {
             }
             (peer.number, self.used) = (Some(number), self.used.max(number + 1));
             peer.may_hold_lock |= self.greeting.has_hidden_locks;
-            peer.is_answering = true;
             peer.inspect_next()?;
-            return Ok(peer.pending.pop_front().map(Event::Request));
+            peer.taken = peer.pending.pop_front();
+            return Ok(peer.taken.clone().map(Event::Request));
         }
         Ok(None)
     }
@@ -137,14 +129,11 @@ impl Proxy for WireProxy {
     fn answer(&mut self, connection: usize, reply: Option<&[Message]>) -> Result<()> {
         if self.peers.len() > 1 {
             self.serve()?;
-            let is_other =
-                |peer: &Peer| peer.number != Some(connection) && !peer.pending.is_empty();
-            self.is_concurrent |= self.peers.iter().any(is_other);
         }
         self.answers += 1;
         for peer in &mut self.peers {
             if peer.pending.is_empty() || peer.number == Some(connection) {
-                peer.answers_before = self.answers;
+                peer.rank = self.answers;
             }
         }
         let index = self.peers.iter().position(|peer| peer.number == Some(connection));
@@ -153,13 +142,22 @@ impl Proxy for WireProxy {
                 let peer = &mut self.peers[index];
                 peer.is_in_transaction =
                     reply.last() != Some(&ready(Transaction::None)) && !reply.is_empty();
-                peer.is_answering = false;
+                peer.taken = None;
                 peer.channel.send(reply);
             }
             (Some(index), None) => drop(self.peers.remove(index)),
             (None, _) => {}
         }
         Ok(())
+    }
+
+    fn postpone(&mut self, connection: usize, order: RequestOrder) {
+        self.answers += 1;
+        for peer in self.peers.iter_mut().filter(|peer| peer.number == Some(connection)) {
+            peer.taken.take().into_iter().for_each(|request| peer.pending.push_front(request));
+            peer.rank =
+                if order == RequestOrder::OldestFirst { self.answers } else { -self.answers };
+        }
     }
 
     fn hang_up(&mut self) {
@@ -177,8 +175,8 @@ impl Peer {
             decoder: Decoder::default(),
             number: None,
             pending: VecDeque::new(),
-            answers_before: 0,
-            is_answering: false,
+            rank: 0,
+            taken: None,
             is_in_transaction: false,
             may_hold_lock: false,
         }
@@ -206,7 +204,7 @@ impl Peer {
             }
             let startup = self.number.is_none().then_some(&mut *settings);
             if let Some(request) =
-                self.pending.front().filter(|_| !self.is_in_transaction && !self.is_answering)
+                self.pending.front().filter(|_| !self.is_in_transaction && self.taken.is_none())
                 && let Some(reply) = housekeeping::reply(request, startup)
             {
                 self.pending.clear();

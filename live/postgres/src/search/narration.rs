@@ -158,6 +158,9 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     if step.moves.iter().any(|((_, action), _)| *action == Action::Abort) {
         request += " (the deadlock's victim)";
     }
+    if step.overlaps {
+        request += " (beside the request that has paused)";
+    }
     let woken = step.moves.iter().flat_map(|((mover, _), outcome)| {
         sandbox.graph.outcomes[*outcome].progress.iter().filter(move |(slot, ..)| slot != mover)
     });

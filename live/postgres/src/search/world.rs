@@ -14,6 +14,7 @@ use reparent_apps::workload::NotYet;
 use reparent_scenarios::{ChangeKind, Term};
 use smallvec::SmallVec;
 
+use super::overlap::Postponed;
 use super::steps::polls::Idling;
 use crate::catalog::CATALOG;
 use crate::graph::state::{Activity, Session, StateId};
@@ -78,7 +79,7 @@ pub(crate) struct Operation {
     pub(crate) history: HistoryId,
     /// How many statements of its request are done, and what the client is to see of their replies.
     pub(crate) done: usize,
-    received: SmallVec<[ReplyId; 2]>,
+    pub(crate) received: SmallVec<[ReplyId; 2]>,
     /// The reply to a statement that another actor's step has woken, until this one takes it.
     pub(crate) arrived: Option<ReplyId>,
     /// The connections that have had an error since their last Sync, as bits.
@@ -88,6 +89,9 @@ pub(crate) struct Operation {
     pub(crate) has_worked: bool,
     pub(crate) is_struck: bool,
     pub(crate) idling: Idling,
+    /// Its requests that are under way on other connections, and whether it has left one at a pause.
+    pub(crate) postponed: Vec<Postponed>,
+    pub(crate) has_overlapped: bool,
 }
 
 /// How a run of an operation has ended.
@@ -111,6 +115,18 @@ pub(crate) enum Pending {
     Lock(Slot),
     /// Nothing: its operation has just ended.
     Nothing(Exited),
+}
+
+impl Pending {
+    /// The session whose statement it goes on with, if it begins none.
+    pub(crate) fn goes_on(&self) -> Option<Slot> {
+        match self {
+            Pending::Reply(slot, _)
+            | Pending::Lock(slot)
+            | Pending::Server((slot, Action::Resume | Action::Sync)) => Some(*slot),
+            _ => None,
+        }
+    }
 }
 
 /// A scenario on its sandbox.
@@ -181,6 +197,8 @@ impl Semantics<'_> {
             has_worked: false,
             is_struck: false,
             idling: Idling::default(),
+            postponed: Vec::new(),
+            has_overlapped: false,
         });
         Ok(call)
     }
@@ -398,7 +416,7 @@ impl Semantics<'_> {
                     continue;
                 };
                 if slot != mover {
-                    world.operation(slot.process()).arrived = Some(reply);
+                    world.operation(slot.process()).note_arrived(slot, reply);
                 } else if !matches!(action, Action::Disconnect | Action::Elapse { .. }) {
                     self.take_reply(&mut world, slot, reply)?;
                 }
@@ -447,6 +465,7 @@ impl Semantics<'_> {
         let key = digest((&received, transaction));
         let history = self.sandbox.histories.extend(operation.history, key, now, input)?;
         (operation.history, operation.done) = (history, 0);
+        self.take_up(world.operation(process));
         self.follow_client_clock(world, process, history)
     }
 
@@ -460,8 +479,11 @@ impl Semantics<'_> {
         let (now, operation) = (self.next_reading(world), world.operation(process));
         let history = self.sandbox.histories.extend(operation.history, key, now, || input)?;
         operation.history = history;
-        (operation.done, operation.received, operation.skipping, operation.seems_in_block) =
-            Default::default();
+        (operation.done, operation.received) = Default::default();
+        if operation.postponed.is_empty() {
+            (operation.skipping, operation.seems_in_block) = Default::default();
+        }
+        self.take_up(world.operation(process));
         self.follow_client_clock(world, process, history)
     }
 

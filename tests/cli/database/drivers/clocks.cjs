@@ -1,6 +1,8 @@
 // `clocks.cjs HABIT NAME`: what applications do with time and randomness. A statement gets a second.
 const { randomUUID } = require("node:crypto");
 
+const COUNT = "INSERT INTO note SELECT '', count(*) FROM note";
+
 const values = {
   async tag(client) {
     await client.query("SELECT FROM note");
@@ -19,6 +21,21 @@ const values = {
   async together() {
     const pool = new (require("pg").Pool)();
     await Promise.all(["first", "second"].map((value) => pool.query("INSERT INTO note VALUES ('', $1)", [value])));
+    return pool.end();
+  },
+  async count_together() {
+    const pool = new (require("pg").Pool)();
+    await Promise.all([1, 2].map(() => pool.query(COUNT)));
+    return pool.end();
+  },
+  async count_under_lock() {
+    const pool = new (require("pg").Pool)();
+    const count = async () => {
+      const client = await pool.connect();
+      for (const sql of ["BEGIN", "SELECT pg_advisory_xact_lock(1)", COUNT, "COMMIT"]) await client.query(sql);
+      client.release();
+    };
+    await Promise.all([count(), count(), count()]);
     return pool.end();
   },
   async in_turn() {

@@ -159,4 +159,12 @@ def go_on_unlocked(tries: str, name: str) -> None:
         db.execute("INSERT INTO note VALUES (%s, %s)", [name, count])
 
 
+def throttle(name: str) -> None:
+    """Sends the same statement and gets the same reply in each round, and yet writes."""
+    with connect() as db:
+        for _ in range(6):
+            db.execute("INSERT INTO note SELECT %s, count(*) FROM note WHERE name = 'a'", [name])
+            time.sleep(0.01)
+
+
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -17,7 +17,7 @@ use super::malformed::refuse_malformed;
 use super::properties;
 use super::variants::VariantSpace;
 use super::world::{Exited, Pending, Semantics, World};
-use crate::graph::state::{Session, StateId};
+use crate::graph::state::{Activity, Session, StateId};
 use crate::graph::statements::{Class, StatementId};
 use crate::graph::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
 use crate::rewrite::effects::Effects;
@@ -62,6 +62,10 @@ pub(crate) struct Step {
     pub(crate) is_local: bool,
     /// Whether its client has read the clock in it.
     has_read_clock: bool,
+    /// The session on which it has last acted.
+    slot: Option<Slot>,
+    /// Whether it leaves another request of its process at a pause.
+    pub(crate) overlaps: bool,
     pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
     /// The replies to its subject, and to the commit that follows.
     pub(crate) replies: SmallVec<[ReplyId; 2]>,
@@ -158,6 +162,7 @@ impl Builder<'_, '_> {
             first.world.processes.iter().any(|process| process.operation.is_some());
         if first.world.processes[process].operation.is_some() {
             self.stall(&first)?;
+            self.overlap(&first)?;
         } else if let Ok(Some(line)) = first.world.next_line(plan, process)
             && !(plan.is_serial && is_any_running)
         {
@@ -176,33 +181,78 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
+    /// Begins the step in which another request of the process overtakes the one that is at a pause.
+    fn overlap(&mut self, step: &Step) -> Result<()> {
+        let is_held = |slot: &Slot| {
+            self.semantics.session(&step.world, *slot).is_some_and(|session| {
+                session.pause().is_some()
+                    || session.activity == Activity::Ready
+                        && session.transaction == Transaction::Implicit
+            })
+        };
+        let current = self.semantics.current_slot(&step.world, self.process).filter(is_held);
+        if let Some(slot) = current.filter(|_| self.may_overlap(&step.world)) {
+            let mut step = Step { overlaps: true, ..step.clone() };
+            step.world.operation(self.process).has_overlapped = true;
+            self.semantics.postpone(&mut step.world, slot)?;
+            self.open.push(step);
+        }
+        Ok(())
+    }
+
+    fn may_overlap(&self, world: &World) -> bool {
+        let operation = &world.processes[self.process].operation;
+        self.granularity != Granularity::Statements
+            && operation.as_ref().is_some_and(|operation| !operation.has_overlapped)
+            && self.has_free_request(world, self.process)
+    }
+
+    /// Whether a process has a request besides its current one with which it can go on.
+    fn has_free_request(&self, world: &World, process: usize) -> bool {
+        let is_stuck =
+            |slot| !self.blockers(world, slot).is_empty() && !self.is_deadlocked(world, slot);
+        self.semantics.has_other_request(world, process, is_stuck)
+    }
+
     fn extend(&mut self, mut step: Step) -> Result<()> {
-        let movement @ (slot, action) =
-            match self.semantics.pending(&mut step.world, self.process)? {
-                Pending::Nothing(exited) => return self.exit(step, exited),
-                Pending::Reply(slot, reply) => return self.take_arrived(step, slot, reply),
-                Pending::Input => return self.give_input(step),
-                Pending::Lock(slot)
-                    if step.moves.is_empty() && self.is_deadlocked(&step.world, slot) =>
-                {
-                    (slot, Action::Abort)
-                }
-                Pending::Lock(slot) if self.joins_queue(&step, slot) => return Ok(()),
-                Pending::Lock(slot) => {
-                    step.subject = Some(self.subject_of(&step.world, slot));
-                    self.done.extend((!step.moves.is_empty()).then_some(Step {
-                        stop: Stop::AtLock(slot),
-                        is_local: false,
-                        ..step
-                    }));
-                    return Ok(());
-                }
-                Pending::Server((slot, Action::Send { statement, syncs, reads_clock, .. })) => {
-                    let splits_rows = self.splits_rows(&step.world, statement);
-                    (slot, Action::Send { statement, syncs, splits_rows, reads_clock })
-                }
-                Pending::Server(movement) => movement,
-            };
+        let pending = self.semantics.pending(&mut step.world, self.process)?;
+        // A request that is taken up again begins a step of its own.
+        if step.subject.is_some() && pending.goes_on().is_some_and(|slot| Some(slot) != step.slot) {
+            self.done.push(step);
+            return Ok(());
+        }
+        let movement @ (slot, action) = match pending {
+            Pending::Nothing(exited) => return self.exit(step, exited),
+            Pending::Reply(slot, reply) => return self.take_arrived(step, slot, reply),
+            Pending::Input => return self.give_input(step),
+            Pending::Lock(slot)
+                if step.moves.is_empty() && self.is_deadlocked(&step.world, slot) =>
+            {
+                (slot, Action::Abort)
+            }
+            Pending::Lock(slot)
+                if step.slot != Some(slot) && self.has_free_request(&step.world, self.process) =>
+            {
+                self.semantics.postpone(&mut step.world, slot)?;
+                self.open.push(step);
+                return Ok(());
+            }
+            Pending::Lock(slot) if self.joins_queue(&step, slot) => return Ok(()),
+            Pending::Lock(slot) => {
+                step.subject = Some(self.subject_of(&step.world, slot));
+                self.done.extend((!step.moves.is_empty()).then_some(Step {
+                    stop: Stop::AtLock(slot),
+                    is_local: false,
+                    ..step
+                }));
+                return Ok(());
+            }
+            Pending::Server((slot, Action::Send { statement, syncs, reads_clock, .. })) => {
+                let splits_rows = self.splits_rows(&step.world, statement);
+                (slot, Action::Send { statement, syncs, splits_rows, reads_clock })
+            }
+            Pending::Server(movement) => movement,
+        };
         match (self.role(&step.world, movement)?, action) {
             (Role::Continues, Action::Sync) => {
                 self.pause(&step, Stop::BeforeCommit);
@@ -274,7 +324,7 @@ impl Builder<'_, '_> {
                 step.violations.extend(properties::always(self.semantics, world.server)?);
             }
             step.moves.push((movement, outcome));
-            steps.push(Step { world, ..step });
+            steps.push(Step { world, slot: Some(movement.0), ..step });
         }
         Ok(steps)
     }
@@ -304,7 +354,7 @@ impl Builder<'_, '_> {
             .get(operation.done)
             .map_or(Subject::Commit, |(id, _)| Subject::Statement(*id));
         self.semantics.take_reply(&mut step.world, slot, reply)?;
-        (step.subject, step.is_local) = (Some(subject), true);
+        (step.subject, step.is_local, step.slot) = (Some(subject), true, Some(slot));
         step.replies.push(reply);
         self.lose_reply(&step, slot, subject, reply)?;
         self.open.push(step);
@@ -401,6 +451,8 @@ impl Step {
             subject: None,
             is_local: false,
             has_read_clock: false,
+            slot: None,
+            overlaps: false,
             moves: SmallVec::new(),
             replies: SmallVec::new(),
             stop: Stop::AtEnd,

@@ -15,9 +15,12 @@ impl Builder<'_, '_> {
     pub(super) fn may_move(&self, world: &World, process: usize) -> bool {
         match &world.processes[process].operation {
             None => matches!(world.next_line(self.semantics.plan, process), Ok(Some(_))),
-            Some(_) => self.semantics.slots(world, process).into_iter().all(|slot| {
-                self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
-            }),
+            Some(_) => {
+                self.has_free_request(world, process)
+                    || self.semantics.current_slot(world, process).is_none_or(|slot| {
+                        self.blockers(world, slot).is_empty() || self.is_deadlocked(world, slot)
+                    })
+            }
         }
     }
 
@@ -25,8 +28,9 @@ impl Builder<'_, '_> {
     pub(super) fn pause(&mut self, step: &Step, stop: Stop) {
         let (world, plan) = (&step.world, self.semantics.plan);
         let is_useful = || {
-            (0..world.processes.len())
-                .any(|other| other != self.process && self.may_move(world, other))
+            self.may_overlap(world)
+                || (0..world.processes.len())
+                    .any(|other| other != self.process && self.may_move(world, other))
         };
         if step.moves.is_empty() && stop != Stop::AfterClock
             || self.granularity == Granularity::Statements
@@ -103,6 +107,7 @@ impl Builder<'_, '_> {
         };
         self.granularity == Granularity::Reduced
             && self.semantics.sandbox.graph.outcomes[outcome].is_queued
+            && !self.has_free_request(&step.world, self.process)
             && !sessions.iter().any(blocks)
             && statement.is_some_and(|statement| self.splits_rows(&step.world, statement))
     }

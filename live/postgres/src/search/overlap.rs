@@ -1,0 +1,74 @@
+//! Several requests of one process that are under way at once, as in a `Promise.all` on a pool.
+//!
+//! An operation is in one request at a time. It *postpones* that one to go on with another, and takes it up where
+//! it was once its client's history comes back to it. It must do so if the request waits for a lock. It may
+//! also do so at a pause, once, which lets any two statements that it sends together overlap.
+
+use reparent_apps::failure::Result;
+use reparent_apps::histories::Input;
+use reparent_apps::supervisor::process::Output;
+use smallvec::SmallVec;
+
+use super::world::{Operation, Semantics, World};
+use crate::graph::step::{ReplyId, Slot};
+
+/// How far a request has got, as in [`Operation`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Postponed {
+    pub(crate) slot: Slot,
+    done: usize,
+    received: SmallVec<[ReplyId; 2]>,
+    arrived: Option<ReplyId>,
+}
+
+impl Operation {
+    /// Keeps the reply to a statement that another step has woken.
+    pub(crate) fn note_arrived(&mut self, slot: Slot, reply: ReplyId) {
+        let postponed = self.postponed.iter_mut().find(|request| request.slot == slot);
+        *postponed.map_or(&mut self.arrived, |request| &mut request.arrived) = Some(reply);
+    }
+}
+
+impl Semantics<'_> {
+    /// The session of the request that a process is in.
+    pub(crate) fn current_slot(&self, world: &World, process: usize) -> Option<Slot> {
+        match &self.sandbox.histories[world.processes[process].operation.as_ref()?.history].output {
+            Output::Request(request) => Some(Slot::new(process, request.connection)),
+            _ => None,
+        }
+    }
+
+    /// Whether a process has another request that is new, or whose session is not `is_stuck`.
+    pub(crate) fn has_other_request(
+        &self,
+        world: &World,
+        process: usize,
+        is_stuck: impl Fn(Slot) -> bool,
+    ) -> bool {
+        world.processes[process].operation.as_ref().is_some_and(|operation| {
+            let stuck = operation.postponed.iter().filter(|request| is_stuck(request.slot));
+            self.sandbox.histories[operation.history].other_requests > stuck.count()
+        })
+    }
+
+    pub(crate) fn postpone(&mut self, world: &mut World, slot: Slot) -> Result<()> {
+        let operation = world.operation(slot.process());
+        let (done, received, arrived) =
+            (operation.done, operation.received.clone(), operation.arrived.take());
+        operation.postponed.push(Postponed { slot, done, received, arrived });
+        self.give(world, slot.process(), (3, Input::Postpone))
+    }
+
+    /// Goes on with the request that an operation has come to, if that has been postponed.
+    pub(super) fn take_up(&self, operation: &mut Operation) {
+        if let Output::Request(request) = &self.sandbox.histories[operation.history].output
+            && let Some(index) = operation
+                .postponed
+                .iter()
+                .position(|other| other.slot.connection() == request.connection)
+        {
+            let Postponed { done, received, arrived, .. } = operation.postponed.remove(index);
+            (operation.done, operation.received, operation.arrived) = (done, received, arrived);
+        }
+    }
+}
