@@ -33,13 +33,16 @@ impl Deadline {
             .or(is_late.then_some("the search ran out of time"))
     }
 
-    /// Fails if a wait that `began` then must end. `hangs` says what is being waited for.
-    ///
-    /// A short wait outlasts the end of the search, which so can still show what it has found.
+    /// Fails if the search is over. Short work that `began` then outlasts it, so that it can still show what it has found.
+    pub fn check_end(&self, began: Instant) -> Result<()> {
+        let why = self.is_over().filter(|_| began.elapsed() > Deadline::SHORT_WAIT);
+        why.map_or(Ok(()), |why| Err(Failure::undecided(why)))
+    }
+
+    /// The same for a wait, which also fails if it lasts too long. `hangs` says what is being waited for.
     pub fn check(&self, began: Instant, hangs: &dyn Fn() -> String) -> Result<()> {
-        if let Some(why) = self.is_over().filter(|_| began.elapsed() > Deadline::SHORT_WAIT) {
-            Err(Failure::undecided(why))
-        } else if began.elapsed() > self.timeout {
+        self.check_end(began)?;
+        if began.elapsed() > self.timeout {
             Err(Failure::undecided(format!("after {:?}, {}", self.timeout, hangs())))
         } else {
             Ok(())

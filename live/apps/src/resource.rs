@@ -130,7 +130,8 @@ pub trait Proxy {
         reply: Option<&[<Self::Request as Request>::Message]>,
     ) -> Result<()>;
 
-    /// Has the request that has been taken on a connection come again, after the others in this `order`.
+    /// Has the request that has been taken on a connection come again, once no other is left but those that
+    /// are postponed later. They are taken in this `order`.
     fn postpone(&mut self, connection: usize, order: RequestOrder);
 
     /// Breaks every connection, also those that have not been accepted yet.

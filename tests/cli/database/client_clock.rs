@@ -186,7 +186,7 @@ fn requests_of_one_process_overlap_and_wait_for_each_other() {
     let alone = |habit| notes(&node(habit), "").replace("{  }", "'SELECT 1;'");
     let workdir = Workdir::with("race.toml", alone("count_together"));
     workdir.on_server("check race.toml").exits(1).says("✗ distinct");
-    workdir.on_server("replay traces/race.toml").exits(0).says("beside the request");
+    workdir.on_server("replay traces/race.toml").exits(0).says("(ahead of");
     check(&alone("count_under_lock")).violates(&[]);
 }
 

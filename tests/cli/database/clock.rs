@@ -308,3 +308,10 @@ fn as_if_serial_ignores_a_duration_a_hash_of_the_time_and_a_salt() {
         violate(schema, [&save(1), &save(1)], "tree = 'TABLE job'", &["as-if-serial"]);
     }
 }
+
+#[test]
+fn a_loop_in_the_server_that_polls_without_end_is_inconclusive() {
+    needs_postgres!();
+    let poll = "DO $$ BEGIN WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.1); END LOOP; END $$;";
+    check(&race(poll, poll, "")).exits(3).says("has slept 128 times");
+}

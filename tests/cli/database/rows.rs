@@ -426,8 +426,19 @@ fn a_limit_with_no_order_takes_either_row() {
     violate(ROWS, [any, sorted], "", &["no-race-error"]);
     violate(ROWS, [&any.replace("LIMIT", "ORDER BY id LIMIT"), sorted], "", &[]);
     let never = "finally.never = 'SELECT FROM t WHERE id = 2 AND n = 1'";
-    for pick in ["LIMIT 1", "ORDER BY n LIMIT 1"] {
-        let update = format!("UPDATE t SET n = 1 WHERE id = (SELECT id FROM t {pick});");
+    for pick in
+        ["id FROM t ORDER BY n LIMIT 1", "DISTINCT ON (n) id FROM t", "(array_agg(id))[1] FROM t"]
+    {
+        let update = format!("UPDATE t SET n = 1 WHERE id = (SELECT {pick});");
         violate(ROWS, [&update, "SELECT 1;"], never, &["never"]);
     }
+    let after_both = format!(
+        "protocol = 'sql'
+        schema = '{ROWS}'
+        operations.'touch ID' = 'UPDATE t SET n = 2 WHERE id = :id;'
+        operations.pick = 'UPDATE t SET n = 1 WHERE id = (SELECT id FROM t LIMIT 1);'
+        actors = {{ alice = 'touch 1', bob = 'touch 2', carol = ['after alice', 'after bob', 'pick'] }}
+        {never}"
+    );
+    check(&after_both).violates(&["never"]);
 }

@@ -33,8 +33,6 @@ use crate::variant::{OtherStream, Randomness, Variant};
 
 /// More requests than an operation that ends would send.
 const MAX_REQUESTS: usize = 1000;
-/// Longer than a loop would sleep between two polls.
-const LONGEST_POLL: i64 = 600 * SECOND;
 
 reparent_checker::ids!(pub HistoryId);
 
@@ -133,6 +131,8 @@ pub struct Histories<R: Resource> {
     pool: Pool<R>,
     dependencies: Dependencies,
     choices: Choices,
+    /// The most microseconds that any process has slept after each site.
+    longest_sleeps: FxHashMap<Site, i64>,
     /// The courses that have been probed, and the programs that have had a whole run probed.
     probed_courses: FxHashSet<Digest>,
     probed_programs: FxHashSet<Digest>,
@@ -181,6 +181,7 @@ impl<R: Resource> Histories<R> {
             pool: Pool::new(),
             dependencies: Dependencies::default(),
             choices: Choices::default(),
+            longest_sleeps: FxHashMap::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
             earliest: i64::MAX,
@@ -446,12 +447,12 @@ impl<R: Resource> Histories<R> {
                 program.label
             )));
         }
-        // A loop that polls is sure to sleep again, so its timers need not really run.
-        if parent.as_ref().is_some_and(|(parent, _)| self[*parent].polling.count > 1) {
-            run.process.foresee_sleep(LONGEST_POLL);
+        let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
+        // Where a sleep has come before, one of about that length need not really be waited for.
+        if let Some(micros) = site.and_then(|site| self.longest_sleeps.get(&site)) {
+            run.process.foresee_sleep(4 * micros);
         }
         let output = run.new_output(program, &self.launcher.deadline)?;
-        let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
         // A process goes on by itself after a close, and may yet read the clock.
         let is_unread = !run.process.has_read_clock() && !matches!(output, Output::Close(_));
         if site.is_some()
@@ -488,6 +489,10 @@ impl<R: Resource> Histories<R> {
         let occasion = self.key(root).occasion.filter(|_| history.other_requests > 0);
         self.concurrent.extend(occasion.map(|(process, ..)| process));
         let id = HistoryId::from(self.all.len());
+        if let Some(site) = site.filter(|_| slept > 0) {
+            let longest = self.longest_sleeps.entry(site).or_default();
+            *longest = slept.max(*longest);
+        }
         self.all.push(history);
         self.all[usize::from(id)].polling = self.polling(id);
         run.at = id;

@@ -9,7 +9,6 @@ use super::step::Isolation;
 use crate::rewrite::edit::shape;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::locks::{pauses_at_locks, table_locks};
-use crate::rewrite::picking::{Picking, picking, picks_in_body};
 use crate::rewrite::routine::{Block, Paused, with_pauses};
 use crate::rewrite::simulation::simulated;
 use crate::rewrite::tokens::{Kind, spliced, tokens, word_at};
@@ -81,7 +80,6 @@ pub(crate) struct Analysis {
     pub(crate) opens_cursor: bool,
     /// Whether it is an INSERT with no ON CONFLICT.
     pub(crate) is_plain_insert: bool,
-    pub(crate) picking: Picking,
     /// Whether it leaves a prepared statement or a portal for a later one.
     pub(crate) prepares: bool,
 }
@@ -274,16 +272,6 @@ impl Statements {
             footprint.effects |= Effects::UNPAUSED_READS;
         }
         let messages = statement.edited(&|sql| simulated(&paused(sql, schema).body)).messages;
-        let tables = || footprint.relations.iter().map(|id| &schema.relations[*id]);
-        let is_key =
-            |name: &str| tables().any(|table| table.unique_columns.iter().any(|key| key == name));
-        let mut bodies = footprint.functions.iter().map(|position| &schema.functions[*position]);
-        let picking = match bodies
-            .any(|function| picks_in_body(&function.language, &function.body, &is_key))
-        {
-            true => Picking::Unseen,
-            false => picking(&statement.inlined(), &is_key),
-        };
         Ok(Analysis {
             verb: verb.into(),
             shape: digest(shape(&statement.sql)),
@@ -296,7 +284,6 @@ impl Statements {
             executes,
             opens_cursor,
             is_plain_insert: verb == "insert" && !has_word("conflict"),
-            picking,
             prepares,
         })
     }

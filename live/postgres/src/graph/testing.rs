@@ -11,7 +11,6 @@ use super::step::{Action, Isolation, Outcome, OutcomeId, Progress, Slot};
 use super::transition::Transition;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
-use crate::rewrite::picking::Picking;
 use crate::sandbox::schema::Footprint;
 use crate::wire::request::Transaction;
 
@@ -83,7 +82,6 @@ impl Step {
             prelude: None,
             opens_cursor: false,
             is_plain_insert: false,
-            picking: Picking::None,
             executes: true,
             prepares: false,
         })

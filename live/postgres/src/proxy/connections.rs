@@ -155,8 +155,8 @@ impl Proxy for WireProxy {
         self.answers += 1;
         for peer in self.peers.iter_mut().filter(|peer| peer.number == Some(connection)) {
             peer.taken.take().into_iter().for_each(|request| peer.pending.push_front(request));
-            peer.rank =
-                if order == RequestOrder::OldestFirst { self.answers } else { -self.answers };
+            let behind_all = isize::MAX / 2 + self.answers;
+            peer.rank = if order == RequestOrder::OldestFirst { behind_all } else { -behind_all };
         }
     }
 

@@ -28,9 +28,7 @@ SELECT c.oid, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,
   (SELECT CASE WHEN count(attacl) = 0 THEN json_agg(attname ORDER BY attnum) END FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND c.relkind IN ('r', 'p')),
   CASE WHEN c.relkind = 'v' AND pg_relation_is_updatable(c.oid, false) = 0 THEN format('CREATE OR REPLACE VIEW %s %s AS',
-    c.oid::regclass, 'WITH (' || array_to_string(c.reloptions, ', ') || ')') END,
-  (SELECT json_agg(attname) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-    WHERE indrelid = c.oid AND indisunique AND indnkeyatts = 1 AND indpred IS NULL)
+    c.oid::regclass, 'WITH (' || array_to_string(c.reloptions, ', ') || ')') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
   AND n.nspname <> 'reparent_harness'

@@ -304,7 +304,7 @@ impl Replica {
             }
         };
         self.note_footprint(graph, slot, &mut received);
-        if row_count(&received) >= graph.statements[self.sent[&slot]].picking.rows_to_show() {
+        if row_count(&received) > 1 {
             self.note_several_rows(graph, slot);
         }
         // A session numbers its unnamed cursors for as long as it lives, and no reset starts that again.

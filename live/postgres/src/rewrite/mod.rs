@@ -7,7 +7,6 @@ pub(crate) mod effects;
 pub(crate) mod joins;
 pub(crate) mod locks;
 pub(crate) mod pause;
-pub(crate) mod picking;
 pub(crate) mod routine;
 pub(crate) mod simulation;
 pub(crate) mod tokens;

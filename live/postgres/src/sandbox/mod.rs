@@ -16,7 +16,7 @@ use reparent_checker::Warning;
 use reparent_scenarios::Error;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::schema::Schema;
+use self::schema::{RelationId, Schema};
 use crate::graph::state::{Ordered, StateId};
 use crate::graph::step::{Isolation, Move};
 use crate::graph::tables::Tables;
@@ -52,6 +52,8 @@ pub(crate) struct Sandbox {
     pub(crate) timed: FxHashSet<(usize, Digest)>,
     /// The rounds of polling that have been seen to go on without end.
     pub(crate) endless_loops: FxHashSet<Digest>,
+    /// The tables whose stored order has been seen to change a reply or the data.
+    pub(crate) picked_tables: FxHashSet<RelationId>,
     pub(crate) bounds_reached: BoundsReached,
     /// When the setup ended.
     pub(crate) loaded: Instant,
@@ -102,6 +104,7 @@ impl Sandbox {
             row_splits: RowSplits::default(),
             timed: FxHashSet::default(),
             endless_loops: FxHashSet::default(),
+            picked_tables: FxHashSet::default(),
             bounds_reached: BoundsReached::default(),
             loaded: Instant::now(),
             error: None,

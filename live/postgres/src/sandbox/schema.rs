@@ -49,8 +49,6 @@ pub(crate) struct Relation {
     columns: Option<Vec<String>>,
     /// What comes before the query in a statement that replaces it, if it is a view through which nothing can be written.
     replacement: Option<String>,
-    /// The columns that are each a unique key.
-    pub(crate) unique_columns: Vec<String>,
 }
 
 pub(crate) struct Function {
@@ -120,7 +118,6 @@ impl Schema {
                 ordered_cascade,
                 columns,
                 replacement,
-                unique_columns,
             ] = row.try_into().ok()?;
             let dependents = dependents.split_whitespace().map(String::from).collect();
             let (kind, exempts_owner) = (kind.chars().next()?, exempts == "t");
@@ -140,7 +137,6 @@ impl Schema {
                 has_natural_key: natural_key == "t",
                 has_deferred_exclusion: excludes == "t",
                 columns: serde_json::from_str(&columns).ok(),
-                unique_columns: serde_json::from_str(&unique_columns).unwrap_or_default(),
                 replacement: Some(replacement).filter(|text| !text.is_empty()),
             })
         };

@@ -81,7 +81,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         ),
         (
             !sandbox.histories.concurrent.is_empty(),
-            "Requests that one process sends on several connections at once are tried with the oldest first, and with the latest first. In each run, one of them may overtake another inside a statement.".into(),
+            "Requests that one process sends on several connections at once are tried with the oldest first, and with the latest first. In each run, one of them may be held back until the others are done.".into(),
         ),
         (plan.role.is_some(), format!("The actors have the role {}.", plan.role.iter().map(|role| &role.value).join(""))),
     ];

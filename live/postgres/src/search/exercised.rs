@@ -137,7 +137,7 @@ impl SearchLog {
 
     pub(crate) fn exercised(&self, semantics: &mut Semantics<'_>, start: StateId) -> Exercised {
         let (plan, mut exercised) = (semantics.plan, self.exercised.clone());
-        exercised.needs_race = true;
+        exercised.needs_race = semantics.sandbox.histories.concurrent.is_empty();
         exercised.warnings.extend(semantics.sandbox.unused_level.clone());
         let mut written = BTreeSet::new();
         for (actor, script) in plan.spec.actors.iter().enumerate() {

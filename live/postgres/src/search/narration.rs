@@ -159,7 +159,7 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         request += " (the deadlock's victim)";
     }
     if step.overlaps {
-        request += " (beside the request that has paused)";
+        request += " (ahead of an earlier request)";
     }
     let woken = step.moves.iter().flat_map(|((mover, _), outcome)| {
         sandbox.graph.outcomes[*outcome].progress.iter().filter(move |(slot, ..)| slot != mover)

@@ -1,8 +1,8 @@
 //! Several requests of one process that are under way at once, as in a `Promise.all` on a pool.
 //!
 //! An operation is in one request at a time. It *postpones* that one to go on with another, and takes it up where
-//! it was once its client's history comes back to it. It must do so if the request waits for a lock. It may
-//! also do so at a pause, once, which lets any two statements that it sends together overlap.
+//! it was once its client's history comes back to it. That is when the others are done or postponed too. It must
+//! postpone a request that waits for a lock. Once, it may also postpone any other, before it begins or at a pause.
 
 use reparent_apps::failure::Result;
 use reparent_apps::histories::Input;

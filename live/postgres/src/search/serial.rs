@@ -133,10 +133,8 @@ impl SerialRuns for Runs<'_> {
         if !sandbox.uses_clock() || pairs.iter().any(has_same_rows) {
             return Ok(pairs);
         }
-        let stalled =
-            i64::from(self.world.strikes.of(STALL)) * self.semantics.plan.stall.as_micros() as i64;
         // Runs of about the same length share these, and no rounding hides so much time.
-        let ticks = ((lasted - stalled) / self.semantics.tick(&self.world)).max(1);
+        let ticks = (lasted / self.semantics.tick(&self.world)).max(1);
         let extra = ticks.unsigned_abs().next_power_of_two() as i64 * 4;
         let [slow, slower] = [extra, 2 * extra]
             .map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));

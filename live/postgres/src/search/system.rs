@@ -20,7 +20,7 @@ use super::serial::Serial;
 use super::steps::{Granularity, Step, steps};
 use super::variants::VariantSpace;
 use super::world::{Process, Semantics, Strikes, World};
-use super::{bounds, narration, properties};
+use super::{bounds, narration, picks, properties};
 use crate::graph::state::{Ordered, StateId};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
@@ -359,6 +359,9 @@ impl TransitionSystem for System {
 
     fn verify(&mut self) -> Result<(), ModelError> {
         self.work(|system, semantics| {
+            if semantics.plan.spec.pins().is_empty() && !semantics.plan.is_serial {
+                picks::find_picks(semantics, &system.start)?;
+            }
             let sandbox = &mut *semantics.sandbox;
             sandbox.histories.verify()?;
             sandbox.replica.verify(&mut sandbox.graph)?;

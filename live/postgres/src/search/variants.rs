@@ -16,7 +16,6 @@ use crate::graph::state::Config;
 use crate::graph::statements::{PlanLabel, StatementId};
 use crate::plan::Plan;
 use crate::rewrite::effects::Effects;
-use crate::rewrite::picking::Picking;
 use crate::sandbox::Sandbox;
 use crate::sandbox::schema::{RelationId, Schema};
 
@@ -149,11 +148,7 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
     factors.extend(concurrent.copied().map(Factor::LatestFirst));
     let has_order = |id: &RelationId| tables.saved.get(id).is_none_or(|saved| saved.rows.len() > 1);
-    // Another pick can lead to a race that the usual one does not have.
-    let written = BTreeSet::from_iter(observed.written_by.values().flatten());
-    let picks = observed.scans.iter().filter(|(id, _)| statements[**id].picking != Picking::None);
-    let picked = picks.flat_map(|(_, scan)| &scan.tables).filter(|table| written.contains(table));
-    factors.extend(picked.copied().filter(has_order).map(Factor::Reversed));
+    factors.extend(sandbox.picked_tables.iter().copied().map(Factor::Reversed));
     for id in order_sensitive(sandbox) {
         let scan = &observed.scans[&id];
         factors.extend(scan.tables.iter().copied().filter(has_order).map(Factor::Reversed));

@@ -89,7 +89,7 @@ pub(crate) struct Operation {
     pub(crate) has_worked: bool,
     pub(crate) is_struck: bool,
     pub(crate) idling: Idling,
-    /// Its requests that are under way on other connections, and whether it has left one at a pause.
+    /// Its requests that are under way on other connections, and whether it has postponed one by choice.
     pub(crate) postponed: Vec<Postponed>,
     pub(crate) has_overlapped: bool,
 }

@@ -8,6 +8,8 @@ mod faults;
 mod pauses;
 pub(crate) mod polls;
 
+use std::time::Instant;
+
 use reparent_apps::failure::{Failure, Result};
 use reparent_checker::Violation;
 use reparent_scenarios::Term;
@@ -17,7 +19,7 @@ use super::malformed::refuse_malformed;
 use super::properties;
 use super::variants::VariantSpace;
 use super::world::{Exited, Pending, Semantics, World};
-use crate::graph::state::{Activity, Session, StateId};
+use crate::graph::state::{Session, StateId};
 use crate::graph::statements::{Class, StatementId};
 use crate::graph::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
 use crate::rewrite::effects::Effects;
@@ -64,7 +66,7 @@ pub(crate) struct Step {
     has_read_clock: bool,
     /// The session on which it has last acted.
     slot: Option<Slot>,
-    /// Whether it leaves another request of its process at a pause.
+    /// Whether it postpones a request of its process that could have gone on.
     pub(crate) overlaps: bool,
     pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
     /// The replies to its subject, and to the commit that follows.
@@ -175,23 +177,20 @@ impl Builder<'_, '_> {
         }
         self.crash(&first)?;
         self.open.push(first);
+        let began = Instant::now();
         while let Some(step) = self.open.pop() {
+            self.semantics.sandbox.histories.launcher.deadline.check_end(began)?;
+            self.require_few_sleeps(&step)?;
             self.extend(step)?;
         }
         Ok(())
     }
 
-    /// Begins the step in which another request of the process overtakes the one that is at a pause.
+    /// Begins the step in which another request of the process overtakes the current one.
     fn overlap(&mut self, step: &Step) -> Result<()> {
-        let is_held = |slot: &Slot| {
-            self.semantics.session(&step.world, *slot).is_some_and(|session| {
-                session.pause().is_some()
-                    || session.activity == Activity::Ready
-                        && session.transaction == Transaction::Implicit
-            })
-        };
-        let current = self.semantics.current_slot(&step.world, self.process).filter(is_held);
-        if let Some(slot) = current.filter(|_| self.may_overlap(&step.world)) {
+        let current = self.semantics.current_slot(&step.world, self.process);
+        let is_free = |slot: &Slot| self.blockers(&step.world, *slot).is_empty();
+        if let Some(slot) = current.filter(|slot| is_free(slot) && self.may_overlap(&step.world)) {
             let mut step = Step { overlaps: true, ..step.clone() };
             step.world.operation(self.process).has_overlapped = true;
             self.semantics.postpone(&mut step.world, slot)?;
