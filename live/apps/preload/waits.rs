@@ -144,7 +144,8 @@ unsafe fn sleep_on(timer: &Timer, left: *mut Timespec) -> i32 {
     let result = if is_back_off(timer) {
         sleep(timer.left())
     } else {
-        timer.wait(|result| result == 0, sleep)
+        // Nothing but its deadline ends a sleep, and a loop that polls has many.
+        timer.wait(|result| result == 0, |micros| sleep(micros.min(SHORTEST_SLICE / 2)))
     };
     if let Some(left) = left.as_mut().filter(|_| result != 0) {
         *left = Timespec::of(timer.left());

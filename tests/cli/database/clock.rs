@@ -307,6 +307,12 @@ fn as_if_serial_ignores_a_duration_a_hash_of_the_time_and_a_salt() {
         violate(schema, [&save(1), &save(2)], "tree = 'TABLE job'", &[]);
         violate(schema, [&save(1), &save(1)], "tree = 'TABLE job'", &["as-if-serial"]);
     }
+    let [one, other] = [1, 2].map(|id| {
+        format!(
+            "SELECT now() AS began \\gset\nUPDATE job SET made = now() - :'began' WHERE id = {id};"
+        )
+    });
+    violate(schema, [&one, &other], "tree = 'TABLE job'\nfaults.stall = 1", &[]);
 }
 
 #[test]

@@ -450,7 +450,7 @@ impl<R: Resource> Histories<R> {
         let site = parent.as_ref().and_then(|(parent, _)| self[*parent].next_site);
         // Where a sleep has come before, one of about that length need not really be waited for.
         if let Some(micros) = site.and_then(|site| self.longest_sleeps.get(&site)) {
-            run.process.foresee_sleep(4 * micros);
+            run.process.foresee_sleep(*micros);
         }
         let output = run.new_output(program, &self.launcher.deadline)?;
         // A process goes on by itself after a close, and may yet read the clock.

@@ -15,8 +15,9 @@ use crate::values::times_in;
 /// A larger number that follows the clock is a time, which `varying` compares.
 const EARLIEST_TIME: f64 = 1e9;
 
+/// An interval of hours, minutes and seconds is one number.
 static NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\d+(\.\d+)?").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"\d+(:\d\d:\d\d)?(\.\d+)?").expect("the pattern is valid"));
 
 /// A column, and the position of a number among those of its cell.
 type Place = (usize, usize);
@@ -29,13 +30,17 @@ fn cells(tree: &Answer) -> impl Iterator<Item = (usize, &str)> {
     all.map(|(column, cell)| (column, cell.as_deref().unwrap_or_default()))
 }
 
+fn value(number: &str) -> f64 {
+    number.split(':').fold(0.0, |sum, part| 60.0 * sum + part.parse::<f64>().unwrap_or_default())
+}
+
 fn numbers(cell: &str) -> impl Iterator<Item = (f64, &str)> {
-    NUMBER.find_iter(cell).map(|found| (found.as_str().parse().unwrap_or_default(), found.as_str()))
+    NUMBER.find_iter(cell).map(|found| (value(found.as_str()), found.as_str()))
 }
 
 impl Durations {
     /// The `trees` are those of the serial runs as they are, with some more time at each reading, and with twice as
-    /// much more. A run lasts for this `share` of that time. Only a number that grows evenly counts, since a slower
+    /// much more. Two runs together last for this `share` of that time. Only a number that grows evenly counts, since a slower
     /// clock could also change what the code does.
     pub fn new(trees: [&[Arc<Answer>]; 3], share: f64) -> Durations {
         let [one, two, three] = trees.map(|trees| trees.iter().flat_map(|tree| cells(tree)));
@@ -74,9 +79,7 @@ impl Durations {
                 let mut index = 0..;
                 let replace = |found: &Captures<'_>| {
                     let place = (column, index.next().unwrap_or_default());
-                    least_near(place, found[0].parse().unwrap_or_default())
-                        .unwrap_or(&found[0])
-                        .to_owned()
+                    least_near(place, value(&found[0])).unwrap_or(&found[0]).to_owned()
                 };
                 *cell = NUMBER.replace_all(cell, replace).into();
             }

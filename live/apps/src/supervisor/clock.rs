@@ -181,8 +181,9 @@ impl Clock {
     }
 
     /// Notes that an earlier run has slept for so long from here, so that this one need not really wait.
+    /// With jitter or a back-off, it may sleep some times as long.
     pub fn foresee_sleep(&mut self, micros: i64) {
-        self.foreseen = self.elapsed() + micros;
+        self.foreseen = self.elapsed() + 4 * micros;
     }
 
     pub fn foresees_sleep(&self) -> bool {

@@ -138,7 +138,8 @@ impl SerialRuns for Runs<'_> {
         let extra = ticks.unsigned_abs().next_power_of_two() as i64 * 4;
         let [slow, slower] = [extra, 2 * extra]
             .map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
-        let durations = Durations::new([&usual, &slow?, &slower?], ticks as f64 / extra as f64);
+        let durations =
+            Durations::new([&usual, &slow?, &slower?], 2.0 * ticks as f64 / extra as f64);
         let pair =
             |other: &Arc<Answer>| varying.comparable(durations.equalised([own, other]).each_ref());
         Ok(serial.iter().map(pair).collect())
