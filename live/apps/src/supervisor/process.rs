@@ -52,7 +52,7 @@ impl<R: Request> Output<R> {
 pub enum Awaited<'a, R> {
     /// The first for which this holds. Any other is taken only after a while.
     Due(&'a dyn Fn(Event<&R>) -> bool),
-    /// The first in [`Process::order`], of all that it sends before it has to wait.
+    /// The first in its [`RequestOrder`], of all that it sends before it has to wait.
     InOrder,
 }
 
