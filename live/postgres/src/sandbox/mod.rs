@@ -45,7 +45,7 @@ pub(crate) struct Sandbox {
     pub(crate) requests: FxHashMap<(HistoryId, Digest), Arc<Rewritten>>,
     /// The rows of each query, by its text and the data.
     pub(crate) answers: FxHashMap<Digest, Arc<Answer>>,
-    /// Which steps must be ordered, since predictions that ignore their order have kept failing.
+    /// Which steps must be ordered, since code picks rows by their stored order, or predictions have kept failing.
     pub(crate) least_ordered: Ordered,
     pub(crate) row_splits: RowSplits,
     /// The statements at whose start the clock is read, each as its operation's form and its shape.
