@@ -44,7 +44,12 @@ pub(crate) enum Word {
     /// How many words the main threads have drawn, and how many the others have.
     MainDraws,
     OtherDraws,
+    /// How many waits of under [`SHORT_TIMER`] have begun, less those that were sleeps between two requests.
+    ShortTimers,
 }
+
+/// A request can take almost so long with no fault, so a shorter timer can run out before its reply.
+pub(crate) const SHORT_TIMER: i64 = 100_000;
 
 /// The words in which waiting threads put the value of [`Word::Elapsed`] that they wait for, or 0.
 pub(crate) const DEADLINES: core::ops::Range<usize> = 32..288;

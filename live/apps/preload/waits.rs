@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::Clock;
-use crate::layout::{DEADLINES, Word};
+use crate::layout::{DEADLINES, SHORT_TIMER, Word};
 use crate::page::Page;
 use crate::random::fill;
 use crate::system::{
@@ -61,6 +61,9 @@ impl Timer {
         let page = self.page;
         let swap = |index, old, new| page.at(index).compare_exchange(old, new, SeqCst, SeqCst);
         let is_pending = self.left() > 0;
+        let (is_short, interval) =
+            (is_pending && self.left() < SHORT_TIMER, page.read(Word::Interval));
+        page.add(Word::ShortTimers, is_short.into());
         let index = DEADLINES
             .into_iter()
             .find(|index| is_pending && swap(*index, 0, self.deadline).is_ok());
@@ -76,6 +79,8 @@ impl Timer {
             }
             if !has_timed_out(result) || self.left() == 0 {
                 index.map(|index| swap(index, self.deadline, 0));
+                let has_slept = has_timed_out(result) && page.read(Word::Interval) == interval;
+                page.add(Word::ShortTimers, -i64::from(is_short && has_slept));
                 return result;
             }
         }

@@ -134,6 +134,9 @@ pub trait Proxy {
     /// are postponed later. They are taken in this `order`.
     fn postpone(&mut self, connection: usize, order: RequestOrder);
 
+    /// Whether the process has asked for the request on a connection to be cancelled.
+    fn is_cancelled(&self, connection: usize) -> bool;
+
     /// Breaks every connection, also those that have not been accepted yet.
     fn hang_up(&mut self);
 }
@@ -146,4 +149,6 @@ pub struct Connections {
     /// Whether any has had a request taken, and how many have one to be taken.
     pub are_used: bool,
     pub requests: usize,
+    /// How many have a request with no reply that the process has cancelled, or has closed the connection of.
+    pub given_up: usize,
 }

@@ -9,6 +9,7 @@ pub mod fresh;
 mod polling;
 mod probe;
 mod replay;
+mod timers;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,12 +21,15 @@ use self::choices::{Choices, Segment};
 use self::fresh::Place;
 pub use self::polling::Polling;
 use self::replay::Run;
+pub use self::timers::Lateness;
+use self::timers::Timers;
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::{Message, MessageOf, Proxy, Request, RequestOrder, Resource};
 use crate::supervisor::child::Launcher;
 use crate::supervisor::clock::Start;
+use crate::supervisor::delay::Delay;
 use crate::supervisor::pool::Pool;
 use crate::supervisor::process::Output;
 use crate::time::SECOND;
@@ -46,6 +50,8 @@ pub enum Input<M> {
     None,
     /// No reply yet. Its requests on other connections go first, and then this one is an output again.
     Postpone,
+    /// The same, after its timers have run for a while.
+    Delay(Delay),
 }
 
 /// A place in a program's code at which it gets an input: its start, or after a request of some shape.
@@ -65,6 +71,11 @@ pub struct History<R: Resource> {
     pub output: Output<R::Request>,
     /// How many requests it has on other connections, besides that output.
     pub other_requests: usize,
+    /// Whether it has asked for that output to be cancelled.
+    pub is_cancelled: bool,
+    /// Whether its last input was a delay in which it acted, and whether it has had any delay.
+    pub has_acted_in_delay: bool,
+    was_delayed: bool,
     /// Whether it has read the clock since its last input, at a sensitive site. Then it holds for that time only.
     pub has_read_clock: bool,
     /// How many microseconds it has slept since its last input.
@@ -131,6 +142,7 @@ pub struct Histories<R: Resource> {
     pool: Pool<R>,
     dependencies: Dependencies,
     choices: Choices,
+    timers: Timers,
     /// The most microseconds that any process has slept after each site.
     longest_sleeps: FxHashMap<Site, i64>,
     /// The courses that have been probed, and the programs that have had a whole run probed.
@@ -181,6 +193,7 @@ impl<R: Resource> Histories<R> {
             pool: Pool::new(),
             dependencies: Dependencies::default(),
             choices: Choices::default(),
+            timers: Timers::default(),
             longest_sleeps: FxHashMap::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
@@ -328,6 +341,7 @@ impl<R: Resource> Histories<R> {
             + random.len()
             + fresh.len()
             + self.choices.streams.len()
+            + self.timers.sites.len()
     }
 
     /// The streams with which some process makes another random choice.
@@ -395,7 +409,7 @@ impl<R: Resource> Histories<R> {
         &self,
         id: HistoryId,
     ) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
-        self.steps_back(id).filter(|(_, input)| !matches!(input, Input::Postpone))
+        self.steps_back(id).filter(|(_, input)| !matches!(input, Input::Postpone | Input::Delay(_)))
     }
 
     fn steps_back(&self, id: HistoryId) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
@@ -465,8 +479,16 @@ impl<R: Resource> Histories<R> {
         let slept = counted_sleep(run.process.slept(), &output);
         let sleeps =
             parent.as_ref().map_or(0, |(parent, _)| self[*parent].sleeps) + usize::from(slept > 0);
+        let was_delayed = parent.as_ref().is_some_and(|(parent, input)| {
+            self[*parent].was_delayed || matches!(input, Input::Delay(_))
+        });
+        let is_cancelled = matches!(&output, Output::Request(request) if run.process.proxy.is_cancelled(request.connection()));
+        let short_timers = run.process.has_short_timers().then(|| program.kind());
         let history = History {
             root,
+            is_cancelled,
+            has_acted_in_delay: run.has_acted_in_delay,
+            was_delayed,
             course: self.course(root, parent.as_ref(), &output),
             segment: digest((
                 program.kind(),
@@ -486,7 +508,10 @@ impl<R: Resource> Histories<R> {
         };
         let is_simulated = &mut self.roots[root].is_simulated;
         *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
-        let occasion = self.key(root).occasion.filter(|_| history.other_requests > 0);
+        self.timers.short.extend(short_timers);
+        // What it sends in a delay is not sent at once with what it waits for.
+        let occasion =
+            self.key(root).occasion.filter(|_| history.other_requests > 0 && !was_delayed);
         self.concurrent.extend(occasion.map(|(process, ..)| process));
         let id = HistoryId::from(self.all.len());
         if let Some(site) = site.filter(|_| slept > 0) {

@@ -6,6 +6,7 @@
 //! the cause, and from then on histories are told apart by that.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::choices::TO_NOTICE;
 use super::replay::Freshness;
@@ -43,7 +44,7 @@ struct Deviation<R: Resource> {
 
 /// The last of some `candidates` that `deviates`, if any does. All before it do too. The very last is
 /// the likeliest, and after that none.
-fn latest_cause(
+pub(super) fn latest_cause(
     candidates: &[usize],
     mut deviates: impl FnMut(usize) -> Result<bool>,
 ) -> Result<Option<usize>> {
@@ -63,16 +64,23 @@ fn latest_cause(
 type Probe = (HistoryId, u8);
 
 impl<R: Resource> Histories<R> {
-    /// Probes each history that a search can still reach, so that none is shared untested.
-    pub fn verify(&mut self) -> Result<()> {
-        self.retrying(Histories::probe_all)
+    /// Probes each history that a search can still reach, so that none is shared untested. If a `stall` can
+    /// strike, it lasts so many microseconds.
+    pub fn verify(&mut self, stall: Option<i64>) -> Result<()> {
+        let known = self.sensitivities();
+        self.retrying(Histories::probe_all)?;
+        if self.sensitivities() == known {
+            self.retrying(|histories| histories.find_timers(stall))?;
+        }
+        Ok(())
     }
 
     fn probe_all(&mut self) -> Result<()> {
         let known = self.sensitivities();
         // Any one stream may toss a coin as the kept run did. A few serve in turn, since each costs a start.
-        let probes =
-            Vec::from_iter(self.unprobed_leaves().into_iter().zip((1..=TO_NOTICE).cycle()));
+        let probes = Vec::from_iter(
+            self.leaves(&self.probed_courses).into_iter().zip((1..=TO_NOTICE).cycle()),
+        );
         for (index, probe @ (leaf, _)) in probes.iter().enumerate() {
             let root = self[*leaf].root;
             // A script has no clock and no stream, so a second run of any of its histories is enough.
@@ -144,9 +152,9 @@ impl<R: Resource> Histories<R> {
         is_current.into_iter().positions(|is_current| is_current).map(HistoryId::from).collect()
     }
 
-    /// The longest of those that are not yet probed.
-    fn unprobed_leaves(&self) -> Vec<HistoryId> {
-        let (current, mut inner) = (self.current(), self.probed_courses.clone());
+    /// The longest of those, one for each course that is not among the `probed`.
+    pub(super) fn leaves(&self, probed: &FxHashSet<Digest>) -> Vec<HistoryId> {
+        let (current, mut inner) = (self.current(), probed.clone());
         inner.extend(
             current.iter().filter_map(|id| Some(self[self[*id].parent.as_ref()?.0].course)),
         );
@@ -265,7 +273,7 @@ impl<R: Resource> Histories<R> {
     }
 
     /// A probe's failure is a deviation, unless the whole search is to end or the probe does not count.
-    fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
+    pub(super) fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
         if self.launcher.deadline.is_over().is_some() || matches!(failure, Failure::Unprepared) {
             Err(failure)
         } else {

@@ -25,6 +25,8 @@ pub(super) struct Run<R: Resource> {
     pub(super) fresh: FreshValues,
     /// Where it waits for input.
     pub(super) at: HistoryId,
+    /// As in [`super::History`].
+    pub(super) has_acted_in_delay: bool,
 }
 
 /// Where a run may have other values than the history that it repeats.
@@ -86,7 +88,8 @@ impl<R: Resource> Histories<R> {
         process.order = order;
         process.is_concurrent = occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
         process.begin(&program, &self.launcher.deadline)?;
-        Ok(Run { process, fresh: FreshValues::new(&program.arguments), at: HistoryId::from(0) })
+        let fresh = FreshValues::new(&program.arguments);
+        Ok(Run { process, fresh, at: HistoryId::from(0), has_acted_in_delay: false })
     }
 
     /// Takes the oldest resident process of this command off its operation, if there are enough of them.
@@ -212,6 +215,7 @@ impl<R: Resource> Histories<R> {
         input: &Input<MessageOf<R>>,
         time: i64,
     ) -> Result<()> {
+        run.has_acted_in_delay = false;
         let Output::Request(request) = &self[run.at].output else {
             run.process.resume();
             return Ok(());
@@ -221,6 +225,12 @@ impl<R: Resource> Histories<R> {
             Input::Reply(reply) => Some(run.fresh.reply(reply)),
             Input::Break | Input::None => None,
             Input::Postpone => {
+                run.process.postpone(request);
+                return Ok(());
+            }
+            Input::Delay(delay) => {
+                run.process.set_time(time);
+                run.has_acted_in_delay = run.process.delay(self.program(run.at), *delay)?;
                 run.process.postpone(request);
                 return Ok(());
             }

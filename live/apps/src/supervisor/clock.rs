@@ -13,7 +13,7 @@ use crate::digest::digest;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 /// How long a thread gets to notice that its timer has run out. After that it is taken to have died.
-const TO_WAKE: Duration = Duration::from_millis(500);
+pub(super) const TO_WAKE: Duration = Duration::from_millis(500);
 
 /// What an operation begins with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +39,7 @@ impl Start {
 /// The clocks and the random stream of one process and its subprocesses.
 ///
 /// An *interval* lasts from one input of the process to the next. The clocks move only when we set
-/// them at the start of an interval, or when the process has nothing to do but wait for a timer.
+/// them at the start of an interval, when the process has nothing to do but wait for a timer, or in a delay.
 pub struct Clock {
     page: File,
     /// The two words that the process takes on when it reads its next reply.
@@ -197,10 +197,7 @@ impl Clock {
     /// Notes that we have `waited` for the process in vain. Its next timer runs out once it has been
     /// idle for as long as that timer has left, so a real answer from elsewhere can still come in time.
     pub fn pass(&mut self, waited: Duration, is_idle: impl FnOnce() -> bool) {
-        let deadlines = DEADLINES.zip(self.words(DEADLINES.start, DEADLINES.len()));
-        let next =
-            deadlines.filter(|(_, deadline)| *deadline != 0).min_by_key(|(_, deadline)| *deadline);
-        let Some((index, deadline)) = next.filter(|_| is_idle()) else { return };
+        let Some((index, deadline)) = self.next_timer().filter(|_| is_idle()) else { return };
         if std::mem::replace(&mut self.next, deadline) != deadline {
             self.idle = Duration::ZERO;
         }
@@ -215,6 +212,33 @@ impl Clock {
             _ => return,
         }
         self.idle = Duration::ZERO;
+    }
+
+    /// The word of the timer that runs out first, and its deadline.
+    fn next_timer(&self) -> Option<(usize, i64)> {
+        let deadlines = DEADLINES.zip(self.words(DEADLINES.start, DEADLINES.len()));
+        deadlines.filter(|(_, deadline)| *deadline != 0).min_by_key(|(_, deadline)| *deadline)
+    }
+
+    /// The first value of [`Clock::elapsed`] that a thread waits for. It may be one that has come.
+    pub(super) fn next_deadline(&self) -> Option<i64> {
+        self.next_timer().map(|(_, deadline)| deadline)
+    }
+
+    /// Forgets the timers that have run out, whose threads have died.
+    pub(super) fn drop_due_timers(&self) {
+        while let Some((index, _)) = self.next_timer().filter(|(_, due)| *due <= self.elapsed()) {
+            self.write_at(index, 0);
+        }
+    }
+
+    pub(super) fn set_elapsed(&self, micros: i64) {
+        self.write(Word::Elapsed, micros);
+    }
+
+    /// Whether a timer has been set that could run out during a request, with no fault.
+    pub(crate) fn has_short_timers(&self) -> bool {
+        self.read(Word::ShortTimers) > 0
     }
 
     fn words(&self, first: usize, count: usize) -> Vec<i64> {

@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod clock;
+pub mod delay;
 mod exception;
 mod fork_server;
 #[path = "../../preload/layout.rs"]

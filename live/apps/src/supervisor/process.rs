@@ -23,7 +23,7 @@ const FOR_OTHER_REQUESTS: Duration = Duration::from_millis(25);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
 /// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
-const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
+pub(super) const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
 /// The same before its first request, since a large application computes for long as it starts.
 const TO_START: Duration = Duration::from_secs(15);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
@@ -57,15 +57,17 @@ pub enum Awaited<'a, R> {
 }
 
 pub struct Process<R: Resource> {
-    child: Child,
+    pub(super) child: Child,
     pub proxy: R::Proxy,
     pub(crate) order: RequestOrder,
     /// Whether it or an earlier run has had requests on two connections at once.
     pub(crate) is_concurrent: bool,
     /// How its operation has ended, from when that is noticed until it is reported.
-    exit: Option<Exit>,
+    pub(super) exit: Option<Exit>,
     /// A script has none, and nor has any process where the library cannot be preloaded.
-    clock: Option<Clock>,
+    pub(super) clock: Option<Clock>,
+    /// Whether it has had a delay, after which it may leave replies unread.
+    pub(super) was_delayed: bool,
     start: Start,
     /// The clock's [`Clock::elapsed`] at the last input.
     elapsed_at_input: i64,
@@ -128,6 +130,7 @@ impl<R: Resource> Process<R> {
             is_concurrent: false,
             exit,
             clock,
+            was_delayed: false,
             start,
             elapsed_at_input: 0,
             held,
@@ -247,7 +250,7 @@ impl<R: Resource> Process<R> {
                     return Err(program.error(why).into());
                 }
                 self.proxy.hang_up();
-                self.clock.take_if(|clock| clock.is_behind());
+                self.clock.take_if(|clock| clock.is_behind() && !self.was_delayed);
                 return Ok(Output::Exit(exit));
             }
             self.require_undisturbed()?;
@@ -290,15 +293,15 @@ impl<R: Resource> Process<R> {
         if is_disturbed { Err(Failure::Unprepared) } else { Ok(()) }
     }
 
-    fn notice_exit(&mut self, program: &Program) -> Result<()> {
+    pub(super) fn notice_exit(&mut self, program: &Program) -> Result<()> {
         if self.exit.is_none() {
             self.exit = self.child.exit(program)?;
         }
         Ok(())
     }
 
-    /// Waits a little for a process that we have been waiting for `since` then. Its timers run
-    /// only here, and not while it has a request that we have yet to take.
+    /// Waits a little for a process that we have been waiting for `since` then. Outside a delay, its
+    /// timers run only here, and not while it has a request that we have yet to take.
     fn wait(&mut self, since: Instant, longest: Duration) {
         let mut interests = self.proxy.interests();
         interests.extend(self.child.interest());
@@ -372,8 +375,13 @@ impl<R: Resource> Process<R> {
         (self.elapsed() - self.elapsed_at_input).max(0)
     }
 
-    fn elapsed(&self) -> i64 {
+    pub(super) fn elapsed(&self) -> i64 {
         self.clock.as_ref().map_or(0, Clock::elapsed)
+    }
+
+    /// As [`Clock::has_short_timers`].
+    pub(crate) fn has_short_timers(&self) -> bool {
+        self.clock.as_ref().is_some_and(Clock::has_short_timers)
     }
 
     /// Whether it has been seen to talk to the proxy through the library.

@@ -42,7 +42,7 @@ impl Relay {
             let level = ("default_transaction_isolation", plain.isolation.sql());
             let connection =
                 plain.database.as_actor(&Vec::from_iter([level].into_iter().chain(own)))?;
-            login.greet(&mut self.client, &connection.parameters);
+            login.greet(&mut self.client, &connection.parameters, 1);
             self.server = Some(connection.channel);
         }
         let Some(server) = &mut self.server else { return Ok(()) };

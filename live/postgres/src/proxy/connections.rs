@@ -20,6 +20,9 @@ struct Peer {
     startup: Startup,
     login: Option<Login>,
     decoder: Decoder,
+    /// By this the process can cancel its request, and whether it has done so.
+    key: u32,
+    is_cancelled: bool,
     /// Its number, once one of its requests has been taken.
     number: Option<usize>,
     pending: VecDeque<Request>,
@@ -38,11 +41,19 @@ pub(crate) struct WireProxy {
     /// How many connections have sent a request.
     used: usize,
     answers: isize,
+    accepted: u32,
 }
 
 impl WireProxy {
     pub(super) fn new(greeting: Greeting) -> Result<WireProxy> {
-        Ok(WireProxy { port: Port::open()?, greeting, peers: Vec::new(), used: 0, answers: 0 })
+        Ok(WireProxy {
+            port: Port::open()?,
+            greeting,
+            peers: Vec::new(),
+            used: 0,
+            answers: 0,
+            accepted: 0,
+        })
     }
 
     /// The name of the database that the process has asked for on a connection.
@@ -75,20 +86,25 @@ impl Proxy for WireProxy {
             are_several: self.peers.len() > 1,
             are_used: self.used > 0,
             requests: self.peers.iter().filter(|peer| !peer.pending.is_empty()).count(),
+            given_up: self.peers.iter().filter(|peer| peer.has_given_up()).count(),
         }
     }
 
     fn serve(&mut self) -> Result<()> {
-        let new = |channel| Peer { rank: self.answers, ..Peer::new(channel) };
-        self.peers.extend(std::iter::from_fn(|| self.port.accept()).map(new));
+        while let Some(channel) = self.port.accept() {
+            self.accepted += 1;
+            self.peers.push(Peer { rank: self.answers, key: self.accepted, ..Peer::new(channel) });
+        }
         self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         // A connection may have closed since it was read, and before another's request was sent.
         if self.peers.len() > 1 && self.has_request() {
             self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
         }
-        self.peers.retain(|peer| {
-            !peer.has_left() || peer.taken.is_some() || peer.is_in_transaction || peer.may_hold_lock
-        });
+        for key in Vec::from_iter(self.peers.iter().filter_map(|peer| peer.startup.cancels)) {
+            let cancelled = self.peers.iter_mut().filter(|peer| peer.key == key);
+            cancelled.for_each(|peer| peer.is_cancelled = peer.awaits_reply());
+        }
+        self.peers.retain(|peer| !peer.has_left() || peer.is_in_transaction || peer.may_hold_lock);
         Ok(())
     }
 
@@ -142,7 +158,7 @@ impl Proxy for WireProxy {
                 let peer = &mut self.peers[index];
                 peer.is_in_transaction =
                     reply.last() != Some(&ready(Transaction::None)) && !reply.is_empty();
-                peer.taken = None;
+                (peer.taken, peer.is_cancelled) = (None, false);
                 peer.channel.send(reply);
             }
             (Some(index), None) => drop(self.peers.remove(index)),
@@ -160,6 +176,10 @@ impl Proxy for WireProxy {
         }
     }
 
+    fn is_cancelled(&self, connection: usize) -> bool {
+        self.peers.iter().any(|peer| peer.number == Some(connection) && peer.is_cancelled)
+    }
+
     fn hang_up(&mut self) {
         while self.port.accept().is_some() {}
         (self.peers, self.used) = (Vec::new(), 0);
@@ -173,6 +193,8 @@ impl Peer {
             startup: Startup::default(),
             login: None,
             decoder: Decoder::default(),
+            key: 0,
+            is_cancelled: false,
             number: None,
             pending: VecDeque::new(),
             rank: 0,
@@ -183,7 +205,15 @@ impl Peer {
     }
 
     fn has_left(&self) -> bool {
-        self.channel.is_closed && self.pending.is_empty()
+        self.channel.is_closed && !self.awaits_reply()
+    }
+
+    fn awaits_reply(&self) -> bool {
+        self.taken.is_some() || !self.pending.is_empty()
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.is_cancelled || self.channel.is_closed && self.awaits_reply()
     }
 
     fn read(&mut self, greeting: &Greeting) -> Result<()> {
@@ -191,7 +221,7 @@ impl Peer {
             self.login = self.startup.read(&mut self.channel, greeting)?;
             self.login
                 .iter()
-                .for_each(|login| login.greet(&mut self.channel, &greeting.parameters));
+                .for_each(|login| login.greet(&mut self.channel, &greeting.parameters, self.key));
         }
         let Some(Login { settings, .. }) = &mut self.login else { return Ok(()) };
         while self.pending.is_empty()

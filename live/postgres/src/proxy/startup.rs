@@ -13,6 +13,7 @@ use crate::wire::channel::Channel;
 use crate::wire::message::{Message, Reader, backend, frontend};
 use crate::wire::request::{Transaction, ready};
 
+const CANCEL_REQUEST: u32 = SSL_REQUEST - 1;
 const GSS_REQUEST: u32 = SSL_REQUEST + 1;
 /// How the name of an extension of the protocol begins.
 const PROTOCOL_OPTION: &str = "_pq_.";
@@ -73,6 +74,8 @@ impl Port {
 pub(crate) struct Startup {
     /// The parameters of its packet, while it is asked for the password.
     packet: Option<Settings>,
+    /// The key of another connection, if this one has only come to cancel the request on that.
+    pub(crate) cancels: Option<u32>,
 }
 
 /// What a client that has logged in has asked for.
@@ -91,6 +94,12 @@ impl Startup {
         while !channel.is_closed {
             if self.packet.is_none() {
                 let Some(packet) = channel.receive_startup() else { break };
+                if let Some(mut rest) =
+                    packet.strip_prefix(&CANCEL_REQUEST.to_be_bytes()).map(Reader)
+                {
+                    let (_pid, key) = (rest.number(4), rest.number(4));
+                    self.cancels = Some(key as u32);
+                }
                 match read_packet(Reader(&packet), channel) {
                     Some(packet) if value(&packet, "user") == Some(&greeting.secret) => {
                         return Login::new(packet, greeting).map(Some);
@@ -127,7 +136,7 @@ fn read_packet(mut packet: Reader<'_>, channel: &mut Channel) -> Option<Settings
         channel.send_bytes(b"N");
         return None;
     } else if version >> 16 != PROTOCOL_VERSION >> 16 {
-        // A request to cancel comes from a timer, and no statement here runs for long.
+        // A request to cancel gets no other answer.
         channel.is_closed = true;
         return None;
     }
@@ -177,7 +186,8 @@ impl Login {
     }
 
     /// Tells the client that it is in, and has a session with these `parameters` unless it has chosen others.
-    pub(crate) fn greet(&self, channel: &mut Channel, parameters: &[Message]) {
+    /// By the `key` it can cancel a request.
+    pub(crate) fn greet(&self, channel: &mut Channel, parameters: &[Message], key: u32) {
         let own_choice = |status: &Message| {
             let name = status.reader().text();
             let body =
@@ -187,7 +197,7 @@ impl Login {
         let mut messages = vec![Message::new(backend::AUTHENTICATION, &[&[0; 4]])];
         messages.extend(parameters.iter().map(own_choice));
         messages.extend([
-            Message::new(backend::KEY_DATA, &[&[0, 0, 0, 1, 0, 0, 0, 1]]),
+            Message::new(backend::KEY_DATA, &[&[0, 0, 0, 1], &key.to_be_bytes()]),
             ready(Transaction::None),
         ]);
         channel.send(&messages);

@@ -14,6 +14,7 @@ use reparent_scenarios::abridged;
 
 use super::properties::answer;
 use super::row_splits::ROW_PAUSE;
+use super::steps::timers::{BEFORE_REPLY, Timer};
 use super::steps::{Step, Stop, Subject};
 use super::variants;
 use super::world::{Exited, Semantics, World};
@@ -130,11 +131,16 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
             });
         }
         (Stop::BeforeClock, _) => request += " (up to a reading of the clock)",
+        (Stop::BeforeReply, _) => request += BEFORE_REPLY,
         (Stop::AfterClock, _) => {
             effects.push(shown_time(sandbox.graph.time(step.world.server)));
         }
         _ if step.fault == Some(STALL) => {
-            effects.push(format!("{} s pass", plan.stall.as_secs_f64()));
+            let passed = step.moves.iter().map(|((_, action), _)| match action {
+                Action::Elapse { micros, .. } => *micros,
+                _ => 0,
+            });
+            effects.push(format!("{} s pass", passed.sum::<i64>() as f64 / 1e6));
             if step.moves.iter().any(|((_, action), _)| *action == Action::Disconnect) {
                 effects.push("the server ends the session, which has been idle in its transaction for too long".into());
             }
@@ -161,6 +167,7 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
     if step.overlaps {
         request += " (ahead of an earlier request)";
     }
+    request.extend(step.timer.map(Timer::mark));
     let woken = step.moves.iter().flat_map(|((mover, _), outcome)| {
         sandbox.graph.outcomes[*outcome].progress.iter().filter(move |(slot, ..)| slot != mover)
     });

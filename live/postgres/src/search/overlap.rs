@@ -6,6 +6,7 @@
 
 use reparent_apps::failure::Result;
 use reparent_apps::histories::Input;
+use reparent_apps::supervisor::delay::Delay;
 use reparent_apps::supervisor::process::Output;
 use smallvec::SmallVec;
 
@@ -51,12 +52,18 @@ impl Semantics<'_> {
         })
     }
 
-    pub(crate) fn postpone(&mut self, world: &mut World, slot: Slot) -> Result<()> {
+    /// With a `delay`, the client's timers run first, and it may then have other requests.
+    pub(crate) fn postpone(
+        &mut self,
+        world: &mut World,
+        slot: Slot,
+        delay: Option<Delay>,
+    ) -> Result<()> {
         let operation = world.operation(slot.process());
         let (done, received, arrived) =
             (operation.done, operation.received.clone(), operation.arrived.take());
         operation.postponed.push(Postponed { slot, done, received, arrived });
-        self.give(world, slot.process(), (3, Input::Postpone))
+        self.give(world, slot.process(), delay.map_or(Input::Postpone, Input::Delay))
     }
 
     /// Goes on with the request that an operation has come to, if that has been postponed.

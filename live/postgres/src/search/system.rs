@@ -6,6 +6,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::{IteratorRandom, SliceRandom};
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::terms::STALL;
 use reparent_checker::intern::Interner;
 use reparent_checker::{
     Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, PauseKinds, ProcessId,
@@ -362,8 +363,8 @@ impl TransitionSystem for System {
             if semantics.plan.spec.pins().is_empty() && !semantics.plan.is_serial {
                 picks::find_picks(semantics, &system.start)?;
             }
-            let sandbox = &mut *semantics.sandbox;
-            sandbox.histories.verify()?;
+            let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
+            sandbox.histories.verify(plan.budget(STALL).map(|_| plan.stall.as_micros() as i64))?;
             sandbox.replica.verify(&mut sandbox.graph)?;
             if sandbox.graph.corrections > system.corrections || system.has_met_unreachable {
                 sandbox.graph.forget_predictions();

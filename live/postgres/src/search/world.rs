@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use reparent_apps::digest::digest;
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::histories::{HistoryId, Input};
+use reparent_apps::histories::{HistoryId, Input, Lateness};
 use reparent_apps::judge::outcome::OperationOutcome;
 use reparent_apps::judge::serial::{Endings, LineEnding};
 use reparent_apps::supervisor::child::Exit;
@@ -92,6 +92,8 @@ pub(crate) struct Operation {
     /// Its requests that are under way on other connections, and whether it has postponed one by choice.
     pub(crate) postponed: Vec<Postponed>,
     pub(crate) has_overlapped: bool,
+    /// Whether its timers have run in a stall. If it then fails, it cannot know what its request has done.
+    pub(crate) has_timed_out: bool,
 }
 
 /// How a run of an operation has ended.
@@ -109,7 +111,7 @@ pub(crate) enum Pending {
     Server(Move),
     /// To take the reply that has arrived.
     Reply(Slot, ReplyId),
-    /// To be given its next input, after which it may read the clock.
+    /// To be given its next input, after which it may read the clock, or before which its timers may run.
     Input,
     /// A lock that another has.
     Lock(Slot),
@@ -199,6 +201,7 @@ impl Semantics<'_> {
             idling: Idling::default(),
             postponed: Vec::new(),
             has_overlapped: false,
+            has_timed_out: false,
         });
         Ok(call)
     }
@@ -330,7 +333,9 @@ impl Semantics<'_> {
                         Action::Disconnect,
                     )));
                 }
-                _ if self.sandbox.histories.tells_time_after(operation.history) => {
+                _ if self.sandbox.histories.tells_time_after(operation.history)
+                    || self.minds(operation.history, Lateness::Stall) =>
+                {
                     return Ok(Pending::Input);
                 }
                 _ => self.give_input(world, process)?,
@@ -342,7 +347,7 @@ impl Semantics<'_> {
     pub(crate) fn give_input(&mut self, world: &mut World, process: usize) -> Result<()> {
         match self.request(world.operation(process))? {
             Some(rewritten) => self.reply(world, process, &rewritten),
-            None => self.give(world, process, (1, Input::None)),
+            None => self.give(world, process, Input::None),
         }
     }
 
@@ -469,15 +474,16 @@ impl Semantics<'_> {
         self.follow_client_clock(world, process, history)
     }
 
-    /// Gives a client something other than a reply, with the key by which histories know it.
+    /// Gives a client something other than a reply.
     pub(crate) fn give(
         &mut self,
         world: &mut World,
         process: usize,
-        (key, input): (u128, Input<Message>),
+        input: Input<Message>,
     ) -> Result<()> {
         let (now, operation) = (self.next_reading(world), world.operation(process));
-        let history = self.sandbox.histories.extend(operation.history, key, now, || input)?;
+        let history =
+            self.sandbox.histories.extend(operation.history, digest(&input), now, || input)?;
         operation.history = history;
         (operation.done, operation.received) = Default::default();
         if operation.postponed.is_empty() {
@@ -489,7 +495,7 @@ impl Semantics<'_> {
 
     fn end(&self, world: &mut World, process: usize, exit: &Exit) -> Exited {
         let state = &mut world.processes[process];
-        let Operation { call, history, is_struck, received, .. } =
+        let Operation { call, history, is_struck, has_timed_out, received, .. } =
             state.operation.take().expect("it is in an operation");
         // All that can have been said after the exit is that an added COMMIT has failed.
         let error = received.iter().find_map(|reply| error_in(&self.sandbox.graph.replies[*reply]));
@@ -500,6 +506,7 @@ impl Semantics<'_> {
             },
             |error| explained(OperationOutcome::named(&error.field(field::CODE))),
         );
+        let is_struck = is_struck || has_timed_out && !outcome.is_ok();
         let is_raised = self.plan.changes.level(self.plan.spec.calls[call].form)
             > Some(Isolation::ReadCommitted);
         // Each failure lets another operation through, so this many retries are enough.

@@ -47,6 +47,10 @@ impl Builder<'_, '_> {
             (Slot::clock(self.process), self.semantics.plan.stall.as_micros() as i64);
         let elapse = |micros| (clock, Action::Elapse { micros, is_stall: true });
         let idle = self.idle_timeout(&step.world).filter(|(_, micros)| *micros <= whole);
+        // A reply that is whole would still reach it, so the stall before its next request serves.
+        if idle.is_some() && step.world.clone().operation(self.process).done > 0 {
+            return Ok(());
+        }
         for step in self.after(step, elapse(idle.map_or(whole, |(_, micros)| micros)))? {
             let Some((slot, passed)) = idle else {
                 self.done.push(step);
@@ -54,7 +58,7 @@ impl Builder<'_, '_> {
             };
             for step in self.disconnect(step, &[slot])? {
                 for mut step in self.after(step, elapse(whole - passed))? {
-                    self.semantics.give(&mut step.world, self.process, (2, Input::Break))?;
+                    self.semantics.give(&mut step.world, self.process, Input::Break)?;
                     self.done.push(step);
                 }
             }
@@ -62,15 +66,15 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// The session on which the process is about to send, if the server would end that after so many microseconds.
+    /// The session of the process's request, if that is idle and the server would end that after so many microseconds.
     fn idle_timeout(&self, world: &World) -> Option<(Slot, i64)> {
-        let operation = world.processes[self.process].operation.as_ref();
-        let operation =
-            operation.filter(|operation| operation.done == 0 && operation.arrived.is_none())?;
+        let operation = world.processes[self.process].operation.as_ref()?;
         let Output::Request(request) = &self.semantics.sandbox.histories[operation.history].output
         else {
             return None;
         };
+        let is_within = (1..request.statements.len()).contains(&operation.done);
+        (!is_within && operation.arrived.is_none()).then_some(())?;
         let slot = Slot::new(self.process, request.connection);
         let session = self
             .semantics
@@ -157,7 +161,7 @@ impl Builder<'_, '_> {
         }
         let slots = Vec::from_iter(self.semantics.session(&step.world, slot).map(|_| slot));
         for mut step in self.disconnect(step, &slots)? {
-            self.semantics.give(&mut step.world, self.process, (2, Input::Break))?;
+            self.semantics.give(&mut step.world, self.process, Input::Break)?;
             self.open.push(step);
         }
         Ok(())

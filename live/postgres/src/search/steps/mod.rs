@@ -7,6 +7,7 @@ mod contention;
 mod faults;
 mod pauses;
 pub(crate) mod polls;
+pub(crate) mod timers;
 
 use std::time::Instant;
 
@@ -15,6 +16,7 @@ use reparent_checker::Violation;
 use reparent_scenarios::Term;
 use smallvec::SmallVec;
 
+use self::timers::Timer;
 use super::malformed::refuse_malformed;
 use super::properties;
 use super::variants::VariantSpace;
@@ -45,6 +47,8 @@ pub(crate) enum Stop {
     /// Before a client reads the clock, and right after it has.
     BeforeClock,
     AfterClock,
+    /// Before a client gets a reply that it has a timer for.
+    BeforeReply,
     /// After a Bind, which otherwise goes with the next statement.
     AfterBind,
     AtLock(Slot),
@@ -68,6 +72,8 @@ pub(crate) struct Step {
     slot: Option<Slot>,
     /// Whether it postpones a request of its process that could have gone on.
     pub(crate) overlaps: bool,
+    /// What a client's timers have to do with it.
+    pub(crate) timer: Option<Timer>,
     pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
     /// The replies to its subject, and to the commit that follows.
     pub(crate) replies: SmallVec<[ReplyId; 2]>,
@@ -165,6 +171,7 @@ impl Builder<'_, '_> {
         if first.world.processes[process].operation.is_some() {
             self.stall(&first)?;
             self.overlap(&first)?;
+            self.run_timers(&first)?;
         } else if let Ok(Some(line)) = first.world.next_line(plan, process)
             && !(plan.is_serial && is_any_running)
         {
@@ -193,7 +200,7 @@ impl Builder<'_, '_> {
         if let Some(slot) = current.filter(|slot| is_free(slot) && self.may_overlap(&step.world)) {
             let mut step = Step { overlaps: true, ..step.clone() };
             step.world.operation(self.process).has_overlapped = true;
-            self.semantics.postpone(&mut step.world, slot)?;
+            self.semantics.postpone(&mut step.world, slot, None)?;
             self.open.push(step);
         }
         Ok(())
@@ -232,7 +239,7 @@ impl Builder<'_, '_> {
             Pending::Lock(slot)
                 if step.slot != Some(slot) && self.has_free_request(&step.world, self.process) =>
             {
-                self.semantics.postpone(&mut step.world, slot)?;
+                self.semantics.postpone(&mut step.world, slot, None)?;
                 self.open.push(step);
                 return Ok(());
             }
@@ -252,6 +259,9 @@ impl Builder<'_, '_> {
             }
             Pending::Server(movement) => movement,
         };
+        if step.subject.is_none() {
+            self.cancel(&step, movement)?;
+        }
         match (self.role(&step.world, movement)?, action) {
             (Role::Continues, Action::Sync) => {
                 self.pause(&step, Stop::BeforeCommit);
@@ -452,6 +462,7 @@ impl Step {
             has_read_clock: false,
             slot: None,
             overlaps: false,
+            timer: None,
             moves: SmallVec::new(),
             replies: SmallVec::new(),
             stop: Stop::AtEnd,

@@ -29,6 +29,7 @@ impl Builder<'_, '_> {
         let (world, plan) = (&step.world, self.semantics.plan);
         let is_useful = || {
             self.may_overlap(world)
+                || self.may_run_timers(step)
                 || (0..world.processes.len())
                     .any(|other| other != self.process && self.may_move(world, other))
         };
@@ -114,6 +115,7 @@ impl Builder<'_, '_> {
 
     /// Others can run both before and after a client reads the clock.
     pub(super) fn give_input(&mut self, step: Step) -> Result<()> {
+        self.stop_before_reply(&step);
         let mut after = step.clone();
         self.semantics.give_input(&mut after.world, self.process)?;
         self.stop_after_clock(&mut after);

@@ -1,0 +1,46 @@
+// `timers.cjs HABIT SQL`: what applications do with timers while a query is under way.
+const { Client, Pool } = require("pg");
+const { setTimeout: sleep } = require("node:timers/promises");
+
+async function twiceAtMost(attempt) {
+  await attempt().catch(() => sleep(200).then(attempt));
+}
+
+const habits = {
+  async race_on_pool(sql) {
+    const pool = new Pool();
+    const within = (millis, query) =>
+      new Promise((resolve, reject) => {
+        const timer = setTimeout(reject, millis, new Error("too slow"));
+        query.then(resolve, reject).finally(() => clearTimeout(timer));
+      });
+    await twiceAtMost(() => within(2000, pool.query(sql)));
+    await pool.end();
+  },
+  async query_timeout(sql) {
+    const client = new Client({ query_timeout: 2000 });
+    await client.connect();
+    await twiceAtMost(() => client.query(sql));
+    await client.end();
+  },
+  // The second task begins 2 ms after the first, which is less than a query may take.
+  async stagger(sql) {
+    const pool = new Pool();
+    await Promise.all([pool.query(sql), sleep(2).then(() => pool.query(sql))]);
+    await pool.end();
+  },
+  async stagger_by_a_second(sql) {
+    const pool = new Pool();
+    await Promise.all([pool.query(sql), sleep(1000).then(() => pool.query(sql))]);
+    await pool.end();
+  },
+  async heartbeat(sql) {
+    const pool = new Pool();
+    const timer = setInterval(() => pool.query("SELECT FROM note"), 50);
+    await pool.query(sql);
+    clearInterval(timer);
+    await pool.end();
+  },
+};
+
+habits[process.argv[2]](process.argv[3]);
