@@ -33,6 +33,7 @@ mod safety;
 mod serial;
 mod servers;
 mod statements;
+mod timers;
 mod verdicts;
 mod warnings;
 

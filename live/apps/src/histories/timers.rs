@@ -45,7 +45,7 @@ impl<R: Resource> Histories<R> {
 
     /// Whether any process has timers that a stall could make run out.
     pub fn has_timeouts(&self) -> bool {
-        self.roots.iter().any(|root| root.is_simulated == Some(true))
+        self.roots.values().any(|root| root.is_simulated == Some(true))
     }
 
     pub(super) fn find_timers(&mut self, stall: Option<i64>) -> Result<()> {

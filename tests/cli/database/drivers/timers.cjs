@@ -2,6 +2,13 @@
 const { Client, Pool } = require("pg");
 const { setTimeout: sleep } = require("node:timers/promises");
 
+function within(millis, query) {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(reject, millis, new Error("too slow"));
+    query.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
 async function twiceAtMost(attempt) {
   await attempt().catch(() => sleep(200).then(attempt));
 }
@@ -9,13 +16,16 @@ async function twiceAtMost(attempt) {
 const habits = {
   async race_on_pool(sql) {
     const pool = new Pool();
-    const within = (millis, query) =>
-      new Promise((resolve, reject) => {
-        const timer = setTimeout(reject, millis, new Error("too slow"));
-        query.then(resolve, reject).finally(() => clearTimeout(timer));
-      });
     await twiceAtMost(() => within(2000, pool.query(sql)));
     await pool.end();
+  },
+  // It takes back a statement that it has given up, and leaves without a reply to that.
+  async compensate(sql) {
+    const pool = new Pool();
+    await within(2000, pool.query(sql)).catch(async () => {
+      await pool.query("DELETE FROM note; INSERT INTO note VALUES (NULL, 1)");
+    });
+    process.exit(0);
   },
   async query_timeout(sql) {
     const client = new Client({ query_timeout: 2000 });
