@@ -36,7 +36,7 @@ impl Relay {
     pub(super) fn pump(&mut self, plain: &Plain, transcript: &mut Transcript) -> Result<()> {
         if self.server.is_none()
             && let Some(login) =
-                self.startup.read(&mut self.client, &plain.launcher.resource.greeting)?
+                self.startup.read(&mut self.client, &plain.launcher.resource.greeting.read())?
         {
             let own = login.settings.iter().map(|(name, value)| (&**name, &**value));
             let level = ("default_transaction_isolation", plain.isolation.sql());

@@ -12,7 +12,9 @@ use std::cell::{RefCell, RefMut};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use reparent_apps::deadline::Deadline;
 use reparent_apps::digest::digest;
 use reparent_apps::failure::{Failure, Result};
@@ -69,7 +71,15 @@ impl Fixture {
         let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
         let psql = if has_script { binaries::psql()? } else { Default::default() };
         let schema = digest(Vec::from_iter(plan.schema.iter().map(|program| &program.code)));
-        let mut database = Database::create(host.cluster()?, schema, &deadline)?;
+        let (name, time) = (Database::new_name(), epoch - SECOND / 10);
+        let greeting = Arc::new(RwLock::new(Greeting::new()));
+        let resource = Endpoint { psql, database: name.clone(), greeting: greeting.clone() };
+        let launcher = Launcher { resource, deadline };
+        // An interpreter takes about as long to start as a server and a database do.
+        let start = |program| Process::start(&launcher, program, start_of(1, is_mirrored, time));
+        let first = plan.schema.first().map(start).transpose()?;
+        let mut database = Database::create(host.cluster()?, name, schema, &launcher.deadline)?;
+        greeting.write().parameters.clone_from(&database.parameters);
         let mut admin = database.as_admin()?;
         let is_given = database.cluster.is_given();
         let loading =
@@ -77,8 +87,7 @@ impl Fixture {
         admin
             .run(&[harness::UNCHECKED_BODIES, &loading, harness::GATES, harness::TWINS].concat())?;
         let randomness = Randomness { is_mirrored, ..Randomness::default() };
-        let oracle = SetupOracle::new(admin, epoch - SECOND / 10, randomness);
-        let greeting = Greeting::new(database.parameters.clone());
+        let oracle = SetupOracle::new(admin, time, randomness);
         let mut loader = Loader {
             target: Target {
                 database: database.name.clone(),
@@ -87,10 +96,8 @@ impl Fixture {
                 is_superuser: false,
                 keeps_owners: plan.role.is_some(),
             },
-            launcher: Launcher {
-                resource: Endpoint { psql, database: database.name.clone(), greeting },
-                deadline,
-            },
+            launcher,
+            first,
             database: &database,
             oracle: Rc::new(RefCell::new(oracle)),
             programs: 0,
@@ -101,7 +108,7 @@ impl Fixture {
             table_owners: BTreeSet::new(),
         };
         loader.run_all(plan)?;
-        let Loader { mut launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
+        let Loader { launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
         let time = (oracle.borrow().time / SECOND + 1) * SECOND;
         let has_drawn = has_sent_uuid || oracle.borrow().seeds > 0;
         let admin = &mut oracle.borrow_mut().keeper;
@@ -109,14 +116,21 @@ impl Fixture {
         admin.run("DROP SCHEMA reparent_loading CASCADE")?;
         let mut actor = database.as_actor(&[])?;
         let isolation = roles::isolation(&mut actor)?;
-        launcher.resource.greeting.parameters = actor.parameters;
+        greeting.write().parameters = actor.parameters;
         Ok(Fixture { launcher, database, script, isolation, unused_level, time, has_drawn })
     }
+}
+
+/// How the program of this `number` starts, if the server's clock is at `time`.
+fn start_of(number: u64, is_mirrored: bool, time: i64) -> Start {
+    Start { stream: digest(("the setup", number)) as u64, is_mirrored, time: time + MILLISECOND }
 }
 
 struct Loader<'a> {
     database: &'a Database,
     launcher: Launcher<Endpoint>,
+    /// The process of the first program, until that is run.
+    first: Option<Process<Endpoint>>,
     oracle: Rc<RefCell<SetupOracle>>,
     /// How many programs have been started, each with random values of its own.
     programs: u64,
@@ -150,7 +164,8 @@ impl Loader<'_> {
                 .map_err(|failure| plan.schema[0].place(failure))?;
         }
         roles::grant_all(&mut self.admin(), self.database)?;
-        self.launcher.resource.greeting.database = Some(self.launcher.resource.database.clone());
+        let Endpoint { greeting, database, .. } = &self.launcher.resource;
+        greeting.write().database = Some(database.clone());
         // The setup's operations are the actors' too, so the policies that bind those must bind them.
         let has_forced_policies =
             !self.admin().rows("SELECT FROM pg_class WHERE relforcerowsecurity")?.is_empty();
@@ -179,13 +194,10 @@ impl Loader<'_> {
         let (mut sessions, mut last_error) = (BTreeMap::new(), None);
         let deadline = self.launcher.deadline.clone();
         self.programs += 1;
-        let (stream, is_mirrored) = (
-            digest(("the setup", self.programs)) as u64,
-            self.oracle.borrow().randomness.is_mirrored,
-        );
-        let now = self.oracle.borrow().time + MILLISECOND;
-        let mut process =
-            Process::start(&self.launcher, program, Start { stream, is_mirrored, time: now })?;
+        let SetupOracle { randomness, time, .. } = *self.oracle.borrow();
+        let start = start_of(self.programs, randomness.is_mirrored, time);
+        let launch = || Process::start(&self.launcher, program, start);
+        let mut process = self.first.take().map_or_else(launch, Ok)?;
         process.begin(program, &deadline)?;
         let exit = loop {
             let output = process.next(program, &deadline, Awaited::Due(&|_| true))?;

@@ -1,7 +1,9 @@
 //! The connections of one process, and the requests that come on them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::resource::{Connections, Event, Proxy, RequestOrder};
 use rustix::event::PollFd;
@@ -36,7 +38,7 @@ struct Peer {
 
 pub(crate) struct WireProxy {
     port: Port,
-    greeting: Greeting,
+    greeting: Arc<RwLock<Greeting>>,
     peers: Vec<Peer>,
     /// How many connections have sent a request.
     used: usize,
@@ -45,7 +47,7 @@ pub(crate) struct WireProxy {
 }
 
 impl WireProxy {
-    pub(super) fn new(greeting: Greeting) -> Result<WireProxy> {
+    pub(super) fn new(greeting: Arc<RwLock<Greeting>>) -> Result<WireProxy> {
         Ok(WireProxy {
             port: Port::open()?,
             greeting,
@@ -95,10 +97,10 @@ impl Proxy for WireProxy {
             self.accepted += 1;
             self.peers.push(Peer { rank: self.answers, key: self.accepted, ..Peer::new(channel) });
         }
-        self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
+        self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting.read()))?;
         // A connection may have closed since it was read, and before another's request was sent.
         if self.peers.len() > 1 && self.has_request() {
-            self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting))?;
+            self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting.read()))?;
         }
         for key in Vec::from_iter(self.peers.iter().filter_map(|peer| peer.startup.cancels)) {
             let cancelled = self.peers.iter_mut().filter(|peer| peer.key == key);
@@ -134,7 +136,7 @@ impl Proxy for WireProxy {
                 return Err(Failure::unsupported(format!("over {MAX_CONNECTIONS} connections")));
             }
             (peer.number, self.used) = (Some(number), self.used.max(number + 1));
-            peer.may_hold_lock |= self.greeting.has_hidden_locks;
+            peer.may_hold_lock |= self.greeting.read().has_hidden_locks;
             peer.inspect_next()?;
             peer.taken = peer.pending.pop_front();
             return Ok(peer.taken.clone().map(Event::Request));

@@ -11,7 +11,9 @@ mod translation;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use reparent_apps::failure::Result;
 use reparent_apps::program::{Code, Program};
 use reparent_apps::resource::Resource;
@@ -33,7 +35,8 @@ pub(crate) struct Endpoint {
     pub(crate) psql: PathBuf,
     /// The name by which they know the database.
     pub(crate) database: String,
-    pub(crate) greeting: Greeting,
+    /// It is shared, so that a process can start before the database is ready.
+    pub(crate) greeting: Arc<RwLock<Greeting>>,
 }
 
 impl Resource for Endpoint {
@@ -51,7 +54,7 @@ impl Resource for Endpoint {
         {
             command.env_remove(name);
         }
-        let (secret, database) = (&*self.greeting.secret, &*self.database);
+        let (secret, database) = (&*self.greeting.read().secret, &*self.database);
         let path = percent_encoding::utf8_percent_encode(database, IN_URL);
         command.envs([
             ("PGHOST", "127.0.0.1"),

@@ -22,7 +22,6 @@ const WITHOUT_EFFECT: [&str; 5] =
     ["user", "database", "application_name", "fallback_application_name", "client_encoding"];
 
 /// What a client is told when it connects.
-#[derive(Clone)]
 pub(crate) struct Greeting {
     /// The user's name or the password. Only the processes that we start are told it.
     pub(crate) secret: String,
@@ -35,9 +34,9 @@ pub(crate) struct Greeting {
 }
 
 impl Greeting {
-    pub(crate) fn new(parameters: Vec<Message>) -> Greeting {
+    pub(crate) fn new() -> Greeting {
         let secret = format!("u{:032x}", rand::random::<u128>());
-        Greeting { secret, database: None, parameters, has_hidden_locks: false }
+        Greeting { secret, database: None, parameters: Vec::new(), has_hidden_locks: false }
     }
 }
 
@@ -240,7 +239,7 @@ mod tests {
     #[test]
     fn an_extension_of_the_protocol_is_declined_by_name() {
         let (mut client, server) = UnixStream::pair().unwrap();
-        let (mut channel, greeting) = (Channel::plain(server).unwrap(), Greeting::new(Vec::new()));
+        let (mut channel, greeting) = (Channel::plain(server).unwrap(), Greeting::new());
         let parameters =
             [("user", &*greeting.secret), ("_pq_.trace", "on"), ("client_encoding", "UNICODE")];
         client.write_all(&crate::connect::login::startup_packet(&parameters)).unwrap();

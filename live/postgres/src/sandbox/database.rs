@@ -68,9 +68,14 @@ pub(crate) struct Database {
 }
 
 impl Database {
+    pub(crate) fn new_name() -> String {
+        format!("reparent_{:016x}", rand::random::<u64>())
+    }
+
     /// `schema` tells this scenario's roles from those of the same names in another check.
     pub(crate) fn create(
         cluster: Cluster,
+        name: String,
         schema: Digest,
         deadline: &Deadline,
     ) -> Result<Database> {
@@ -81,7 +86,6 @@ impl Database {
             let why = format!("{address} is older than version {OLDEST_VERSION}");
             return Err(Failure::input(why));
         }
-        let name = format!("reparent_{:016x}", rand::random::<u64>());
         let password = format!("{:032x}", rand::random::<u128>());
         let removal = (address.clone(), name.clone());
         let _removal = Cleanup::new(move || remove(&removal.0, &removal.1, true));

@@ -64,17 +64,17 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// Adds the pauses to a loaded database. `mirrored` is the same with mirrored random values.
     pub(crate) fn new(plan: &Plan, fixture: Fixture, mirrored: Option<Fixture>) -> Result<Sandbox> {
-        let Fixture { mut launcher, database, script, isolation, unused_level, time, .. } = fixture;
+        let Fixture { launcher, database, script, isolation, unused_level, time, .. } = fixture;
+        let mut histories = Histories::new(launcher);
+        let first_calls = (0..plan.processes.len())
+            .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
+        histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
         let mut admin = database.as_admin()?;
         // The search chooses a deadlock's victim.
         database.set_for_actors(&mut admin, "deadlock_timeout = '1d'")?;
         database.set_for_actors(&mut admin, "track_counts = on")?;
         let schema = Schema::read(&mut admin)?;
-        launcher.resource.greeting.has_hidden_locks = schema.has_session_locks();
-        let mut histories = Histories::new(launcher);
-        let first_calls = (0..plan.processes.len())
-            .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
-        histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
+        histories.launcher.resource.greeting.write().has_hidden_locks = schema.has_session_locks();
         let definitions = harness::pauses_in_definitions(&schema, simulated);
         admin.run(
             &[
