@@ -14,6 +14,7 @@ pub(crate) mod tables;
 #[cfg(test)]
 pub(crate) mod testing;
 mod transition;
+pub(crate) mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,6 +36,7 @@ use self::step::{
 };
 use self::tables::{Data, Sequences, Tables};
 use self::transition::Transition;
+use self::trials::Trials;
 use crate::connect::connection::{Row, text};
 use crate::gates::question::Asked;
 use crate::rewrite::effects::Effects;
@@ -63,6 +65,7 @@ pub(crate) struct Graph {
     pub(crate) configs: Interner<ConfigId, Config>,
     pub(crate) outcomes: Interner<OutcomeId, Outcome>,
     pub(crate) observed: Observed,
+    pub(crate) trials: Trials,
     /// Whether transactions are numbered. Until then all have the same id, and no search counts.
     pub(crate) numbers_ids: bool,
     memo: Memo,
@@ -83,6 +86,8 @@ pub(crate) struct Observed {
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// The statements that have read or locked several rows.
     pub(crate) scans: BTreeMap<StatementId, Scan>,
+    /// The tables whose stored order has been seen to change a reply or a write.
+    pub(crate) picked: BTreeSet<RelationId>,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
     /// Whether a commit has stored the time to the second, though no column's type rounds it so.
@@ -116,6 +121,7 @@ impl Graph {
             configs: Interner::default(),
             outcomes: Interner::default(),
             observed: Observed::default(),
+            trials: Trials::default(),
             numbers_ids: false,
             memo: Memo::default(),
             known: FxHashMap::default(),
@@ -156,6 +162,12 @@ impl Graph {
             true => Ordered::TransactionIds,
             false => Ordered::None,
         }
+    }
+
+    /// The relations whose writes can place a row in a picked table.
+    pub(crate) fn ordered_tables(&self) -> BTreeSet<RelationId> {
+        let written = self.observed.written_by.values().flatten().copied();
+        written.filter(|id| !self.schema.with_dependents(*id).is_disjoint(&self.observed.picked)).collect()
     }
 
     /// The simulated time in a state.
@@ -221,6 +233,9 @@ impl Graph {
     pub(crate) fn record(&mut self, edge: Edge, run: &Run, is_repeat: bool) -> StateId {
         self.observed.has_raced |= self.outcomes[edge.outcome].progress.len() > 2;
         let to = self.real_successor(edge).unwrap_or_else(|| self.learn(edge));
+        if !is_repeat {
+            self.add_trials(run, edge, to);
+        }
         self.paths.add_real(to, run);
         if let Action::Send { statement, .. } = edge.movement.1 {
             let is_repeat = is_repeat && self.unrepeated.contains_key(&statement);

@@ -21,7 +21,7 @@ impl Run {
         Run(Some(Arc::new((edge, self))))
     }
 
-    fn backwards(&self) -> impl Iterator<Item = Edge> {
+    pub(super) fn backwards(&self) -> impl Iterator<Item = Edge> {
         std::iter::successors(self.0.as_deref(), |(_, before)| before.0.as_deref())
             .map(|(last, _)| *last)
     }

@@ -40,6 +40,8 @@ pub(crate) enum Ordered {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Config {
     pub(crate) ordered: Ordered,
+    /// The relations whose writes are ordered too, since code picks among their rows by where those lie.
+    pub(crate) ordered_tables: BTreeSet<RelationId>,
     pub(crate) isolation: Isolation,
     pub(crate) bodies: Bodies,
     pub(crate) sequences: SequenceStart,
@@ -105,6 +107,8 @@ pub(crate) struct Session {
     pub(super) has_temporary_table: bool,
     /// Whether its statement has come to a write.
     pub(super) is_writing: bool,
+    /// Whether it has come to one whose order is kept, as in [`Config`].
+    pub(super) writes_ordered_table: bool,
     /// At SERIALIZABLE, the table of each step of its transaction that may have written, if that is known.
     pub(super) writes: Vec<Option<RelationId>>,
     /// How many of its transaction's steps may have written a deferrable key.
@@ -118,6 +122,15 @@ impl Session {
 
     pub(crate) fn pause(&self) -> Option<PauseKind> {
         if let Activity::Paused(pause) = &self.activity { Some(pause.kind) } else { None }
+    }
+
+    /// The most that it may do to rows when it goes on. Every write comes after the pause that is named for it.
+    pub(super) fn next(&self) -> Next {
+        match &self.activity {
+            _ if !self.is_writing => Next::Lock,
+            Activity::Paused(pause) => pause.next,
+            _ => self.next_before_wait,
+        }
     }
 
     pub(crate) fn is_at_reading(&self) -> bool {

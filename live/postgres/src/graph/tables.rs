@@ -94,6 +94,13 @@ impl Tables {
         self.sequences.iter().map(between).fold(0, u64::saturating_add)
     }
 
+    /// How many rows a table has in this `data`, if it is saved.
+    pub(crate) fn count(&self, table: RelationId, data: &Data) -> usize {
+        let first = self.saved.get(&table).map_or(0, |saved| saved.rows.len());
+        let own = data.iter().find(|difference| difference.table == table);
+        own.map_or(first, |own| first + own.added.len() - own.removed.len())
+    }
+
     /// The rows of a saved table in this `data`.
     pub(crate) fn rows(&self, table: RelationId, data: &Data) -> Vec<Row> {
         let first = &self.saved[&table].rows;

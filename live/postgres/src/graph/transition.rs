@@ -105,13 +105,23 @@ impl Transition<'_> {
             log: if self.is_ordered() {
                 digest((from.log, self.movement, outcome.commit))
             } else {
-                from.log
+                self.log_of_ordered_tables()
             },
             data: outcome.commit.map_or(from.data, |(data, _)| data),
             sequences: outcome.sequences.unwrap_or(from.sequences),
             counters,
             sessions: self.next_sessions(),
         }
+    }
+
+    /// A row lies after those that were written before it, whenever their transactions commit. And a commit can
+    /// move a row that it leaves unchanged, so the log has the sum of the commits too.
+    fn log_of_ordered_tables(&self) -> Digest {
+        let moved = self.outcome.progress.iter().filter_map(|(slot, ..)| Some((slot, self.session(*slot)?)));
+        let writers = moved.filter(|(_, own)| own.writes_ordered_table && own.next() != Next::Lock);
+        let log = writers.fold(self.from.log, |log, (slot, own)| digest((log, slot, own.trail, self.outcome_id)));
+        let commit = self.outcome.commit.filter(|_| !self.config.ordered_tables.is_empty());
+        log.wrapping_add(commit.map_or(0, |(_, written)| written))
     }
 
     fn is_ordered(&self) -> bool {
@@ -186,17 +196,12 @@ impl Transition<'_> {
             Some(Action::Sync) => session.enter(None),
             _ => {}
         }
-        // Every write comes after the pause that is named for it.
         let writes = session.is_writing && advance.sent.is_none();
+        let next = if writes { session.next() } else { Next::Lock };
         let may_write_next =
             matches!(advance.progress.pause(), Some(PauseKind::Write | PauseKind::Commit));
         session.is_writing =
             (writes || may_write_next) && !matches!(advance.progress, Progress::Done { .. });
-        let next = match &session.activity {
-            Activity::Paused(pause) if writes => pause.next,
-            _ if writes => session.next_before_wait,
-            _ => Next::Lock,
-        };
         session.next_before_wait =
             if advance.progress.blockers().is_empty() { Next::default() } else { next };
         session.may_have_snapshot |= advance.may_take_snapshot();
@@ -379,6 +384,7 @@ impl Transition<'_> {
 impl Session {
     fn enter(&mut self, statement: Option<StatementId>) {
         (self.statement, self.pauses, self.row_pauses) = (statement, 0, 0);
+        self.writes_ordered_table = false;
     }
 
     /// Adds to the trail that its step has come after so many steps of each of some others.
@@ -397,6 +403,8 @@ impl Session {
                 } else {
                     &mut self.pauses
                 } += 1;
+                self.writes_ordered_table |=
+                    pause.table.is_some_and(|table| config.ordered_tables.contains(&table));
                 Activity::Paused(pause.clone())
             }
             Progress::Waiting(blockers) => Activity::Waiting(blockers.clone()),

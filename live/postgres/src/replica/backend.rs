@@ -232,7 +232,7 @@ impl Backend {
             self.announced = then.into();
         }
         let place = notice.field(field::MESSAGE).into();
-        let pause = Pause { kind, place, next: Next::default(), is_at_reading };
+        let pause = Pause { kind, place, next: Next::default(), table: None, is_at_reading };
         self.row_pauses.extend((kind == PauseKind::Row).then(|| pause.place.clone()));
         Ok(Report::Paused(pause, notice.field(field::DETAIL).into()))
     }

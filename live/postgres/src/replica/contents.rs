@@ -9,6 +9,7 @@ use reparent_apps::failure::{Failure, Result};
 use crate::connect::connection::{Connection, GIVE_UP_AT_LOCKS, Row, has_met_lock, rows_of, text};
 use crate::graph::Graph;
 use crate::graph::state::Config;
+use crate::graph::step::DataId;
 use crate::graph::tables::{Data, Difference, Sequences, Tables, difference};
 use crate::sandbox::saved;
 use crate::sandbox::saved::{SavedSequence, SavedTable};
@@ -51,12 +52,13 @@ impl Contents {
         if self.to_save.is_empty() { Ok(()) } else { Err(Failure::Unprepared) }
     }
 
-    /// Puts back what the setup has left. No other session may have a transaction.
+    /// Puts back what the setup has left, or else other `data`. No other session may have a transaction.
     pub(super) fn restore(
         &mut self,
         (controller, admin): (&mut Connection, &mut Connection),
-        Graph { schema, tables, .. }: &mut Graph,
+        Graph { schema, tables, data: all, .. }: &mut Graph,
         config: &Config,
+        data: Option<DataId>,
     ) -> Result<()> {
         self.to_save.extend(config.reversed.iter().filter(|id| !tables.saved.contains_key(id)));
         for id in std::mem::take(&mut self.to_save) {
@@ -68,17 +70,22 @@ impl Contents {
                 self.dirty.insert(id);
             }
         }
-        let mirrored = BTreeMap::from_iter(tables.mirrored(config));
+        let with_data = |id: &RelationId, saved: &SavedTable| {
+            Some((*id, saved.with_rows(tables.rows(*id, &all[data?]))))
+        };
+        let loaded = Vec::from_iter(tables.saved.iter().filter_map(|(id, own)| with_data(id, own)));
+        let loaded = loaded.iter().map(|(id, table)| (id, table));
+        let others = BTreeMap::from_iter(tables.mirrored(config).chain(loaded));
         let mut stale = &self.dirty | &(&self.reversed ^ &config.reversed);
-        stale.extend(mirrored.keys().copied());
+        stale.extend(others.keys().copied());
         let fill = |id: &RelationId| {
-            (mirrored.get(id).copied().unwrap_or(&tables.saved[id]), config.reversed.contains(id))
+            (others.get(id).copied().unwrap_or(&tables.saved[id]), config.reversed.contains(id))
         };
         let (fills, sequences) =
             (Vec::from_iter(stale.iter().map(fill)), tables.sequences.values());
         let id = saved::restore((controller, admin), &fills, sequences, config.sequences)?;
         let writer = Some((id as u32).to_string().into_bytes());
-        self.dirty = mirrored.into_keys().copied().collect();
+        self.dirty = others.into_keys().copied().collect();
         self.writers.extend(stale.into_iter().map(|id| (id, HashSet::from([writer.clone()]))));
         self.reversed.clone_from(&config.reversed);
         Ok(())

@@ -7,6 +7,7 @@ mod contents;
 mod locks;
 mod notes;
 mod oracle;
+mod picks;
 pub(crate) mod plans;
 mod position;
 mod probes;
@@ -24,6 +25,7 @@ use reparent_apps::variant::Variant;
 use self::backend::Report;
 use self::contents::Contents;
 use self::oracle::{Oracle, Start};
+use self::picks::Tried;
 use self::position::Position;
 use self::reply::{has_unnamed_cursor, repeatable, row_count};
 use self::sessions::Sessions;
@@ -33,7 +35,7 @@ use crate::gates::gate::Gate;
 use crate::gates::question::Question;
 use crate::graph::Graph;
 use crate::graph::counters::Counter;
-use crate::graph::state::StateId;
+use crate::graph::state::{Config, StateId};
 use crate::graph::statements::{Class, PlanLabel, StatementId};
 use crate::graph::step::{
     Action, DataId, Leftovers, Move, Outcome, OutcomeId, Progress, SequencesId, Slot,
@@ -69,6 +71,7 @@ pub(crate) struct Replica {
     /// Whether a wait can time out in this run.
     times_out: bool,
     first_sequences: Vec<Row>,
+    tried: Tried,
     /// How many steps it has taken because the graph could not tell their outcomes.
     pub(crate) misses: u64,
     /// It comes last, so that the sessions are gone before it is dropped.
@@ -94,6 +97,7 @@ impl Replica {
             bodies: Bodies::new(),
             indexed: BTreeSet::new(),
             times_out: false,
+            tried: Tried::default(),
             misses: 0,
             database,
         })
@@ -110,7 +114,13 @@ impl Replica {
 
     /// Goes back to the end of the setup, which is the state `first`.
     fn reset(&mut self, graph: &mut Graph, first: StateId) -> Result<()> {
-        let config = &graph.config(first).clone();
+        self.restore(graph, &graph.config(first).clone(), None)?;
+        self.now = (graph.states[first].data, graph.states[first].sequences);
+        self.explain_scans(graph)
+    }
+
+    /// Ends every transaction, and puts back what the setup has left, or else the data and the time of a `state`.
+    fn restore(&mut self, graph: &mut Graph, config: &Config, state: Option<StateId>) -> Result<()> {
         self.sessions.reset_all(config.isolation)?;
         self.indexed.clone_from(&config.indexed);
         if self.bodies != config.bodies {
@@ -118,12 +128,12 @@ impl Replica {
             self.bodies.clone_from(&config.bodies);
         }
         let connections = (&mut self.sessions.controller, &mut self.admin);
-        self.contents.restore(connections, graph, config)?;
+        self.contents.restore(connections, graph, config, state.map(|id| graph.states[id].data))?;
         self.oracle = Oracle::new(graph.timescale, config.variant);
-        self.now = (graph.states[first].data, graph.states[first].sequences);
+        self.oracle.counters = state.map(|id| graph.states[id].counters.clone()).unwrap_or_default();
         (self.is_abandoned, self.has_skipped_read, self.times_out) =
             (false, false, config.times_out);
-        self.explain_scans(graph)
+        Ok(())
     }
 
     /// A reset restores only the sequences that we know of. This fails if another has moved.
@@ -297,10 +307,9 @@ impl Replica {
                 if count == 2 && !pause.is_at_reading && backend.data_at_start == Some(self.now.0) {
                     self.note_several_rows(graph, slot);
                 }
-                return Ok(Progress::Paused(Pause {
-                    next: self.sessions.get(slot).next(graph.schema.relation(&oid)),
-                    ..pause
-                }));
+                let table = graph.schema.relation(&oid);
+                let next = self.sessions.get(slot).next(table);
+                return Ok(Progress::Paused(Pause { next, table, ..pause }));
             }
         };
         self.note_footprint(graph, slot, &mut received);

@@ -30,7 +30,7 @@ pub(super) struct Starts {
 pub(super) struct Oracle {
     timescale: Timescale,
     variant: Variant,
-    counters: Counters,
+    pub(super) counters: Counters,
     pub(super) ids: TransactionIds,
     /// What the step under way has read, and the statements at whose start it should have read the clock.
     pub(super) readings: Vec<Reading>,

@@ -54,6 +54,18 @@ fn sorts(plan: &[String]) -> bool {
             .all(|line| !line.ends_with("LockRows"))
 }
 
+/// Whether a plan does the same with each row that one scan finds.
+pub(super) fn is_single_scan(plan: &[String]) -> bool {
+    const NODES: [&str; 10] = [
+        "Seq Scan", "Index ", "Bitmap", "Result", "Values Scan", "Append", "LockRows", "Insert on", "Update on", "Delete on",
+    ];
+    let lower = plan.iter().skip(1).filter_map(|line| line.trim_start().strip_prefix("->"));
+    let mut nodes = plan.first().map(String::as_str).into_iter().chain(lower).map(str::trim_start);
+    !plan.is_empty()
+        && !plan.iter().any(|line| line.contains("CTE") || line.contains("Plan "))
+        && nodes.all(|node| NODES.iter().any(|name| node.starts_with(name)))
+}
+
 impl Replica {
     /// Asks the planner about each statement that has newly had several rows. No actor may have a lock.
     pub(super) fn explain_scans(&mut self, graph: &mut Graph) -> Result<()> {
@@ -80,7 +92,7 @@ impl Replica {
 }
 
 /// Whether a statement runs others whose plans EXPLAIN does not show: those of a function, a policy or a cascade.
-fn runs_other_statements(graph: &mut Graph, id: StatementId) -> bool {
+pub(super) fn runs_other_statements(graph: &mut Graph, id: StatementId) -> bool {
     let Graph { statements, observed, schema, .. } = graph;
     let Footprint { functions, relations, .. } = &statements[id].footprint;
     !functions.is_empty()
@@ -102,6 +114,16 @@ mod tests {
         assert_eq!(counts, [0, 5, 4, 5, 4]);
         planner.choose(true);
         assert_eq!(planner.after_reset().choose(false), ["DISCARD PLANS"]);
+    }
+
+    #[test]
+    fn a_limit_a_join_or_a_subquery_is_more_than_a_single_scan() {
+        let is_single = |plan: &str| is_single_scan(&Vec::from_iter(plan.lines().map(String::from)));
+        assert!(is_single("Update on t\n  ->  Index Scan using t_pkey on t\n     Index Cond: (id = 1)"));
+        assert!(!is_single("Limit\n  ->  Seq Scan on t"));
+        assert!(!is_single("Update on t\n  ->  Nested Loop\n    ->  Seq Scan on t"));
+        assert!(!is_single("Result\n  InitPlan 1 (returns $0)\n    ->  Seq Scan on t"));
+        assert!(!is_single(""));
     }
 
     #[test]

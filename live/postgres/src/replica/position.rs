@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use reparent_apps::failure::{Failure, Result};
 use rustc_hash::FxHashMap;
 
-use super::Replica;
+use super::{ALL_SEQUENCES, Replica};
 use crate::graph::paths::{Edge, Run};
 use crate::graph::state::{ConfigId, Ordered, StateId};
 use crate::graph::step::{Move, OutcomeId};
@@ -85,7 +85,8 @@ impl Replica {
         reply
     }
 
-    /// Repeats each statement that has run only once, so that none passes for deterministic untested.
+    /// Repeats each statement that has run only once, so that none passes for deterministic untested. Then it
+    /// looks for picks.
     pub(crate) fn verify(&mut self, graph: &mut Graph) -> Result<()> {
         // The longest runs repeat many at once.
         let states = BTreeSet::from_iter(
@@ -100,7 +101,13 @@ impl Replica {
         self.lose_position();
         let first = graph.start(graph.configs[ConfigId::from(0)].clone());
         self.reset(graph, first)?;
-        self.verify_reset()
+        self.verify_reset()?;
+        if self.find_picks(graph)? {
+            // A trial can take a branch that no run does, and draw from a sequence that no reset puts back.
+            self.reset(graph, first)?;
+            self.first_sequences = self.sessions.controller.rows(ALL_SEQUENCES)?;
+        }
+        Ok(())
     }
 
     fn try_out(&mut self, graph: &mut Graph, from: StateId, movement: Move) -> Result<()> {

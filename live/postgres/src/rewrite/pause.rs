@@ -49,6 +49,8 @@ pub(crate) struct Pause {
     /// What it comes before, in words.
     pub(crate) place: SmolStr,
     pub(crate) next: Next,
+    /// The relation of the schema that it names, as that of a write does.
+    pub(crate) table: Option<usize>,
     /// Whether it comes just before or after a reading of the clock or of a transaction id.
     pub(crate) is_at_reading: bool,
 }

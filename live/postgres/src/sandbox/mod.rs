@@ -16,7 +16,7 @@ use reparent_checker::Warning;
 use reparent_scenarios::Error;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::schema::{RelationId, Schema};
+use self::schema::Schema;
 use crate::graph::state::{Ordered, StateId};
 use crate::graph::step::{Isolation, Move};
 use crate::graph::tables::Tables;
@@ -45,15 +45,13 @@ pub(crate) struct Sandbox {
     pub(crate) requests: FxHashMap<(HistoryId, Digest), Arc<Rewritten>>,
     /// The rows of each query, by its text and the data.
     pub(crate) answers: FxHashMap<Digest, Arc<Answer>>,
-    /// Which steps must be ordered, since code picks rows by their stored order, or predictions have kept failing.
+    /// Which steps must be ordered, since predictions have kept failing.
     pub(crate) least_ordered: Ordered,
     pub(crate) row_splits: RowSplits,
     /// The statements at whose start the clock is read, each as its operation's form and its shape.
     pub(crate) timed: FxHashSet<(usize, Digest)>,
     /// The rounds of polling that have been seen to go on without end.
     pub(crate) endless_loops: FxHashSet<Digest>,
-    /// The tables whose stored order has been seen to change a reply or the data.
-    pub(crate) picked_tables: FxHashSet<RelationId>,
     pub(crate) bounds_reached: BoundsReached,
     /// When the setup ended.
     pub(crate) loaded: Instant,
@@ -104,7 +102,6 @@ impl Sandbox {
             row_splits: RowSplits::default(),
             timed: FxHashSet::default(),
             endless_loops: FxHashSet::default(),
-            picked_tables: FxHashSet::default(),
             bounds_reached: BoundsReached::default(),
             loaded: Instant::now(),
             error: None,

@@ -19,6 +19,8 @@ pub(crate) struct SavedTable {
     pub(crate) rows: Vec<Row>,
     /// The columns that are not generated, as a list in SQL.
     stored: String,
+    /// Their positions.
+    stored_at: Vec<usize>,
     /// Its rows as COPY gives and takes them, in their stored order.
     data: Vec<Message>,
     /// The superuser's statements that turn off the constraints which its rows need not pass, and
@@ -44,6 +46,7 @@ impl SavedTable {
         let empty = SavedTable {
             name: qualified.clone(),
             stored: { stored }.join(", "),
+            stored_at: columns.iter().positions(|column| column[2] == "t").collect(),
             key: columns.iter().positions(|column| column[3] == "t").collect(),
             columns: columns.into_iter().map(|mut column| column.remove(0)).collect(),
             rows: Vec::new(),
@@ -63,6 +66,15 @@ impl SavedTable {
         let rows = rows_of(&reply)?.into_iter().sorted().collect();
         let data = reply.into_iter().filter(|message| message.tag == backend::COPY_DATA);
         Ok(SavedTable { rows, data: data.collect(), ..self.clone() })
+    }
+
+    /// The same table with these rows, stored in this order.
+    pub(crate) fn with_rows(&self, rows: Vec<Row>) -> SavedTable {
+        let line = |row: &Row| {
+            let line = self.stored_at.iter().map(|at| copy_text(&row[*at])).join("\t") + "\n";
+            Message::new(frontend::COPY_DATA, &[line.as_bytes()])
+        };
+        SavedTable { data: rows.iter().map(line).collect(), rows, ..self.clone() }
     }
 
     /// A script that reverses the stored order of its rows, and has it planned as the small table that it is.
@@ -122,6 +134,12 @@ impl SavedSequence {
             text(&self.row[1])
         )
     }
+}
+
+fn copy_text(value: &Value) -> String {
+    const ESCAPES: [(char, &str); 4] = [('\\', r"\\"), ('\t', r"\t"), ('\n', r"\n"), ('\r', r"\r")];
+    let escaped = || ESCAPES.iter().fold(text(value), |text, (raw, code)| text.replace(*raw, code));
+    if value.is_some() { escaped() } else { r"\N".into() }
 }
 
 fn number(value: &Value) -> i64 {

@@ -129,6 +129,7 @@ impl Loaded {
         let isolation = semantics.sandbox.isolation(&self.plan);
         let server = semantics.sandbox.graph.start(Config {
             ordered,
+            ordered_tables: semantics.sandbox.graph.ordered_tables(),
             isolation,
             bodies,
             times_out: self.plan.budget(STALL).is_some(),

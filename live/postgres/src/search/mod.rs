@@ -6,7 +6,6 @@ pub(crate) mod loaded;
 pub(crate) mod malformed;
 pub(crate) mod narration;
 pub(crate) mod overlap;
-pub(crate) mod picks;
 pub(crate) mod properties;
 pub(crate) mod row_splits;
 pub(crate) mod serial;

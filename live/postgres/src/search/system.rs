@@ -21,7 +21,7 @@ use super::serial::Serial;
 use super::steps::{Granularity, Step, steps};
 use super::variants::VariantSpace;
 use super::world::{Process, Semantics, Strikes, World};
-use super::{bounds, narration, picks, properties};
+use super::{bounds, narration, properties};
 use crate::graph::state::{Ordered, StateId};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
@@ -99,6 +99,7 @@ struct Lessons {
     row_splits: usize,
     late_pauses: usize,
     timed: usize,
+    picked: usize,
     sensitivities: usize,
     variants: VariantSpace,
     uses_clock: bool,
@@ -109,6 +110,7 @@ impl Lessons {
         Lessons {
             row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
             late_pauses: sandbox.row_splits.late_pauses(),
+            picked: if mode.reduces { sandbox.graph.observed.picked.len() } else { 0 },
             timed: sandbox.timed.len(),
             sensitivities: sandbox.histories.sensitivities(),
             variants: VariantSpace::of(plan, sandbox),
@@ -360,9 +362,6 @@ impl TransitionSystem for System {
 
     fn verify(&mut self) -> Result<(), ModelError> {
         self.work(|system, semantics| {
-            if semantics.plan.spec.pins().is_empty() && !semantics.plan.is_serial {
-                picks::find_picks(semantics, &system.start)?;
-            }
             let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
             sandbox.histories.verify(plan.budget(STALL).map(|_| plan.stall.as_micros() as i64))?;
             sandbox.replica.verify(&mut sandbox.graph)?;

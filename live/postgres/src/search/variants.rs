@@ -148,7 +148,7 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
     factors.extend(concurrent.copied().map(Factor::LatestFirst));
     let has_order = |id: &RelationId| tables.saved.get(id).is_none_or(|saved| saved.rows.len() > 1);
-    factors.extend(sandbox.picked_tables.iter().copied().map(Factor::Reversed));
+    factors.extend(observed.picked.iter().copied().filter(has_order).map(Factor::Reversed));
     for id in order_sensitive(sandbox) {
         let scan = &observed.scans[&id];
         factors.extend(scan.tables.iter().copied().filter(has_order).map(Factor::Reversed));

@@ -1,0 +1,200 @@
+//! Seeing whether the code picks among the rows of a table by their stored order, as `LIMIT 1` does.
+//!
+//! Each statement is run alone on the data that it has met, with a table stored in one order and then in the other.
+//! If its reply or its writes differ, the table is *picked*. The search then tries the setup's rows in both orders,
+//! and keeps each order of the writes to that table apart, since those decide where rows lie.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use reparent_apps::digest::{Digest, digest};
+use reparent_apps::failure::Result;
+use reparent_apps::judge::serial::SequenceStart;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Replica;
+use super::oracle::Starts;
+use super::plans::{is_single_scan, runs_other_statements};
+use super::reply::repeatable;
+use crate::connect::connection::{rows_of, text};
+use crate::graph::Graph;
+use crate::graph::state::{Config, StateId};
+use crate::graph::statements::StatementId;
+use crate::graph::step::Slot;
+use crate::graph::trials::Trial;
+use crate::rewrite::effects::Effects;
+use crate::rewrite::simulation::simulated;
+use crate::rewrite::tokens::tokens;
+use crate::sandbox::schema::RelationId;
+use crate::wire::message::{Message, backend, error_in, field, frontend};
+
+/// A statement that waits for another actor would never end by itself.
+const BEGIN: &str = "BEGIN; SET LOCAL statement_timeout = '1s'";
+/// No id that a trial draws is in the data already.
+const SEQUENCES: SequenceStart = SequenceStart::Advanced(1000);
+/// The classes of the errors which say that a statement cannot be run alone, as a procedure that commits cannot.
+const NOT_ALONE: [&str; 7] = ["0A", "25", "26", "2D", "34", "42", "57"];
+
+/// What the trials so far have covered.
+#[derive(Default)]
+pub(super) struct Tried {
+    /// Each is of a trial, the table to reverse and the contents of the tables that it uses.
+    trials: FxHashSet<Digest>,
+    /// For each shape of statement, whether its plan is a single scan.
+    single_scans: FxHashMap<Digest, bool>,
+    has_loaded: bool,
+}
+
+/// The tables that a statement uses, among those that the actors write.
+fn tables_of(graph: &mut Graph, id: StatementId) -> BTreeSet<RelationId> {
+    let Graph { statements, observed, schema, .. } = graph;
+    let mut footprint = statements[id].footprint.clone();
+    observed.written_by[&id].iter().for_each(|id| footprint.add(schema.footprint_of_write(*id)));
+    let leaves = |all: &mut dyn Iterator<Item = &RelationId>| {
+        let all = all.flat_map(|table| schema.with_dependents(*table));
+        BTreeSet::from_iter(all.filter(|table| schema.relations[*table].kind == 'r'))
+    };
+    let written = leaves(&mut observed.written_by.values().flatten());
+    match footprint.effects.contains(Effects::DYNAMIC) {
+        true => written,
+        false => &written & &leaves(&mut footprint.relations.iter()),
+    }
+}
+
+/// Whether the order of a single scan can show: in the rows that it gives, or in the numbers that they draw.
+fn scan_shows_order(graph: &Graph, id: StatementId) -> bool {
+    let (statement, sql) = (&graph.statements[id], &graph.statements.statement(id).sql);
+    let has_word = |word| tokens(sql).is_none_or(|all| all.iter().any(|one| one.word() == word));
+    let only_changes_rows = ["update", "delete"].contains(&&*statement.verb)
+        && !has_word("returning")
+        && statement.footprint.relations.iter().all(|id| graph.schema.relations[*id].kind != 'S');
+    graph.observed.scans.contains_key(&id) && !only_changes_rows || has_word("ctid")
+}
+
+impl Replica {
+    /// Adds to the tables that are known to be picked. The server must have been reset, and needs that again if
+    /// this returns true.
+    pub(super) fn find_picks(&mut self, graph: &mut Graph) -> Result<bool> {
+        self.tried.has_loaded = false;
+        let mut uses = FxHashMap::default();
+        for (state, trials) in Vec::from_iter(graph.trials.values().cloned()) {
+            let mut due = Vec::new();
+            for trial in trials {
+                let id = trial.statement;
+                let tables = uses.entry(id).or_insert_with(|| tables_of(graph, id));
+                let data = &graph.data[graph.states[state].data];
+                let seen = data.iter().filter(|difference| tables.contains(&difference.table));
+                let key = digest((&trial, &graph.config(state).bodies, seen.collect_vec()));
+                let is_due = |table: &&RelationId| {
+                    graph.tables.count(**table, data) > 1
+                        && self.tried.trials.insert(digest((key, table)))
+                };
+                due.extend(tables.iter().filter(is_due).map(|table| (*table, trial.clone())));
+            }
+            for table in BTreeSet::from_iter(due.iter().map(|(table, _)| *table)) {
+                let trials = due.iter().filter(|(other, _)| *other == table);
+                let trials = trials.map(|(_, trial)| trial).collect_vec();
+                if !graph.observed.picked.contains(&table)
+                    && self.is_picked(graph, state, table, &trials)?
+                {
+                    graph.observed.picked.insert(table);
+                }
+            }
+        }
+        Ok(self.tried.has_loaded)
+    }
+
+    fn is_picked(
+        &mut self,
+        graph: &mut Graph,
+        state: StateId,
+        table: RelationId,
+        trials: &[&Trial],
+    ) -> Result<bool> {
+        let mut open = Vec::new();
+        for trial in trials {
+            open.extend(self.may_pick(graph, trial)?.then_some(*trial));
+        }
+        let mut results = Vec::new();
+        for reversed in [[].into(), [table].into()].into_iter().filter(|_| !open.is_empty()) {
+            let config = Config { reversed, sequences: SEQUENCES, ..graph.config(state).clone() };
+            self.restore(graph, &config, Some(state))?;
+            self.tried.has_loaded = true;
+            for trial in &open {
+                let Some(result) = self.result_of(graph, trial)? else { return Ok(true) };
+                results.push(result);
+            }
+        }
+        let (usual, reversed) = results.split_at(open.len());
+        Ok(usual != reversed)
+    }
+
+    /// Most statements need no trial, since the planner shows that they do the same to each row of one scan.
+    fn may_pick(&mut self, graph: &mut Graph, trial: &Trial) -> Result<bool> {
+        let (id, shape) = (trial.statement, graph.statements[trial.statement].shape);
+        if runs_other_statements(graph, id) || scan_shows_order(graph, id) {
+            return Ok(true);
+        }
+        if !self.tried.single_scans.contains_key(&shape) {
+            let sql = format!("EXPLAIN (COSTS OFF) {}", graph.statements.statement(id).inlined());
+            let plan = rows_of(&self.run_alone(graph, trial, &[sql])?[0]).unwrap_or_default();
+            let plan = Vec::from_iter(plan.iter().map(|row| text(&row[0])));
+            self.tried.single_scans.insert(shape, is_single_scan(&plan));
+        }
+        Ok(!self.tried.single_scans[&shape])
+    }
+
+    /// A digest of a trial's reply and of the tables that it writes. `None` if it cannot be run alone.
+    fn result_of(&mut self, graph: &Graph, trial: &Trial) -> Result<Option<Digest>> {
+        let mut queries = vec![graph.statements.statement(trial.statement).inlined()];
+        // The actors' role may be one that cannot read a table.
+        for table in &graph.observed.written_by[&trial.statement] {
+            let select = format!("TABLE {}", graph.schema.relations[*table].qualified);
+            queries.extend(["SAVEPOINT own".into(), select, "ROLLBACK TO own".into()]);
+        }
+        let mut replies = self.run_alone(graph, trial, &queries)?;
+        let class = error_in(&replies[0]).map(|error| error.field(field::CODE)[..2].to_owned());
+        replies[1..].iter_mut().for_each(|rows| rows.sort_by(|a, b| a.body.cmp(&b.body)));
+        Ok(class.is_none_or(|class| !NOT_ALONE.contains(&&*class)).then(|| digest(replies)))
+    }
+
+    /// The rows and the error of each query, after the settings of a trial.
+    fn run_alone(
+        &mut self,
+        graph: &Graph,
+        trial: &Trial,
+        queries: &[String],
+    ) -> Result<Vec<Vec<Message>>> {
+        let (slot, statements) = (Slot::new(0, 0), &graph.statements);
+        let startup = &statements.statement(trial.first).startup;
+        self.sessions.open(slot, startup, false, &self.database)?;
+        let backend = self.sessions.backends.get_mut(&slot).expect("it has just been opened");
+        backend.is_used = true;
+        for id in trial.settings.iter().chain([&trial.statement]) {
+            backend.add_effects(statements[*id].footprint.effects);
+        }
+        let settings = trial.settings.iter().map(|id| statements.statement(*id).inlined());
+        let mut messages = vec![Message::query(BEGIN)];
+        for sql in settings.chain(queries.iter().cloned()) {
+            messages.extend(Message::extended_query("", &simulated(&sql)));
+            messages.push(Message::new(frontend::SYNC, &[]));
+        }
+        messages.push(Message::query("ROLLBACK; DEALLOCATE ALL"));
+        backend.connection.channel.send(&messages);
+        let (mut starts, mut replies) = (Starts::default(), vec![Vec::new()]);
+        while replies.len() <= trial.settings.len() + queries.len() + 2 {
+            let message = backend.connection.next_past_gate(&mut |question| {
+                let answer = question.map(|asked| self.oracle.answer(slot, &mut starts, asked));
+                backend.gate.pass(&mut self.sessions.controller, answer)
+            })?;
+            match message.tag {
+                backend::READY => replies.push(Vec::new()),
+                backend::DATA_ROW | backend::ERROR => {
+                    replies.last_mut().expect("there is one").push(repeatable(message, None))
+                }
+                _ => {}
+            }
+        }
+        Ok(replies.drain(1 + trial.settings.len()..).take(queries.len()).collect())
+    }
+}
