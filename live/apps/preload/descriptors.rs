@@ -3,7 +3,7 @@
 use crate::fork_server;
 use crate::layout::Word;
 use crate::page::Page;
-use crate::random::fill;
+use crate::random::{fill, is_main_thread};
 use crate::system::{Pointer, SYS_STATX, errno, getpeername, system_call};
 
 /// Whether a socket's address has the `port` that this word of the page has.
@@ -63,6 +63,7 @@ replace! {
         // A copy has another page.
         let page = Page::get().unwrap_or(page);
         page.write(Word::HasConnected, 1);
+        page.add(Word::HasThreadConnected, (!is_main_thread()).into());
         copy[1] = (page.read(Word::RealPort) as u16).to_be();
         real(socket, copy.as_ptr().cast(), length)
     }

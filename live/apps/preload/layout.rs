@@ -19,6 +19,8 @@ pub(crate) enum Word {
     /// The proxy's port, and whether the library has seen a connection to it.
     Port,
     HasConnected,
+    /// Whether a thread other than the main one has made such a connection.
+    HasThreadConnected,
     /// The port to which those connections really go. A copy of a fork server has one of its own.
     RealPort,
     /// Whether the process is a fork server, and whether a copy has done what another could notice.

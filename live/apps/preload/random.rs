@@ -11,9 +11,13 @@ fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
+pub(crate) unsafe fn is_main_thread() -> bool {
+    system_call(SYS_GETTID, [0; 6]) == i64::from(getpid())
+}
+
 /// Main threads have a stream to themselves, so that a helper thread cannot shift their values.
 pub(crate) unsafe fn fill(page: Page, buffer: *mut u8, length: usize) {
-    let is_main = system_call(SYS_GETTID, [0; 6]) == i64::from(getpid());
+    let is_main = is_main_thread();
     let draws = if is_main { Word::MainDraws } else { Word::OtherDraws };
     let first = page.add(draws, length.div_ceil(8) as i64) as u64;
     let seed = mix(page.read(Word::Stream) as u64 ^ u64::from(is_main));

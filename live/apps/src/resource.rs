@@ -95,7 +95,8 @@ pub enum Event<R> {
 }
 
 /// Which goes first of the requests that a process has on several connections. Those that follow from
-/// one reply count as sent in the order of their connections.
+/// one reply count as sent in the order in which their connections were made. Threads make those in a different
+/// order each time, so their requests are ordered by what they say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RequestOrder {
     OldestFirst,
@@ -120,6 +121,7 @@ pub trait Proxy {
     fn take(
         &mut self,
         order: RequestOrder,
+        has_threads: bool,
         is_wanted: &dyn Fn(Event<&Self::Request>) -> bool,
     ) -> Result<Option<Event<Self::Request>>>;
 
@@ -136,6 +138,12 @@ pub trait Proxy {
 
     /// Whether the process has asked for the request on a connection to be cancelled.
     fn is_cancelled(&self, connection: usize) -> bool;
+
+    /// Whether it has ended a connection and left a request on that with no reply.
+    fn has_abandoned_request(&self) -> bool;
+
+    /// Makes each login a request, until the next [`Proxy::hang_up`]. Otherwise a client is let in at once.
+    fn hold_logins(&mut self);
 
     /// Breaks every connection, also those that have not been accepted yet.
     fn hang_up(&mut self);

@@ -38,6 +38,8 @@ pub struct Variant {
     pub extra_ticks: i64,
     /// The processes, as bits, whose latest request goes first when they have several at once.
     pub latest_first: u32,
+    /// Whether a login takes time, as a request does, so that it can be overtaken or time out.
+    pub has_slow_logins: bool,
 }
 
 impl Variant {

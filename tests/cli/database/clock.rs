@@ -17,7 +17,8 @@ fn a_check_prints_the_same_every_time() {
               at timestamp(3) DEFAULT CURRENT_TIMESTAMP, day date DEFAULT CURRENT_DATE, tx bigint DEFAULT txid_current(), n int);
             INSERT INTO node (n) VALUES (random() * 1000);'''
         operations.add = "INSERT INTO node (n) SELECT max(n) + 1 FROM node RETURNING salt, at, day, tx, xmin, timeofday();"
-        actors = { alice = "add", bob = "add" }
+        operations.copy = "INSERT INTO node SELECT id, v1, salt, at, day, tx, n + 1 FROM node ORDER BY n DESC LIMIT 1;"
+        actors = { alice = "add", bob = "copy" }
         settings.now = "2031-05-06 07:08:09"
         finally.distinct = "SELECT min(v1::text), min(id::text) FROM node GROUP BY n HAVING count(*) > 1""#;
     let [one, other] =

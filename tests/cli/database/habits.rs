@@ -115,3 +115,11 @@ fn a_cursor_is_overtaken_once_it_is_bound() {
         check(&scenario).violates(&["wanted"]).says("open a cursor for");
     }
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn the_requests_of_two_threads_come_in_either_order() {
+    let [scenario, _] = against("mark_on_threads", "SELECT 1;", "is_marked");
+    let unmarked = "finally.unmarked = 'SELECT FROM mark WHERE NOT is_marked'";
+    check(&format!("{scenario}\n{unmarked}")).violates(&["wanted", "unmarked"]);
+}

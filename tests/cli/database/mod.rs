@@ -27,6 +27,7 @@ mod hunt;
 mod input;
 mod loading;
 mod mutate;
+mod picks;
 mod repair;
 mod rows;
 mod safety;

@@ -398,7 +398,7 @@ fn a_copy_inserts_one_key_after_another() {
 #[test]
 fn a_long_statement_stops_before_each_lock_that_it_can_wait_for() {
     needs_postgres!();
-    let schema = format!("{ROWS} INSERT INTO t SELECT generate_series(3, 90);");
+    let schema = format!("{ROWS} INSERT INTO t SELECT generate_series(3, 48);");
     let two = |first, second| {
         format!(
             "BEGIN; SELECT FROM t WHERE id = {first} FOR UPDATE; SELECT FROM t WHERE id = {second} FOR UPDATE; COMMIT;"
@@ -412,7 +412,7 @@ fn a_long_statement_stops_before_each_lock_that_it_can_wait_for() {
         &["no-race-error"],
     );
     violate(&schema, [all, &two(45, 46)], "", &[]);
-    let each = "DO $$ DECLARE old int; BEGIN FOR i IN 1..50 LOOP
+    let each = "DO $$ DECLARE old int; BEGIN FOR i IN 1..41 LOOP
         SELECT n INTO old FROM t WHERE id = i; UPDATE t SET n = old + 1 WHERE id = i; END LOOP; END $$;";
     let kept = "finally.kept = 'SELECT FROM t WHERE id = 40 AND n < 2'";
     violate(&schema, [each, "UPDATE t SET n = n + 1 WHERE id = 40;"], kept, &["kept"]);
@@ -432,13 +432,4 @@ fn a_limit_with_no_order_takes_either_row() {
         let update = format!("UPDATE t SET n = 1 WHERE id = (SELECT {pick});");
         violate(ROWS, [&update, "SELECT 1;"], never, &["never"]);
     }
-    let after_both = format!(
-        "protocol = 'sql'
-        schema = '{ROWS}'
-        operations.'touch ID' = 'UPDATE t SET n = 2 WHERE id = :id;'
-        operations.pick = 'UPDATE t SET n = 1 WHERE id = (SELECT id FROM t LIMIT 1);'
-        actors = {{ alice = 'touch 1', bob = 'touch 2', carol = ['after alice', 'after bob', 'pick'] }}
-        {never}"
-    );
-    check(&after_both).violates(&["never"]);
 }

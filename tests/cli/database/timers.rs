@@ -56,3 +56,10 @@ fn only_a_short_timer_overtakes_a_request_with_no_fault() {
     check(&notes("node timers.cjs stagger_by_a_second", ADD_COUNT, STALL)).violates(&["distinct"]);
     check(&notes("node timers.cjs heartbeat", ADD, "")).violates(&[]);
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL and node-postgres"]
+fn a_login_can_be_overtaken_by_the_exit_and_can_time_out() {
+    check(&notes("node timers.cjs leave", ADD, "")).violates(&["some"]).says("slow logins");
+    check(&notes("node timers.cjs connect_timeout", ADD, STALL)).violates(&["some"]);
+}

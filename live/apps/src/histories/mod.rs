@@ -106,6 +106,7 @@ struct RootKey {
     randomness: Randomness,
     time: Option<i64>,
     order: RequestOrder,
+    has_slow_logins: bool,
     /// Whether each run gets a stream of its own. A resident process that has shown fresh values may
     /// keep random bytes for a later operation, and two such processes must not keep the same.
     has_unique_streams: bool,
@@ -152,6 +153,8 @@ pub struct Histories<R: Resource> {
     earliest: i64,
     /// The processes that have had requests on two connections at once.
     pub concurrent: BTreeSet<usize>,
+    /// Whether one has ended, with no fault, before it had the reply to a request.
+    pub has_abandoned_request: bool,
 }
 
 impl<R: Resource> std::ops::Index<HistoryId> for Histories<R> {
@@ -199,6 +202,7 @@ impl<R: Resource> Histories<R> {
             probed_programs: FxHashSet::default(),
             earliest: i64::MAX,
             concurrent: BTreeSet::new(),
+            has_abandoned_request: false,
         }
     }
 
@@ -233,6 +237,7 @@ impl<R: Resource> Histories<R> {
             randomness,
             time: self.tells_time_at_start(program).then_some(now),
             order: if takes_latest { RequestOrder::LatestFirst } else { RequestOrder::OldestFirst },
+            has_slow_logins: variant.has_slow_logins && !program.is_script(),
             has_unique_streams: self.needs_unique_streams(program),
         };
         let start = Start {
@@ -513,6 +518,7 @@ impl<R: Resource> Histories<R> {
         let occasion =
             self.key(root).occasion.filter(|_| history.other_requests > 0 && !was_delayed);
         self.concurrent.extend(occasion.map(|(process, ..)| process));
+        self.has_abandoned_request |= !was_delayed && run.process.proxy.has_abandoned_request();
         let id = HistoryId::from(self.all.len());
         if let Some(site) = site.filter(|_| slept > 0) {
             let longest = self.longest_sleeps.entry(site).or_default();

@@ -9,7 +9,7 @@ use super::{Histories, HistoryId, Input, RootKey};
 use crate::deadline::Deadline;
 use crate::failure::{Failure, Result};
 use crate::program::Program;
-use crate::resource::{Event, MessageOf, Request, Resource};
+use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
 use crate::supervisor::clock::Start;
 use crate::supervisor::process::{Awaited, Output, Process, unique_stream};
 
@@ -84,10 +84,13 @@ impl<R: Resource> Histories<R> {
             self.free_resident(&program);
         }
         let mut process = self.pool.take(&self.launcher, &program, start)?;
-        let RootKey { order, occasion, .. } = *self.key(root);
+        let RootKey { order, occasion, has_slow_logins, .. } = *self.key(root);
         process.order = order;
         process.is_concurrent = occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
         process.begin(&program, &self.launcher.deadline)?;
+        if has_slow_logins {
+            process.proxy.hold_logins();
+        }
         let fresh = FreshValues::new(&program.arguments);
         Ok(Run { process, fresh, at: HistoryId::from(0), has_acted_in_delay: false })
     }

@@ -165,6 +165,10 @@ impl Clock {
         self.words(reading_of(interval), 1) == [interval]
     }
 
+    pub fn has_thread_connected(&self) -> bool {
+        self.read(Word::HasThreadConnected) != 0
+    }
+
     pub fn has_connected(&self) -> bool {
         self.read(Word::HasConnected) != 0
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::clock::{Clock, TO_WAKE};
 use super::layout::SHORT_TIMER;
-use super::process::{BETWEEN_SHORT_LOOKS, Process, TO_BECOME_IDLE};
+use super::process::{BETWEEN_SHORT_LOOKS, IDLE_LOOKS, Process, TO_BECOME_IDLE};
 use crate::failure::Result;
 use crate::program::Program;
 use crate::readiness::wait;
@@ -57,8 +57,6 @@ impl<R: Resource> Process<R> {
 
     /// Waits until each timer that has run out has been noticed, and all that follows from it is done.
     fn await_idleness(&mut self, program: &Program) -> Result<()> {
-        // Its threads are looked at one by one, and one may wake another that has been passed.
-        const IDLE_LOOKS: usize = 2;
         let (began, mut looks) = (Instant::now(), 0);
         while looks < IDLE_LOOKS && began.elapsed() < TO_BECOME_IDLE {
             self.notice_exit(program)?;

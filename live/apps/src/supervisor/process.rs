@@ -14,12 +14,12 @@ use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::{Code, Program};
 use crate::readiness::wait;
-use crate::resource::{Connections, Event, MessageOf, Proxy, Request, RequestOrder, Resource};
+use crate::resource::{Event, MessageOf, Proxy, Request, RequestOrder, Resource};
 
 /// How long to wait for another connection, where what is at hand is not what is due.
 const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
-/// How long to wait for a process to become idle, if it may be about to send on another connection.
-const FOR_OTHER_REQUESTS: Duration = Duration::from_millis(25);
+/// How long to wait for a process to become idle, once it has been seen to compute on and on.
+const FOR_SPINNING: Duration = Duration::from_millis(25);
 /// How long a resident process gets to notice that its connections are gone.
 const TO_GIVE_UP: Duration = Duration::from_secs(1);
 /// How long a process may compute before its timers run even so. One of them may be what it is spinning for.
@@ -28,6 +28,10 @@ pub(super) const TO_BECOME_IDLE: Duration = Duration::from_secs(8);
 const TO_START: Duration = Duration::from_secs(15);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 pub const BETWEEN_SHORT_LOOKS: Duration = Duration::from_micros(500);
+/// Most processes wait for their reply as soon as they have sent a request.
+const BETWEEN_LOOKS_AT_ONCE: Duration = Duration::from_micros(100);
+/// A process's threads are looked at one by one, and one may wake another that has been passed.
+pub(super) const IDLE_LOOKS: usize = 2;
 
 /// What a client does next.
 #[derive(Clone, Debug)]
@@ -62,6 +66,8 @@ pub struct Process<R: Resource> {
     pub(crate) order: RequestOrder,
     /// Whether it or an earlier run has had requests on two connections at once.
     pub(crate) is_concurrent: bool,
+    /// Whether it has failed to become idle while it was waiting for a reply.
+    spins: bool,
     /// How its operation has ended, from when that is noticed until it is reported.
     pub(super) exit: Option<Exit>,
     /// A script has none, and nor has any process where the library cannot be preloaded.
@@ -128,6 +134,7 @@ impl<R: Resource> Process<R> {
             proxy,
             order: RequestOrder::OldestFirst,
             is_concurrent: false,
+            spins: false,
             exit,
             clock,
             was_delayed: false,
@@ -225,15 +232,17 @@ impl<R: Resource> Process<R> {
             self.notice_exit(program)?;
             self.proxy.serve().map_err(|failure| program.place(failure))?;
             if matches!(awaited, Awaited::InOrder) || self.is_concurrent {
-                self.await_other_requests().map_err(|failure| program.place(failure))?;
+                self.await_other_requests(program).map_err(|failure| program.place(failure))?;
             }
+            let has_threads =
+                !self.is_simulated() || self.clock.iter().any(Clock::has_thread_connected);
             let mut event = match awaited {
-                Awaited::Due(is_due) => self.proxy.take(self.order, is_due)?,
-                Awaited::InOrder => self.proxy.take(self.order, &|_| true)?,
+                Awaited::Due(is_due) => self.proxy.take(self.order, has_threads, is_due)?,
+                Awaited::InOrder => self.proxy.take(self.order, has_threads, &|_| true)?,
             };
             let can_wait = self.proxy.connections().are_several && self.exit.is_none();
             if event.is_none() && (!can_wait || began.elapsed() > FOR_OTHER_CONNECTIONS) {
-                event = self.proxy.take(self.order, &|_| true)?;
+                event = self.proxy.take(self.order, has_threads, &|_| true)?;
             }
             match event {
                 Some(Event::Request(request)) => {
@@ -263,17 +272,19 @@ impl<R: Resource> Process<R> {
         }
     }
 
-    /// Lets a process that has sent one request send those on its other connections too, so that their
-    /// order is ours to choose. It then also takes in each reply before it gets the next.
-    fn await_other_requests(&mut self) -> Result<()> {
-        let (began, Connections { are_several, requests, .. }) =
-            (Instant::now(), self.proxy.connections());
-        let patience = if self.is_concurrent { FOR_OTHER_CONNECTIONS } else { FOR_OTHER_REQUESTS };
-        while are_several && requests > 0 && began.elapsed() < patience {
-            let longest = if self.child.is_idle() { Duration::ZERO } else { BETWEEN_SHORT_LOOKS };
-            if !wait(&mut self.proxy.interests(), longest) && longest.is_zero() {
+    /// Lets a process that has sent one request send its others too, so that their order is ours to choose. Another
+    /// thread or task may not even have connected yet. It then also takes in each reply before it gets the next.
+    fn await_other_requests(&mut self, program: &Program) -> Result<()> {
+        let patience = if self.spins { FOR_SPINNING } else { FOR_OTHER_CONNECTIONS };
+        let (began, mut looks) = (Instant::now(), 0);
+        while !program.is_script() && self.proxy.connections().requests > 0 && looks < IDLE_LOOKS {
+            if began.elapsed() > patience {
+                self.spins = true;
                 break;
             }
+            let longest = if self.child.is_idle() { Duration::ZERO } else { BETWEEN_LOOKS_AT_ONCE };
+            let is_silent = !wait(&mut self.proxy.interests(), longest);
+            looks = if is_silent && longest.is_zero() { looks + 1 } else { 0 };
             self.proxy.serve()?;
         }
         Ok(())

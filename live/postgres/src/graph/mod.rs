@@ -167,7 +167,9 @@ impl Graph {
     /// The relations whose writes can place a row in a picked table.
     pub(crate) fn ordered_tables(&self) -> BTreeSet<RelationId> {
         let written = self.observed.written_by.values().flatten().copied();
-        written.filter(|id| !self.schema.with_dependents(*id).is_disjoint(&self.observed.picked)).collect()
+        written
+            .filter(|id| !self.schema.with_dependents(*id).is_disjoint(&self.observed.picked))
+            .collect()
     }
 
     /// The simulated time in a state.

@@ -93,7 +93,8 @@ impl Step {
         let (progress, commit) = match self.kind {
             Kind::Read | Kind::Notify | Kind::EndWrite => (done(Transaction::Block), None),
             Kind::BeginWrite => (
-                Progress::Paused(Pause { table: None,
+                Progress::Paused(Pause {
+                    table: None,
                     kind: PauseKind::Write,
                     place: "".into(),
                     is_at_reading: false,

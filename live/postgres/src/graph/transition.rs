@@ -117,9 +117,15 @@ impl Transition<'_> {
     /// A row lies after those that were written before it, whenever their transactions commit. And a commit can
     /// move a row that it leaves unchanged, so the log has the sum of the commits too.
     fn log_of_ordered_tables(&self) -> Digest {
-        let moved = self.outcome.progress.iter().filter_map(|(slot, ..)| Some((slot, self.session(*slot)?)));
+        let moved = self
+            .outcome
+            .progress
+            .iter()
+            .filter_map(|(slot, ..)| Some((slot, self.session(*slot)?)));
         let writers = moved.filter(|(_, own)| own.writes_ordered_table && own.next() != Next::Lock);
-        let log = writers.fold(self.from.log, |log, (slot, own)| digest((log, slot, own.trail, self.outcome_id)));
+        let log = writers.fold(self.from.log, |log, (slot, own)| {
+            digest((log, slot, own.trail, self.outcome_id))
+        });
         let commit = self.outcome.commit.filter(|_| !self.config.ordered_tables.is_empty());
         log.wrapping_add(commit.map_or(0, |(_, written)| written))
     }

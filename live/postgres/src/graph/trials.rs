@@ -18,8 +18,8 @@ use crate::wire::request::Transaction;
 /// A statement, to be run alone in a transaction that is rolled back.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Trial {
-    /// The first statement of its session, which has the startup parameters.
-    pub(crate) first: StatementId,
+    /// The statement that has set its session's startup parameters.
+    pub(crate) startup: Option<StatementId>,
     /// The earlier ones that have set the session up.
     pub(crate) settings: Vec<StatementId>,
     pub(crate) statement: StatementId,
@@ -79,8 +79,10 @@ impl Graph {
         let analysis = &self.statements[*statement];
         let settings = earlier.iter().rev().filter(|id| sets_up_session(&self.statements[**id]));
         (analysis.executes && (analysis.takes_snapshot() || analysis.verb == "fetch")).then(|| {
-            let first = sent[sent.len() - 1];
-            Trial { first, settings: settings.copied().collect(), statement: *statement }
+            let has_startup =
+                |id: &&StatementId| !self.statements.statement(**id).startup.is_empty();
+            let startup = sent.iter().find(has_startup).copied();
+            Trial { startup, settings: settings.copied().collect(), statement: *statement }
         })
     }
 

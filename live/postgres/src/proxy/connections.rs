@@ -4,23 +4,27 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::resource::{Connections, Event, Proxy, RequestOrder};
 use rustix::event::PollFd;
 
 use super::decoder::Decoder;
+use super::parts;
 use super::startup::{Greeting, Login, Port, Startup};
 use super::{MAX_CONNECTIONS, housekeeping};
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::tokens::{tokens, word_at};
 use crate::wire::channel::Channel;
 use crate::wire::message::{Message, frontend};
-use crate::wire::request::{Origin, Request, Statement, Transaction, ready};
+use crate::wire::request::{LOGIN, Origin, Request, Statement, Transaction, ready};
 
 struct Peer {
     channel: Channel,
     startup: Startup,
     login: Option<Login>,
+    /// Whether it is greeted only once its login has been answered as a request.
+    is_held: bool,
     decoder: Decoder,
     /// By this the process can cancel its request, and whether it has done so.
     key: u32,
@@ -44,6 +48,7 @@ pub(crate) struct WireProxy {
     used: usize,
     answers: isize,
     accepted: u32,
+    holds_logins: bool,
 }
 
 impl WireProxy {
@@ -55,6 +60,7 @@ impl WireProxy {
             used: 0,
             answers: 0,
             accepted: 0,
+            holds_logins: false,
         })
     }
 
@@ -95,7 +101,8 @@ impl Proxy for WireProxy {
     fn serve(&mut self) -> Result<()> {
         while let Some(channel) = self.port.accept() {
             self.accepted += 1;
-            self.peers.push(Peer { rank: self.answers, key: self.accepted, ..Peer::new(channel) });
+            let (rank, key, is_held) = (self.answers, self.accepted, self.holds_logins);
+            self.peers.push(Peer { rank, key, is_held, ..Peer::new(channel) });
         }
         self.peers.iter_mut().try_for_each(|peer| peer.read(&self.greeting.read()))?;
         // A connection may have closed since it was read, and before another's request was sent.
@@ -113,6 +120,7 @@ impl Proxy for WireProxy {
     fn take(
         &mut self,
         order: RequestOrder,
+        has_threads: bool,
         is_wanted: &dyn Fn(Event<&Request>) -> bool,
     ) -> Result<Option<Event<Request>>> {
         let is_due = |peer: &Peer| {
@@ -122,7 +130,7 @@ impl Proxy for WireProxy {
             return Ok(self.peers.remove(index).number.map(Event::Close));
         }
         let mut peers = Vec::from_iter(&mut self.peers);
-        peers.sort_by_key(|peer| peer.rank);
+        peers.sort_by_cached_key(|peer| (peer.rank, has_threads.then(|| peer.contents())));
         if order == RequestOrder::LatestFirst {
             peers.reverse();
         }
@@ -161,7 +169,10 @@ impl Proxy for WireProxy {
                 peer.is_in_transaction =
                     reply.last() != Some(&ready(Transaction::None)) && !reply.is_empty();
                 (peer.taken, peer.is_cancelled) = (None, false);
-                peer.channel.send(reply);
+                match std::mem::take(&mut peer.is_held) {
+                    true => peer.greet(&self.greeting.read()),
+                    false => peer.channel.send(reply),
+                }
             }
             (Some(index), None) => drop(self.peers.remove(index)),
             (None, _) => {}
@@ -182,9 +193,17 @@ impl Proxy for WireProxy {
         self.peers.iter().any(|peer| peer.number == Some(connection) && peer.is_cancelled)
     }
 
+    fn has_abandoned_request(&self) -> bool {
+        self.peers.iter().any(|peer| peer.awaits_reply() && peer.channel.has_ended())
+    }
+
+    fn hold_logins(&mut self) {
+        self.holds_logins = true;
+    }
+
     fn hang_up(&mut self) {
         while self.port.accept().is_some() {}
-        (self.peers, self.used) = (Vec::new(), 0);
+        (self.peers, self.used, self.holds_logins) = (Vec::new(), 0, false);
     }
 }
 
@@ -194,6 +213,7 @@ impl Peer {
             channel,
             startup: Startup::default(),
             login: None,
+            is_held: false,
             decoder: Decoder::default(),
             key: 0,
             is_cancelled: false,
@@ -218,14 +238,34 @@ impl Peer {
         self.is_cancelled || self.channel.is_closed && self.awaits_reply()
     }
 
+    /// What tells it from another, in the same way in each run.
+    fn contents(&self) -> (usize, Option<(Digest, Vec<Vec<u8>>)>) {
+        let request = self.pending.iter().find(|request| request.origin != Origin::Startup);
+        let contents = request.map(|request| {
+            let (rest, parts) = parts::split(&Request { connection: 0, ..request.clone() });
+            (rest, parts.into_iter().map(|part| part.bytes).collect())
+        });
+        (self.number.unwrap_or(usize::MAX), contents)
+    }
+
+    fn greet(&mut self, greeting: &Greeting) {
+        let parameters = &greeting.parameters;
+        self.login.iter().for_each(|login| login.greet(&mut self.channel, parameters, self.key));
+    }
+
     fn read(&mut self, greeting: &Greeting) -> Result<()> {
         if self.login.is_none() {
             self.login = self.startup.read(&mut self.channel, greeting)?;
-            self.login
-                .iter()
-                .for_each(|login| login.greet(&mut self.channel, &greeting.parameters, self.key));
+            if self.login.is_some() && self.is_held {
+                let (statements, origin) = (vec![Statement::new(LOGIN)], Origin::Login);
+                self.pending.push_back(Request { connection: 0, statements, syncs: true, origin });
+            } else {
+                self.greet(greeting);
+            }
         }
-        let Some(Login { settings, .. }) = &mut self.login else { return Ok(()) };
+        let Some(Login { settings, .. }) = self.login.as_mut().filter(|_| !self.is_held) else {
+            return Ok(());
+        };
         while self.pending.is_empty()
             && !self.channel.is_closed
             && let Some(message) = self.channel.receive()

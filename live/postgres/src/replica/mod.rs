@@ -120,7 +120,12 @@ impl Replica {
     }
 
     /// Ends every transaction, and puts back what the setup has left, or else the data and the time of a `state`.
-    fn restore(&mut self, graph: &mut Graph, config: &Config, state: Option<StateId>) -> Result<()> {
+    fn restore(
+        &mut self,
+        graph: &mut Graph,
+        config: &Config,
+        state: Option<StateId>,
+    ) -> Result<()> {
         self.sessions.reset_all(config.isolation)?;
         self.indexed.clone_from(&config.indexed);
         if self.bodies != config.bodies {
@@ -130,7 +135,8 @@ impl Replica {
         let connections = (&mut self.sessions.controller, &mut self.admin);
         self.contents.restore(connections, graph, config, state.map(|id| graph.states[id].data))?;
         self.oracle = Oracle::new(graph.timescale, config.variant);
-        self.oracle.counters = state.map(|id| graph.states[id].counters.clone()).unwrap_or_default();
+        self.oracle.counters =
+            state.map(|id| graph.states[id].counters.clone()).unwrap_or_default();
         (self.is_abandoned, self.has_skipped_read, self.times_out) =
             (false, false, config.times_out);
         Ok(())

@@ -166,7 +166,7 @@ impl Replica {
         queries: &[String],
     ) -> Result<Vec<Vec<Message>>> {
         let (slot, statements) = (Slot::new(0, 0), &graph.statements);
-        let startup = &statements.statement(trial.first).startup;
+        let startup = trial.startup.map_or(&[][..], |id| &statements.statement(id).startup);
         self.sessions.open(slot, startup, false, &self.database)?;
         let backend = self.sessions.backends.get_mut(&slot).expect("it has just been opened");
         backend.is_used = true;

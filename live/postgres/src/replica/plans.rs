@@ -57,7 +57,16 @@ fn sorts(plan: &[String]) -> bool {
 /// Whether a plan does the same with each row that one scan finds.
 pub(super) fn is_single_scan(plan: &[String]) -> bool {
     const NODES: [&str; 10] = [
-        "Seq Scan", "Index ", "Bitmap", "Result", "Values Scan", "Append", "LockRows", "Insert on", "Update on", "Delete on",
+        "Seq Scan",
+        "Index ",
+        "Bitmap",
+        "Result",
+        "Values Scan",
+        "Append",
+        "LockRows",
+        "Insert on",
+        "Update on",
+        "Delete on",
     ];
     let lower = plan.iter().skip(1).filter_map(|line| line.trim_start().strip_prefix("->"));
     let mut nodes = plan.first().map(String::as_str).into_iter().chain(lower).map(str::trim_start);
@@ -118,8 +127,11 @@ mod tests {
 
     #[test]
     fn a_limit_a_join_or_a_subquery_is_more_than_a_single_scan() {
-        let is_single = |plan: &str| is_single_scan(&Vec::from_iter(plan.lines().map(String::from)));
-        assert!(is_single("Update on t\n  ->  Index Scan using t_pkey on t\n     Index Cond: (id = 1)"));
+        let is_single =
+            |plan: &str| is_single_scan(&Vec::from_iter(plan.lines().map(String::from)));
+        assert!(is_single(
+            "Update on t\n  ->  Index Scan using t_pkey on t\n     Index Cond: (id = 1)"
+        ));
         assert!(!is_single("Limit\n  ->  Seq Scan on t"));
         assert!(!is_single("Update on t\n  ->  Nested Loop\n    ->  Seq Scan on t"));
         assert!(!is_single("Result\n  InitPlan 1 (returns $0)\n    ->  Seq Scan on t"));

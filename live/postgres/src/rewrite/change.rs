@@ -132,7 +132,7 @@ impl Changes {
             self.level(form).map(|level| format!("SET {DEFAULT_LEVEL} = '{}'", level.sql()));
         for statement in &request.statements {
             let mut add = |sql: &str| rewritten.push((Statement::named("reparent", sql), true));
-            let is_startup = request.origin == Origin::Startup;
+            let is_startup = matches!(request.origin, Origin::Startup | Origin::Login);
             if let Some(set) = set_level.as_ref().filter(|_| !earlier.anything && !is_startup) {
                 add(set);
             }

@@ -70,7 +70,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (sandbox.graph.observed.has_raced, "Statements that one commit wakes together, and that have no pause before their lock, go on in the orders that were seen.".into()),
         (has_times, "The clock is simulated. Each order of the steps is tried with times that all differ, and with times that tie once they are rounded.".into()),
         (has_times && plan.budget(STALL).is_none(), "Next to no time passes, so no lease runs out.".into()),
-        (sandbox.histories.has_timeouts() && plan.budget(STALL).is_none(), "No reply is over 0.1 s late, so no timeout of a client runs out.".into()),
+        (sandbox.histories.has_timeouts() && plan.budget(STALL).is_none(), "No timeout of a client runs out.".into()),
         (has_random_values, "Random values are simulated. Each draw is tried with few values.".into()),
         (
             !unsimulated.is_empty(),

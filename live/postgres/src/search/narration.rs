@@ -30,6 +30,7 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::saved::SavedTable;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{Message, backend, frontend};
+use crate::wire::request::LOGIN;
 use crate::wire::shown::shown;
 
 /// How many rows a step shows, of those that it has read or changed.
@@ -44,6 +45,7 @@ fn statement(semantics: &Semantics<'_>, id: StatementId) -> String {
     let statement = semantics.sandbox.graph.statements.statement(id);
     let text = match (statement.is_copy_data(), statement.executes()) {
         (true, _) => "send the data of COPY".into(),
+        _ if statement.sql == LOGIN => "log in".into(),
         _ if statement.sql == NOTHING => "(a statement is dropped here)".into(),
         (_, true) => unqualified(&one_line(&statement.sql)) + &statement.shown_parameters(),
         (_, false) if statement.has(frontend::BIND) => {

@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use reparent_apps::terms::STALL;
 use reparent_apps::time::{MILLISECOND, SECOND};
 use reparent_apps::variant::OtherStream;
 
@@ -26,6 +27,7 @@ enum Factor {
     Mirrored,
     SmallNumbers,
     LatestFirst(usize),
+    SlowLogins,
     Indexed(PlanLabel),
     Stream(OtherStream),
     Reversed(RelationId),
@@ -45,6 +47,7 @@ impl Factor {
                     .filter(move |process| variant.takes_latest(*process))
                     .map(Factor::LatestFirst),
             )
+            .chain(variant.has_slow_logins.then_some(Factor::SlowLogins))
             .chain(config.indexed.iter().copied().map(Factor::Indexed))
             .chain(randomness.other_stream.map(Factor::Stream))
             .chain(config.reversed.iter().copied().map(Factor::Reversed))
@@ -56,6 +59,7 @@ impl Factor {
             Factor::Seconds => config.variant.extra_ticks = SECOND / MILLISECOND - 1,
             Factor::SmallNumbers => config.variant.has_small_numbers = true,
             Factor::LatestFirst(process) => config.variant.latest_first |= 1 << process,
+            Factor::SlowLogins => config.variant.has_slow_logins = true,
             Factor::Mirrored => config.variant.randomness.is_mirrored = true,
             Factor::Indexed(label) => drop(config.indexed.insert(label)),
             Factor::Stream(stream) => config.variant.randomness.other_stream = Some(stream),
@@ -72,6 +76,7 @@ impl Factor {
             Factor::LatestFirst(process) => {
                 format!("the latest request of {} first", plan.processes[process].1)
             }
+            Factor::SlowLogins => "slow logins".into(),
             Factor::Mirrored => "mirrored random values".into(),
             Factor::Indexed(label) => format!("index scans for {label}"),
             Factor::Stream(OtherStream { process, number }) => {
@@ -125,13 +130,14 @@ impl VariantSpace {
 fn named(name: &str, plan: &Plan, schema: &Schema) -> Variant {
     let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
     let tables = schema.relations.iter().positions(|relation| relation.kind == 'r');
-    ([Factor::Ties, Factor::Seconds, Factor::Mirrored, Factor::SmallNumbers].into_iter())
-        .chain((0..plan.processes.len()).map(Factor::LatestFirst))
-        .chain(PlanLabel::all_in(name).map(Factor::Indexed))
-        .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
-        .chain(tables.map(Factor::Reversed))
-        .filter(|factor| name.contains(&factor.words(plan, schema)))
-        .collect()
+    ([Factor::Ties, Factor::Seconds, Factor::Mirrored, Factor::SmallNumbers, Factor::SlowLogins]
+        .into_iter())
+    .chain((0..plan.processes.len()).map(Factor::LatestFirst))
+    .chain(PlanLabel::all_in(name).map(Factor::Indexed))
+    .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
+    .chain(tables.map(Factor::Reversed))
+    .filter(|factor| name.contains(&factor.words(plan, schema)))
+    .collect()
 }
 
 /// The factors that the runs so far have depended on.
@@ -147,6 +153,9 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     factors.extend(observed.asked.random_number.then_some(Factor::SmallNumbers));
     let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
     factors.extend(concurrent.copied().map(Factor::LatestFirst));
+    let may_time_out = plan.budget(STALL).is_some() && sandbox.histories.has_timeouts();
+    let may_leave = sandbox.histories.has_abandoned_request;
+    factors.extend((may_time_out || may_leave).then_some(Factor::SlowLogins));
     let has_order = |id: &RelationId| tables.saved.get(id).is_none_or(|saved| saved.rows.len() > 1);
     factors.extend(observed.picked.iter().copied().filter(has_order).map(Factor::Reversed));
     for id in order_sensitive(sandbox) {
@@ -180,14 +189,18 @@ fn order_sensitive(
 }
 
 /// The variants to try, the usual one first. Each other stream is one by itself, and so is the
-/// slow clock, which ties would undo.
+/// slow clock, which ties would undo. Slow logins concern only the order of a process's own requests.
 fn covering(factors: &Variant) -> Vec<Variant> {
-    let (alone, factors): (Vec<_>, Vec<_>) = factors
-        .iter()
-        .copied()
-        .partition(|factor| matches!(factor, Factor::Stream(_) | Factor::Seconds));
+    let (alone, factors): (Vec<_>, Vec<_>) = factors.iter().copied().partition(|factor| {
+        matches!(factor, Factor::Stream(_) | Factor::Seconds | Factor::SlowLogins)
+    });
     let mut variants = pairwise(&factors);
     add_both_stored_orders(&mut variants, &factors);
+    let latest = factors.iter().copied().filter(|factor| matches!(factor, Factor::LatestFirst(_)));
+    let with_latest = Variant::from_iter(latest.chain([Factor::SlowLogins]));
+    variants.extend(
+        (alone.contains(&Factor::SlowLogins) && with_latest.len() > 1).then_some(with_latest),
+    );
     variants.extend(alone.into_iter().map(|factor| Variant::from([factor])));
     variants
 }

@@ -100,6 +100,12 @@ impl Channel {
         self.frame(0).map(|frame| frame[4..].to_vec())
     }
 
+    /// Whether the peer has gone, and has sent nothing that is yet to be read from the socket.
+    pub(crate) fn has_ended(&self) -> bool {
+        let peeked = rustix::net::recv(&self.socket, &mut [0; 1], rustix::net::RecvFlags::PEEK);
+        peeked.map_or_else(|error| !must_wait(&error.into()), |(_, length)| length == 0)
+    }
+
     pub(crate) fn interest(&self) -> PollFd<'_> {
         let writes = if self.unsent.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
         PollFd::new(&self.socket, PollFlags::IN | writes)

@@ -125,7 +125,12 @@ pub(crate) enum Origin {
     Extended,
     /// It sets the parameters of the client's startup packet, and gets no reply.
     Startup,
+    /// It stands for a login that is held, and its reply for the server's greeting.
+    Login,
 }
+
+/// The text of the statement of a [`Origin::Login`], which does nothing.
+pub(crate) const LOGIN: &str = "/* log in */";
 
 /// Where a session's transaction stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import asyncpg
 import psycopg
@@ -117,6 +118,18 @@ def read_twice() -> None:
                 await db.execute("UPDATE mark SET label = $1", uuid.UUID(int=1))
 
     asyncio.run(work())
+
+
+def mark_on_threads() -> None:
+    """The second thread connects only once the first has sent its statement."""
+
+    def mark(is_marked: bool) -> None:
+        sum(range(3_000_000 * is_marked))
+        with psycopg.connect(autocommit=True) as connection:
+            connection.execute("UPDATE mark SET is_marked = %s", [is_marked])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(mark, [False, True]))
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -33,6 +33,21 @@ const habits = {
     await twiceAtMost(() => client.query(sql));
     await client.end();
   },
+  // It does not wait for the statement, whose connection may still be opening at the exit.
+  async leave(sql) {
+    const pool = new Pool();
+    pool.query(sql);
+    await pool.query("SELECT FROM note");
+    process.exit(0);
+  },
+  async connect_timeout(sql) {
+    for (const statement of ["SELECT FROM note", sql]) {
+      const client = new Client({ connectionTimeoutMillis: 1000 });
+      await client.connect();
+      await client.query(statement);
+      await client.end();
+    }
+  },
   // The second task begins 2 ms after the first, which is less than a query may take.
   async stagger(sql) {
     const pool = new Pool();

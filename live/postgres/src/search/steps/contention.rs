@@ -31,6 +31,9 @@ impl Builder<'_, '_> {
             .sequences
             .map_or(0, |after| graph.tables.draws([before, after].map(|id| &graph.sequences[id])));
         let draws = draws.saturating_add(outcome.shared_readings());
+        // In a table that is picked from, where a row comes to lie counts as a second draw.
+        let draws =
+            draws.saturating_add((!graph.config(world.server).ordered_tables.is_empty()).into());
         let is_error = |reply| error_in(&graph.replies[reply]).is_some();
         let (mut contended, mut overtaken) = (Vec::new(), Vec::new());
         for (slot, progress, effects) in &outcome.progress {

@@ -411,6 +411,7 @@ impl Builder<'_, '_> {
                 match is_local
                     && (origin == Some(Origin::Startup) || !is_script && analysis.is_noise())
                 {
+                    _ if origin == Some(Origin::Login) => Role::Subject { is_local },
                     true if analysis.executes => Role::Trailing,
                     true => Role::Leading,
                     false => Role::Subject { is_local },

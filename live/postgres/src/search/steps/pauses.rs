@@ -195,7 +195,7 @@ mod tests {
                     kind,
                     place: "".into(),
                     next: Next::Write(None),
- table: None,
+                    table: None,
                     is_at_reading: false,
                 }),
                 effects,
