@@ -349,6 +349,12 @@ impl<R: Resource> Histories<R> {
             + self.timers.sites.len()
     }
 
+    /// Whether a history has several requests at once, and the one before it had not.
+    pub fn begins_concurrency(&self, id: HistoryId) -> bool {
+        let before = self[id].parent.as_ref().map_or(0, |(parent, _)| self[*parent].other_requests);
+        before == 0 && self[id].other_requests > 0
+    }
+
     /// The streams with which some process makes another random choice.
     pub fn other_streams(&self) -> &BTreeSet<OtherStream> {
         &self.choices.streams

@@ -52,6 +52,19 @@ impl Semantics<'_> {
         })
     }
 
+    /// Where the latest request goes first, one task runs to its end before another. Either may be the one
+    /// to begin, so postponing the first of two requests does not count as the one postponement.
+    pub(crate) fn may_choose_task(&self, world: &World, slot: Slot) -> bool {
+        let operation = world.processes[slot.process()].operation.as_ref();
+        self.sandbox.graph.config(world.server).variant.takes_latest(slot.process())
+            && self.session(world, slot).is_none_or(|session| session.pause().is_none())
+            && operation.is_some_and(|operation| {
+                !operation.has_chosen_task
+                    && operation.done == 0
+                    && self.sandbox.histories.begins_concurrency(operation.history)
+            })
+    }
+
     /// With a `delay`, the client's timers run first, and it may then have other requests.
     pub(crate) fn postpone(
         &mut self,

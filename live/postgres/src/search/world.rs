@@ -92,6 +92,8 @@ pub(crate) struct Operation {
     /// Its requests that are under way on other connections, and whether it has postponed one by choice.
     pub(crate) postponed: Vec<Postponed>,
     pub(crate) has_overlapped: bool,
+    /// Whether it has postponed one only to choose which of two tasks begins.
+    pub(crate) has_chosen_task: bool,
     /// Whether its timers have run in a stall. If it then fails, it cannot know what its request has done.
     pub(crate) has_timed_out: bool,
 }
@@ -201,6 +203,7 @@ impl Semantics<'_> {
             idling: Idling::default(),
             postponed: Vec::new(),
             has_overlapped: false,
+            has_chosen_task: false,
             has_timed_out: false,
         });
         Ok(call)

@@ -48,6 +48,16 @@ const habits = {
       await client.end();
     }
   },
+  // Either task may be the last to add each of two notes, though one is much the slower.
+  async uneven(sql) {
+    const pool = new Pool();
+    const task = async (reads, value) => {
+      for (let read = 0; read < reads; read++) await pool.query("SELECT FROM note");
+      for (const id of [1, 2]) await pool.query(sql, [id, value]);
+    };
+    await Promise.all([task(3, 1), task(0, 2)]);
+    await pool.end();
+  },
   // The second task begins 2 ms after the first, which is less than a query may take.
   async stagger(sql) {
     const pool = new Pool();

@@ -179,6 +179,10 @@ impl Builder<'_, '_> {
             (!is_any_running).then(|| self.stall(&first)).transpose()?;
             first.begins = Some(self.semantics.begin(&mut first.world, process, line)?);
             self.stop_after_clock(&mut first);
+            let slot = self.semantics.current_slot(&first.world, process);
+            if slot.is_some_and(|slot| self.semantics.may_choose_task(&first.world, slot)) {
+                self.overlap(&first)?;
+            }
         } else {
             return Ok(());
         }
@@ -199,7 +203,10 @@ impl Builder<'_, '_> {
         let is_free = |slot: &Slot| self.blockers(&step.world, *slot).is_empty();
         if let Some(slot) = current.filter(|slot| is_free(slot) && self.may_overlap(&step.world)) {
             let mut step = Step { overlaps: true, ..step.clone() };
-            step.world.operation(self.process).has_overlapped = true;
+            let chooses_task = self.semantics.may_choose_task(&step.world, slot);
+            let operation = step.world.operation(self.process);
+            operation.has_chosen_task |= chooses_task;
+            operation.has_overlapped |= !chooses_task;
             self.semantics.postpone(&mut step.world, slot, None)?;
             self.open.push(step);
         }
