@@ -157,6 +157,8 @@ pub struct Connections {
     /// Whether any has had a request taken, and how many have one to be taken.
     pub are_used: bool,
     pub requests: usize,
+    /// How many of those are not in the middle of an earlier one.
+    pub other_requests: usize,
     /// How many have a request with no reply that the process has cancelled, or has closed the connection of.
     pub given_up: usize,
 }

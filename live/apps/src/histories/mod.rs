@@ -514,7 +514,7 @@ impl<R: Resource> Histories<R> {
             sleeps,
             polling: Polling::default(),
             output,
-            other_requests: run.process.proxy.connections().requests,
+            other_requests: run.process.proxy.connections().other_requests,
             has_read_clock: matches!(when, When::At(_)),
         };
         let is_simulated = &mut self.roots[root].is_simulated;

@@ -246,7 +246,7 @@ impl<R: Resource> Process<R> {
             }
             match event {
                 Some(Event::Request(request)) => {
-                    self.is_concurrent |= self.proxy.connections().requests > 0;
+                    self.is_concurrent |= self.proxy.connections().other_requests > 0;
                     return Ok(Output::Request(request));
                 }
                 Some(Event::Close(connection)) => return Ok(Output::Close(connection)),

@@ -139,6 +139,11 @@ fn settings(admin: &mut Connection, role: Option<&String>, is_given: bool) -> Re
 /// The level at which an actor's session begins. A default of the server's own does not count, so
 /// that a scenario has one verdict on every server.
 pub(super) fn isolation(actor: &mut Connection) -> Result<Isolation> {
+    // Reading `pg_settings` takes some milliseconds.
+    let own = Isolation::of_sql(&actor.texts("SHOW default_transaction_isolation")?[0][0]);
+    if own == Isolation::default() {
+        return Ok(own);
+    }
     let level = actor.texts(
         "SELECT setting FROM pg_catalog.pg_settings
          WHERE name = 'default_transaction_isolation' AND source IN ('database', 'user', 'database user', 'client')",

@@ -94,6 +94,7 @@ impl Proxy for WireProxy {
             are_several: self.peers.len() > 1,
             are_used: self.used > 0,
             requests: self.peers.iter().filter(|peer| !peer.pending.is_empty()).count(),
+            other_requests: self.peers.iter().filter(|peer| peer.is_next()).count(),
             given_up: self.peers.iter().filter(|peer| peer.has_given_up()).count(),
         }
     }
@@ -232,6 +233,10 @@ impl Peer {
 
     fn awaits_reply(&self) -> bool {
         self.taken.is_some() || !self.pending.is_empty()
+    }
+
+    fn is_next(&self) -> bool {
+        self.taken.is_none() && !self.pending.is_empty()
     }
 
     fn has_given_up(&self) -> bool {
