@@ -68,6 +68,7 @@ fn a_login_can_be_overtaken_by_the_exit_and_can_time_out() {
 #[ignore = "it needs PostgreSQL and node-postgres"]
 fn either_task_can_run_ahead_of_the_other() {
     let set = "INSERT INTO note VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET value = $2";
-    let crossed = "finally.crossed = 'SELECT FROM note HAVING count(*) = 2 AND bool_and(id <> value)'";
+    let crossed =
+        "finally.crossed = 'SELECT FROM note HAVING count(*) = 2 AND bool_and(id <> value)'";
     check(&notes("node timers.cjs uneven", set, crossed)).violates(&["crossed", "distinct"]);
 }

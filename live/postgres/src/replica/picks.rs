@@ -12,13 +12,12 @@ use reparent_apps::failure::Result;
 use reparent_apps::judge::serial::SequenceStart;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Replica;
 use super::oracle::Starts;
 use super::plans::{is_single_scan, runs_other_statements};
-use super::reply::repeatable;
+use super::{ALL_SEQUENCES, Replica};
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
-use crate::graph::state::{Config, StateId};
+use crate::graph::state::{Config, ConfigId, StateId};
 use crate::graph::statements::StatementId;
 use crate::graph::step::Slot;
 use crate::graph::trials::Trial;
@@ -35,6 +34,9 @@ const SEQUENCES: SequenceStart = SequenceStart::Advanced(1000);
 /// The classes of the errors which say that a statement cannot be run alone, as a procedure that commits cannot.
 const NOT_ALONE: [&str; 7] = ["0A", "25", "26", "2D", "34", "42", "57"];
 
+/// How many steps the server takes before the first trials, unless the search ends sooner.
+const FIRST_LOOK: u64 = 100;
+
 /// What the trials so far have covered.
 #[derive(Default)]
 pub(super) struct Tried {
@@ -42,7 +44,10 @@ pub(super) struct Tried {
     trials: FxHashSet<Digest>,
     /// For each shape of statement, whether its plan is a single scan.
     single_scans: FxHashMap<Digest, bool>,
+    /// Whether the tables have a trial's data.
     has_loaded: bool,
+    /// The replica's count of misses at the last look.
+    misses: u64,
 }
 
 /// The tables that a statement uses, among those that the actors write.
@@ -72,10 +77,29 @@ fn scan_shows_order(graph: &Graph, id: StatementId) -> bool {
 }
 
 impl Replica {
-    /// Adds to the tables that are known to be picked. The server must have been reset, and needs that again if
-    /// this returns true.
-    pub(super) fn find_picks(&mut self, graph: &mut Graph) -> Result<bool> {
-        self.tried.has_loaded = false;
+    /// A pick restarts the search, so it is looked for each time that the steps taken have doubled.
+    pub(crate) fn find_picks_if_due(&mut self, graph: &mut Graph) -> Result<()> {
+        let is_due = self.misses >= FIRST_LOOK.max(2 * self.tried.misses);
+        if is_due { self.find_picks(graph) } else { Ok(()) }
+    }
+
+    /// Adds to the tables that are known to be picked, and leaves the server reset.
+    pub(super) fn find_picks(&mut self, graph: &mut Graph) -> Result<()> {
+        self.lose_position();
+        let first = graph.start(graph.configs[ConfigId::from(0)].clone());
+        self.reset(graph, first)?;
+        self.verify_reset()?;
+        self.tried.misses = self.misses;
+        self.run_trials(graph)?;
+        if std::mem::take(&mut self.tried.has_loaded) {
+            self.reset(graph, first)?;
+            // A trial can take a branch that no run does, and draw from a sequence that no reset puts back.
+            self.first_sequences = self.sessions.controller.rows(ALL_SEQUENCES)?;
+        }
+        Ok(())
+    }
+
+    fn run_trials(&mut self, graph: &mut Graph) -> Result<()> {
         let mut uses = FxHashMap::default();
         for (state, trials) in Vec::from_iter(graph.trials.values().cloned()) {
             let mut due = Vec::new();
@@ -101,7 +125,7 @@ impl Replica {
                 }
             }
         }
-        Ok(self.tried.has_loaded)
+        Ok(())
     }
 
     fn is_picked(
@@ -153,9 +177,14 @@ impl Replica {
             queries.extend(["SAVEPOINT own".into(), select, "ROLLBACK TO own".into()]);
         }
         let mut replies = self.run_alone(graph, trial, &queries)?;
-        let class = error_in(&replies[0]).map(|error| error.field(field::CODE)[..2].to_owned());
+        // Which of two duplicates an error names is of no account.
+        if let Some(code) = error_in(&replies[0]).map(|error| error.field(field::CODE)) {
+            return Ok(
+                (!NOT_ALONE.iter().any(|class| code.starts_with(class))).then(|| digest(code))
+            );
+        }
         replies[1..].iter_mut().for_each(|rows| rows.sort_by(|a, b| a.body.cmp(&b.body)));
-        Ok(class.is_none_or(|class| !NOT_ALONE.contains(&&*class)).then(|| digest(replies)))
+        Ok(Some(digest(replies)))
     }
 
     /// The rows and the error of each query, after the settings of a trial.
@@ -190,7 +219,7 @@ impl Replica {
             match message.tag {
                 backend::READY => replies.push(Vec::new()),
                 backend::DATA_ROW | backend::ERROR => {
-                    replies.last_mut().expect("there is one").push(repeatable(message, None))
+                    replies.last_mut().expect("there is one").push(message)
                 }
                 _ => {}
             }

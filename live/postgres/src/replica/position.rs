@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use reparent_apps::failure::{Failure, Result};
 use rustc_hash::FxHashMap;
 
-use super::{ALL_SEQUENCES, Replica};
+use super::Replica;
 use crate::graph::paths::{Edge, Run};
-use crate::graph::state::{ConfigId, Ordered, StateId};
+use crate::graph::state::{Ordered, StateId};
 use crate::graph::step::{Move, OutcomeId};
 use crate::graph::{Graph, Successors};
 use crate::wire::message::Message;
@@ -98,16 +98,7 @@ impl Replica {
                 self.go_to(graph, state)?;
             }
         }
-        self.lose_position();
-        let first = graph.start(graph.configs[ConfigId::from(0)].clone());
-        self.reset(graph, first)?;
-        self.verify_reset()?;
-        if self.find_picks(graph)? {
-            // A trial can take a branch that no run does, and draw from a sequence that no reset puts back.
-            self.reset(graph, first)?;
-            self.first_sequences = self.sessions.controller.rows(ALL_SEQUENCES)?;
-        }
-        Ok(())
+        self.find_picks(graph)
     }
 
     fn try_out(&mut self, graph: &mut Graph, from: StateId, movement: Move) -> Result<()> {

@@ -229,7 +229,8 @@ impl System {
                     })?;
                 }
             }
-            Ok(described)
+            let sandbox = &mut *semantics.sandbox;
+            sandbox.replica.find_picks_if_due(&mut sandbox.graph).map(|()| described)
         })
     }
 
