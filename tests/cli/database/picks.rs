@@ -70,3 +70,21 @@ fn an_update_that_changes_nothing_moves_a_row_between_two_pages() {
         finally.once = 'SELECT FROM seen GROUP BY id HAVING count(*) > 1'";
     check(scenario).violates(&["once"]);
 }
+
+#[test]
+fn a_property_can_pick_too() {
+    needs_postgres!();
+    let both = String::from_iter([1, 2].map(|id| {
+        format!("\nfinally.job-{id} = 'SELECT FROM (TABLE job LIMIT 1) own WHERE id = {id}'")
+    }));
+    check(&(after_both("", INSERT, "SELECT 1;") + &both)).violates(&["job-1", "job-2"]);
+}
+
+#[test]
+fn a_pick_can_follow_an_index() {
+    needs_postgres!();
+    let rows = "CREATE INDEX ON job (state, id); INSERT INTO job VALUES (2, 'ready'), (0, 'ready'), (3, 'ready');
+        ANALYZE job;";
+    let scenario = after_both(rows, "UPDATE job SET id = id WHERE id = -:id;", TAKE);
+    check(&scenario.replace("id <> 1", "id = 0")).violates(&["first"]).says("index scans");
+}

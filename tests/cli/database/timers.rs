@@ -72,3 +72,11 @@ fn either_task_can_run_ahead_of_the_other() {
         "finally.crossed = 'SELECT FROM note HAVING count(*) = 2 AND bool_and(id <> value)'";
     check(&notes("node timers.cjs uneven", set, crossed)).violates(&["crossed", "distinct"]);
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL and node-postgres"]
+fn replies_can_come_in_another_order_than_their_commits() {
+    let count =
+        "INSERT INTO note VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET value = 2 RETURNING value";
+    check(&notes("node timers.cjs last_reply", count, "")).violates(&["distinct"]);
+}

@@ -84,10 +84,11 @@ pub(crate) struct Observed {
     /// The footprints of all statements together, and the tables that each has written.
     pub(crate) footprint: Footprint,
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
-    /// The statements that have read or locked several rows.
+    /// The statements that have read or locked several rows, or have picked among several.
     pub(crate) scans: BTreeMap<StatementId, Scan>,
     /// The tables whose stored order has been seen to change a reply or a write.
     pub(crate) picked: BTreeSet<RelationId>,
+    pub(crate) has_picking_property: bool,
     /// The tables in which a transaction that tries for locks has locked rows.
     pub(crate) tried_tables: BTreeSet<RelationId>,
     /// Whether a commit has stored the time to the second, though no column's type rounds it so.
@@ -101,6 +102,8 @@ pub(crate) struct Observed {
 pub(crate) struct Scan {
     /// The tables that they may be of.
     pub(crate) tables: BTreeSet<RelationId>,
+    /// Whether their stored order has been seen to change its reply or its writes.
+    pub(crate) picks: bool,
     /// Whether another plan could give another order, once the planner has been asked.
     pub(crate) follows_plan: Option<bool>,
 }

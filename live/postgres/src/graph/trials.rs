@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use reparent_apps::digest::{Digest, digest};
+use reparent_apps::failure::Result;
 
 use super::Graph;
 use super::counters::Counter;
@@ -13,7 +14,7 @@ use super::state::StateId;
 use super::statements::{Analysis, StatementId};
 use super::step::{Action, Progress, Slot};
 use crate::rewrite::effects::Effects;
-use crate::wire::request::Transaction;
+use crate::wire::request::{Statement, Transaction};
 
 /// A statement, to be run alone in a transaction that is rolled back.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +24,8 @@ pub(crate) struct Trial {
     /// The earlier ones that have set the session up.
     pub(crate) settings: Vec<StatementId>,
     pub(crate) statement: StatementId,
+    /// Whether it is a property's query, whose rows may come in any order.
+    pub(crate) is_property: bool,
 }
 
 /// For each committed data and each set of function bodies: the latest state that has them, and the trials.
@@ -62,6 +65,13 @@ impl Graph {
         }
     }
 
+    pub(crate) fn add_property_trial(&mut self, state: StateId, sql: &str) -> Result<()> {
+        let statement = self.statements.add(&Statement::new(sql), &self.schema)?;
+        let trial = Trial { startup: None, settings: Vec::new(), statement, is_property: true };
+        self.add_trials_in(state, vec![trial]);
+        Ok(())
+    }
+
     /// The steps of a run in which a session has moved since it connected, the latest first.
     fn session_edges(&self, run: &Run, slot: Slot) -> Vec<Edge> {
         let has_moved = |edge: &Edge| {
@@ -82,7 +92,12 @@ impl Graph {
             let has_startup =
                 |id: &&StatementId| !self.statements.statement(**id).startup.is_empty();
             let startup = sent.iter().find(has_startup).copied();
-            Trial { startup, settings: settings.copied().collect(), statement: *statement }
+            Trial {
+                startup,
+                settings: settings.copied().collect(),
+                statement: *statement,
+                is_property: false,
+            }
         })
     }
 

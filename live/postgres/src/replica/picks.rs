@@ -6,14 +6,14 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::Result;
 use reparent_apps::judge::serial::SequenceStart;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::oracle::Starts;
-use super::plans::{is_single_scan, runs_other_statements};
+use super::plans::{is_single_scan, picks_in_query, runs_other_statements};
 use super::{ALL_SEQUENCES, Replica};
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
@@ -42,8 +42,10 @@ const FIRST_LOOK: u64 = 100;
 pub(super) struct Tried {
     /// Each is of a trial, the table to reverse and the contents of the tables that it uses.
     trials: FxHashSet<Digest>,
-    /// For each shape of statement, whether its plan is a single scan.
-    single_scans: FxHashMap<Digest, bool>,
+    /// The shapes of statement that need no more trials on a table, since they pick from it or cannot be run alone.
+    picking: FxHashSet<(Digest, RelationId)>,
+    /// For each shape, whether its plan could pick.
+    plans: FxHashMap<Digest, bool>,
     /// Whether the tables have a trial's data.
     has_loaded: bool,
     /// The replica's count of misses at the last look.
@@ -54,7 +56,8 @@ pub(super) struct Tried {
 fn tables_of(graph: &mut Graph, id: StatementId) -> BTreeSet<RelationId> {
     let Graph { statements, observed, schema, .. } = graph;
     let mut footprint = statements[id].footprint.clone();
-    observed.written_by[&id].iter().for_each(|id| footprint.add(schema.footprint_of_write(*id)));
+    let own = observed.written_by.get(&id).into_iter().flatten();
+    own.for_each(|table| footprint.add(schema.footprint_of_write(*table)));
     let leaves = |all: &mut dyn Iterator<Item = &RelationId>| {
         let all = all.flat_map(|table| schema.with_dependents(*table));
         BTreeSet::from_iter(all.filter(|table| schema.relations[*table].kind == 'r'))
@@ -66,14 +69,17 @@ fn tables_of(graph: &mut Graph, id: StatementId) -> BTreeSet<RelationId> {
     }
 }
 
+fn has_word(sql: &str, word: &str) -> bool {
+    tokens(sql).is_none_or(|all| all.iter().any(|token| token.word() == word))
+}
+
 /// Whether the order of a single scan can show: in the rows that it gives, or in the numbers that they draw.
 fn scan_shows_order(graph: &Graph, id: StatementId) -> bool {
     let (statement, sql) = (&graph.statements[id], &graph.statements.statement(id).sql);
-    let has_word = |word| tokens(sql).is_none_or(|all| all.iter().any(|one| one.word() == word));
     let only_changes_rows = ["update", "delete"].contains(&&*statement.verb)
-        && !has_word("returning")
+        && !has_word(sql, "returning")
         && statement.footprint.relations.iter().all(|id| graph.schema.relations[*id].kind != 'S');
-    graph.observed.scans.contains_key(&id) && !only_changes_rows || has_word("ctid")
+    graph.observed.scans.contains_key(&id) && !only_changes_rows || has_word(sql, "ctid")
 }
 
 impl Replica {
@@ -118,59 +124,86 @@ impl Replica {
             for table in BTreeSet::from_iter(due.iter().map(|(table, _)| *table)) {
                 let trials = due.iter().filter(|(other, _)| *other == table);
                 let trials = trials.map(|(_, trial)| trial).collect_vec();
-                if !graph.observed.picked.contains(&table)
-                    && self.is_picked(graph, state, table, &trials)?
-                {
-                    graph.observed.picked.insert(table);
-                }
+                self.compare_orders(graph, state, table, &trials)?;
             }
         }
         Ok(())
     }
 
-    fn is_picked(
+    fn compare_orders(
         &mut self,
         graph: &mut Graph,
         state: StateId,
         table: RelationId,
         trials: &[&Trial],
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let mut open = Vec::new();
         for trial in trials {
-            open.extend(self.may_pick(graph, trial)?.then_some(*trial));
+            let key = (graph.statements[trial.statement].shape, table);
+            let is_open = !self.tried.picking.contains(&key) && self.may_pick(graph, trial)?;
+            open.extend(is_open.then_some((key, *trial)));
         }
         let mut results = Vec::new();
         for reversed in [[].into(), [table].into()].into_iter().filter(|_| !open.is_empty()) {
             let config = Config { reversed, sequences: SEQUENCES, ..graph.config(state).clone() };
             self.restore(graph, &config, Some(state))?;
             self.tried.has_loaded = true;
-            for trial in &open {
-                let Some(result) = self.result_of(graph, trial)? else { return Ok(true) };
+            for (key, trial) in &open {
+                let is_known = self.tried.picking.contains(key);
+                let result = if is_known { None } else { self.result_of(graph, trial)? };
+                self.tried.picking.extend(result.is_none().then_some(*key));
                 results.push(result);
             }
         }
         let (usual, reversed) = results.split_at(open.len());
-        Ok(usual != reversed)
+        for ((key, trial), usual, reversed) in izip!(open, usual, reversed) {
+            let differs = usual.zip(*reversed).is_some_and(|(one, other)| one != other);
+            self.tried.picking.extend(differs.then_some(key));
+            graph.observed.picked.extend(self.tried.picking.contains(&key).then_some(table));
+            graph.observed.has_picking_property |= differs && trial.is_property;
+            if differs && !trial.is_property {
+                let scan = graph.observed.scans.entry(trial.statement).or_default();
+                scan.tables.insert(table);
+                scan.picks = true;
+            }
+        }
+        Ok(())
     }
 
     /// Most statements need no trial, since the planner shows that they do the same to each row of one scan.
     fn may_pick(&mut self, graph: &mut Graph, trial: &Trial) -> Result<bool> {
         let (id, shape) = (trial.statement, graph.statements[trial.statement].shape);
-        if runs_other_statements(graph, id) || scan_shows_order(graph, id) {
+        if !trial.is_property && (runs_other_statements(graph, id) || scan_shows_order(graph, id)) {
             return Ok(true);
         }
-        if !self.tried.single_scans.contains_key(&shape) {
-            let sql = format!("EXPLAIN (COSTS OFF) {}", graph.statements.statement(id).inlined());
-            let plan = rows_of(&self.run_alone(graph, trial, &[sql])?[0]).unwrap_or_default();
-            let plan = Vec::from_iter(plan.iter().map(|row| text(&row[0])));
-            self.tried.single_scans.insert(shape, is_single_scan(&plan));
+        if !self.tried.plans.contains_key(&shape) {
+            let sql = graph.statements.statement(id).inlined();
+            let reply = match trial.is_property {
+                true => self.query_here(graph, &format!("EXPLAIN (VERBOSE) {sql}"))?.0,
+                false => {
+                    self.run_alone(graph, trial, &[format!("EXPLAIN (COSTS OFF) {sql}")])?.remove(0)
+                }
+            };
+            let plan = Vec::from_iter(rows_of(&reply).iter().flatten().map(|row| text(&row[0])));
+            let calls =
+                !graph.statements[id].footprint.functions.is_empty() || has_word(&sql, "array");
+            let may_pick = if trial.is_property {
+                calls || picks_in_query(&plan)
+            } else {
+                !is_single_scan(&plan)
+            };
+            self.tried.plans.insert(shape, may_pick);
         }
-        Ok(!self.tried.single_scans[&shape])
+        Ok(self.tried.plans[&shape])
     }
 
     /// A digest of a trial's reply and of the tables that it writes. `None` if it cannot be run alone.
-    fn result_of(&mut self, graph: &Graph, trial: &Trial) -> Result<Option<Digest>> {
+    fn result_of(&mut self, graph: &mut Graph, trial: &Trial) -> Result<Option<Digest>> {
         let mut queries = vec![graph.statements.statement(trial.statement).inlined()];
+        if trial.is_property {
+            let rows = rows_of(&self.query_here(graph, &queries[0])?.0).ok();
+            return Ok(Some(digest(rows.map(|rows| rows.into_iter().sorted().collect_vec()))));
+        }
         // The actors' role may be one that cannot read a table.
         for table in &graph.observed.written_by[&trial.statement] {
             let select = format!("TABLE {}", graph.schema.relations[*table].qualified);

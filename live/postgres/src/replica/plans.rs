@@ -75,6 +75,12 @@ pub(super) fn is_single_scan(plan: &[String]) -> bool {
         && nodes.all(|node| NODES.iter().any(|name| node.starts_with(name)))
 }
 
+/// Whether the verbose plan of a query could give other rows, and not just the same in another order.
+pub(super) fn picks_in_query(plan: &[String]) -> bool {
+    const MARKS: [&str; 5] = ["Limit", "Unique", "WindowAgg", "agg(", "ctid"];
+    plan.iter().any(|line| MARKS.iter().any(|mark| line.contains(mark)))
+}
+
 impl Replica {
     /// Asks the planner about each statement that has newly had several rows. No actor may have a lock.
     pub(super) fn explain_scans(&mut self, graph: &mut Graph) -> Result<()> {

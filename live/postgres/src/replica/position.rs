@@ -80,6 +80,7 @@ impl Replica {
         sql: &str,
     ) -> Result<(Vec<Message>, bool)> {
         self.go_to(graph, state)?;
+        graph.add_property_trial(state, sql)?;
         let reply = self.query_here(graph, sql);
         self.position.take_if(|_| self.is_abandoned || reply.is_err());
         reply

@@ -23,7 +23,8 @@ pub(crate) fn answer(
 ) -> Result<Arc<Answer>> {
     let sandbox = &mut *semantics.sandbox;
     let named = &sandbox.graph.states[state];
-    let key = digest((&query.sql.value, named.data, named.sequences));
+    let order = sandbox.graph.observed.has_picking_property.then_some((named.config, named.log));
+    let key = digest((&query.sql.value, named.data, named.sequences, order));
     // A query that asks for the time, or for transaction ids, depends on more than the data.
     let whole_key = digest((key, named.config, named.log, &named.counters));
     if let Some(known) = sandbox.answers.get(&key).or_else(|| sandbox.answers.get(&whole_key)) {

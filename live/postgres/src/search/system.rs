@@ -99,7 +99,7 @@ struct Lessons {
     row_splits: usize,
     late_pauses: usize,
     timed: usize,
-    picked: usize,
+    picked: (usize, bool),
     sensitivities: usize,
     variants: VariantSpace,
     uses_clock: bool,
@@ -110,7 +110,10 @@ impl Lessons {
         Lessons {
             row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
             late_pauses: sandbox.row_splits.late_pauses(),
-            picked: if mode.reduces { sandbox.graph.observed.picked.len() } else { 0 },
+            picked: (
+                sandbox.graph.observed.picked.len(),
+                sandbox.graph.observed.has_picking_property,
+            ),
             timed: sandbox.timed.len(),
             sensitivities: sandbox.histories.sensitivities(),
             variants: VariantSpace::of(plan, sandbox),

@@ -185,7 +185,10 @@ fn order_sensitive(
             graph.observed.written_by[&id].iter().map(|table| &graph.schema.relations[*table]);
         graph.statements[id].verb != "delete" && written.any(|table| table.has_natural_key)
     };
-    graph.observed.scans.keys().copied().filter(move |id| are_contended || shifts_key(*id))
+    let scans = graph.observed.scans.iter();
+    scans
+        .filter(move |(id, scan)| scan.picks || are_contended || shifts_key(**id))
+        .map(|(id, _)| *id)
 }
 
 /// The variants to try, the usual one first. Each other stream is one by itself, and so is the

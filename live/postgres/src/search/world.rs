@@ -337,7 +337,8 @@ impl Semantics<'_> {
                     )));
                 }
                 _ if self.sandbox.histories.tells_time_after(operation.history)
-                    || self.minds(operation.history, Lateness::Stall) =>
+                    || self.minds(operation.history, Lateness::Stall)
+                    || self.sandbox.histories[operation.history].other_requests > 0 =>
                 {
                     return Ok(Pending::Input);
                 }

@@ -58,6 +58,14 @@ const habits = {
     await Promise.all([task(3, 1), task(0, 2)]);
     await pool.end();
   },
+  // It takes the reply that comes last for that of the last statement.
+  async last_reply(sql) {
+    const pool = new Pool();
+    let last;
+    await Promise.all([1, 2].map(async () => (last = (await pool.query(sql)).rows[0].value)));
+    await pool.query("INSERT INTO note VALUES (NULL, $1)", [last + 1]);
+    await pool.end();
+  },
   // The second task begins 2 ms after the first, which is less than a query may take.
   async stagger(sql) {
     const pool = new Pool();

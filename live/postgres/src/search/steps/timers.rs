@@ -94,9 +94,12 @@ impl Builder<'_, '_> {
         self.minds(&step.world, Lateness::Stall) && self.struck(step, STALL).is_some()
     }
 
-    /// Adds the step that ends before a reply is given, so that the request can be done and yet time out.
+    /// Adds the step that ends before a reply is given, so that a request can be done and yet time out, or be
+    /// overtaken by another of its process.
     pub(super) fn stop_before_reply(&mut self, step: &Step) {
-        if step.subject.is_some() && self.may_time_out(step) {
+        if step.subject.is_some()
+            && (self.may_time_out(step) || !step.is_local && self.may_overlap(&step.world))
+        {
             self.pause(step, Stop::BeforeReply);
         }
     }
