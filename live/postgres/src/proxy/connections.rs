@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::resource::{Connections, Event, Proxy, RequestOrder};
 use rustix::event::PollFd;
@@ -244,11 +243,11 @@ impl Peer {
     }
 
     /// What tells it from another, in the same way in each run.
-    fn contents(&self) -> (usize, Option<(Digest, Vec<Vec<u8>>)>) {
+    fn contents(&self) -> impl Ord + use<> {
         let request = self.pending.iter().find(|request| request.origin != Origin::Startup);
         let contents = request.map(|request| {
             let (rest, parts) = parts::split(&Request { connection: 0, ..request.clone() });
-            (rest, parts.into_iter().map(|part| part.bytes).collect())
+            (rest, Vec::from_iter(parts.into_iter().map(|part| part.bytes)))
         });
         (self.number.unwrap_or(usize::MAX), contents)
     }
