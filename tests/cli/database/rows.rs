@@ -425,6 +425,14 @@ fn a_limit_with_no_order_takes_either_row() {
     let sorted = "BEGIN; UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 2; COMMIT;";
     violate(ROWS, [any, sorted], "", &["no-race-error"]);
     violate(ROWS, [&any.replace("LIMIT", "ORDER BY id LIMIT"), sorted], "", &[]);
+    let keys = sorted.replace("UPDATE t SET n = 1", "SELECT pg_advisory_xact_lock(id) FROM t");
+    let any_key = keys.replace("WHERE id = 1", "LIMIT 1").replace("id = 2", "id = 1");
+    violate(
+        ROWS,
+        [&any_key, &keys.replace("COMMIT", "UPDATE t SET n = 1; COMMIT")],
+        "",
+        &["no-race-error"],
+    );
     let never = "finally.never = 'SELECT FROM t WHERE id = 2 AND n = 1'";
     for pick in
         ["id FROM t ORDER BY n LIMIT 1", "DISTINCT ON (n) id FROM t", "(array_agg(id))[1] FROM t"]

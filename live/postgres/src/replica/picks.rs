@@ -1,7 +1,7 @@
 //! Seeing whether the code picks among the rows of a table by their stored order, as `LIMIT 1` does.
 //!
 //! Each statement is run alone on the data that it has met, with a table stored in one order and then in the other.
-//! If its reply or its writes differ, the table is *picked*. The search then tries the setup's rows in both orders,
+//! If its reply, writes or locks differ, the table is *picked*. The search then tries the setup's rows in both orders,
 //! and keeps each order of the writes to that table apart, since those decide where rows lie.
 
 use std::collections::BTreeSet;
@@ -29,6 +29,8 @@ use crate::wire::message::{Message, backend, error_in, field, frontend};
 
 /// A statement that waits for another actor would never end by itself.
 const BEGIN: &str = "BEGIN; SET LOCAL statement_timeout = '1s'";
+const ADVISORY_KEYS: &str = "SELECT classid, objid FROM pg_catalog.pg_locks \
+                             WHERE locktype = 'advisory' AND pid = pg_catalog.pg_backend_pid()";
 /// No id that a trial draws is in the data already.
 const SEQUENCES: SequenceStart = SequenceStart::Advanced(1000);
 /// The classes of the errors which say that a statement cannot be run alone, as a procedure that commits cannot.
@@ -150,7 +152,7 @@ impl Replica {
             self.tried.has_loaded = true;
             for (key, trial) in &open {
                 let is_known = self.tried.picking.contains(key);
-                let result = if is_known { None } else { self.result_of(graph, trial)? };
+                let result = if is_known { None } else { self.result_of(graph, trial, table)? };
                 self.tried.picking.extend(result.is_none().then_some(*key));
                 results.push(result);
             }
@@ -180,9 +182,9 @@ impl Replica {
             let sql = graph.statements.statement(id).inlined();
             let reply = match trial.is_property {
                 true => self.query_here(graph, &format!("EXPLAIN (VERBOSE) {sql}"))?.0,
-                false => {
-                    self.run_alone(graph, trial, &[format!("EXPLAIN (COSTS OFF) {sql}")])?.remove(0)
-                }
+                false => self
+                    .run_alone(graph, trial, &[simulated(&format!("EXPLAIN (COSTS OFF) {sql}"))])?
+                    .remove(0),
             };
             let plan = Vec::from_iter(rows_of(&reply).iter().flatten().map(|row| text(&row[0])));
             let calls =
@@ -197,18 +199,33 @@ impl Replica {
         Ok(self.tried.plans[&shape])
     }
 
-    /// A digest of a trial's reply and of the tables that it writes. `None` if it cannot be run alone.
-    fn result_of(&mut self, graph: &mut Graph, trial: &Trial) -> Result<Option<Digest>> {
-        let mut queries = vec![graph.statements.statement(trial.statement).inlined()];
+    /// A digest of a trial's reply, of the tables that it writes, and of its locks on keys and in the `table` that is
+    /// reversed. `None` if it cannot be run alone.
+    fn result_of(
+        &mut self,
+        graph: &mut Graph,
+        trial: &Trial,
+        table: RelationId,
+    ) -> Result<Option<Digest>> {
+        let sql = graph.statements.statement(trial.statement).inlined();
         if trial.is_property {
-            let rows = rows_of(&self.query_here(graph, &queries[0])?.0).ok();
+            let rows = rows_of(&self.query_here(graph, &sql)?.0).ok();
             return Ok(Some(digest(rows.map(|rows| rows.into_iter().sorted().collect_vec()))));
         }
+        let (analysis, name) = (&graph.statements[trial.statement], |id: RelationId| {
+            &graph.schema.relations[id].qualified
+        });
+        let written = graph.observed.written_by[&trial.statement]
+            .iter()
+            .map(|id| format!("TABLE {}", name(*id)));
+        let locked =
+            format!("SELECT * FROM ONLY {} WHERE reparent_harness.age(xmax) <= 0", name(table));
+        let reads = written
+            .chain(analysis.has(Effects::WRITES_OR_LOCKS).then_some(locked))
+            .chain(analysis.has(Effects::ADVISORY).then(|| ADVISORY_KEYS.into()));
         // The actors' role may be one that cannot read a table.
-        for table in &graph.observed.written_by[&trial.statement] {
-            let select = format!("TABLE {}", graph.schema.relations[*table].qualified);
-            queries.extend(["SAVEPOINT own".into(), select, "ROLLBACK TO own".into()]);
-        }
+        let reads = reads.flat_map(|read| ["SAVEPOINT own".into(), read, "ROLLBACK TO own".into()]);
+        let queries = Vec::from_iter([simulated(&sql)].into_iter().chain(reads));
         let mut replies = self.run_alone(graph, trial, &queries)?;
         // Which of two duplicates an error names is of no account.
         if let Some(code) = error_in(&replies[0]).map(|error| error.field(field::CODE)) {
@@ -235,10 +252,11 @@ impl Replica {
         for id in trial.settings.iter().chain([&trial.statement]) {
             backend.add_effects(statements[*id].footprint.effects);
         }
-        let settings = trial.settings.iter().map(|id| statements.statement(*id).inlined());
+        let settings =
+            trial.settings.iter().map(|id| simulated(&statements.statement(*id).inlined()));
         let mut messages = vec![Message::query(BEGIN)];
         for sql in settings.chain(queries.iter().cloned()) {
-            messages.extend(Message::extended_query("", &simulated(&sql)));
+            messages.extend(Message::extended_query("", &sql));
             messages.push(Message::new(frontend::SYNC, &[]));
         }
         messages.push(Message::query("ROLLBACK; DEALLOCATE ALL"));
