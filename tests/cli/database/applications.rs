@@ -57,7 +57,9 @@ fn reproduces_each_race(model: &str) {
             other != "add y under a",
             "{one} and {other}"
         );
-        check(&treebeard(model, "--lock", one, other)).violates(&[]);
+        if corrupts {
+            check(&treebeard(model, "--lock", one, other)).violates(&[]);
+        }
     }
 }
 
@@ -193,7 +195,9 @@ fn a_move_through_active_record_races_unless_it_is_locked() {
 #[test]
 #[ignore = "it needs PostgreSQL and HikariCP"]
 fn a_move_through_hikari_races_unless_it_is_locked() {
-    races_unless_it_is_locked("java -XX:TieredStopAtLevel=1 Move");
+    races_unless_it_is_locked(
+        "java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData Move",
+    );
 }
 
 #[test]

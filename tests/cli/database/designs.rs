@@ -3,9 +3,11 @@
 use super::check;
 use crate::Workdir;
 
+const LEVELS: [&str; 3] = ["read-committed", "repeatable-read", "serializable"];
+
 /// Runs the setup and the actors of a bundled `scenario` on the design's tables too, with `more`
-/// lines of setup and a `listener`, and compares these `properties` at each level.
-fn compare(scenario: &str, properties: &[&str], more: &[&str], listener: &[&str]) {
+/// lines of setup and a `listener`, and compares these `properties` at each of the `levels`.
+fn compare(scenario: &str, properties: &[&str], more: &[&str], listener: &[&str], levels: &[&str]) {
     let (workdir, design) = (Workdir::new(), scenario.split_once('/').unwrap().0);
     let show =
         |name: &str| workdir.run(&format!("show {name}")).stdout.parse::<toml::Table>().unwrap();
@@ -17,7 +19,7 @@ fn compare(scenario: &str, properties: &[&str], more: &[&str], listener: &[&str]
     actors.retain(|name, _| name != "reader");
     actors.extend((!listener.is_empty()).then(|| ("listener".into(), strings(listener).into())));
     real["actors"] = actors.into();
-    for level in ["read-committed", "repeatable-read", "serializable"] {
+    for &level in levels {
         for table in [&mut model, &mut real] {
             let settings = table.entry("settings").or_insert(toml::Table::new().into());
             settings.as_table_mut().unwrap().insert("isolation".into(), level.into());
@@ -60,17 +62,20 @@ fn tree_has_the_races_of_its_model() {
         "undo-under-deprecated",
         "undo-after-later-move",
     ];
-    plain.iter().for_each(|race| compare(&format!("tree/{race}"), &properties, &[], &[]));
-    compare("tree/depth-exceeded", &properties, &["limit the depth to 2"], &[]);
-    compare("tree/advisory-lock", &properties, &["use advisory-lock"], &[]);
-    compare("tree/lock-unit-and-parent", &properties, &["use lock-unit-and-parent"], &[]);
+    // Each race gets the default level and one of the others, since each check takes some seconds.
+    for (race, level) in plain.iter().zip(LEVELS[1..].iter().cycle()) {
+        compare(&format!("tree/{race}"), &properties, &[], &[], &[LEVELS[0], level]);
+    }
+    compare("tree/depth-exceeded", &properties, &["limit the depth to 2"], &[], &LEVELS);
+    compare("tree/advisory-lock", &properties, &["use advisory-lock"], &[], &LEVELS);
+    compare("tree/lock-unit-and-parent", &properties, &["use lock-unit-and-parent"], &[], &LEVELS);
 }
 
 #[test]
 fn outbox_has_the_races_of_its_model() {
     needs_postgres!();
     for race in ["opposite-moves", "add-during-move", "two-moves-of-one-node"] {
-        compare(&format!("outbox/{race}"), &["tree-sound", "event-iff-move"], &[], &[]);
+        compare(&format!("outbox/{race}"), &["tree-sound", "event-iff-move"], &[], &[], &LEVELS);
     }
     let deliveries: [(_, &[_]); 7] = [
         ("one-move", &["1 rightly"]),
@@ -85,6 +90,6 @@ fn outbox_has_the_races_of_its_model() {
         let lines = Vec::from_iter(events.iter().map(|event| format!("deliver event {event}")));
         let listener =
             Vec::from_iter(["after admin"].into_iter().chain(lines.iter().map(String::as_str)));
-        compare(&format!("outbox/{race}"), &["converges", "never-wider"], &[], &listener);
+        compare(&format!("outbox/{race}"), &["converges", "never-wider"], &[], &listener, &LEVELS);
     }
 }

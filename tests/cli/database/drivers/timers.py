@@ -7,10 +7,13 @@ import time
 import asyncpg
 import psycopg
 
+# Longer than a stall, in which the drivers would otherwise give up on the login.
+LOGIN_TIMEOUT = 86400
+
 
 async def asyncpg_timeout(sql: str) -> None:
     """The driver cancels the statement, which may have committed by then."""
-    db = await asyncpg.connect()
+    db = await asyncpg.connect(timeout=LOGIN_TIMEOUT)
     try:
         await db.execute(sql, timeout=2)
     except TimeoutError:
@@ -18,7 +21,7 @@ async def asyncpg_timeout(sql: str) -> None:
 
 
 async def psycopg_timeout(sql: str) -> None:
-    db = await psycopg.AsyncConnection.connect(autocommit=True)
+    db = await psycopg.AsyncConnection.connect(autocommit=True, connect_timeout=LOGIN_TIMEOUT)
     try:
         await asyncio.wait_for(db.execute(sql.encode()), 2)
     except TimeoutError:
@@ -27,7 +30,7 @@ async def psycopg_timeout(sql: str) -> None:
 
 async def in_transaction(sql: str) -> None:
     """Only the statement has a timeout, so one that is given up is never committed."""
-    db = await asyncpg.connect()
+    db = await asyncpg.connect(timeout=LOGIN_TIMEOUT)
     try:
         async with db.transaction():
             await db.execute(sql, timeout=2)
@@ -37,7 +40,7 @@ async def in_transaction(sql: str) -> None:
 
 async def deadline(sql: str) -> None:
     """Has no timer, but takes a slow statement for a failed one."""
-    db, began = await asyncpg.connect(), time.monotonic()
+    db, began = await asyncpg.connect(timeout=LOGIN_TIMEOUT), time.monotonic()
     await db.execute(sql)
     if time.monotonic() > began + 2:
         await db.execute(sql)
