@@ -14,7 +14,7 @@ use crate::rewrite::edit::{chains, lockable_queries, shape};
 use crate::rewrite::routine::{Block, body_statements};
 use crate::rewrite::tokens::tokens;
 use crate::search::loaded::Loaded;
-use crate::search::world::Semantics;
+use crate::search::semantics::Semantics;
 
 impl Loaded {
     /// Each change that takes a protection away from the code of the last exhaustive search.

@@ -16,9 +16,10 @@ use crate::rewrite::tokens::terminated;
 use crate::sandbox::harness;
 use crate::search::loaded::Loaded;
 use crate::search::narration;
+use crate::search::semantics::Semantics;
 use crate::search::steps::{Granularity, Step, Stop, steps};
 use crate::search::system::System;
-use crate::search::world::{Semantics, World};
+use crate::search::world::World;
 use crate::wire::request::Transaction;
 
 /// The window that holds the locks at which statements pause.

@@ -6,6 +6,7 @@
 
 mod choices;
 pub mod fresh;
+mod path;
 mod polling;
 mod probe;
 mod replay;
@@ -388,51 +389,6 @@ impl<R: Resource> Histories<R> {
 
     fn needs_unique_streams(&self, program: &Program) -> bool {
         program.is_resident() && self.dependencies.fresh.contains_key(&program.kind())
-    }
-
-    /// The requests that have been answered on the way here, the latest first.
-    pub fn requests(&self, id: HistoryId) -> impl Iterator<Item = &R::Request> {
-        self.exchanges(id).map(|(request, _)| request)
-    }
-
-    /// The same, back to where a connection has last broken, each with the history that it ends.
-    pub fn requests_since_break(
-        &self,
-        id: HistoryId,
-    ) -> impl Iterator<Item = (HistoryId, &R::Request)> {
-        let steps = self.answers_back(id).take_while(|(_, input)| !matches!(input, Input::Break));
-        steps.filter_map(|(parent, _)| match &self[*parent].output {
-            Output::Request(request) => Some((*parent, request)),
-            _ => None,
-        })
-    }
-
-    /// Each request on the way here with its reply, the latest first. One whose connection has broken has an empty reply.
-    pub fn exchanges(&self, id: HistoryId) -> impl Iterator<Item = (&R::Request, &[MessageOf<R>])> {
-        self.answers_back(id).filter_map(|(parent, input)| match (&self[*parent].output, input) {
-            (Output::Request(request), Input::Reply(reply)) => Some((request, &reply[..])),
-            (Output::Request(request), _) => Some((request, &[][..])),
-            _ => None,
-        })
-    }
-
-    fn answers_back(
-        &self,
-        id: HistoryId,
-    ) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
-        self.steps_back(id).filter(|(_, input)| !matches!(input, Input::Postpone | Input::Delay(_)))
-    }
-
-    fn steps_back(&self, id: HistoryId) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
-        std::iter::successors(self[id].parent.as_ref(), |(parent, _)| self[*parent].parent.as_ref())
-    }
-
-    /// The histories from the root to this one.
-    fn path(&self, id: HistoryId) -> Vec<HistoryId> {
-        let mut path =
-            Vec::from_iter([id].into_iter().chain(self.steps_back(id).map(|(parent, _)| *parent)));
-        path.reverse();
-        path
     }
 
     /// Looks again at the interval before a run's last, which is now sure to be over.

@@ -290,7 +290,8 @@ impl Graph {
         let mut memo = std::mem::take(&mut self.memo);
         memo.learn(key, &self.transition(edge), self.schema.has_deferred);
         self.memo = memo;
-        self.observed.has_whole_seconds |= self.stores_whole_seconds(outcome, to);
+        self.observed.has_whole_seconds =
+            self.observed.has_whole_seconds || self.stores_whole_seconds(outcome, to);
         to
     }
 

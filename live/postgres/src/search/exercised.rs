@@ -11,8 +11,9 @@ use reparent_apps::values::times_in;
 use reparent_checker::{Exercised, Property, Touch, Warning, WarningKind};
 
 use super::properties::answer;
+use super::semantics::Semantics;
 use super::steps::Step;
-use super::world::{Semantics, World};
+use super::world::World;
 use crate::connect::connection::text;
 use crate::graph::state::{ConfigId, StateId};
 use crate::graph::statements::StatementId;

@@ -13,7 +13,8 @@ use reparent_scenarios::Error;
 
 use super::exercised::SearchLog;
 use super::row_splits::unsplit_steps;
-use super::world::{Process, Semantics, Strikes, World};
+use super::semantics::Semantics;
+use super::world::{Process, Strikes, World};
 use crate::connect::host::Host;
 use crate::graph::state::{Config, Ordered};
 use crate::load::Fixture;

@@ -3,7 +3,8 @@
 use reparent_apps::failure::Result;
 use reparent_apps::supervisor::process::Output;
 
-use super::world::{Exited, Semantics};
+use super::semantics::Semantics;
+use super::world::Exited;
 use crate::proxy::psql;
 use crate::rewrite::tokens::{tokens, word_at};
 use crate::sandbox::database::THROWAWAY_CAN;

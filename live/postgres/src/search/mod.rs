@@ -8,6 +8,7 @@ pub(crate) mod narration;
 pub(crate) mod overlap;
 pub(crate) mod properties;
 pub(crate) mod row_splits;
+pub(crate) mod semantics;
 pub(crate) mod serial;
 pub(crate) mod steps;
 pub(crate) mod system;

@@ -14,10 +14,11 @@ use reparent_scenarios::abridged;
 
 use super::properties::answer;
 use super::row_splits::ROW_PAUSE;
+use super::semantics::Semantics;
 use super::steps::timers::{BEFORE_REPLY, Timer};
 use super::steps::{Step, Stop, Subject};
 use super::variants;
-use super::world::{Exited, Semantics, World};
+use super::world::{Exited, World};
 use crate::connect::connection::Row;
 use crate::graph::state::Activity;
 use crate::graph::statements::StatementId;

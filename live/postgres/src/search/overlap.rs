@@ -8,25 +8,16 @@ use reparent_apps::failure::Result;
 use reparent_apps::histories::Input;
 use reparent_apps::supervisor::delay::Delay;
 use reparent_apps::supervisor::process::Output;
-use smallvec::SmallVec;
 
-use super::world::{Operation, Semantics, World};
+use super::semantics::Semantics;
+use super::world::{Operation, World};
 use crate::graph::step::{ReplyId, Slot};
-
-/// How far a request has got, as in [`Operation`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Postponed {
-    pub(crate) slot: Slot,
-    done: usize,
-    received: SmallVec<[ReplyId; 2]>,
-    arrived: Option<ReplyId>,
-}
 
 impl Operation {
     /// Keeps the reply to a statement that another step has woken.
     pub(crate) fn note_arrived(&mut self, slot: Slot, reply: ReplyId) {
-        let postponed = self.postponed.iter_mut().find(|request| request.slot == slot);
-        *postponed.map_or(&mut self.arrived, |request| &mut request.arrived) = Some(reply);
+        let postponed = self.postponed.iter_mut().find(|(other, _)| *other == slot);
+        postponed.map_or(&mut self.served, |(_, served)| served).arrived = Some(reply);
     }
 }
 
@@ -47,7 +38,7 @@ impl Semantics<'_> {
         is_stuck: impl Fn(Slot) -> bool,
     ) -> bool {
         world.processes[process].operation.as_ref().is_some_and(|operation| {
-            let stuck = operation.postponed.iter().filter(|request| is_stuck(request.slot));
+            let stuck = operation.postponed.iter().filter(|(slot, _)| is_stuck(*slot));
             self.sandbox.histories[operation.history].other_requests > stuck.count()
         })
     }
@@ -60,7 +51,7 @@ impl Semantics<'_> {
             && self.session(world, slot).is_none_or(|session| session.pause().is_none())
             && operation.is_some_and(|operation| {
                 !operation.has_chosen_task
-                    && operation.done == 0
+                    && operation.served.done == 0
                     && self.sandbox.histories.begins_concurrency(operation.history)
             })
     }
@@ -73,9 +64,7 @@ impl Semantics<'_> {
         delay: Option<Delay>,
     ) -> Result<()> {
         let operation = world.operation(slot.process());
-        let (done, received, arrived) =
-            (operation.done, operation.received.clone(), operation.arrived.take());
-        operation.postponed.push(Postponed { slot, done, received, arrived });
+        operation.postponed.push((slot, std::mem::take(&mut operation.served)));
         self.give(world, slot.process(), delay.map_or(Input::Postpone, Input::Delay))
     }
 
@@ -85,10 +74,9 @@ impl Semantics<'_> {
             && let Some(index) = operation
                 .postponed
                 .iter()
-                .position(|other| other.slot.connection() == request.connection)
+                .position(|(slot, _)| slot.connection() == request.connection)
         {
-            let Postponed { done, received, arrived, .. } = operation.postponed.remove(index);
-            (operation.done, operation.received, operation.arrived) = (done, received, arrived);
+            operation.served = operation.postponed.remove(index).1;
         }
     }
 }

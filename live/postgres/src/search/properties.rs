@@ -10,8 +10,9 @@ use reparent_apps::workload::Query;
 use reparent_checker::Violation;
 use reparent_scenarios::FINISHES;
 
+use super::semantics::Semantics;
 use super::serial::Serial;
-use super::world::{Semantics, World};
+use super::world::World;
 use crate::answer::read_answer;
 use crate::graph::state::StateId;
 

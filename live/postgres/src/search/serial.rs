@@ -13,8 +13,9 @@ use reparent_apps::judge::varying::{DELAY, Varying};
 use reparent_apps::terms::STALL;
 
 use super::properties::answer;
+use super::semantics::Semantics;
 use super::steps::{Granularity, stalled, steps};
-use super::world::{Process, Semantics, Strikes, World};
+use super::world::{Process, Strikes, World};
 use crate::graph::counters::Counter;
 use crate::graph::state::{Config, StateId};
 

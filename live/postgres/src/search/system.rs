@@ -17,10 +17,11 @@ use smol_str::SmolStr;
 
 use super::exercised::SearchLog;
 use super::loaded::Loaded;
+use super::semantics::Semantics;
 use super::serial::Serial;
 use super::steps::{Granularity, Step, steps};
 use super::variants::VariantSpace;
-use super::world::{Process, Semantics, Strikes, World};
+use super::world::{Process, Strikes, World};
 use super::{bounds, narration, properties};
 use crate::graph::state::{Ordered, StateId};
 

@@ -64,7 +64,7 @@ impl Builder<'_, '_> {
     fn split_last(&mut self, operation: &Operation) -> Result<()> {
         let (request, sandbox) = (self.semantics.request(operation)?, &mut *self.semantics.sandbox);
         let statements = request.as_ref().map_or(&[][..], |request| &request.statements);
-        if let Some((id, _)) = statements.get(operation.done).or(statements.last()) {
+        if let Some((id, _)) = statements.get(operation.served.done).or(statements.last()) {
             sandbox.row_splits.add(&sandbox.graph.statements[*id]);
         }
         Ok(())

@@ -48,7 +48,7 @@ impl Builder<'_, '_> {
         let elapse = |micros| (clock, Action::Elapse { micros, is_stall: true });
         let idle = self.idle_timeout(&step.world).filter(|(_, micros)| *micros <= whole);
         // A reply that is whole would still reach it, so the stall before its next request serves.
-        if idle.is_some() && step.world.clone().operation(self.process).done > 0 {
+        if idle.is_some() && step.world.clone().operation(self.process).served.done > 0 {
             return Ok(());
         }
         for step in self.after(step, elapse(idle.map_or(whole, |(_, micros)| micros)))? {
@@ -73,8 +73,8 @@ impl Builder<'_, '_> {
         else {
             return None;
         };
-        let is_within = (1..request.statements.len()).contains(&operation.done);
-        (!is_within && operation.arrived.is_none()).then_some(())?;
+        let is_within = (1..request.statements.len()).contains(&operation.served.done);
+        (!is_within && operation.served.arrived.is_none()).then_some(())?;
         let slot = Slot::new(self.process, request.connection);
         let session = self
             .semantics
@@ -111,8 +111,8 @@ impl Builder<'_, '_> {
             step.begins.is_some() && !step.world.processes[self.process].endings.is_empty();
         if !((operation.has_worked || follows_a_line)
             && has_more
-            && operation.done == 0
-            && operation.arrived.is_none()
+            && operation.served.done == 0
+            && operation.served.arrived.is_none()
             && slots.iter().all(is_between))
         {
             return Ok(());

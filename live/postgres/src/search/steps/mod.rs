@@ -19,8 +19,9 @@ use smallvec::SmallVec;
 use self::timers::Timer;
 use super::malformed::refuse_malformed;
 use super::properties;
+use super::semantics::{Pending, Semantics};
 use super::variants::VariantSpace;
-use super::world::{Exited, Pending, Semantics, World};
+use super::world::{Exited, World};
 use crate::graph::state::{Session, StateId};
 use crate::graph::statements::{Class, StatementId};
 use crate::graph::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
@@ -367,7 +368,7 @@ impl Builder<'_, '_> {
         let rewritten = self.semantics.request(operation)?.expect("a reply is to a request");
         let subject = rewritten
             .statements
-            .get(operation.done)
+            .get(operation.served.done)
             .map_or(Subject::Commit, |(id, _)| Subject::Statement(*id));
         self.semantics.take_reply(&mut step.world, slot, reply)?;
         (step.subject, step.is_local, step.slot) = (Some(subject), true, Some(slot));

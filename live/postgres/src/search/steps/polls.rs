@@ -12,7 +12,8 @@ use super::{Builder, Granularity, Step, steps};
 use crate::graph::counters::Counter;
 use crate::graph::step::Progress;
 use crate::rewrite::pause::PauseKind;
-use crate::search::world::{Semantics, World};
+use crate::search::semantics::Semantics;
+use crate::search::world::World;
 use crate::wire::request::Transaction;
 
 /// A loop that never gives up waits for the others after so many polls.

@@ -10,7 +10,8 @@ use reparent_apps::terms::STALL;
 
 use super::{Builder, Granularity, Step, Stop, Subject};
 use crate::graph::step::{Action, Move, Slot};
-use crate::search::world::{Semantics, World};
+use crate::search::semantics::Semantics;
+use crate::search::world::World;
 use crate::wire::message::{Message, sqlstate};
 use crate::wire::request::Statement;
 
@@ -159,7 +160,7 @@ impl Builder<'_, '_> {
         let send =
             Action::Send { statement: failing, syncs, splits_rows: false, reads_clock: false };
         for mut step in self.after(step.clone(), (slot, send))? {
-            let received = &mut step.world.operation(self.process).received;
+            let received = &mut step.world.operation(self.process).served.received;
             received.last_mut().into_iter().for_each(|own| *own = reply);
             (step.subject, step.timer) =
                 (Some(Subject::Statement(statement)), Some(Timer::Cancels));
