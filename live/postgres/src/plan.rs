@@ -41,7 +41,7 @@ pub struct Plan {
     pub(crate) role: Option<Located<String>>,
     pub(crate) retries: usize,
     pub(crate) timeout: Duration,
-    pub(crate) stall: Duration,
+    pub(crate) given_stall: Option<Duration>,
     /// When the simulated clock starts, if the scenario says so.
     pub(crate) epoch: Option<i64>,
     pub(crate) changes: Changes,
@@ -125,7 +125,7 @@ impl Plan {
             role: None,
             retries: 0,
             timeout: Deadline::DEFAULT_TIMEOUT,
-            stall: DEFAULT_STALL,
+            given_stall: None,
             epoch: None,
             changes: Changes::new(&sql.changes, &forms)?,
             is_serial: false,
@@ -141,7 +141,7 @@ impl Plan {
                     })
                 }
                 RETRIES => plan.retries = setting.number(0..=MAX_RETRIES)? as usize,
-                STALL_LENGTH => plan.stall = setting.duration()?,
+                STALL_LENGTH => plan.given_stall = Some(setting.duration()?),
                 NOW => plan.epoch = Some(time(setting)?),
                 _ => plan.timeout = setting.duration()?,
             }
@@ -165,6 +165,11 @@ impl Plan {
         }
         let role = |plan: &Plan| plan.role.as_ref().map(|role| role.value.clone());
         loaded(self) == loaded(other) && self.epoch == other.epoch && role(self) == role(other)
+    }
+
+    /// How many microseconds pass in a stall.
+    pub(crate) fn stall(&self) -> i64 {
+        self.given_stall.unwrap_or(DEFAULT_STALL).as_micros() as i64
     }
 
     /// Whether something may read the real clock that no run would show to do so in time. The server takes

@@ -145,6 +145,9 @@ fn a_lease_lapses_only_in_a_stall_that_is_long_enough() {
         "protocol = 'sql'\nschema = '''{schema}'''\noperations.claim = '''{claim}'''\nactors = {{ a = 'claim', b = 'claim' }}\n{one}"
     );
     check(&unstalled).violates(&[]).says("no-stall");
+    let stalled = format!("{unstalled}\nfaults.stall = 1").replace("10 min", "2 hours");
+    check(&stalled).violates(&[]).says("further off than the hour of a stall");
+    check(&format!("{stalled}\nsettings.stall = '25h'")).violates(&["one"]);
     check(&format!("{unstalled}\nfaults.stall = true")).exits(2).says("must be a number");
 }
 

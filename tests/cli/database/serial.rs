@@ -1,5 +1,6 @@
 //! What a race is compared with: results, roles, levels and new nodes.
 
+use super::statements::violate;
 use super::{SCENARIOS, check, check_alone, race};
 use crate::Workdir;
 
@@ -165,4 +166,55 @@ fn a_function_is_bound_by_policies_as_its_owner_would_be() {
         .violates(&[]);
         check(&scenario("")).exits(2).says("names no owner");
     }
+}
+
+#[test]
+fn a_number_that_follows_the_clock_can_lose_an_update() {
+    needs_postgres!();
+    for (kind, value) in [
+        ("numeric(12, 2)", "trunc(n - 0.01 * AGE, 2) + 20"),
+        ("float8", "least(200, n + 0.1 * AGE) - 1"),
+        ("float8", "n * exp(-AGE / 86400) + 1"),
+    ] {
+        let schema = format!(
+            "CREATE TABLE t (id int, parent int, n {kind}, at timestamptz); INSERT INTO t VALUES (1, NULL, 100, now());"
+        );
+        for (lock, violated) in [("", &["as-if-serial"][..]), ("FOR UPDATE", &[])] {
+            let value = value.replace("AGE", "extract(epoch FROM clock_timestamp() - at)");
+            let change = format!(
+                "BEGIN; SELECT {value} AS n FROM t {lock} \\gset\nUPDATE t SET n = :n, at = now(); COMMIT;"
+            );
+            violate(&schema, [&change, &change], "tree = 'TABLE t'", violated);
+        }
+    }
+}
+
+#[test]
+fn two_copies_of_a_time_must_agree() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int, parent int, at timestamptz); INSERT INTO t VALUES (1, NULL), (2, 1);";
+    let trash = "SELECT now() \\gset\nUPDATE t SET at = :'now' WHERE id = 1; UPDATE t SET at = :'now' WHERE id = 2;";
+    violate(schema, [trash, trash], "tree = 'TABLE t'", &["as-if-serial"]);
+    let whole = format!("BEGIN; {trash} COMMIT;");
+    violate(schema, [&whole, &whole], "tree = 'TABLE t'", &[]);
+}
+
+#[test]
+fn only_operations_that_overlap_collide_on_a_millisecond() {
+    needs_postgres!();
+    let add = "INSERT INTO history VALUES (now());";
+    for (digits, violated) in [(3, &["no-race-error"][..]), (6, &[])] {
+        let schema = format!("CREATE TABLE history (at timestamp({digits}) PRIMARY KEY);");
+        violate(&schema, [add, add], "", violated);
+    }
+}
+
+#[test]
+fn a_gap_in_a_sequence_is_no_difference() {
+    needs_postgres!();
+    let schema = "CREATE SEQUENCE s; CREATE TABLE t (id int, parent int, version int, n int); INSERT INTO t VALUES (1, NULL, 0, 0);";
+    let save = "UPDATE t SET version = nextval('s'), n = n + 1;";
+    violate(schema, [save, save], "tree = 'TABLE t'", &[]);
+    let early = "SELECT nextval('s') \\gset\nUPDATE t SET version = :nextval, n = n + 1;";
+    violate(schema, [early, early], "tree = 'TABLE t'", &["as-if-serial"]);
 }

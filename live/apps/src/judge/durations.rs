@@ -1,28 +1,32 @@
 //! Comparing two trees up to the numbers that measure time within a run.
 //!
-//! `now() - started_at` is longer if another actor has read the clock in between, and that is no fault. A later
-//! clock leaves such a number as it is. So the serial runs are made with a slower one, to see which numbers grow.
+//! `now() - started_at` is longer if another actor has read the clock in between, and so is a balance that earns
+//! interest. That is no fault. So the serial runs are made with a slower clock and with a later one, to see which
+//! numbers follow it, and how fast.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use itertools::izip;
+use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
 use super::answer::Answer;
-use crate::values::times_in;
 
 /// A larger number that follows the clock is a time, which `varying` compares.
 const EARLIEST_TIME: f64 = 1e9;
 
-/// An interval of hours, minutes and seconds is one number.
-static NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\d+(:\d\d:\d\d)?(\.\d+)?").expect("the pattern is valid"));
+/// An interval of hours, minutes and seconds is one number. A date and its time are none.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x) \d{4}-\d\d-\d\d[T\x20][\d:.]+([+-][\d:]+)?
+        | (?<number>-?\d+(:\d\d:\d\d)?(\.\d+)?(e-\d+)?)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// A column, and the position of a number among those of its cell.
 type Place = (usize, usize);
 
 /// How far the number in each place can move in the time that a run lasts.
+#[derive(Default)]
 pub struct Durations(HashMap<Place, f64>);
 
 fn cells(tree: &Answer) -> impl Iterator<Item = (usize, &str)> {
@@ -31,35 +35,63 @@ fn cells(tree: &Answer) -> impl Iterator<Item = (usize, &str)> {
 }
 
 fn value(number: &str) -> f64 {
-    number.split(':').fold(0.0, |sum, part| 60.0 * sum + part.parse::<f64>().unwrap_or_default())
+    let (sign, digits) = number.strip_prefix('-').map_or((1.0, number), |digits| (-1.0, digits));
+    let parts = digits.split(':').map(|part| part.parse::<f64>().unwrap_or_default());
+    sign * parts.fold(0.0, |sum, part| 60.0 * sum + part)
 }
 
 fn numbers(cell: &str) -> impl Iterator<Item = (f64, &str)> {
-    NUMBER.find_iter(cell).map(|found| (value(found.as_str()), found.as_str()))
+    let all = NUMBER.captures_iter(cell).filter_map(|found| Some(found.name("number")?.as_str()));
+    all.map(|number| (value(number), number))
+}
+
+/// Each number that is no time, as each of these sets of serial runs has it.
+fn aligned<const N: usize>(
+    trees: [&[Arc<Answer>]; N],
+) -> impl Iterator<Item = (Place, [(f64, &str); N])> {
+    let mut all = trees.map(|trees| trees.iter().flat_map(|tree| cells(tree)));
+    let same_cell = std::iter::from_fn(move || all.iter_mut().map(Iterator::next).collect());
+    let is_alike = |cells: &Vec<(usize, &str)>| {
+        cells.iter().map(|(_, cell)| NUMBER.split(cell).collect_vec()).all_equal()
+    };
+    same_cell.filter(is_alike).flat_map(|cells| {
+        let mut all = Vec::from_iter(cells.iter().map(|(_, cell)| numbers(cell)));
+        let same_number = std::iter::from_fn(move || {
+            all.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>()?.try_into().ok()
+        });
+        let places = (0..).map(move |index| (cells[0].0, index));
+        places.zip(same_number).filter(|(_, all): &(_, [(f64, _); N])| all[0].0 < EARLIEST_TIME)
+    })
 }
 
 impl Durations {
     /// The `trees` are those of the serial runs as they are, with some more time at each reading, and with twice as
     /// much more. Two runs together last for this `share` of that time. Only a number that grows evenly counts, since a slower
     /// clock could also change what the code does.
-    pub fn new(trees: [&[Arc<Answer>]; 3], share: f64) -> Durations {
-        let [one, two, three] = trees.map(|trees| trees.iter().flat_map(|tree| cells(tree)));
-        let mut drifts = HashMap::new();
-        for ((column, one), (_, two), (_, three)) in izip!(one, two, three) {
-            let is_alike =
-                |other| times_in(one).next().is_none() && NUMBER.split(one).eq(NUMBER.split(other));
-            let all = izip!(numbers(one), numbers(two), numbers(three)).enumerate();
-            for (index, ((one, _), (two, _), (three, _))) in
-                all.filter(|_| is_alike(two) && is_alike(three))
-            {
-                let (step, next) = (two - one, three - two);
-                if (step - next).abs() < step.abs() / 4.0 && one < EARLIEST_TIME {
-                    let drift = drifts.entry((column, index)).or_insert(0.0);
-                    *drift = f64::max(*drift, step.abs() * share);
-                }
+    pub fn add_slower(&mut self, trees: [&[Arc<Answer>]; 3], share: f64) {
+        for (place, [(one, _), (two, _), (three, _)]) in aligned(trees) {
+            let (step, next) = (two - one, three - two);
+            if (step - next).abs() < step.abs() / 4.0 {
+                self.widen(place, step.abs() * share);
             }
         }
-        Durations(drifts)
+    }
+
+    /// The same for runs that begin later. A number that is rounded may move only then, and a run can be on either side of
+    /// the rounding. A whole number could be a count, so it is given no such slack.
+    pub fn add_later(&mut self, trees: [&[Arc<Answer>]; 2], share: f64) {
+        for (place, [(one, text), (two, _)]) in aligned(trees) {
+            if let Some((_, fraction)) = text.split_once('.').filter(|_| one != two) {
+                let last_digit = 0.1_f64.powi(fraction.len() as i32);
+                let rounding = if last_digit < (two - one).abs() / 2.0 { last_digit } else { 0.0 };
+                self.widen(place, (two - one).abs() * share + rounding);
+            }
+        }
+    }
+
+    fn widen(&mut self, place: Place, drift: f64) {
+        let widest = self.0.entry(place).or_default();
+        *widest = widest.max(drift);
     }
 
     /// The two trees, with the least of the durations that are near each other in place of each.
@@ -78,8 +110,10 @@ impl Durations {
                 let Some(cell) = cell else { continue };
                 let mut index = 0..;
                 let replace = |found: &Captures<'_>| {
-                    let place = (column, index.next().unwrap_or_default());
-                    least_near(place, value(&found[0])).unwrap_or(&found[0]).to_owned()
+                    let near = found.name("number").and_then(|number| {
+                        least_near((column, index.next()?), value(number.as_str()))
+                    });
+                    near.unwrap_or(&found[0]).to_owned()
                 };
                 *cell = NUMBER.replace_all(cell, replace).into();
             }
@@ -92,15 +126,40 @@ impl Durations {
 mod tests {
     use super::*;
 
+    fn tree(cell: &str) -> Arc<Answer> {
+        let row = ["a", "r", cell].map(|value| Some(value.into())).into();
+        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
+    }
+
+    fn are_equalised(durations: &Durations, cells: [&str; 2]) -> bool {
+        let [one, other] = durations.equalised([&tree(cells[0]), &tree(cells[1])]);
+        one.rows == other.rows
+    }
+
     fn is_alike(own: &str, serial: [&str; 3]) -> bool {
-        let tree = |cell: &str| {
-            let row = ["a", "r", cell].map(|value| Some(value.into())).into();
-            Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
+        let (trees, mut durations) = (serial.map(|cell| [tree(cell)]), Durations::default());
+        durations.add_slower(trees.each_ref().map(|one| &one[..]), 10.0);
+        are_equalised(&durations, [own, serial[0]])
+    }
+
+    #[test]
+    fn a_rounded_balance_may_differ_in_its_last_digit_only() {
+        let is_alike = |own, serial: [&str; 2]| {
+            let (trees, mut durations) = (serial.map(|cell| [tree(cell)]), Durations::default());
+            durations.add_later(trees.each_ref().map(|one| &one[..]), 0.01);
+            are_equalised(&durations, [own, serial[0]])
         };
-        let trees = serial.map(|cell| [tree(cell)]);
-        let durations = Durations::new(trees.each_ref().map(|one| &one[..]), 10.0);
-        let [own, serial] = durations.equalised([&tree(own), &trees[0][0]]);
-        own.rows == serial.rows
+        assert!(is_alike("169.99", ["170.00", "169.97"]));
+        assert!(!is_alike("150.00", ["170.00", "169.97"]));
+        assert!(!is_alike("169.99", ["170.00", "170.00"]));
+        assert!(!is_alike("5", ["4", "7"]) && !is_alike("4.1", ["4.0", "4.1"]));
+    }
+
+    #[test]
+    fn a_duration_may_change_its_sign_and_stand_beside_a_time() {
+        assert!(is_alike("-2e-05", ["1e-05", "2e-05", "3e-05"]));
+        let [own, serial @ ..] = [4, 1, 2, 3].map(|n| format!("2030-01-01 12:00:00+00: {n} ms"));
+        assert!(is_alike(&own, serial.each_ref().map(String::as_str)));
     }
 
     #[test]

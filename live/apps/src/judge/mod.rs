@@ -3,6 +3,7 @@
 
 pub mod answer;
 pub mod durations;
+mod gaps;
 pub mod new_nodes;
 pub mod outcome;
 pub mod serial;

@@ -34,7 +34,7 @@ pub(super) struct NewNodes<'a> {
     /// The words of new ids that no sequence decides, such as the `docs` of `docs/17`.
     fixed_words: HashSet<String>,
     /// The further columns that have been seen to hold drawn ids.
-    columns: Vec<usize>,
+    pub(super) columns: Vec<usize>,
     /// Whether the code counts its own ids, as with `max(id) + 1`.
     counts: bool,
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use reparent_checker::Violation;
 
 use super::answer::{Answer, TextRow};
+use super::gaps::{Drawn, differ_only_in_numbers};
 use super::new_nodes::{Evidence, NewNodes};
 use super::outcome::OperationOutcome;
 use crate::failure::Result;
@@ -181,14 +182,24 @@ fn difference(
         return Ok(None);
     }
     let first = runs.first_tree()?;
-    if serial.iter().any(|other| other.rows.len() == tree.rows.len()) && first.lacks_node_of(tree) {
+    if serial.iter().any(|other| other.rows.len() == tree.rows.len()) && first.lacks_node_of(tree)
+        || pairs.iter().any(differ_only_in_numbers)
+    {
         // That is more than a run draws, and for a small tree still fits an id of three digits.
         let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
         let advanced = fair_trees(&runs.all(&parts, SequenceStart::Advanced(skipped))?);
         let is_written = &|id: &str| runs.is_written(id);
         let evidence = Evidence { first: &first, serial: &serial, advanced: &advanced, is_written };
         let new_nodes = NewNodes::new(&evidence);
-        if pairs.iter().any(|[own, other]| new_nodes.are_alike(own, other)) {
+        let mut drawn = Drawn::all(&first, [&serial, &advanced], skipped);
+        drawn.retain(|drawn| !new_nodes.columns.contains(&drawn.column));
+        let is_alike = |mut pair: [Vec<TextRow>; 2]| {
+            for drawn in &drawn {
+                pair.iter_mut().for_each(|rows| drawn.close_gaps(rows));
+            }
+            new_nodes.are_alike(&pair[0], &pair[1])
+        };
+        if pairs.iter().cloned().any(is_alike) {
             return Ok(None);
         }
     }

@@ -4,7 +4,7 @@
 //! To see which columns have such values, the serial runs are made again with a later clock, and with
 //! other random values. Only what then changes is compared loosely.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
@@ -35,9 +35,17 @@ static PART: LazyLock<Regex> = LazyLock::new(|| {
 
 pub struct Varying {
     columns: Vec<Column>,
-    /// How many microseconds apart two new times may be, and still count as one.
-    tolerance: i64,
+    timing: Timing,
     has_transaction_ids: bool,
+}
+
+/// What is known of the readings of the clock in the runs that are compared.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// How many microseconds apart two new times may be, and still count as one.
+    pub tolerance: i64,
+    /// Whether each reading is at least a millisecond after the last, so that equal times are copies of one.
+    pub are_distinct: bool,
 }
 
 /// What the serial runs have shown of one further column of `tree`.
@@ -53,8 +61,6 @@ struct Column {
     has_random_times: bool,
     /// If it has times as numbers: how many of their units make a second.
     unit: Option<f64>,
-    /// Whether it has times in some other form, with a fraction of a second.
-    has_formatted_times: bool,
     has_random_words: bool,
     has_random_numbers: bool,
     /// Whether chance leaves the lengths of its words as they are.
@@ -120,7 +126,6 @@ impl Column {
             fixed_words: &(&usual & &later) & &reseeded,
             fixed_parts: &(&parts_of(&usual) & &parts_of(&later)) & &parts_of(&reseeded),
             unit: [1.0, 1e3, 1e6, 1e9].into_iter().find(is_unit),
-            has_formatted_times: usual.difference(&later).any(|word| word.contains('.')),
             // A hash of the time is as good as random.
             has_random_words: usual != reseeded
                 || usual.difference(&later).any(|word| number(word).is_none()),
@@ -130,6 +135,17 @@ impl Column {
                 || usual.difference(&reseeded).any(is_fraction),
             has_fixed_lengths: lengths(&usual) == lengths(&reseeded),
         }
+    }
+
+    fn is_new(&self, time: i64) -> bool {
+        self.has_new_times && !self.fixed_times.contains(&time)
+    }
+
+    /// The times in a tree that follow the clock, written as times or as numbers.
+    fn new_times(&self, tree: &Answer) -> Vec<i64> {
+        let all = || cells([tree], self.index);
+        let as_numbers = all().flat_map(words).filter_map(|word| self.time(&word));
+        all().flat_map(times_in).filter(|time| self.is_new(*time)).chain(as_numbers).collect()
     }
 
     /// The time that a word is, if it is a number that follows the clock.
@@ -163,16 +179,16 @@ impl Varying {
     pub fn new(
         first: &Answer,
         trees: [&[Arc<Answer>]; 3],
-        tolerance: i64,
+        timing: Timing,
         has_transaction_ids: bool,
     ) -> Varying {
         let columns = (2..first.columns.len())
-            .map(|index| Column::new(index, first, trees, tolerance + SECOND));
-        Varying { columns: columns.collect(), tolerance, has_transaction_ids }
+            .map(|index| Column::new(index, first, trees, timing.tolerance + SECOND));
+        Varying { columns: columns.collect(), timing, has_transaction_ids }
     }
 
-    /// The rows of two trees, with one value for new times that are near each other. A random word that
-    /// is no node's id is known only by how often its tree has it, so two copies must still agree.
+    /// The rows of two trees, with one value for new times that are near each other. Such a time, and a random
+    /// word that is no node's id, is also known by how often its tree has it, so two copies must still agree.
     pub fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
         let mut rows = trees.map(|tree| tree.rows.clone());
         let ids = Ids::new(trees.iter().flat_map(|tree| tree.nodes()));
@@ -183,31 +199,41 @@ impl Varying {
                 .flat_map(words)
                 .counts()
         });
+        // Times in whole seconds are equal more often than their readings.
+        let has_copies = |column: &&Column| {
+            let mut all = trees.iter().flat_map(|tree| column.new_times(tree));
+            self.timing.are_distinct
+                && !column.has_random_times
+                && all.any(|time| time % SECOND != 0)
+        };
+        let copied = Vec::from_iter(self.columns.iter().filter(has_copies));
+        let readings =
+            trees.map(|tree| copied.iter().flat_map(|column| column.new_times(tree)).collect_vec());
         for column in &self.columns {
-            let all = || cells(trees, column.index);
-            let is_new = |time: &i64| column.has_new_times && !column.fixed_times.contains(time);
-            let as_numbers = all().flat_map(words).filter_map(|word| column.time(&word));
-            let times =
-                BTreeSet::from_iter(all().flat_map(times_in).filter(is_new).chain(as_numbers));
+            let times = BTreeSet::from_iter(trees.iter().flat_map(|tree| column.new_times(tree)));
             let rounding =
                 if times.iter().all(|time| time % SECOND == 0) { SECOND } else { MILLISECOND };
-            let time = |time: i64| match times.contains(&time) {
+            let is_copied = copied.iter().any(|other| other.index == column.index);
+            let time = |time: i64, side: usize| match times.contains(&time) {
                 true if column.has_random_times => "<time>".into(),
-                true => shown_time(earliest_near(&times, time, self.tolerance + rounding)),
+                true => {
+                    let near = earliest_near(&times, time, self.timing.tolerance + rounding);
+                    let is_copy = |other: &&i64| (time - **other).abs() < MILLISECOND / 2;
+                    match readings[side].iter().filter(is_copy).count() {
+                        copies @ 2.. if is_copied => {
+                            format!("{} (in {copies} places)", shown_time(near))
+                        }
+                        _ => shown_time(near),
+                    }
+                }
                 false => shown_time(time),
             };
-            let word = |word: &str, counts: &HashMap<String, usize>| {
+            let word = |word: &str, side: usize| {
                 let is_made =
                     column.is_random(word) || self.has_transaction_ids && is_transaction_id(word);
                 let has_length = column.has_fixed_lengths && number(word).is_none();
                 match column.time(word) {
-                    Some(number) => time(number),
-                    None if column.has_formatted_times
-                        && word.contains('.')
-                        && !column.fixed_words.contains(word) =>
-                    {
-                        "<time>".into()
-                    }
+                    Some(number) => time(number, side),
                     None if is_made && ids.find_in(word).is_empty() => {
                         let length = if has_length {
                             format!(", of {} characters", word.len())
@@ -217,17 +243,17 @@ impl Varying {
                         let fixed = parts(word)
                             .filter(|part| *part != word && column.fixed_parts.contains(*part));
                         let fixed = String::from_iter(fixed.map(|part| format!(", with {part}")));
-                        format!("<random, in {} places{length}{fixed}>", counts[word])
+                        format!("<random, in {} places{length}{fixed}>", counts[side][word])
                     }
                     None => word.into(),
                 }
             };
-            for (rows, counts) in rows.iter_mut().zip(&counts) {
+            for (side, rows) in rows.iter_mut().enumerate() {
                 for cell in rows.iter_mut().filter_map(|row| row[column.index].as_mut()) {
-                    let new = replaced(cell, time, |found| word(found, counts));
+                    let new = replaced(cell, |found| time(found, side), |found| word(found, side));
                     // A cell in which nothing varies stays as the server has written it.
                     if new != replaced(cell, shown_time, str::to_owned)
-                        || times_in(cell).any(|time| is_new(&time))
+                        || times_in(cell).any(|time| column.is_new(time))
                     {
                         *cell = new;
                     }
@@ -250,8 +276,8 @@ mod tests {
     /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
     fn is_alike([own, serial, later, reseeded]: [&str; 4]) -> bool {
         let trees = [serial, later, reseeded].map(|cell| [tree(cell)]);
-        let varying =
-            Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), 10 * MILLISECOND, false);
+        let timing = Timing { tolerance: 10 * MILLISECOND, are_distinct: true };
+        let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), timing, false);
         let [own, serial] = varying.comparable([&tree(own), &tree(serial)]);
         own == serial
     }
@@ -265,7 +291,21 @@ mod tests {
     }
 
     #[test]
-    fn so_may_numbers_that_follow_it() {
+    fn two_copies_of_a_time_must_agree() {
+        let at =
+            |seconds: [&str; 2]| seconds.map(|it| format!("2030-01-01 12:00:0{it}+00")).join(" ");
+        let [serial, later] = [["0.001"; 2], ["3.008"; 2]].map(at);
+        assert!(is_alike([&at(["0.002"; 2]), &serial, &later, &serial]));
+        assert!(!is_alike([&at(["0.002", "0.001"]), &serial, &later, &serial]));
+    }
+
+    #[test]
+    fn a_fraction_that_follows_the_clock_is_no_time() {
+        assert!(!is_alike(["150.00", "170.00", "169.97", "170.00"]));
+    }
+
+    #[test]
+    fn numbers_that_are_times_may_differ_a_little() {
         let [serial, later] = ["1893499200001", "1893499203008"];
         assert!(is_alike(["1893499200004", serial, later, serial]));
         assert!(!is_alike(["1896091200001", serial, later, serial]));

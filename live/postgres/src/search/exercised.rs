@@ -40,8 +40,8 @@ pub(crate) struct SearchLog {
     pub(crate) exits: BTreeSet<(usize, HistoryId)>,
     /// How the runs have ended, each with its data and with how it has begun.
     pub(crate) endings: BTreeSet<(Endings, DataId, ConfigId)>,
-    /// The calls that have committed a time which was soon to come, and the data that has been searched for one.
-    deadlines: BTreeSet<usize>,
+    /// How far off the furthest deadline was that each call has committed, and the data that has been searched for one.
+    deadlines: BTreeMap<usize, i64>,
     searched: BTreeSet<DataId>,
     /// The calls that have succeeded and left writes uncommitted.
     uncommitted: BTreeSet<usize>,
@@ -68,8 +68,9 @@ impl SearchLog {
         self.exercised.struck.extend(step.fault.map(|fault| fault.name));
         let Some(call) = step.begins.or(call_of(world, process)) else { return };
         self.exercised.begun.insert(call);
-        if self.has_new_deadline(semantics.sandbox, step) {
-            self.deadlines.insert(call);
+        if let Some(micros) = self.new_deadline(semantics.sandbox, step) {
+            let furthest = self.deadlines.entry(call).or_default();
+            *furthest = micros.max(*furthest);
         }
         for &((_, action), outcome) in &step.moves {
             let outcome = &semantics.sandbox.graph.outcomes[outcome];
@@ -117,14 +118,14 @@ impl SearchLog {
         }
     }
 
-    /// Whether a step has committed a time that is still to come, within a day.
-    fn has_new_deadline(&mut self, sandbox: &Sandbox, step: &Step) -> bool {
+    /// The microseconds to the furthest time that a step has committed and that is still to come, within a day.
+    fn new_deadline(&mut self, sandbox: &Sandbox, step: &Step) -> Option<i64> {
         let graph = &sandbox.graph;
         let [before, after] = [step.from, step.world.server].map(|state| graph.states[state].data);
         if before == after || !sandbox.uses_clock() || !self.searched.insert(after) {
-            return false;
+            return None;
         }
-        let soon = graph.time(step.world.server) + SECOND / 2..graph.time(step.world.server) + DAY;
+        let now = graph.time(step.world.server);
         let times = |data: DataId| {
             let cells = graph.data[data]
                 .iter()
@@ -133,7 +134,8 @@ impl SearchLog {
                 .flatten();
             BTreeSet::from_iter(cells.flat_map(|cell| Vec::from_iter(times_in(&text(cell)))))
         };
-        times(after).difference(&times(before)).any(|time| soon.contains(time))
+        let new = &times(after) - &times(before);
+        new.range(now + SECOND / 2..=now + DAY).next_back().map(|time| time - now)
     }
 
     pub(crate) fn exercised(&self, semantics: &mut Semantics<'_>, start: StateId) -> Exercised {
@@ -228,9 +230,13 @@ impl SearchLog {
                 .into_iter()
                 .flatten()
                 .any(|id| graph.statements[*id].has(Effects::TIMEOUT));
-        let can_run_out = self.deadlines.contains(&call)
+        let can_run_out = self.deadlines.contains_key(&call)
             || has_timeout && self.waits.iter().any(|(waiter, _)| *waiter == call);
+        let outlasts_stall = plan.budget(STALL).is_some()
+            && plan.given_stall.is_none()
+            && self.deadlines.get(&call).is_some_and(|micros| *micros > plan.stall());
         let all = [
+            (outlasts_stall, WarningKind::NoStall, "sets a deadline that is further off than the hour of a stall, so that never runs out here. Set `settings.stall` to a longer time, such as \"25h\"".into()),
             (can_run_out && plan.budget(STALL).is_none(), WarningKind::NoStall, "sets a deadline or a timeout, which never runs out here. Add `faults.stall = 1` to see what happens when it does".into()),
             (is_uncommitted, WarningKind::Uncommitted, "succeeds with its transaction still open, so its writes are rolled back. Does it lack a COMMIT?".into()),
             (is_idle && !is_uncommitted, WarningKind::NoSharedData, "changes no row in any run. Does it lack a COMMIT? If it is meant to change none, write `=> ok` after it".into()),

@@ -9,8 +9,9 @@ use reparent_apps::judge::durations::Durations;
 use reparent_apps::judge::serial::{
     Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows,
 };
-use reparent_apps::judge::varying::{DELAY, Varying};
+use reparent_apps::judge::varying::{DELAY, Timing, Varying};
 use reparent_apps::terms::STALL;
+use reparent_apps::time::MILLISECOND;
 
 use super::properties::answer;
 use super::semantics::Semantics;
@@ -18,6 +19,10 @@ use super::steps::{Granularity, stalled, steps};
 use super::world::{Process, Strikes, World};
 use crate::graph::counters::Counter;
 use crate::graph::state::{Config, StateId};
+use crate::graph::step::{Action, Slot};
+
+/// The least time from one actor's operation to another's. Only operations that overlap can read the same millisecond.
+const TURN: i64 = MILLISECOND;
 
 /// The runs that have been made, by their first state, their parts and how many stalls they may have.
 #[derive(Default)]
@@ -123,13 +128,19 @@ impl SerialRuns for Runs<'_> {
         let reseeded = self.trees(parts, Shift { seed: true, ..Shift::default() })?;
         let sandbox = &*self.semantics.sandbox;
         // A serial run reads the clock about as often, and a real clock may be read at any time in the search.
-        let lasted = sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
-        let mut tolerance = 2 * lasted;
-        if !sandbox.histories.unsimulated().is_empty() {
+        let mut lasted = sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
+        let has_ties = sandbox.graph.config(self.world.server).variant.has_ties;
+        if has_ties {
+            lasted += TURN * parts.iter().flatten().count() as i64;
+        }
+        let (mut tolerance, is_simulated) =
+            (2 * lasted, sandbox.histories.unsimulated().is_empty());
+        if !is_simulated {
             tolerance += sandbox.loaded.elapsed().as_micros() as i64;
         }
         let has_ids = sandbox.graph.observed.asked.transaction_id;
-        let varying = Varying::new(&first, [&usual, &later, &reseeded], tolerance, has_ids);
+        let timing = Timing { tolerance, are_distinct: is_simulated && !has_ties };
+        let varying = Varying::new(&first, [&usual, &later, &reseeded], timing, has_ids);
         let pairs = Vec::from_iter(serial.iter().map(|other| varying.comparable([own, other])));
         if !sandbox.uses_clock() || pairs.iter().any(has_same_rows) {
             return Ok(pairs);
@@ -139,8 +150,9 @@ impl SerialRuns for Runs<'_> {
         let extra = ticks.unsigned_abs().next_power_of_two() as i64 * 4;
         let [slow, slower] = [extra, 2 * extra]
             .map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
-        let durations =
-            Durations::new([&usual, &slow?, &slower?], 2.0 * ticks as f64 / extra as f64);
+        let mut durations = Durations::default();
+        durations.add_slower([&usual, &slow?, &slower?], 2.0 * ticks as f64 / extra as f64);
+        durations.add_later([&usual, &later], tolerance as f64 / DELAY as f64);
         let pair =
             |other: &Arc<Answer>| varying.comparable(durations.equalised([own, other]).each_ref());
         Ok(serial.iter().map(pair).collect())
@@ -172,6 +184,7 @@ fn successors(
         movers.extend((parts[process][line] != Part::Never).then_some(process));
     }
     for process in movers {
+        let world = &taking_turn(semantics, world, process)?;
         if world.strikes.of(STALL) < stalls {
             successors.extend(stalled(semantics, world, process)?);
         }
@@ -184,4 +197,21 @@ fn successors(
         successors.push(step.world);
     }
     Ok(successors)
+}
+
+/// `world` a [`TURN`] later, if times tie there and the process is to begin an operation that could have overlapped another.
+fn taking_turn(semantics: &mut Semantics<'_>, world: &World, process: usize) -> Result<World> {
+    let (own, sandbox) = (&world.processes[process], &mut *semantics.sandbox);
+    let has_no_after = world.next_line(semantics.plan, process) == Ok(Some(own.line));
+    let mut others = world.processes.iter().enumerate().filter(|(other, _)| *other != process);
+    let mut world = world.clone();
+    if sandbox.graph.config(world.server).variant.has_ties
+        && own.operation.is_none()
+        && has_no_after
+        && others.any(|(_, other)| !other.endings.is_empty())
+    {
+        let elapse = (Slot::clock(process), Action::Elapse { micros: TURN, is_stall: false });
+        world.server = sandbox.step(world.server, elapse)?[0].1;
+    }
+    Ok(world)
 }

@@ -368,7 +368,7 @@ impl TransitionSystem for System {
     fn verify(&mut self) -> Result<(), ModelError> {
         self.work(|system, semantics| {
             let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
-            sandbox.histories.verify(plan.budget(STALL).map(|_| plan.stall.as_micros() as i64))?;
+            sandbox.histories.verify(plan.budget(STALL).map(|_| plan.stall()))?;
             sandbox.replica.verify(&mut sandbox.graph)?;
             if sandbox.graph.corrections > system.corrections || system.has_met_unreachable {
                 sandbox.graph.forget_predictions();

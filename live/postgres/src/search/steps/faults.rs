@@ -43,8 +43,7 @@ impl Builder<'_, '_> {
         if slots.iter().any(|slot| !self.blockers(&step.world, *slot).is_empty()) {
             return Ok(());
         }
-        let (clock, whole) =
-            (Slot::clock(self.process), self.semantics.plan.stall.as_micros() as i64);
+        let (clock, whole) = (Slot::clock(self.process), self.semantics.plan.stall());
         let elapse = |micros| (clock, Action::Elapse { micros, is_stall: true });
         let idle = self.idle_timeout(&step.world).filter(|(_, micros)| *micros <= whole);
         // A reply that is whole would still reach it, so the stall before its next request serves.

@@ -123,8 +123,7 @@ impl Builder<'_, '_> {
         // The other kind of stall has the server end an idle session, so this one is over just before that.
         let slots = self.semantics.slots(&step.world, self.process).into_iter();
         let idle = slots.filter_map(|slot| self.semantics.session(&step.world, slot)?.idle_timeout);
-        let micros = idle
-            .fold(self.semantics.plan.stall.as_micros() as i64, |least, idle| least.min(idle - 1));
+        let micros = idle.fold(self.semantics.plan.stall(), |least, idle| least.min(idle - 1));
         let is_gradual = timer == Timer::FirstRunsOut;
         self.semantics.postpone(&mut step.world, slot, Some(Delay { micros, is_gradual }))?;
         let operation = step.world.operation(self.process);
