@@ -101,17 +101,8 @@ impl Args {
     }
 
     fn hunt_in_file(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        let of_protocols = [
-            "properties",
-            "avoid",
-            "cases",
-            "seed",
-            "known",
-            "no_bundled",
-            "without",
-            "with",
-            "variant",
-        ];
+        let of_protocols =
+            ["properties", "avoid", "seed", "known", "no_bundled", "without", "with", "variant"];
         refuse_flags(context, &of_protocols, "a protocol")?;
         context.begin(&self.files, None)?;
         let (registry, path) = (&context.registry, Path::new(&self.what));
@@ -130,9 +121,14 @@ impl Args {
         }
         context.host = Host::new(self.server.on.as_deref(), context.stop.clone())?;
         let options = self.options(STATES_OF_SQL, context.stop.clone());
-        let for_triples = if self.pairs { Duration::ZERO } else { DEFAULT_DURATION };
+        let for_triples = match self.cases {
+            _ if self.pairs => Duration::ZERO,
+            Some(_) => Duration::MAX,
+            None => DEFAULT_DURATION,
+        };
+        let cases = self.cases.map_or(usize::MAX, |cases| cases.get() as usize);
         let length = self.duration.map_or(Length::PairsAnd(for_triples), Length::AtMost);
-        let mut races = crate::sql::hunt::hunt(&scenario, length, &context.host, &options)
+        let mut races = crate::sql::hunt::hunt(&scenario, length, cases, &context.host, &options)
             .map_err(|error| error.within(&scenario.name))?;
         let saved = Archive::at(&self.into).save_races(&mut races.flaws);
         let findings = Findings { study: Some(Study::Races(races)), ..Findings::default() };

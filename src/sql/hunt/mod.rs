@@ -32,9 +32,11 @@ pub(crate) enum Length {
     AtMost(Duration),
 }
 
+/// It also ends after so many `cases`, each of which is a pair or a triple.
 pub(crate) fn hunt(
     scenario: &Scenario,
     length: Length,
+    cases: usize,
     host: &Host,
     options: &Options,
 ) -> Result<Races, Error> {
@@ -62,7 +64,7 @@ pub(crate) fn hunt(
     let races =
         Races { operations: names.forms.clone(), nodes: names.node_count(), ..Races::default() };
     let hunt = Hunt { names, workers, races: races.into(), causes: Causes::default() };
-    hunt.search(&for_pairs, &for_triples)?;
+    hunt.search(cases, &for_pairs, &for_triples)?;
 
     let Hunt { names, workers, races, causes } = hunt;
     let mut races = races.into_inner();
@@ -80,7 +82,7 @@ struct Hunt {
 }
 
 impl Hunt {
-    fn search(&self, for_pairs: &Limits, for_triples: &Limits) -> Result<(), Error> {
+    fn search(&self, cases: usize, for_pairs: &Limits, for_triples: &Limits) -> Result<(), Error> {
         let names = &self.names;
         let probed =
             Probed::of(names, &self.workers[0], &Limits { deadline: None, ..for_pairs.clone() })?;
@@ -109,9 +111,11 @@ impl Hunt {
                     .chain(names.groups(&all, size).filter(has_idle)),
             )
         };
-        self.race(in_order(2), Some(count), for_pairs)?;
-        self.race(in_order(3), None, for_triples)?;
-        self.races.lock().has_tried_all_triples = !for_triples.is_over();
+        self.race(in_order(2).take(cases), Some(count.min(cases)), for_pairs)?;
+        let mut triples = in_order(3);
+        self.race(triples.by_ref().take(cases.saturating_sub(count)), None, for_triples)?;
+        self.races.lock().has_tried_all_triples =
+            !for_triples.is_over() && triples.next().is_none();
         Ok(())
     }
 

@@ -165,7 +165,9 @@ fn an_application_conforms_to_its_check() {
         .run("conform race.toml --duration 5s --format json")
         .exits(0)
         .json();
-    assert!(json["scenarios"][0]["endings"].as_u64() > Some(1), "{json}");
+    // Which of the endings come up is left to the operating system.
+    let result = &json["scenarios"][0];
+    assert!(result["runs"].as_u64() > Some(0) && result["checked_endings"] == 4, "{json}");
 }
 
 /// Two opposite moves by a command that takes `--lock`. Its rows have times and random ids.

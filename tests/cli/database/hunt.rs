@@ -133,7 +133,8 @@ fn each_corruption_of_treebeard_is_found() {
     scenario.remove("actors");
     scenario["operations"].as_table_mut().unwrap().remove("verify");
     let workdir = Workdir::with("tree.toml", scenario.to_string());
-    let json = workdir.on_server("hunt tree.toml --duration 100s --format json").exits(1).json();
+    let json = workdir.on_server("hunt tree.toml --cases 36 --format json").exits(1).json();
     let corrupting = ["add move", "move move", "move rename"].map(String::from).into();
+    assert_eq!(json["pairs_tried"], 36);
     assert!(races(&json, "as-if-serial").is_superset(&corrupting), "{json}");
 }
