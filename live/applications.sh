@@ -26,4 +26,6 @@ export CLASSPATH=$venv/java:$jars/HikariCP.jar:$jars/postgresql.jar:$jars/slf4j-
 [ "$venv/bin/move-by-pgx" -nt "$drivers/move.go" ] ||
   GO111MODULE=off GOPATH=/usr/share/gocode go build -o "$venv/bin/move-by-pgx" "$drivers/move.go"
 export PATH=$venv/bin:$PATH NODE_PATH=$root/examples/node/node_modules
+# Node would read these certificates at each of its many starts, and no test needs them.
+unset NODE_EXTRA_CA_CERTS
 "$@"

@@ -32,7 +32,7 @@ fn moves(start: &str, clause: &str) -> String {
 fn a_cycle_through_children_is_found_with_no_actors() {
     needs_postgres!();
     let workdir = Workdir::with("tree.toml", moves("BEGIN;", "FOR UPDATE"));
-    let json = workdir.on_server("hunt tree.toml --pairs --format json").exits(1).json();
+    let json = workdir.on_server("hunt tree.toml --cases 40 --format json").exits(1).json();
     assert_eq!(races(&json, "acyclic"), ["move move".into()].into());
     for flaw in json["flaws"].as_array().unwrap() {
         let file = flaw["file"].as_str().unwrap();

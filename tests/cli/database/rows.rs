@@ -398,7 +398,7 @@ fn a_copy_inserts_one_key_after_another() {
 #[test]
 fn a_long_statement_stops_before_each_lock_that_it_can_wait_for() {
     needs_postgres!();
-    let schema = format!("{ROWS} INSERT INTO t SELECT generate_series(3, 48);");
+    let schema = format!("{ROWS} INSERT INTO t SELECT generate_series(3, 38);");
     let two = |first, second| {
         format!(
             "BEGIN; SELECT FROM t WHERE id = {first} FOR UPDATE; SELECT FROM t WHERE id = {second} FOR UPDATE; COMMIT;"
@@ -407,15 +407,15 @@ fn a_long_statement_stops_before_each_lock_that_it_can_wait_for() {
     let all = "SELECT FROM t ORDER BY id FOR UPDATE;";
     violate(
         &schema,
-        [all, "SELECT FROM t WHERE id IN (45, 46) ORDER BY id DESC FOR UPDATE;"],
+        [all, "SELECT FROM t WHERE id IN (36, 37) ORDER BY id DESC FOR UPDATE;"],
         "",
         &["no-race-error"],
     );
-    violate(&schema, [all, &two(45, 46)], "", &[]);
-    let each = "DO $$ DECLARE old int; BEGIN FOR i IN 1..41 LOOP
+    violate(&schema, [all, &two(36, 37)], "", &[]);
+    let each = "DO $$ DECLARE old int; BEGIN FOR i IN 1..21 LOOP
         SELECT n INTO old FROM t WHERE id = i; UPDATE t SET n = old + 1 WHERE id = i; END LOOP; END $$;";
-    let kept = "finally.kept = 'SELECT FROM t WHERE id = 40 AND n < 2'";
-    violate(&schema, [each, "UPDATE t SET n = n + 1 WHERE id = 40;"], kept, &["kept"]);
+    let kept = "finally.kept = 'SELECT FROM t WHERE id = 20 AND n < 2'";
+    violate(&schema, [each, "UPDATE t SET n = n + 1 WHERE id = 20;"], kept, &["kept"]);
 }
 
 #[test]

@@ -6,15 +6,14 @@ import os
 import sys
 import uuid
 
-import asyncpg
-import psycopg
-
 LOAD = "SELECT parent FROM page WHERE id = {}" + (" FOR UPDATE" if "--lock" in sys.argv else "")
 SAVE = "UPDATE page SET parent = {}, title = 'final', changed = {} WHERE id = 'a'"
 NOW = datetime.datetime.now(datetime.UTC)
 
 
 def with_psycopg() -> None:
+    import psycopg
+
     with psycopg.connect() as connection:
         row = connection.execute(LOAD.format("%s"), ["a"], prepare=True, binary=True).fetchone()
         assert row
@@ -26,6 +25,8 @@ def with_psycopg() -> None:
 
 
 async def with_asyncpg() -> None:
+    import asyncpg
+
     async with (
         asyncpg.create_pool(os.environ["DATABASE_URL"]) as pool,
         pool.acquire() as connection,

@@ -5,7 +5,6 @@ import sys
 import time
 
 import asyncpg
-import psycopg
 
 # Longer than a stall, in which the drivers would otherwise give up on the login.
 LOGIN_TIMEOUT = 86400
@@ -21,6 +20,8 @@ async def asyncpg_timeout(sql: str) -> None:
 
 
 async def psycopg_timeout(sql: str) -> None:
+    import psycopg  # It would double the time that each of the other habits takes to start.
+
     db = await psycopg.AsyncConnection.connect(autocommit=True, connect_timeout=LOGIN_TIMEOUT)
     try:
         await asyncio.wait_for(db.execute(sql.encode()), 2)
