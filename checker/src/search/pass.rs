@@ -128,7 +128,7 @@ impl Space {
         if unexpected != 0 && self.limits.fails_fast {
             worker.seen.cut_short = Some(Coverage::FAILED_FAST.into());
             return false;
-        } else if unexpected != 0 {
+        } else if unexpected != 0 && !worker.graph.table.system.is_invalidated() {
             self.limits.announce(worker.graph.spec(), unexpected);
         }
         let has_enough = self.limits.ends_at_unexplained && worker.seen.unexplained != 0;

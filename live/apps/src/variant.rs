@@ -5,10 +5,22 @@ use crate::digest::digest;
 /// Which random values the processes of a run draw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Randomness {
-    pub seed: u8,
+    /// The processes, as bits, that draw other values than they usually do.
+    pub reseeded: u32,
     /// Whether every byte is complemented, so that each pair of values comes in the other order.
     pub is_mirrored: bool,
     pub other_stream: Option<OtherStream>,
+}
+
+impl Randomness {
+    /// As it is for one process, which cannot tell whether the others are reseeded.
+    pub fn of(self, process: usize) -> Randomness {
+        Randomness { reseeded: self.reseeded >> process & 1, ..self }
+    }
+
+    pub(crate) fn salt(self) -> u8 {
+        (self.reseeded != 0).into()
+    }
 }
 
 /// One process has another random stream than its usual one, with which it has been seen to choose otherwise.
@@ -29,6 +41,8 @@ pub struct Variant {
     /// Whether readings of the clock are so close that they are equal once they are rounded, and
     /// so are the processes' random numbers.
     pub has_ties: bool,
+    /// Whether every reading gives the same time. No real clock does, so such a run serves only to compare hashes of the time.
+    pub is_frozen: bool,
     pub randomness: Randomness,
     /// Whether the resource's first random numbers for each process are small, so that a rare branch is taken.
     pub has_small_numbers: bool,
@@ -61,7 +75,8 @@ impl Variant {
 
     /// How far the clock advances at a reading, if the schema rounds times to this `resolution`.
     pub fn tick(&self, resolution: i64) -> i64 {
-        (if self.has_ties { 1 } else { resolution }) * (1 + self.extra_ticks)
+        let usual = if self.has_ties { 1 } else { resolution };
+        if self.is_frozen { 0 } else { usual * (1 + self.extra_ticks) }
     }
 
     pub fn takes_latest(&self, process: usize) -> bool {
@@ -72,6 +87,6 @@ impl Variant {
 /// A seed for the resource's own random values, at one `place` of a run. Its sign says whether the
 /// values are mirrored, and the rest fits a double.
 pub fn seed(randomness: Randomness, place: impl std::hash::Hash) -> i64 {
-    let seed = (digest((randomness.seed, place)) % (1 << 52)) as i64 + 1;
+    let seed = (digest((randomness.salt(), place)) % (1 << 52)) as i64 + 1;
     if randomness.is_mirrored { -seed } else { seed }
 }

@@ -218,3 +218,45 @@ fn a_gap_in_a_sequence_is_no_difference() {
     let early = "SELECT nextval('s') \\gset\nUPDATE t SET version = :nextval, n = n + 1;";
     violate(schema, [early, early], "tree = 'TABLE t'", &["as-if-serial"]);
 }
+
+const FILES: &str = "CREATE TABLE blob (id serial PRIMARY KEY);
+    CREATE TABLE file (id serial PRIMARY KEY, parent int, name text, made text, extra text); INSERT INTO file (name) VALUES ('r');";
+
+#[test]
+fn a_hash_of_times_or_of_random_values_can_be_stale() {
+    needs_postgres!();
+    for made in ["now()", "gen_random_uuid()"] {
+        for (lock, violated) in [("", &["as-if-serial"][..]), ("FOR UPDATE", &[])] {
+            let [one, other] = ["x", "y"].map(|name| {
+                format!(
+                    "BEGIN; SELECT FROM file WHERE id = 1 {lock}; INSERT INTO file (parent, name, made) VALUES (1, '{name}', {made});
+                    UPDATE file SET extra = (SELECT md5(string_agg(made, '' ORDER BY name)) FROM file) WHERE id = 1; COMMIT;"
+                )
+            });
+            violate(FILES, [&one, &other], "tree = 'TABLE file'", violated);
+        }
+    }
+}
+
+#[test]
+fn a_secret_and_its_hash_must_come_from_one_operation() {
+    needs_postgres!();
+    let rotate = "SELECT gen_random_uuid() AS secret \\gset
+        UPDATE file SET made = :'secret'; UPDATE file SET extra = md5(:'secret');";
+    violate(FILES, [rotate, rotate], "tree = 'TABLE file'", &["as-if-serial"]);
+}
+
+#[test]
+fn keys_of_another_table_are_renamed_and_so_are_ids_beside_a_time() {
+    needs_postgres!();
+    let [one, other] = ["x", "y"].map(|name| {
+        format!(
+            "BEGIN; INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
+            UPDATE file SET name = '{name}', made = :id; COMMIT;"
+        )
+    });
+    violate(FILES, [&one, &other], "tree = 'TABLE file'", &[]);
+    let add = "BEGIN; INSERT INTO file (parent) VALUES (1) RETURNING id \\gset
+        UPDATE file SET extra = json_build_object('id', :id, 'at', now()) WHERE id = 1; COMMIT;";
+    violate(FILES, [add, add], "tree = 'TABLE file'\nsettings.now = '2030-02-03 02:03:02'", &[]);
+}

@@ -223,7 +223,7 @@ impl<R: Resource> Histories<R> {
         variant: Variant,
         now: i64,
     ) -> Result<HistoryId> {
-        let randomness = variant.randomness;
+        let randomness = variant.randomness.of(occasion.0);
         let takes_latest = variant.takes_latest(occasion.0) && !program.is_script();
         self.earliest = self.earliest.min(now);
         let is_random = self.dependencies.random.contains(&program.kind());
@@ -242,7 +242,7 @@ impl<R: Resource> Histories<R> {
             has_unique_streams: self.needs_unique_streams(program),
         };
         let start = Start {
-            stream: digest((occasion, randomness.seed)) as u64,
+            stream: digest((occasion, randomness.salt())) as u64,
             is_mirrored: randomness.is_mirrored,
             time: key.time.unwrap_or(self.earliest),
         };

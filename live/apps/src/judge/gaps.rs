@@ -1,7 +1,8 @@
 //! Comparing two trees up to the gaps in a sequence.
 //!
 //! A transaction that is retried, or an upsert that finds its row, uses up a number. So a race can end with a
-//! higher id of a tag or a revision than any serial run does, and that is no fault. The order of such numbers still counts.
+//! higher id of a tag or a revision than any serial run does, and that is no fault. The order of such numbers still counts,
+//! unless they are the primary keys of a table. Those are renamed as the ids of new nodes are.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,14 +10,25 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::answer::{Answer, TextRow};
+use super::serial::SequenceStart;
 
 /// A further column of `tree` that has numbers from a sequence.
+#[derive(Clone)]
 pub(super) struct Drawn {
     pub(super) column: usize,
     /// The least that a serial run has left there. A lower one could be the id of an older row.
     least: i64,
     /// The numbers there that no sequence decides.
     fixed: BTreeSet<i64>,
+    pub(super) is_key: bool,
+}
+
+/// No text of PostgreSQL has this character.
+const KEY: &str = "\0key";
+
+/// Whether a cell stands for a new key of another table.
+pub(super) fn is_key(cell: &str) -> bool {
+    cell.starts_with(KEY)
 }
 
 fn number(cell: &Option<String>) -> Option<i64> {
@@ -38,8 +50,11 @@ impl Drawn {
             let (gone, new) = (&usual - &later, &later - &usual);
             let mut shifts = gone.iter().zip(&new).map(|(old, new)| new.saturating_sub(*old));
             let shift = shifts.all_equal_value().ok()?;
-            (gone.len() == new.len() && shift > 0 && shift % skipped as i64 == 0).then_some(())?;
-            Some(Drawn { column, least: *gone.first()?, fixed: &usual & &later })
+            (gone.len() == new.len() && shift > 0).then_some(())?;
+            let is_key = [false, true]
+                .into_iter()
+                .find(|is_key| shift % SequenceStart::Advanced(skipped).skipped(*is_key) == 0)?;
+            Some(Drawn { column, least: *gone.first()?, fixed: &usual & &later, is_key })
         };
         (2..first.columns.len()).filter_map(drawn).collect()
     }
@@ -52,7 +67,13 @@ impl Drawn {
         let all = BTreeSet::from_iter(rows.iter().filter_map(drawn));
         for row in rows {
             if let Some(own) = drawn(row) {
-                row[self.column] = Some(format!("<drawn {}>", all.range(..own).count()));
+                let (column, rank) = (self.column, all.range(..own).count());
+                let label = if self.is_key {
+                    format!("{KEY} {column} {rank}")
+                } else {
+                    format!("<drawn {rank}>")
+                };
+                row[column] = Some(label);
             }
         }
     }
@@ -81,7 +102,7 @@ mod tests {
     }
 
     fn is_alike(own: [i64; 2], serial: [i64; 2], advanced: [i64; 2]) -> bool {
-        let drawn = Drawn::all(&tree([0, 0]), [&[tree(serial)], &[tree(advanced)]], 100);
+        let drawn = Drawn::all(&tree([0, 0]), [&[tree(serial)], &[tree(advanced)]], 99);
         let closed = [own, serial].map(|numbers| {
             let mut rows = tree(numbers).rows.clone();
             drawn.iter().for_each(|drawn| drawn.close_gaps(&mut rows));

@@ -5,6 +5,7 @@ pub mod answer;
 pub mod durations;
 mod gaps;
 pub mod new_nodes;
+pub mod origins;
 pub mod outcome;
 pub mod serial;
 pub mod shape;

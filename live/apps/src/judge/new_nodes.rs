@@ -15,17 +15,18 @@ use petgraph::visit::EdgeRef;
 use regex_lite::Regex;
 
 use super::answer::{Answer, TextRow};
+use super::gaps::is_key;
 use crate::digest::{Digest, digest};
 
 /// What the serial runs have shown.
-pub(super) struct Evidence<'a> {
+pub(super) struct Evidence<'a, 'b> {
     /// `tree` after the setup.
     pub(super) first: &'a Answer,
     /// `tree` after each serial run, and after each with the sequences advanced.
     pub(super) serial: &'a [Arc<Answer>],
     pub(super) advanced: &'a [Arc<Answer>],
     /// Whether the scenario has this word as an argument, or in a script.
-    pub(super) is_written: &'a dyn Fn(&str) -> bool,
+    pub(super) is_written: &'b dyn Fn(&str) -> bool,
 }
 
 pub(super) struct NewNodes<'a> {
@@ -40,7 +41,7 @@ pub(super) struct NewNodes<'a> {
 }
 
 impl<'a> NewNodes<'a> {
-    pub(super) fn new(evidence: &Evidence<'a>) -> NewNodes<'a> {
+    pub(super) fn new(evidence: &Evidence<'a, '_>) -> NewNodes<'a> {
         let &Evidence { first, serial, advanced, is_written } = evidence;
         let old = HashSet::<&str>::from_iter(first.nodes());
         let new_in = |trees: &'a [Arc<Answer>]| {
@@ -97,7 +98,7 @@ impl<'a> NewNodes<'a> {
         })
     }
 
-    /// A vertex for each row and for each new id, and an edge wherever a row has an id: in its first
+    /// A vertex for each row, each new id and each new key of another table, and an edge wherever a row has an id: in its first
     /// two columns or in these further `columns`. Two trees are alike if their graphs are.
     fn graph(&self, rows: &[TextRow], columns: &[usize]) -> UnGraph<Digest, usize> {
         let new =
@@ -109,12 +110,15 @@ impl<'a> NewNodes<'a> {
             vertices.insert(*id, graph.add_node(digest(kept)));
         }
         let all = Ids::new(new.iter().copied());
+        for key in rows.iter().flatten().flatten().filter(|cell| is_key(cell)).unique() {
+            vertices.insert(key, graph.add_node(digest("key")));
+        }
         for row in rows {
             let (mut ids, mut cells) = (Vec::new(), Vec::new());
             for (column, value) in row.iter().enumerate() {
                 let (text, mut rest) = (value.as_deref().unwrap_or_default(), 0);
                 let found = match column {
-                    0 | 1 => Vec::from_iter(
+                    _ if column < 2 || is_key(text) => Vec::from_iter(
                         vertices.get_key_value(text).map(|(id, _)| (0..text.len(), *id)),
                     ),
                     _ if columns.contains(&column) => all.find_in(text),
@@ -200,8 +204,17 @@ impl<'a> Ids<'a> {
             !value[..at].ends_with(char::is_alphanumeric)
                 || !value[at..].starts_with(char::is_alphanumeric)
         };
+        // The numbers in a date, and in what a comparison has put in place of a value, are no ids.
+        static OTHER_NUMBERS: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern =
+                r"\b\d{4}-\d\d-\d\d([T ][\d:.]+([+-][\d:]+)?|\b)|<(random, in|in|drawn) \d[^>]*>";
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        let others = Vec::from_iter(OTHER_NUMBERS.find_iter(value).map(|other| other.range()));
+        let is_start =
+            |at: usize| is_boundary(at) && !others.iter().any(|other| other.contains(&at));
         let mut found = Vec::<(std::ops::Range<usize>, _)>::new();
-        for (start, _) in value.char_indices().filter(|(start, _)| is_boundary(*start)) {
+        for (start, _) in value.char_indices().filter(|(start, _)| is_start(*start)) {
             let at = |from: usize| {
                 self.lengths.iter().find_map(|length| {
                     let id = self.by_spelling.get(value.get(from..from + length)?)?;
@@ -263,6 +276,13 @@ mod tests {
         assert!(is_alike(["N-9 r N-7; N-7 r -", "N-1 r N-2; N-2 r -", "N-101 r N-102; N-102 r -"]));
         assert!(is_alike(["12 r r.0012", "5 r r.0005", "105 r r.0105"]));
         assert!(!is_alike(["5 r a; 6 r b", "5 r a; 6 5 b", "105 r a; 106 105 b"]));
+    }
+
+    #[test]
+    fn a_date_has_no_ids() {
+        let ids = Ids::new(["5", "2"].into_iter());
+        let found = ids.find_in("2030-02-05 12:00:05.002 <in 2 places>, 5");
+        assert_eq!(found, [(39..40, "5")]);
     }
 
     #[test]

@@ -47,6 +47,16 @@ pub enum SequenceStart {
     Advanced(usize),
 }
 
+impl SequenceStart {
+    /// How many values a sequence skips. One that gives a primary key skips fewer, so that its numbers can be told apart.
+    pub fn skipped(self, is_key: bool) -> i64 {
+        match self {
+            SequenceStart::AsLoaded => 0,
+            SequenceStart::Advanced(count) => count as i64 + i64::from(!is_key),
+        }
+    }
+}
+
 pub struct SerialRun {
     pub endings: Endings,
     pub tree: Option<Arc<Answer>>,
@@ -71,6 +81,16 @@ pub trait SerialRuns {
         own: &Answer,
         serial: &[Arc<Answer>],
     ) -> Result<Vec<[Vec<TextRow>; 2]>>;
+
+    /// For a tree that is like a `serial` one but for its random words, as [`super::origins::Origins::difference`].
+    fn difference_in_origins(
+        &mut self,
+        _parts: &Parts,
+        _own: &Answer,
+        _serial: &[Arc<Answer>],
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
 }
 
 /// What a run with these `endings` and this `tree` violates of the two properties.
@@ -81,9 +101,8 @@ pub fn violations(
     tree: Option<&Answer>,
 ) -> Result<Vec<Violation>> {
     let mut violations = Vec::new();
-    if let Some(tree) = tree.filter(|_| workload.judges(AS_IF_SERIAL.name)) {
-        let message = difference(workload, runs, endings, tree)?;
-        violations.extend(message.map(|message| Violation::new(AS_IF_SERIAL, message)));
+    if let Some(tree) = tree {
+        violations.extend(as_if_serial(workload, runs, endings, tree)?);
     }
     if workload.judges(NO_RACE_ERROR.name) {
         let messages = race_errors(workload, runs, endings)?;
@@ -92,6 +111,25 @@ pub fn violations(
         );
     }
     Ok(violations)
+}
+
+pub fn as_if_serial(
+    workload: &Workload,
+    runs: &mut dyn SerialRuns,
+    endings: &Endings,
+    tree: &Answer,
+) -> Result<Option<Violation>> {
+    if !workload.judges(AS_IF_SERIAL.name) {
+        return Ok(None);
+    }
+    let message = difference(workload, runs, endings, tree)?;
+    Ok(message.map(|message| Violation::new(AS_IF_SERIAL, message)))
+}
+
+/// The same lines, any of which may be left out.
+pub fn subsets(parts: &Parts) -> Parts {
+    let optional = |part: &Part| if *part == Part::Never { Part::Never } else { Part::Perhaps };
+    parts.iter().map(|lines| lines.iter().map(optional).collect()).collect()
 }
 
 pub fn parts(workload: &Workload, part: &dyn Fn(usize, usize) -> Part) -> Parts {
@@ -154,21 +192,11 @@ fn difference(
         Some(ending) if ending.outcome.is_ok() => Part::Always,
         _ => Part::Never,
     });
-    // What has succeeded in the race must succeed here too, or two spends of one credit would pass.
-    let failure = |run: &SerialRun| {
-        let mut due = each(&run.endings)
-            .filter(|(process, ending)| parts[*process][ending.line] == Part::Always);
-        due.find(|(_, ending)| !ending.outcome.is_ok())
-            .map(|(process, ending)| (process, ending.clone()))
-    };
-    let fair_trees = |all: &[SerialRun]| {
-        Vec::from_iter(
-            all.iter().filter(|run| failure(run).is_none()).filter_map(|run| run.tree.clone()),
-        )
-    };
     let all = runs.all(&parts, SequenceStart::AsLoaded)?;
-    let serial = fair_trees(&all);
-    if let Some((process, ending)) = all.iter().find_map(failure).filter(|_| serial.is_empty()) {
+    let serial = fair_trees(&parts, &all);
+    if let Some((process, ending)) =
+        all.iter().find_map(|run| failure(&parts, run)).filter(|_| serial.is_empty())
+    {
         return Ok(Some(format!(
             "the operations that succeeded do not all succeed in any order, one at a time. In one, `{}` ends as {}",
             workload.call(process, ending.line).text,
@@ -178,39 +206,75 @@ fn difference(
         return Ok(None);
     }
     let pairs = runs.comparable(&parts, tree, &serial)?;
-    if pairs.iter().any(has_same_rows) {
-        return Ok(None);
-    }
-    let first = runs.first_tree()?;
-    if serial.iter().any(|other| other.rows.len() == tree.rows.len()) && first.lacks_node_of(tree)
-        || pairs.iter().any(differ_only_in_numbers)
+    let unlike = "no order of the operations that succeeded leaves `tree` as this run does";
+    if pairs.iter().any(has_same_rows)
+        || is_alike_when_renamed(runs, &parts, tree, &serial, &pairs)?
     {
-        // That is more than a run draws, and for a small tree still fits an id of three digits.
-        let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
-        let advanced = fair_trees(&runs.all(&parts, SequenceStart::Advanced(skipped))?);
-        let is_written = &|id: &str| runs.is_written(id);
-        let evidence = Evidence { first: &first, serial: &serial, advanced: &advanced, is_written };
-        let new_nodes = NewNodes::new(&evidence);
-        let mut drawn = Drawn::all(&first, [&serial, &advanced], skipped);
-        drawn.retain(|drawn| !new_nodes.columns.contains(&drawn.column));
-        let is_alike = |mut pair: [Vec<TextRow>; 2]| {
-            for drawn in &drawn {
-                pair.iter_mut().for_each(|rows| drawn.close_gaps(rows));
-            }
-            new_nodes.are_alike(&pair[0], &pair[1])
-        };
-        if pairs.iter().cloned().any(is_alike) {
-            return Ok(None);
-        }
+        let difference = runs.difference_in_origins(&parts, tree, &serial)?;
+        return Ok(difference.map(|how| format!("{unlike}. {how}")));
     }
     let differences = pairs.iter().map(|[own, other]| [only_in(own, other), only_in(other, own)]);
     let nearest = differences.min_by_key(|[own, other]| own.len() + other.len());
     let [own, nearest] = nearest.expect("there is a serial run");
     Ok(Some(format!(
-        "no order of the operations that succeeded leaves `tree` as this run does. It has {}, where the nearest order has {}",
+        "{unlike}. It has {}, where the nearest order has {}",
         tree.quote(&own),
         tree.quote(&nearest),
     )))
+}
+
+/// What has succeeded in the race must succeed in a serial run too, or two spends of one credit would pass.
+fn failure<'a>(parts: &Parts, run: &'a SerialRun) -> Option<(usize, &'a LineEnding)> {
+    each(&run.endings).find(|(process, ending)| {
+        parts[*process][ending.line] == Part::Always && !ending.outcome.is_ok()
+    })
+}
+
+fn fair_trees(parts: &Parts, all: &[SerialRun]) -> Vec<Arc<Answer>> {
+    let fair = all.iter().filter(|run| failure(parts, run).is_none());
+    fair.filter_map(|run| run.tree.clone()).collect()
+}
+
+/// Whether one of the `pairs` of `tree` and a `serial` tree differs only in what has been drawn from sequences or at random.
+fn is_alike_when_renamed(
+    runs: &mut dyn SerialRuns,
+    parts: &Parts,
+    tree: &Answer,
+    serial: &[Arc<Answer>],
+    pairs: &[[Vec<TextRow>; 2]],
+) -> Result<bool> {
+    let first = runs.first_tree()?;
+    let has_new_nodes =
+        serial.iter().any(|other| other.rows.len() == tree.rows.len()) && first.lacks_node_of(tree);
+    if !has_new_nodes && !pairs.iter().any(differ_only_in_numbers) {
+        return Ok(false);
+    }
+    // That is more than a run draws, and for a small tree still fits an id of three digits.
+    let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
+    let advanced = fair_trees(parts, &runs.all(parts, SequenceStart::Advanced(skipped))?);
+    let mut drawn = Drawn::all(&first, [serial, &advanced], skipped);
+    let new_nodes = {
+        let is_written = &|id: &str| runs.is_written(id);
+        NewNodes::new(&Evidence { first: &first, serial, advanced: &advanced, is_written })
+    };
+    drawn.retain(|drawn| !new_nodes.columns.contains(&drawn.column));
+    // A key may be one that a later operation replaces in every serial run.
+    if drawn.iter().any(|drawn| drawn.is_key) {
+        let [usual, advanced] =
+            [SequenceStart::AsLoaded, SequenceStart::Advanced(skipped)].map(|start| {
+                runs.all(&subsets(parts), start).map(|all| fair_trees(&subsets(parts), &all))
+            });
+        for wider in Drawn::all(&first, [&usual?, &advanced?], skipped) {
+            let own = drawn.iter_mut().find(|own| own.is_key && own.column == wider.column);
+            own.into_iter().for_each(|own| *own = wider.clone());
+        }
+    }
+    Ok(pairs.iter().cloned().any(|mut pair| {
+        for drawn in &drawn {
+            pair.iter_mut().for_each(|rows| drawn.close_gaps(rows));
+        }
+        new_nodes.are_alike(&pair[0], &pair[1])
+    }))
 }
 
 pub fn has_same_rows([one, other]: &[Vec<TextRow>; 2]) -> bool {

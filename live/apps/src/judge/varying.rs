@@ -35,7 +35,7 @@ static PART: LazyLock<Regex> = LazyLock::new(|| {
 
 pub struct Varying {
     columns: Vec<Column>,
-    timing: Timing,
+    pub timing: Timing,
     has_transaction_ids: bool,
 }
 
@@ -46,6 +46,8 @@ pub struct Timing {
     pub tolerance: i64,
     /// Whether each reading is at least a millisecond after the last, so that equal times are copies of one.
     pub are_distinct: bool,
+    /// Whether all give the same time, so that a hash of it is data like any other.
+    pub are_equal: bool,
 }
 
 /// What the serial runs have shown of one further column of `tree`.
@@ -61,20 +63,21 @@ struct Column {
     has_random_times: bool,
     /// If it has times as numbers: how many of their units make a second.
     unit: Option<f64>,
+    has_hash_of_time: bool,
     has_random_words: bool,
     has_random_numbers: bool,
     /// Whether chance leaves the lengths of its words as they are.
     has_fixed_lengths: bool,
 }
 
-fn cells<'a>(
+pub(super) fn cells<'a>(
     trees: impl IntoIterator<Item = &'a Answer>,
     column: usize,
 ) -> impl Iterator<Item = &'a str> {
     trees.into_iter().flat_map(|tree| &tree.rows).filter_map(move |row| row[column].as_deref())
 }
 
-fn words(cell: &str) -> Vec<String> {
+pub(super) fn words(cell: &str) -> Vec<String> {
     let rest = replace_times(cell, |_| Some(GAP.into()));
     WORD.find_iter(&rest).map(|word| word.as_str().to_owned()).collect()
 }
@@ -95,7 +98,8 @@ fn shifts(usual: &HashSet<String>, other: &HashSet<String>) -> Vec<f64> {
 }
 
 impl Column {
-    fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3], tolerance: i64) -> Column {
+    fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3], timing: Timing) -> Column {
+        let tolerance = timing.tolerance + SECOND;
         let all = trees.map(|trees| {
             Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index))
         });
@@ -116,6 +120,9 @@ impl Column {
         };
         let is_fraction =
             |word: &String| number(word).is_some_and(|value| value.abs() < 1.0 && value != 0.0);
+        let has_hash_of_time =
+            !timing.are_equal && usual.difference(&later).any(|word| number(word).is_none());
+        let steady = if timing.are_equal { &usual } else { &later };
         Column {
             index,
             has_new_times: fixed_times != times[0],
@@ -123,12 +130,11 @@ impl Column {
                 .iter()
                 .any(|new| times[0].iter().all(|old| (new - old).abs() > tolerance)),
             fixed_times,
-            fixed_words: &(&usual & &later) & &reseeded,
-            fixed_parts: &(&parts_of(&usual) & &parts_of(&later)) & &parts_of(&reseeded),
+            fixed_words: &(&usual & steady) & &reseeded,
+            fixed_parts: &(&parts_of(&usual) & &parts_of(steady)) & &parts_of(&reseeded),
             unit: [1.0, 1e3, 1e6, 1e9].into_iter().find(is_unit),
-            // A hash of the time is as good as random.
-            has_random_words: usual != reseeded
-                || usual.difference(&later).any(|word| number(word).is_none()),
+            has_hash_of_time,
+            has_random_words: usual != reseeded || has_hash_of_time,
             has_random_numbers: shifts(&usual, &reseeded)
                 .iter()
                 .any(|shift| shift.abs() >= RANDOM_SPREAD)
@@ -182,9 +188,26 @@ impl Varying {
         timing: Timing,
         has_transaction_ids: bool,
     ) -> Varying {
-        let columns = (2..first.columns.len())
-            .map(|index| Column::new(index, first, trees, timing.tolerance + SECOND));
+        let columns =
+            (2..first.columns.len()).map(|index| Column::new(index, first, trees, timing));
         Varying { columns: columns.collect(), timing, has_transaction_ids }
+    }
+
+    pub fn has_hash_of_time(&self, column: usize) -> bool {
+        self.columns[column - 2].has_hash_of_time
+    }
+
+    /// The columns in which `own` has other random words than the `serial` tree that has the most of its own.
+    pub fn columns_with_other_words(&self, own: &Answer, serial: &[Arc<Answer>]) -> Vec<usize> {
+        let random = |tree: &Answer, column: &Column| {
+            let all = cells([tree], column.index).flat_map(words);
+            BTreeSet::from_iter(all.filter(|word| column.is_random(word)))
+        };
+        let differing = |other: &Arc<Answer>| {
+            let all = self.columns.iter().filter(|it| random(own, it) != random(other, it));
+            Vec::from_iter(all.map(|column| column.index))
+        };
+        serial.iter().map(differing).min_by_key(Vec::len).unwrap_or_default()
     }
 
     /// The rows of two trees, with one value for new times that are near each other. Such a time, and a random
@@ -221,7 +244,7 @@ impl Varying {
                     let is_copy = |other: &&i64| (time - **other).abs() < MILLISECOND / 2;
                     match readings[side].iter().filter(is_copy).count() {
                         copies @ 2.. if is_copied => {
-                            format!("{} (in {copies} places)", shown_time(near))
+                            format!("{} <in {copies} places>", shown_time(near))
                         }
                         _ => shown_time(near),
                     }
@@ -276,7 +299,7 @@ mod tests {
     /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
     fn is_alike([own, serial, later, reseeded]: [&str; 4]) -> bool {
         let trees = [serial, later, reseeded].map(|cell| [tree(cell)]);
-        let timing = Timing { tolerance: 10 * MILLISECOND, are_distinct: true };
+        let timing = Timing { tolerance: 10 * MILLISECOND, are_distinct: true, are_equal: false };
         let varying = Varying::new(&tree(""), trees.each_ref().map(|one| &one[..]), timing, false);
         let [own, serial] = varying.comparable([&tree(own), &tree(serial)]);
         own == serial

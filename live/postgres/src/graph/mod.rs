@@ -93,6 +93,8 @@ pub(crate) struct Observed {
     pub(crate) tried_tables: BTreeSet<RelationId>,
     /// Whether a commit has stored the time to the second, though no column's type rounds it so.
     pub(crate) has_whole_seconds: bool,
+    /// Whether `as-if-serial` has let a word differ that changes with the clock and is no time.
+    pub(crate) has_hash_of_time: bool,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
 }

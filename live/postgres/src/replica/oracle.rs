@@ -70,6 +70,7 @@ impl Oracle {
     }
 
     pub(super) fn answer(&mut self, slot: Slot, starts: &mut Starts, question: Question) -> i64 {
+        let randomness = self.variant.randomness.of(slot.process());
         match question {
             Question::TransactionStart => {
                 self.time_of(slot, starts.transaction.get_or_insert_default())
@@ -79,10 +80,10 @@ impl Oracle {
             Question::Sleep(micros) => self.advance(Counter::Clock, micros.max(0)),
             Question::Seed => {
                 let count = self.advance(Counter::Seeds(slot.process()), 1);
-                seed(self.variant.randomness, (slot.process(), count))
+                seed(randomness, (slot.process(), count))
             }
             Question::SharedSeed => {
-                seed(self.variant.randomness, self.advance(Counter::SharedSeeds(slot.process()), 1))
+                seed(randomness, self.advance(Counter::SharedSeeds(slot.process()), 1))
             }
             Question::Offset => self
                 .variant

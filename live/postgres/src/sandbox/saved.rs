@@ -105,18 +105,24 @@ pub(crate) struct SavedSequence {
     pub(crate) row: Row,
     increment: i64,
     range: [i64; 2],
+    /// Whether it belongs to a column of a primary key.
+    is_key: bool,
 }
 
 impl SavedSequence {
     pub(crate) fn read(controller: &mut Connection, sequence: &Relation) -> Result<SavedSequence> {
         let Relation { oid, qualified: name, .. } = sequence;
         let query = format!(
-            "SELECT last_value, is_called, seqincrement, seqmin, seqmax FROM {name}, pg_sequence WHERE seqrelid = {oid}"
+            "SELECT last_value, is_called, seqincrement, seqmin, seqmax, EXISTS (
+               SELECT FROM pg_depend JOIN pg_index ON indrelid = refobjid AND indisprimary AND refobjsubid = ANY (indkey)
+               WHERE classid = 'pg_class'::regclass AND objid = {oid})
+             FROM {name}, pg_sequence WHERE seqrelid = {oid}"
         );
         let mut row = controller.rows(&query)?.remove(0);
         let [increment, least, most] = [2, 3, 4].map(|column| number(&row[column]));
+        let is_key = text(&row[5]) == "t";
         row.truncate(2);
-        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most] })
+        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most], is_key })
     }
 
     /// A number that goes up by one with each draw, given its `last_value` and `is_called`.
@@ -125,7 +131,7 @@ impl SavedSequence {
     }
 
     fn set(&self, position: SequenceStart) -> String {
-        let skipped = if let SequenceStart::Advanced(count) = position { count as i64 } else { 0 };
+        let skipped = position.skipped(self.is_key);
         let value = number(&self.row[0]).saturating_add(self.increment.saturating_mul(skipped));
         format!(
             "setval({}, {}, '{}')",

@@ -53,7 +53,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (plan.judges(AS_IF_SERIAL.name), "`as-if-serial` compares only the columns that `tree` selects.".into()),
         (
             plan.judges(AS_IF_SERIAL.name) && has_times,
-            "It takes new times for equal unless they are further apart than the run has lasted.".into(),
+            "It takes new times for equal, whatever their order, unless they are further apart than the run has lasted.".into(),
         ),
         (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
         (

@@ -11,9 +11,10 @@ use reparent_checker::Violation;
 use reparent_scenarios::FINISHES;
 
 use super::semantics::Semantics;
-use super::serial::Serial;
+use super::serial::{Hashes, Serial};
 use super::world::World;
 use crate::answer::read_answer;
+use crate::graph::counters::Counter;
 use crate::graph::state::StateId;
 
 /// The rows of a query on the committed data of a state.
@@ -83,7 +84,30 @@ pub(crate) fn at_end(
     let tree =
         plan.tree.as_ref().map(|query| answer(semantics, world.server, query)).transpose()?;
     violations.extend(tree.iter().flat_map(|tree| shape::violations(&tree.rows)));
-    let runs = &mut serial.of(world, semantics);
+    let runs = &mut serial.of(world, semantics, Hashes::MayDiffer);
     violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
     Ok(violations)
+}
+
+/// The same under a frozen clock, where a hash of the time must be that of a serial run. Anything else that goes
+/// wrong there could be due to that clock, and is left to the other variants.
+pub(crate) fn at_frozen_end(
+    semantics: &mut Semantics<'_>,
+    world: &World,
+    serial: &mut Serial,
+) -> Result<Vec<Violation>> {
+    let (plan, endings) = (semantics.plan, world.endings());
+    let has_ended = world.processes.iter().all(|process| process.operation.is_none());
+    let has_slept = semantics.sandbox.graph.states[world.server].counters.get(Counter::Clock) > 0;
+    let Some(query) = plan.tree.as_ref().filter(|_| has_ended && !has_slept) else {
+        return Ok(Vec::new());
+    };
+    let tree = answer(semantics, world.server, query)?;
+    let mut judge = |hashes| {
+        serial::as_if_serial(plan, &mut serial.of(world, semantics, hashes), &endings, &tree)
+    };
+    match judge(Hashes::MayDiffer)? {
+        Some(_) => Ok(Vec::new()),
+        None => Ok(Vec::from_iter(judge(Hashes::MustAgree)?)),
+    }
 }

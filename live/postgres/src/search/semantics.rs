@@ -106,6 +106,10 @@ impl Semantics<'_> {
         Ok(call)
     }
 
+    pub(crate) fn is_frozen(&self, world: &World) -> bool {
+        self.sandbox.graph.config(world.server).variant.is_frozen
+    }
+
     /// What a client would see if it read the clock now.
     fn next_reading(&self, world: &World) -> i64 {
         self.sandbox.graph.time(world.server) + self.tick(world)
@@ -129,7 +133,8 @@ impl Semantics<'_> {
         {
             operation.idling.note_sleep();
         }
-        let reading = if tick > CLIENT_READINGS { tick } else { tick + CLIENT_READINGS };
+        let reading =
+            if (1..=CLIENT_READINGS).contains(&tick) { tick + CLIENT_READINGS } else { tick };
         let micros = i64::from(history.has_read_clock) * reading + history.slept;
         if micros > 0 && self.sandbox.uses_clock() {
             let elapse = (Slot::clock(process), Action::Elapse { micros, is_stall: false });

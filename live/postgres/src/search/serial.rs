@@ -6,8 +6,9 @@ use std::sync::Arc;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
 use reparent_apps::judge::durations::Durations;
+use reparent_apps::judge::origins::Origins;
 use reparent_apps::judge::serial::{
-    Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows,
+    Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows, subsets,
 };
 use reparent_apps::judge::varying::{DELAY, Timing, Varying};
 use reparent_apps::terms::STALL;
@@ -23,6 +24,7 @@ use crate::graph::step::{Action, Slot};
 
 /// The least time from one actor's operation to another's. Only operations that overlap can read the same millisecond.
 const TURN: i64 = MILLISECOND;
+const EVERY_PROCESS: u32 = u32::MAX;
 
 /// The runs that have been made, by their first state, their parts and how many stalls they may have.
 #[derive(Default)]
@@ -34,16 +36,26 @@ impl Serial {
         &'a mut self,
         world: &World,
         semantics: &'a mut Semantics<'_>,
+        hashes: Hashes,
     ) -> impl SerialRuns + 'a {
         Runs {
             serial: self,
+            hashes,
             world: world.clone(),
             semantics: Semantics { plan: semantics.plan, sandbox: semantics.sandbox },
         }
     }
 }
 
+/// How a word is compared that changes with the clock and is no time.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Hashes {
+    MayDiffer,
+    MustAgree,
+}
+
 struct Runs<'a> {
+    hashes: Hashes,
     serial: &'a mut Serial,
     world: World,
     semantics: Semantics<'a>,
@@ -53,7 +65,8 @@ struct Runs<'a> {
 #[derive(Clone, Copy, Default)]
 struct Shift {
     sequences: SequenceStart,
-    seed: bool,
+    /// As [`reparent_apps::variant::Randomness::reseeded`].
+    reseeded: u32,
     clock: bool,
     extra_ticks: i64,
 }
@@ -66,8 +79,9 @@ impl Runs<'_> {
         if sandbox.graph.tables.has_sequences() {
             config.sequences = shift.sequences;
         }
-        config.variant.randomness.seed = u8::from(shift.seed && sandbox.uses_randomness());
-        config.variant.has_small_numbers &= !shift.seed;
+        config.variant.randomness.reseeded =
+            if sandbox.uses_randomness() { shift.reseeded } else { 0 };
+        config.variant.has_small_numbers &= shift.reseeded != EVERY_PROCESS;
         config.variant.extra_ticks += (1 + config.variant.extra_ticks) * shift.extra_ticks;
         config.variant.delay = if shift.clock && sandbox.uses_clock() { DELAY } else { 0 };
         sandbox.graph.start(config)
@@ -97,15 +111,38 @@ impl Runs<'_> {
     fn trees(&mut self, parts: &Parts, shift: Shift) -> Result<Vec<Arc<Answer>>> {
         Ok(self.shifted(parts, shift)?.iter().filter_map(|run| run.tree.clone()).collect())
     }
+
+    /// How many microseconds the run has lasted. A serial run reads the clock about as often.
+    fn lasted(&self, parts: &Parts) -> i64 {
+        let (graph, server) = (&self.semantics.sandbox.graph, self.world.server);
+        let turns = if graph.config(server).variant.has_ties { parts.concat().len() } else { 0 };
+        graph.states[server].counters.get(Counter::Clock) + TURN * turns as i64
+    }
+
+    fn varying(&mut self, parts: &Parts) -> Result<Varying> {
+        let (first, usual) = (self.first_tree()?, self.trees(parts, Shift::default())?);
+        let later = self.trees(parts, Shift { clock: true, ..Shift::default() })?;
+        let reseeded = self.trees(parts, Shift { reseeded: EVERY_PROCESS, ..Shift::default() })?;
+        let sandbox = &*self.semantics.sandbox;
+        let is_simulated = sandbox.histories.unsimulated().is_empty();
+        // A real clock may be read at any time in the search.
+        let real = if is_simulated { 0 } else { sandbox.loaded.elapsed().as_micros() as i64 };
+        let variant = sandbox.graph.config(self.world.server).variant;
+        let timing = Timing {
+            tolerance: 2 * self.lasted(parts) + real,
+            are_distinct: is_simulated && !variant.has_ties && !variant.is_frozen,
+            are_equal: is_simulated && self.hashes == Hashes::MustAgree,
+        };
+        let has_ids = sandbox.graph.observed.asked.transaction_id;
+        Ok(Varying::new(&first, [&usual, &later, &reseeded], timing, has_ids))
+    }
 }
 
 impl SerialRuns for Runs<'_> {
     fn all(&mut self, parts: &Parts, sequences: SequenceStart) -> Result<Arc<[SerialRun]>> {
         let is_advanced = sequences != SequenceStart::AsLoaded;
-        self.shifted(
-            parts,
-            Shift { sequences, seed: is_advanced, clock: is_advanced, extra_ticks: 0 },
-        )
+        let reseeded = if is_advanced { EVERY_PROCESS } else { 0 };
+        self.shifted(parts, Shift { sequences, reseeded, clock: is_advanced, extra_ticks: 0 })
     }
 
     fn is_written(&self, word: &str) -> bool {
@@ -123,39 +160,48 @@ impl SerialRuns for Runs<'_> {
         own: &Answer,
         serial: &[Arc<Answer>],
     ) -> Result<Vec<[Vec<TextRow>; 2]>> {
-        let (first, usual) = (self.first_tree()?, self.trees(parts, Shift::default())?);
-        let later = self.trees(parts, Shift { clock: true, ..Shift::default() })?;
-        let reseeded = self.trees(parts, Shift { seed: true, ..Shift::default() })?;
-        let sandbox = &*self.semantics.sandbox;
-        // A serial run reads the clock about as often, and a real clock may be read at any time in the search.
-        let mut lasted = sandbox.graph.states[self.world.server].counters.get(Counter::Clock);
-        let has_ties = sandbox.graph.config(self.world.server).variant.has_ties;
-        if has_ties {
-            lasted += TURN * parts.iter().flatten().count() as i64;
-        }
-        let (mut tolerance, is_simulated) =
-            (2 * lasted, sandbox.histories.unsimulated().is_empty());
-        if !is_simulated {
-            tolerance += sandbox.loaded.elapsed().as_micros() as i64;
-        }
-        let has_ids = sandbox.graph.observed.asked.transaction_id;
-        let timing = Timing { tolerance, are_distinct: is_simulated && !has_ties };
-        let varying = Varying::new(&first, [&usual, &later, &reseeded], timing, has_ids);
+        let (varying, lasted) = (self.varying(parts)?, self.lasted(parts));
+        let (sandbox, tick) = (&*self.semantics.sandbox, self.semantics.tick(&self.world));
         let pairs = Vec::from_iter(serial.iter().map(|other| varying.comparable([own, other])));
-        if !sandbox.uses_clock() || pairs.iter().any(has_same_rows) {
+        if !sandbox.uses_clock() || tick == 0 || pairs.iter().any(has_same_rows) {
             return Ok(pairs);
         }
         // Runs of about the same length share these, and no rounding hides so much time.
-        let ticks = (lasted / self.semantics.tick(&self.world)).max(1);
+        let ticks = (lasted / tick).max(1);
         let extra = ticks.unsigned_abs().next_power_of_two() as i64 * 4;
         let [slow, slower] = [extra, 2 * extra]
             .map(|extra_ticks| self.trees(parts, Shift { extra_ticks, ..Shift::default() }));
+        let usual = self.trees(parts, Shift::default())?;
+        let later = self.trees(parts, Shift { clock: true, ..Shift::default() })?;
         let mut durations = Durations::default();
         durations.add_slower([&usual, &slow?, &slower?], 2.0 * ticks as f64 / extra as f64);
-        durations.add_later([&usual, &later], tolerance as f64 / DELAY as f64);
+        durations.add_later([&usual, &later], varying.timing.tolerance as f64 / DELAY as f64);
         let pair =
             |other: &Arc<Answer>| varying.comparable(durations.equalised([own, other]).each_ref());
         Ok(serial.iter().map(pair).collect())
+    }
+
+    fn difference_in_origins(
+        &mut self,
+        parts: &Parts,
+        own: &Answer,
+        serial: &[Arc<Answer>],
+    ) -> Result<Option<String>> {
+        let varying = self.varying(parts)?;
+        let columns = varying.columns_with_other_words(own, serial);
+        self.semantics.sandbox.graph.observed.has_hash_of_time |=
+            columns.iter().any(|column| varying.has_hash_of_time(*column));
+        let is_due = !self.semantics.is_frozen(&self.world) || self.hashes == Hashes::MustAgree;
+        if columns.is_empty() || !is_due || !self.semantics.sandbox.uses_randomness() {
+            return Ok(None);
+        }
+        let (subsets, mut reseeded) = (subsets(parts), Vec::new());
+        for process in 0..parts.len() {
+            reseeded
+                .push(self.trees(&subsets, Shift { reseeded: 1 << process, ..Shift::default() })?);
+        }
+        let usual = self.trees(&subsets, Shift::default())?;
+        Ok(Origins::new(&usual, &reseeded).difference(own, serial))
     }
 }
 

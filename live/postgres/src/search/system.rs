@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::{IteratorRandom, SliceRandom};
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::terms::STALL;
+use reparent_apps::terms::{AS_IF_SERIAL, STALL};
 use reparent_checker::intern::Interner;
 use reparent_checker::{
     Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, PauseKinds, ProcessId,
@@ -73,6 +73,7 @@ impl Model for Loaded {
                     .unwrap_or(0),
                 is_invalidated: false,
                 has_met_unreachable: false,
+                has_probed: false,
                 rng: SmallRng::seed_from_u64(0),
             })
         });
@@ -143,6 +144,7 @@ pub(crate) struct System {
     corrected_passes: u32,
     is_invalidated: bool,
     has_met_unreachable: bool,
+    has_probed: bool,
     rng: SmallRng,
 }
 
@@ -189,8 +191,11 @@ impl System {
     ) -> Result<Vec<Fused>> {
         let (fuses, mut all) =
             (self.mode.fusing != Fusing::None && self.ordered != Ordered::All, Vec::new());
-        for step in steps(semantics, world, process, self.granularity())? {
-            self.activity.note(semantics, world, process, &step);
+        for mut step in steps(semantics, world, process, self.granularity())? {
+            match semantics.is_frozen(&step.world) {
+                true => step.violations.clear(),
+                false => self.activity.note(semantics, world, process, &step),
+            }
             if fuses && step.is_local {
                 let later = self.fused(semantics, &step.world, process)?;
                 all.extend(
@@ -339,7 +344,16 @@ impl TransitionSystem for System {
     fn judge_quiet(&mut self, shared: SharedId) -> Result<Quiet, ModelError> {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
+            if semantics.is_frozen(&world) {
+                return properties::at_frozen_end(semantics, &world, &mut system.serial);
+            }
             let violations = properties::at_end(semantics, &world, &mut system.serial)?;
+            // A client's time or random value looks like a lost write until a probe has shown what it is.
+            if violations.iter().any(|violation| violation.property.name == AS_IF_SERIAL.name)
+                && !std::mem::replace(&mut system.has_probed, true)
+            {
+                semantics.sandbox.histories.verify(None)?;
+            }
             let state = &semantics.sandbox.graph.states[world.server];
             system.activity.endings.insert((world.endings(), state.data, state.config));
             if let Some(tree) = &semantics.plan.tree {

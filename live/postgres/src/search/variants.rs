@@ -24,6 +24,7 @@ use crate::sandbox::schema::{RelationId, Schema};
 enum Factor {
     Ties,
     Seconds,
+    Frozen,
     Mirrored,
     SmallNumbers,
     LatestFirst(usize),
@@ -40,6 +41,7 @@ impl Factor {
         let (variant, randomness) = (config.variant, config.variant.randomness);
         (variant.has_ties.then_some(Factor::Ties).into_iter())
             .chain((variant.extra_ticks > 0).then_some(Factor::Seconds))
+            .chain(variant.is_frozen.then_some(Factor::Frozen))
             .chain(randomness.is_mirrored.then_some(Factor::Mirrored))
             .chain(variant.has_small_numbers.then_some(Factor::SmallNumbers))
             .chain(
@@ -57,6 +59,7 @@ impl Factor {
         match self {
             Factor::Ties => config.variant.has_ties = true,
             Factor::Seconds => config.variant.extra_ticks = SECOND / MILLISECOND - 1,
+            Factor::Frozen => config.variant.is_frozen = true,
             Factor::SmallNumbers => config.variant.has_small_numbers = true,
             Factor::LatestFirst(process) => config.variant.latest_first |= 1 << process,
             Factor::SlowLogins => config.variant.has_slow_logins = true,
@@ -72,6 +75,7 @@ impl Factor {
         let what = match self {
             Factor::Ties => "ties".into(),
             Factor::Seconds => "a second between readings".into(),
+            Factor::Frozen => "a frozen clock".into(),
             Factor::SmallNumbers => "extreme random numbers".into(),
             Factor::LatestFirst(process) => {
                 format!("the latest request of {} first", plan.processes[process].1)
@@ -130,14 +134,14 @@ impl VariantSpace {
 fn named(name: &str, plan: &Plan, schema: &Schema) -> Variant {
     let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
     let tables = schema.relations.iter().positions(|relation| relation.kind == 'r');
-    ([Factor::Ties, Factor::Seconds, Factor::Mirrored, Factor::SmallNumbers, Factor::SlowLogins]
-        .into_iter())
-    .chain((0..plan.processes.len()).map(Factor::LatestFirst))
-    .chain(PlanLabel::all_in(name).map(Factor::Indexed))
-    .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
-    .chain(tables.map(Factor::Reversed))
-    .filter(|factor| name.contains(&factor.words(plan, schema)))
-    .collect()
+    ([Factor::Ties, Factor::Seconds, Factor::Frozen].into_iter())
+        .chain([Factor::Mirrored, Factor::SmallNumbers, Factor::SlowLogins])
+        .chain((0..plan.processes.len()).map(Factor::LatestFirst))
+        .chain(PlanLabel::all_in(name).map(Factor::Indexed))
+        .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
+        .chain(tables.map(Factor::Reversed))
+        .filter(|factor| name.contains(&factor.words(plan, schema)))
+        .collect()
 }
 
 /// The factors that the runs so far have depended on.
@@ -150,6 +154,7 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     factors.extend((sandbox.uses_clock() || observed.asked.random_number).then_some(Factor::Ties));
     factors.extend((sandbox.uses_randomness() || tables.are_random()).then_some(Factor::Mirrored));
     factors.extend(observed.has_whole_seconds.then_some(Factor::Seconds));
+    factors.extend(observed.has_hash_of_time.then_some(Factor::Frozen));
     factors.extend(observed.asked.random_number.then_some(Factor::SmallNumbers));
     let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
     factors.extend(concurrent.copied().map(Factor::LatestFirst));
@@ -191,11 +196,11 @@ fn order_sensitive(
         .map(|(id, _)| *id)
 }
 
-/// The variants to try, the usual one first. Each other stream is one by itself, and so is the
-/// slow clock, which ties would undo. Slow logins concern only the order of a process's own requests.
+/// The variants to try, the usual one first. Each other stream is one by itself, and so are the
+/// slow clock and the frozen one, which ties would undo. Slow logins concern only the order of a process's own requests.
 fn covering(factors: &Variant) -> Vec<Variant> {
     let (alone, factors): (Vec<_>, Vec<_>) = factors.iter().copied().partition(|factor| {
-        matches!(factor, Factor::Stream(_) | Factor::Seconds | Factor::SlowLogins)
+        matches!(factor, Factor::Stream(_) | Factor::Seconds | Factor::Frozen | Factor::SlowLogins)
     });
     let mut variants = pairwise(&factors);
     add_both_stored_orders(&mut variants, &factors);
