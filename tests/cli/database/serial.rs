@@ -197,6 +197,13 @@ fn two_copies_of_a_time_must_agree() {
     violate(schema, [trash, trash], "tree = 'TABLE t'", &["as-if-serial"]);
     let whole = format!("BEGIN; {trash} COMMIT;");
     violate(schema, [&whole, &whole], "tree = 'TABLE t'", &[]);
+    let [one, other] = [3, 4].map(|id| {
+        format!(
+            "BEGIN; INSERT INTO t VALUES ({id}, 1, now());
+            UPDATE t SET at = greatest(at, now()), parent = {id} WHERE id = 2; COMMIT;"
+        )
+    });
+    violate(schema, [&one, &other], "tree = 'TABLE t'", &[]);
 }
 
 #[test]
@@ -249,14 +256,21 @@ fn a_secret_and_its_hash_must_come_from_one_operation() {
 #[test]
 fn keys_of_another_table_are_renamed_and_so_are_ids_beside_a_time() {
     needs_postgres!();
-    let [one, other] = ["x", "y"].map(|name| {
-        format!(
-            "BEGIN; INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
-            UPDATE file SET name = '{name}', made = :id; COMMIT;"
-        )
-    });
-    violate(FILES, [&one, &other], "tree = 'TABLE file'", &[]);
+    let (list, stale) = ("concat_ws(',', made, :id)", "concat_ws(',', :'made', :id)");
+    for (made, violated) in [(":id", &[][..]), (list, &[]), (stale, &["as-if-serial"])] {
+        let [one, other] = ["x", "y"].map(|name| {
+            format!(
+                "BEGIN; INSERT INTO blob DEFAULT VALUES RETURNING id, (SELECT coalesce(made, '') FROM file) AS made \\gset
+                UPDATE file SET name = '{name}', made = {made}; COMMIT;"
+            )
+        });
+        violate(FILES, [&one, &other], "tree = 'TABLE file'", violated);
+    }
+    let in_step = "INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
+        INSERT INTO file (parent, made) VALUES (1, :id);";
+    let schema = format!("{FILES} INSERT INTO blob DEFAULT VALUES;");
+    violate(&schema, [in_step, in_step], "tree = 'TABLE file'", &[]);
     let add = "BEGIN; INSERT INTO file (parent) VALUES (1) RETURNING id \\gset
-        UPDATE file SET extra = json_build_object('id', :id, 'at', now()) WHERE id = 1; COMMIT;";
+        UPDATE file SET extra = json_build_object('id', :id, 'at', now(), 'limit', 3) WHERE id = 1; COMMIT;";
     violate(FILES, [add, add], "tree = 'TABLE file'\nsettings.now = '2030-02-03 02:03:02'", &[]);
 }

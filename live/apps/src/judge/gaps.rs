@@ -4,90 +4,138 @@
 //! higher id of a tag or a revision than any serial run does, and that is no fault. The order of such numbers still counts,
 //! unless they are the primary keys of a table. Those are renamed as the ids of new nodes are.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
+use regex_lite::{Captures, Regex};
 
 use super::answer::{Answer, TextRow};
-use super::serial::SequenceStart;
+use super::serial::SequenceShifts;
 
-/// A further column of `tree` that has numbers from a sequence.
-#[derive(Clone)]
-pub(super) struct Drawn {
-    pub(super) column: usize,
-    /// The least that a serial run has left there. A lower one could be the id of an older row.
-    least: i64,
-    /// The numbers there that no sequence decides.
-    fixed: BTreeSet<i64>,
-    pub(super) is_key: bool,
+/// A date, or what a comparison has put in place of a value. The numbers in these are no ids.
+pub(super) const NO_ID: &str =
+    r"\b\d{4}-\d\d-\d\d([T ][\d:.]+([+-][\d:]+)?|\b)|<(random, in|in|drawn) \d[^>]*>";
+/// It stands on both sides of a new key of another table. No text of PostgreSQL has this character.
+pub(super) const KEY_MARK: char = '\0';
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!(r#"{NO_ID}|"(?<name>[^"]*)" ?:|(?<word>[\w.-]+)"#);
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// A further column of `tree`, and the name under which JSON has a number there, if any.
+type Field = (usize, String);
+
+/// Puts in place of each whole number of the further columns what `replace` gives for it, if anything.
+fn replace_numbers(row: &mut TextRow, mut replace: impl FnMut(Field, i64) -> Option<String>) {
+    for (column, cell) in row.iter_mut().enumerate().skip(2) {
+        let (Some(cell), mut name) = (cell, String::new()) else { continue };
+        let replaced = TOKEN.replace_all(cell, |found: &Captures<'_>| {
+            if let Some(next) = found.name("name") {
+                name = next.as_str().into();
+            }
+            let number = found.name("word").and_then(|word| word.as_str().parse().ok());
+            let new = number.and_then(|number| replace((column, name.clone()), number));
+            new.unwrap_or_else(|| found[0].into())
+        });
+        *cell = replaced.into();
+    }
 }
 
-/// No text of PostgreSQL has this character.
-const KEY: &str = "\0key";
-
-/// Whether a cell stands for a new key of another table.
-pub(super) fn is_key(cell: &str) -> bool {
-    cell.starts_with(KEY)
+fn numbers<'a>(rows: impl Iterator<Item = &'a TextRow>) -> BTreeMap<Field, BTreeSet<i64>> {
+    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+    for mut row in rows.cloned() {
+        replace_numbers(&mut row, |field, number| {
+            all.entry(field).or_default().insert(number);
+            None
+        });
+    }
+    all
 }
 
-fn number(cell: &Option<String>) -> Option<i64> {
-    cell.as_ref()?.parse().ok()
+/// What the numbers of one field are.
+enum Kind {
+    /// No sequence decides them, though one may equal the id of a new node.
+    Data,
+    Drawn {
+        /// The least that a serial run has left there. A lower one could be the id of an older row.
+        least: i64,
+        /// The numbers there that no sequence decides.
+        fixed: BTreeSet<i64>,
+        is_key: bool,
+    },
 }
 
-impl Drawn {
-    /// The columns whose numbers have moved with the sequences, when those were `advanced` by so many values.
-    pub(super) fn all(
+/// The fields whose numbers are known not to be the ids of new nodes.
+pub(super) struct Fields(BTreeMap<Field, Kind>);
+
+impl Fields {
+    /// It sees which numbers have moved with the sequences, when those were `advanced` by these `shifts`.
+    pub(super) fn new(
         first: &Arc<Answer>,
         [serial, advanced]: [&[Arc<Answer>]; 2],
-        skipped: usize,
-    ) -> Vec<Drawn> {
-        let drawn = |column: usize| {
-            let [usual, later] = [serial, advanced].map(|trees| {
-                let rows = trees.iter().chain([first]).flat_map(|tree| &tree.rows);
-                BTreeSet::from_iter(rows.filter_map(|row| number(&row[column])))
-            });
-            let (gone, new) = (&usual - &later, &later - &usual);
-            let mut shifts = gone.iter().zip(&new).map(|(old, new)| new.saturating_sub(*old));
-            let shift = shifts.all_equal_value().ok()?;
-            (gone.len() == new.len() && shift > 0).then_some(())?;
-            let is_key = [false, true]
-                .into_iter()
-                .find(|is_key| shift % SequenceStart::Advanced(skipped).skipped(*is_key) == 0)?;
-            Some(Drawn { column, least: *gone.first()?, fixed: &usual & &later, is_key })
+        shifts: &SequenceShifts,
+    ) -> Fields {
+        let [usual, later] = [serial, advanced]
+            .map(|trees| numbers(trees.iter().chain([first]).flat_map(|tree| &tree.rows)));
+        let nodes = advanced.iter().flat_map(|tree| tree.nodes());
+        let nodes = BTreeSet::from_iter(nodes.filter_map(|id| id.parse().ok()));
+        let kind = |(field, usual): (Field, BTreeSet<i64>)| {
+            let later = later.get(&field)?;
+            let (gone, new) = (&usual - later, later - &usual);
+            if new.is_subset(&nodes) {
+                return (usual == *later && !field.1.is_empty()).then_some((field, Kind::Data));
+            }
+            let mut moves = gone.iter().zip(&new).map(|(old, new)| new.saturating_sub(*old));
+            let shift = moves.all_equal_value().ok().filter(|shift| *shift > 0)?;
+            let is_key = *shifts.get(&shift).filter(|_| gone.len() == new.len())?;
+            Some((field, Kind::Drawn { least: *gone.first()?, fixed: &usual & later, is_key }))
         };
-        (2..first.columns.len()).filter_map(drawn).collect()
+        Fields(usual.into_iter().filter_map(kind).collect())
     }
 
-    /// Puts the rank of each drawn number in its place.
-    pub(super) fn close_gaps(&self, rows: &mut [TextRow]) {
-        let drawn = |row: &TextRow| {
-            number(&row[self.column]).filter(|it| *it >= self.least && !self.fixed.contains(it))
-        };
-        let all = BTreeSet::from_iter(rows.iter().filter_map(drawn));
-        for row in rows {
-            if let Some(own) = drawn(row) {
-                let (column, rank) = (self.column, all.range(..own).count());
-                let label = if self.is_key {
-                    format!("{KEY} {column} {rank}")
-                } else {
-                    format!("<drawn {rank}>")
-                };
-                row[column] = Some(label);
+    pub(super) fn has_keys(&self) -> bool {
+        self.0.values().any(Kind::is_key)
+    }
+
+    /// Takes what `other` runs have shown of the keys.
+    pub(super) fn add_keys(&mut self, other: Fields) {
+        self.0.extend(other.0.into_iter().filter(|(_, kind)| kind.is_key()));
+    }
+
+    /// Puts the rank of each drawn number in its place. In the columns that have the ids of `nodes`, it makes data unlike those.
+    pub(super) fn close_gaps(&self, rows: &mut [TextRow], nodes: &[usize]) {
+        let all = numbers(rows.iter());
+        let replace = |field: Field, own: i64| match self.0.get(&field)? {
+            Kind::Data => nodes.contains(&field.0).then(|| format!("n{own}")),
+            Kind::Drawn { least, fixed, is_key } => {
+                let is_drawn = |number: &&i64| *number >= least && !fixed.contains(number);
+                let rank = all[&field].iter().filter(is_drawn).position(|other| *other == own)?;
+                let place = self.0.keys().position(|other| *other == field)?;
+                Some(match is_key {
+                    true => format!("{KEY_MARK}key{place}x{rank}{KEY_MARK}"),
+                    false => format!("<drawn {rank}>"),
+                })
             }
-        }
+        };
+        rows.iter_mut().for_each(|row| replace_numbers(row, replace));
+    }
+}
+
+impl Kind {
+    fn is_key(&self) -> bool {
+        matches!(self, Kind::Drawn { is_key: true, .. })
     }
 }
 
 /// Whether two trees are the same but for the whole numbers in their further columns.
 pub(super) fn differ_only_in_numbers(pair: &[Vec<TextRow>; 2]) -> bool {
-    let blanked = |row: &TextRow| {
-        let cells = row.iter().enumerate();
-        cells
-            .map(|(column, cell)| (column < 2 || number(cell).is_none()).then(|| cell.clone()))
-            .collect_vec()
+    let blanked = |mut row: TextRow| {
+        replace_numbers(&mut row, |_, _| Some(String::new()));
+        row
     };
-    pair.iter().map(|rows| rows.iter().map(blanked).sorted().collect_vec()).all_equal()
+    pair.iter().map(|rows| rows.iter().cloned().map(blanked).sorted().collect_vec()).all_equal()
 }
 
 #[cfg(test)]
@@ -102,10 +150,14 @@ mod tests {
     }
 
     fn is_alike(own: [i64; 2], serial: [i64; 2], advanced: [i64; 2]) -> bool {
-        let drawn = Drawn::all(&tree([0, 0]), [&[tree(serial)], &[tree(advanced)]], 99);
+        let fields = Fields::new(
+            &tree([0, 0]),
+            [&[tree(serial)], &[tree(advanced)]],
+            &[(100, false)].into(),
+        );
         let closed = [own, serial].map(|numbers| {
             let mut rows = tree(numbers).rows.clone();
-            drawn.iter().for_each(|drawn| drawn.close_gaps(&mut rows));
+            fields.close_gaps(&mut rows, &[]);
             rows
         });
         closed[0] == closed[1]

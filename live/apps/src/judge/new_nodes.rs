@@ -15,7 +15,7 @@ use petgraph::visit::EdgeRef;
 use regex_lite::Regex;
 
 use super::answer::{Answer, TextRow};
-use super::gaps::is_key;
+use super::gaps::{KEY_MARK, NO_ID};
 use crate::digest::{Digest, digest};
 
 /// What the serial runs have shown.
@@ -109,20 +109,22 @@ impl<'a> NewNodes<'a> {
             let kept = Vec::from_iter(words(id).filter(|word| self.fixed_words.contains(*word)));
             vertices.insert(*id, graph.add_node(digest(kept)));
         }
-        let all = Ids::new(new.iter().copied());
-        for key in rows.iter().flatten().flatten().filter(|cell| is_key(cell)).unique() {
-            vertices.insert(key, graph.add_node(digest("key")));
-        }
+        let cells = rows.iter().flatten().flatten();
+        let keys = cells.flat_map(|cell| cell.split(KEY_MARK).skip(1).step_by(2));
+        let keys = Vec::from_iter(keys.unique());
+        vertices.extend(keys.iter().map(|key| (*key, graph.add_node(digest("key")))));
+        let all = Ids::new(new.iter().chain(&keys).copied());
+        let keys = Ids::new(keys.into_iter());
         for row in rows {
             let (mut ids, mut cells) = (Vec::new(), Vec::new());
             for (column, value) in row.iter().enumerate() {
                 let (text, mut rest) = (value.as_deref().unwrap_or_default(), 0);
                 let found = match column {
-                    _ if column < 2 || is_key(text) => Vec::from_iter(
+                    0 | 1 => Vec::from_iter(
                         vertices.get_key_value(text).map(|(id, _)| (0..text.len(), *id)),
                     ),
                     _ if columns.contains(&column) => all.find_in(text),
-                    _ => Vec::new(),
+                    _ => keys.find_in(text),
                 };
                 for (place, id) in found {
                     ids.extend((!ids.contains(&id)).then_some(id));
@@ -204,12 +206,11 @@ impl<'a> Ids<'a> {
             !value[..at].ends_with(char::is_alphanumeric)
                 || !value[at..].starts_with(char::is_alphanumeric)
         };
-        // The numbers in a date, and in what a comparison has put in place of a value, are no ids.
-        static OTHER_NUMBERS: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern =
-                r"\b\d{4}-\d\d-\d\d([T ][\d:.]+([+-][\d:]+)?|\b)|<(random, in|in|drawn) \d[^>]*>";
-            Regex::new(pattern).expect("the pattern is valid")
-        });
+        static OTHER_NUMBERS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(NO_ID).expect("the pattern is valid"));
+        if self.lengths.is_empty() {
+            return Vec::new();
+        }
         let others = Vec::from_iter(OTHER_NUMBERS.find_iter(value).map(|other| other.range()));
         let is_start =
             |at: usize| is_boundary(at) && !others.iter().any(|other| other.contains(&at));

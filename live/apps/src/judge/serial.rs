@@ -1,13 +1,13 @@
 //! `as-if-serial` and `no-race-error`, which compare a run with those in which the operations go one at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 use reparent_checker::Violation;
 
 use super::answer::{Answer, TextRow};
-use super::gaps::{Drawn, differ_only_in_numbers};
+use super::gaps::{Fields, differ_only_in_numbers};
 use super::new_nodes::{Evidence, NewNodes};
 use super::outcome::OperationOutcome;
 use crate::failure::Result;
@@ -43,19 +43,12 @@ pub enum SequenceStart {
     /// As the setup has left them.
     #[default]
     AsLoaded,
-    /// This many values ahead of that, and with other random values, which shows what in `tree` has been drawn.
+    /// At least this many values ahead of that, and with other random values, which shows what in `tree` has been drawn.
     Advanced(usize),
 }
 
-impl SequenceStart {
-    /// How many values a sequence skips. One that gives a primary key skips fewer, so that its numbers can be told apart.
-    pub fn skipped(self, is_key: bool) -> i64 {
-        match self {
-            SequenceStart::AsLoaded => 0,
-            SequenceStart::Advanced(count) => count as i64 + i64::from(!is_key),
-        }
-    }
-}
+/// How far each sequence is ahead at some start, and whether it gives a primary key.
+pub type SequenceShifts = BTreeMap<i64, bool>;
 
 pub struct SerialRun {
     pub endings: Endings,
@@ -66,6 +59,8 @@ pub struct SerialRun {
 pub trait SerialRuns {
     /// A run for each order of these `parts` that keeps each actor's, and each `after`.
     fn all(&mut self, parts: &Parts, sequences: SequenceStart) -> Result<Arc<[SerialRun]>>;
+
+    fn sequence_shifts(&self, start: SequenceStart) -> SequenceShifts;
 
     /// Whether the scenario itself has this word, so that no run has made it up.
     fn is_written(&self, word: &str) -> bool;
@@ -252,27 +247,22 @@ fn is_alike_when_renamed(
     // That is more than a run draws, and for a small tree still fits an id of three digits.
     let skipped = (101 + 4 * tree.rows.len()).next_multiple_of(211);
     let advanced = fair_trees(parts, &runs.all(parts, SequenceStart::Advanced(skipped))?);
-    let mut drawn = Drawn::all(&first, [serial, &advanced], skipped);
+    let shifts = runs.sequence_shifts(SequenceStart::Advanced(skipped));
+    let mut fields = Fields::new(&first, [serial, &advanced], &shifts);
     let new_nodes = {
         let is_written = &|id: &str| runs.is_written(id);
         NewNodes::new(&Evidence { first: &first, serial, advanced: &advanced, is_written })
     };
-    drawn.retain(|drawn| !new_nodes.columns.contains(&drawn.column));
     // A key may be one that a later operation replaces in every serial run.
-    if drawn.iter().any(|drawn| drawn.is_key) {
+    if fields.has_keys() {
         let [usual, advanced] =
             [SequenceStart::AsLoaded, SequenceStart::Advanced(skipped)].map(|start| {
                 runs.all(&subsets(parts), start).map(|all| fair_trees(&subsets(parts), &all))
             });
-        for wider in Drawn::all(&first, [&usual?, &advanced?], skipped) {
-            let own = drawn.iter_mut().find(|own| own.is_key && own.column == wider.column);
-            own.into_iter().for_each(|own| *own = wider.clone());
-        }
+        fields.add_keys(Fields::new(&first, [&usual?, &advanced?], &shifts));
     }
     Ok(pairs.iter().cloned().any(|mut pair| {
-        for drawn in &drawn {
-            pair.iter_mut().for_each(|rows| drawn.close_gaps(rows));
-        }
+        pair.iter_mut().for_each(|rows| fields.close_gaps(rows, &new_nodes.columns));
         new_nodes.are_alike(&pair[0], &pair[1])
     }))
 }

@@ -232,17 +232,24 @@ impl Varying {
         let copied = Vec::from_iter(self.columns.iter().filter(has_copies));
         let readings =
             trees.map(|tree| copied.iter().flat_map(|column| column.new_times(tree)).collect_vec());
+        let copies = |time: i64, side: usize| {
+            readings[side].iter().filter(|other| (time - **other).abs() < MILLISECOND / 2).count()
+        };
+        // Which of two new times is the later is left open, and so is which of them `greatest` has copied.
+        let sizes =
+            |side: usize| readings[side].iter().map(move |time| copies(*time, side)).sorted();
+        let have_other_copies = sizes(0).ne(sizes(1));
         for column in &self.columns {
             let times = BTreeSet::from_iter(trees.iter().flat_map(|tree| column.new_times(tree)));
             let rounding =
                 if times.iter().all(|time| time % SECOND == 0) { SECOND } else { MILLISECOND };
-            let is_copied = copied.iter().any(|other| other.index == column.index);
+            let is_copied =
+                have_other_copies && copied.iter().any(|other| other.index == column.index);
             let time = |time: i64, side: usize| match times.contains(&time) {
                 true if column.has_random_times => "<time>".into(),
                 true => {
                     let near = earliest_near(&times, time, self.timing.tolerance + rounding);
-                    let is_copy = |other: &&i64| (time - **other).abs() < MILLISECOND / 2;
-                    match readings[side].iter().filter(is_copy).count() {
+                    match copies(time, side) {
                         copies @ 2.. if is_copied => {
                             format!("{} <in {copies} places>", shown_time(near))
                         }

@@ -33,7 +33,7 @@ pub(super) struct Plain {
     admin: Connection,
     schema: Schema,
     tables: BTreeMap<RelationId, SavedTable>,
-    sequences: Vec<SavedSequence>,
+    pub(super) sequences: Vec<SavedSequence>,
     /// The versions of each table's rows after the last reset.
     versions: Vec<Row>,
     /// It comes last, so that the sessions are gone before it is dropped.
@@ -53,7 +53,9 @@ impl Plain {
                 'r' | 'm' if relation.is_populated => {
                     drop(tables.insert(id, SavedTable::read(&mut controller, relation)?))
                 }
-                'S' => sequences.push(SavedSequence::read(&mut controller, relation)?),
+                'S' => {
+                    sequences.push(SavedSequence::read(&mut controller, relation, sequences.len())?)
+                }
                 _ => {}
             }
         }

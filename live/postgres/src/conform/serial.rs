@@ -7,10 +7,13 @@ use std::time::Duration;
 use itertools::Itertools;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
-use reparent_apps::judge::serial::{Part, Parts, SequenceStart, SerialRun, SerialRuns, parts};
+use reparent_apps::judge::serial::{
+    Part, Parts, SequenceShifts, SequenceStart, SerialRun, SerialRuns, parts,
+};
 
 use super::round::{Actors, Run};
 use crate::plan::Plan;
+use crate::sandbox::saved::SavedSequence;
 use crate::sandbox::schema::Columns;
 
 /// Each order is really run, twice.
@@ -70,6 +73,10 @@ impl SerialRuns for Runs<'_, '_> {
             runs.push(SerialRun { endings, tree });
         }
         Ok(Arc::clone(self.serial.known.entry(key).or_insert(runs.into())))
+    }
+
+    fn sequence_shifts(&self, start: SequenceStart) -> SequenceShifts {
+        SavedSequence::shifts(self.actors.plain.sequences.iter(), start)
     }
 
     fn is_written(&self, word: &str) -> bool {

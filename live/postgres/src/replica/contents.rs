@@ -64,7 +64,8 @@ impl Contents {
         for id in std::mem::take(&mut self.to_save) {
             let relation = &schema.relations[id];
             if relation.kind == 'S' {
-                tables.sequences.insert(id, SavedSequence::read(controller, relation)?);
+                let saved = SavedSequence::read(controller, relation, tables.sequences.len())?;
+                tables.sequences.insert(id, saved);
             } else {
                 tables.saved.insert(id, SavedTable::read(controller, relation)?);
                 self.dirty.insert(id);

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use reparent_apps::failure::Result;
-use reparent_apps::judge::serial::SequenceStart;
+use reparent_apps::judge::serial::{SequenceShifts, SequenceStart};
 
 use super::schema::Relation;
 use crate::connect::connection::{Connection, Row, rows_of, text};
@@ -107,10 +107,17 @@ pub(crate) struct SavedSequence {
     range: [i64; 2],
     /// Whether it belongs to a column of a primary key.
     is_key: bool,
+    /// How many more values it skips than it is asked to, so that two sequences that go in step can be told apart.
+    stagger: i64,
 }
 
 impl SavedSequence {
-    pub(crate) fn read(controller: &mut Connection, sequence: &Relation) -> Result<SavedSequence> {
+    /// `index` counts the sequences that have been read before it.
+    pub(crate) fn read(
+        controller: &mut Connection,
+        sequence: &Relation,
+        index: usize,
+    ) -> Result<SavedSequence> {
         let Relation { oid, qualified: name, .. } = sequence;
         let query = format!(
             "SELECT last_value, is_called, seqincrement, seqmin, seqmax, EXISTS (
@@ -121,8 +128,10 @@ impl SavedSequence {
         let mut row = controller.rows(&query)?.remove(0);
         let [increment, least, most] = [2, 3, 4].map(|column| number(&row[column]));
         let is_key = text(&row[5]) == "t";
+        // The ids of a small tree still fit three digits.
+        let stagger = 7 * (index % 97) as i64;
         row.truncate(2);
-        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most], is_key })
+        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most], is_key, stagger })
     }
 
     /// A number that goes up by one with each draw, given its `last_value` and `is_called`.
@@ -130,9 +139,24 @@ impl SavedSequence {
         number(&row[0]).saturating_div(self.increment).saturating_add((text(&row[1]) == "t").into())
     }
 
+    fn shift(&self, start: SequenceStart) -> i64 {
+        match start {
+            SequenceStart::AsLoaded => 0,
+            SequenceStart::Advanced(count) => {
+                self.increment.saturating_mul(count as i64 + self.stagger)
+            }
+        }
+    }
+
+    pub(crate) fn shifts<'a>(
+        all: impl Iterator<Item = &'a Self>,
+        start: SequenceStart,
+    ) -> SequenceShifts {
+        all.map(|sequence| (sequence.shift(start), sequence.is_key)).collect()
+    }
+
     fn set(&self, position: SequenceStart) -> String {
-        let skipped = position.skipped(self.is_key);
-        let value = number(&self.row[0]).saturating_add(self.increment.saturating_mul(skipped));
+        let value = number(&self.row[0]).saturating_add(self.shift(position));
         format!(
             "setval({}, {}, '{}')",
             self.oid,

@@ -8,7 +8,7 @@ use reparent_apps::judge::answer::{Answer, TextRow};
 use reparent_apps::judge::durations::Durations;
 use reparent_apps::judge::origins::Origins;
 use reparent_apps::judge::serial::{
-    Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows, subsets,
+    Part, Parts, SequenceShifts, SequenceStart, SerialRun, SerialRuns, has_same_rows, subsets,
 };
 use reparent_apps::judge::varying::{DELAY, Timing, Varying};
 use reparent_apps::terms::STALL;
@@ -21,6 +21,7 @@ use super::world::{Process, Strikes, World};
 use crate::graph::counters::Counter;
 use crate::graph::state::{Config, StateId};
 use crate::graph::step::{Action, Slot};
+use crate::sandbox::saved::SavedSequence;
 
 /// The least time from one actor's operation to another's. Only operations that overlap can read the same millisecond.
 const TURN: i64 = MILLISECOND;
@@ -143,6 +144,10 @@ impl SerialRuns for Runs<'_> {
         let is_advanced = sequences != SequenceStart::AsLoaded;
         let reseeded = if is_advanced { EVERY_PROCESS } else { 0 };
         self.shifted(parts, Shift { sequences, reseeded, clock: is_advanced, extra_ticks: 0 })
+    }
+
+    fn sequence_shifts(&self, start: SequenceStart) -> SequenceShifts {
+        SavedSequence::shifts(self.semantics.sandbox.graph.tables.sequences.values(), start)
     }
 
     fn is_written(&self, word: &str) -> bool {
