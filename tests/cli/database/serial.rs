@@ -222,6 +222,8 @@ fn a_gap_in_a_sequence_is_no_difference() {
     let schema = "CREATE SEQUENCE s; CREATE TABLE t (id int, parent int, version int, n int); INSERT INTO t VALUES (1, NULL, 0, 0);";
     let save = "UPDATE t SET version = nextval('s'), n = n + 1;";
     violate(schema, [save, save], "tree = 'TABLE t'", &[]);
+    let tree = "tree = \"SELECT id, parent, 'INV-' || lpad(version::text, 5, '0'), n FROM t\"";
+    violate(schema, [save, save], tree, &[]);
     let early = "SELECT nextval('s') \\gset\nUPDATE t SET version = :nextval, n = n + 1;";
     violate(schema, [early, early], "tree = 'TABLE t'", &["as-if-serial"]);
 }
@@ -266,6 +268,9 @@ fn keys_of_another_table_are_renamed_and_so_are_ids_beside_a_time() {
         });
         violate(FILES, [&one, &other], "tree = 'TABLE file'", violated);
     }
+    let apart = "INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
+        UPDATE file SET made = :id; UPDATE file SET extra = :id;";
+    violate(FILES, [apart, apart], "tree = 'TABLE file'", &["as-if-serial"]);
     let in_step = "INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
         INSERT INTO file (parent, made) VALUES (1, :id);";
     let schema = format!("{FILES} INSERT INTO blob DEFAULT VALUES;");

@@ -24,8 +24,14 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// A further column of `tree`, and the name under which JSON has a number there, if any.
+/// A further column of `tree`, and the name that a number has there: its key in JSON, and a prefix such as `INV-`.
 type Field = (usize, String);
+
+fn prefixed_number(word: &str) -> Option<(&str, i64)> {
+    let hyphen = word.rfind('-').filter(|_| word.starts_with(char::is_alphabetic));
+    let (prefix, digits) = word.split_at(hyphen.map_or(0, |at| at + 1));
+    Some((prefix, digits.parse().ok()?))
+}
 
 /// Puts in place of each whole number of the further columns what `replace` gives for it, if anything.
 fn replace_numbers(row: &mut TextRow, mut replace: impl FnMut(Field, i64) -> Option<String>) {
@@ -35,8 +41,10 @@ fn replace_numbers(row: &mut TextRow, mut replace: impl FnMut(Field, i64) -> Opt
             if let Some(next) = found.name("name") {
                 name = next.as_str().into();
             }
-            let number = found.name("word").and_then(|word| word.as_str().parse().ok());
-            let new = number.and_then(|number| replace((column, name.clone()), number));
+            let new = found.name("word").and_then(|word| {
+                let (prefix, number) = prefixed_number(word.as_str())?;
+                Some(prefix.to_owned() + &replace((column, name.clone() + prefix), number)?)
+            });
             new.unwrap_or_else(|| found[0].into())
         });
         *cell = replaced.into();
@@ -63,6 +71,8 @@ enum Kind {
         least: i64,
         /// The numbers there that no sequence decides.
         fixed: BTreeSet<i64>,
+        /// The shift of their sequence, which tells it from the others.
+        sequence: i64,
         is_key: bool,
     },
 }
@@ -80,17 +90,25 @@ impl Fields {
         let [usual, later] = [serial, advanced]
             .map(|trees| numbers(trees.iter().chain([first]).flat_map(|tree| &tree.rows)));
         let nodes = advanced.iter().flat_map(|tree| tree.nodes());
-        let nodes = BTreeSet::from_iter(nodes.filter_map(|id| id.parse().ok()));
+        let nodes = BTreeSet::from_iter(nodes.filter_map(|id| Some(prefixed_number(id)?.1)));
         let kind = |(field, usual): (Field, BTreeSet<i64>)| {
             let later = later.get(&field)?;
             let (gone, new) = (&usual - later, later - &usual);
-            if new.is_subset(&nodes) {
+            if new.is_empty() || !new.is_disjoint(&nodes) {
                 return (usual == *later && !field.1.is_empty()).then_some((field, Kind::Data));
             }
             let mut moves = gone.iter().zip(&new).map(|(old, new)| new.saturating_sub(*old));
             let shift = moves.all_equal_value().ok().filter(|shift| *shift > 0)?;
             let is_key = *shifts.get(&shift).filter(|_| gone.len() == new.len())?;
-            Some((field, Kind::Drawn { least: *gone.first()?, fixed: &usual & later, is_key }))
+            Some((
+                field,
+                Kind::Drawn {
+                    least: *gone.first()?,
+                    fixed: &usual & later,
+                    sequence: shift,
+                    is_key,
+                },
+            ))
         };
         Fields(usual.into_iter().filter_map(kind).collect())
     }
@@ -107,14 +125,20 @@ impl Fields {
     /// Puts the rank of each drawn number in its place. In the columns that have the ids of `nodes`, it makes data unlike those.
     pub(super) fn close_gaps(&self, rows: &mut [TextRow], nodes: &[usize]) {
         let all = numbers(rows.iter());
+        let all =
+            all.iter().flat_map(|(field, all)| all.iter().map(move |number| (field, *number)));
+        let drawn =
+            BTreeSet::from_iter(all.filter_map(|(field, number)| {
+                Some((self.0.get(field)?.sequence_of(number)?, number))
+            }));
+        // A rank is among all the fields of a sequence, so that two copies of a number must still agree.
         let replace = |field: Field, own: i64| match self.0.get(&field)? {
             Kind::Data => nodes.contains(&field.0).then(|| format!("n{own}")),
-            Kind::Drawn { least, fixed, is_key } => {
-                let is_drawn = |number: &&i64| *number >= least && !fixed.contains(number);
-                let rank = all[&field].iter().filter(is_drawn).position(|other| *other == own)?;
-                let place = self.0.keys().position(|other| *other == field)?;
-                Some(match is_key {
-                    true => format!("{KEY_MARK}key{place}x{rank}{KEY_MARK}"),
+            kind => {
+                let sequence = kind.sequence_of(own)?;
+                let rank = drawn.range((sequence, i64::MIN)..(sequence, own)).count();
+                Some(match kind.is_key() {
+                    true => format!("{KEY_MARK}key{sequence}x{rank}{KEY_MARK}"),
                     false => format!("<drawn {rank}>"),
                 })
             }
@@ -124,6 +148,11 @@ impl Fields {
 }
 
 impl Kind {
+    fn sequence_of(&self, number: i64) -> Option<i64> {
+        let Kind::Drawn { least, fixed, sequence, .. } = self else { return None };
+        (number >= *least && !fixed.contains(&number)).then_some(*sequence)
+    }
+
     fn is_key(&self) -> bool {
         matches!(self, Kind::Drawn { is_key: true, .. })
     }
