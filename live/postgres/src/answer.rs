@@ -31,5 +31,5 @@ pub(crate) fn read_answer(plan: &Plan, query: &Query, reply: &[Message]) -> Resu
     let text = |row: &Message| {
         row.reader().values().iter().map(|value| value.is_some().then(|| shown(value))).collect()
     };
-    Ok(Answer { columns, rows: rows.map(text).sorted().collect() })
+    Ok(Answer { columns, rows: rows.map(text).sorted().collect(), ..Answer::default() })
 }

@@ -1,5 +1,6 @@
 //! A scenario of `sql` whose every name is known. It has not met a server yet.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::catalog::{CATALOG, ISOLATION, NOW, RETRIES, ROLE, STALL_LENGTH};
 use crate::graph::step::Isolation;
 use crate::proxy::psql::code_of;
 use crate::rewrite::change::Changes;
-use crate::rewrite::tokens::{Token, tokens};
+use crate::rewrite::tokens::tokens;
 
 /// Each takes a connection of the server's, and a throwaway server has a hundred.
 const MAX_PROCESSES: usize = 32;
@@ -194,6 +195,10 @@ impl Plan {
 
     /// Whether the text of the operations or of the properties has this word.
     pub fn mentions(&self, word: &str) -> bool {
+        self.mentioned().contains(word)
+    }
+
+    fn mentioned(&self) -> HashSet<String> {
         let operations = self.spec.scenario.sql.operations.iter();
         let folder = Plan::folder(&self.spec.scenario);
         let code = operations.filter_map(|(_, source)| match code_of(source, &folder).ok()? {
@@ -201,14 +206,17 @@ impl Plan {
             Code::Command(_) | Code::Resident(_) => None,
         });
         let queries = self.always.iter().chain(&self.finally).map(|query| query.sql.value.clone());
-        let is_word = |token: &Token<'_>| token.text.trim_matches('\'') == word;
-        code.chain(queries).any(|text| tokens(&text).unwrap_or_default().iter().any(is_word))
+        let words = |text: String| {
+            let all = tokens(&text).unwrap_or_default().into_iter();
+            Vec::from_iter(all.map(|token| token.text.trim_matches('\'').to_owned()))
+        };
+        code.chain(queries).flat_map(words).collect()
     }
 
-    /// The same, or whether an actor's line has it as an argument.
-    pub(crate) fn has_word(&self, word: &str) -> bool {
-        self.spec.calls.iter().flat_map(|call| &call.arguments).any(|argument| argument == word)
-            || self.mentions(word)
+    /// Those words, and the arguments of the actors' lines.
+    pub(crate) fn words(&self) -> HashSet<String> {
+        let arguments = self.spec.calls.iter().flat_map(|call| &call.arguments);
+        self.mentioned().into_iter().chain(arguments.map(ToString::to_string)).collect()
     }
 }
 

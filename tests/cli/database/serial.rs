@@ -228,7 +228,7 @@ fn a_gap_in_a_sequence_is_no_difference() {
     violate(schema, [early, early], "tree = 'TABLE t'", &["as-if-serial"]);
 }
 
-const FILES: &str = "CREATE TABLE blob (id serial PRIMARY KEY);
+const FILES: &str = "CREATE TABLE blob (id serial PRIMARY KEY, body text);
     CREATE TABLE file (id serial PRIMARY KEY, parent int, name text, made text, extra text); INSERT INTO file (name) VALUES ('r');";
 
 #[test]
@@ -271,6 +271,13 @@ fn keys_of_another_table_are_renamed_and_so_are_ids_beside_a_time() {
     let apart = "INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
         UPDATE file SET made = :id; UPDATE file SET extra = :id;";
     violate(FILES, [apart, apart], "tree = 'TABLE file'", &["as-if-serial"]);
+    let [one, other] = ["x", "y"].map(|name| {
+        format!(
+            "INSERT INTO blob (body) VALUES ('{name}') RETURNING id \\gset
+            UPDATE file SET made = :id; UPDATE file SET name = '{name}';"
+        )
+    });
+    violate(FILES, [&one, &other], "tree = 'TABLE file'", &["as-if-serial"]);
     let in_step = "INSERT INTO blob DEFAULT VALUES RETURNING id \\gset
         INSERT INTO file (parent, made) VALUES (1, :id);";
     let schema = format!("{FILES} INSERT INTO blob DEFAULT VALUES;");

@@ -1,9 +1,12 @@
 //! The rows of a property's query.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use reparent_checker::Violation;
 use reparent_scenarios::abridged;
 
+use crate::digest::Digest;
 use crate::workload::{Query, Workload};
 
 /// How many rows a message quotes.
@@ -12,10 +15,13 @@ const QUOTED_ROWS: usize = 3;
 pub type TextRow = Vec<Option<String>>;
 
 /// The result of a query.
+#[derive(Default)]
 pub struct Answer {
     pub columns: Vec<String>,
     /// Sorted, since their order says nothing.
     pub rows: Vec<TextRow>,
+    /// For `tree`: what tells apart the new rows that it may refer to, by their table and their serial key.
+    pub referents: BTreeMap<(String, i64), Digest>,
 }
 
 impl Answer {

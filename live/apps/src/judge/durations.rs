@@ -117,7 +117,7 @@ impl Durations {
                 };
                 *cell = NUMBER.replace_all(cell, replace).into();
             }
-            Answer { columns: tree.columns.clone(), rows }
+            Answer { columns: tree.columns.clone(), rows, ..Answer::default() }
         })
     }
 }
@@ -128,7 +128,7 @@ mod tests {
 
     fn tree(cell: &str) -> Arc<Answer> {
         let row = ["a", "r", cell].map(|value| Some(value.into())).into();
-        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
+        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row], ..Answer::default() })
     }
 
     fn are_equalised(durations: &Durations, cells: [&str; 2]) -> bool {

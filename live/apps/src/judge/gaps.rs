@@ -2,7 +2,7 @@
 //!
 //! A transaction that is retried, or an upsert that finds its row, uses up a number. So a race can end with a
 //! higher id of a tag or a revision than any serial run does, and that is no fault. The order of such numbers still counts,
-//! unless they are the primary keys of a table. Those are renamed as the ids of new nodes are.
+//! unless they are the primary keys of a table. Those are renamed, but only to the key of a row with the same words.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -73,7 +73,8 @@ enum Kind {
         fixed: BTreeSet<i64>,
         /// The shift of their sequence, which tells it from the others.
         sequence: i64,
-        is_key: bool,
+        /// The table whose primary keys they are.
+        table: Option<String>,
     },
 }
 
@@ -99,14 +100,14 @@ impl Fields {
             }
             let mut moves = gone.iter().zip(&new).map(|(old, new)| new.saturating_sub(*old));
             let shift = moves.all_equal_value().ok().filter(|shift| *shift > 0)?;
-            let is_key = *shifts.get(&shift).filter(|_| gone.len() == new.len())?;
+            let table = shifts.get(&shift).filter(|_| gone.len() == new.len())?.clone();
             Some((
                 field,
                 Kind::Drawn {
                     least: *gone.first()?,
                     fixed: &usual & later,
                     sequence: shift,
-                    is_key,
+                    table,
                 },
             ))
         };
@@ -123,7 +124,7 @@ impl Fields {
     }
 
     /// Puts the rank of each drawn number in its place. In the columns that have the ids of `nodes`, it makes data unlike those.
-    pub(super) fn close_gaps(&self, rows: &mut [TextRow], nodes: &[usize]) {
+    pub(super) fn close_gaps(&self, rows: &mut [TextRow], tree: &Answer, nodes: &[usize]) {
         let all = numbers(rows.iter());
         let all =
             all.iter().flat_map(|(field, all)| all.iter().map(move |number| (field, *number)));
@@ -137,9 +138,12 @@ impl Fields {
             kind => {
                 let sequence = kind.sequence_of(own)?;
                 let rank = drawn.range((sequence, i64::MIN)..(sequence, own)).count();
-                Some(match kind.is_key() {
-                    true => format!("{KEY_MARK}key{sequence}x{rank}{KEY_MARK}"),
-                    false => format!("<drawn {rank}>"),
+                Some(match kind {
+                    Kind::Drawn { table: Some(table), .. } => {
+                        let referent = tree.referents.get(&(table.clone(), own)).unwrap_or(&0);
+                        format!("{KEY_MARK}key{sequence}x{rank}{KEY_MARK} to{referent:x}")
+                    }
+                    _ => format!("<drawn {rank}>"),
                 })
             }
         };
@@ -154,7 +158,7 @@ impl Kind {
     }
 
     fn is_key(&self) -> bool {
-        matches!(self, Kind::Drawn { is_key: true, .. })
+        matches!(self, Kind::Drawn { table: Some(_), .. })
     }
 }
 
@@ -175,18 +179,15 @@ mod tests {
         let row =
             |(id, number): (usize, i64)| vec![Some(id.to_string()), None, Some(number.to_string())];
         let rows = numbers.into_iter().enumerate().map(row).collect();
-        Arc::new(Answer { columns: vec![String::new(); 3], rows })
+        Arc::new(Answer { columns: vec![String::new(); 3], rows, ..Answer::default() })
     }
 
     fn is_alike(own: [i64; 2], serial: [i64; 2], advanced: [i64; 2]) -> bool {
-        let fields = Fields::new(
-            &tree([0, 0]),
-            [&[tree(serial)], &[tree(advanced)]],
-            &[(100, false)].into(),
-        );
+        let fields =
+            Fields::new(&tree([0, 0]), [&[tree(serial)], &[tree(advanced)]], &[(100, None)].into());
         let closed = [own, serial].map(|numbers| {
             let mut rows = tree(numbers).rows.clone();
-            fields.close_gaps(&mut rows, &[]);
+            fields.close_gaps(&mut rows, &Answer::default(), &[]);
             rows
         });
         closed[0] == closed[1]

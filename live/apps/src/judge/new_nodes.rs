@@ -259,7 +259,7 @@ mod tests {
             row.split_whitespace().map(|value| (value != "-").then(|| value.into())).collect()
         };
         let rows = Vec::<TextRow>::from_iter(text.split(';').map(row));
-        Arc::new(Answer { columns: vec![String::new(); rows[0].len()], rows })
+        Arc::new(Answer { columns: vec![String::new(); rows[0].len()], rows, ..Answer::default() })
     }
 
     /// Whether `own` is like `serial`, which is `advanced` when the sequences are. The scenario has the numbers 5 and 6.

@@ -79,7 +79,11 @@ mod tests {
     fn trees(all: &[&str]) -> Vec<Arc<Answer>> {
         let tree = |cells: &&str| {
             let row = ["a", "r"].into_iter().chain(cells.split(' ')).map(|cell| Some(cell.into()));
-            Arc::new(Answer { columns: vec![String::new(); 4], rows: vec![row.collect()] })
+            Arc::new(Answer {
+                columns: vec![String::new(); 4],
+                rows: vec![row.collect()],
+                ..Answer::default()
+            })
         };
         all.iter().map(tree).collect()
     }

@@ -47,8 +47,8 @@ pub enum SequenceStart {
     Advanced(usize),
 }
 
-/// How far each sequence is ahead at some start, and whether it gives a primary key.
-pub type SequenceShifts = BTreeMap<i64, bool>;
+/// How far each sequence is ahead at some start, and the table whose primary key it gives, if any.
+pub type SequenceShifts = BTreeMap<i64, Option<String>>;
 
 pub struct SerialRun {
     pub endings: Endings,
@@ -261,8 +261,10 @@ fn is_alike_when_renamed(
             });
         fields.add_keys(Fields::new(&first, [&usual?, &advanced?], &shifts));
     }
-    Ok(pairs.iter().cloned().any(|mut pair| {
-        pair.iter_mut().for_each(|rows| fields.close_gaps(rows, &new_nodes.columns));
+    Ok(pairs.iter().cloned().zip(serial).any(|(mut pair, other)| {
+        for (rows, tree) in pair.iter_mut().zip([tree, other]) {
+            fields.close_gaps(rows, tree, &new_nodes.columns);
+        }
         new_nodes.are_alike(&pair[0], &pair[1])
     }))
 }

@@ -66,6 +66,8 @@ struct Column {
     has_hash_of_time: bool,
     has_random_words: bool,
     has_random_numbers: bool,
+    /// The lengths of its random words that are no numbers. A code in hexadecimal can happen to look like one.
+    code_lengths: BTreeSet<usize>,
     /// Whether chance leaves the lengths of its words as they are.
     has_fixed_lengths: bool,
 }
@@ -139,6 +141,11 @@ impl Column {
                 .iter()
                 .any(|shift| shift.abs() >= RANDOM_SPREAD)
                 || usual.difference(&reseeded).any(is_fraction),
+            code_lengths: (usual.symmetric_difference(&reseeded))
+                .chain(usual.symmetric_difference(steady))
+                .filter(|word| number(word).is_none())
+                .map(String::len)
+                .collect(),
             has_fixed_lengths: lengths(&usual) == lengths(&reseeded),
         }
     }
@@ -159,9 +166,13 @@ impl Column {
         Some((number(word)? / self.unit? * SECOND as f64) as i64).filter(|time| *time > YEAR)
     }
 
+    fn is_code(&self, word: &str) -> bool {
+        number(word).is_none() || self.code_lengths.contains(&word.len())
+    }
+
     fn is_random(&self, word: &str) -> bool {
         let may_be =
-            if number(word).is_some() { self.has_random_numbers } else { self.has_random_words };
+            if self.is_code(word) { self.has_random_words } else { self.has_random_numbers };
         may_be && !self.fixed_words.contains(word)
     }
 }
@@ -261,7 +272,7 @@ impl Varying {
             let word = |word: &str, side: usize| {
                 let is_made =
                     column.is_random(word) || self.has_transaction_ids && is_transaction_id(word);
-                let has_length = column.has_fixed_lengths && number(word).is_none();
+                let has_length = column.has_fixed_lengths && column.is_code(word);
                 match column.time(word) {
                     Some(number) => time(number, side),
                     None if is_made && ids.find_in(word).is_empty() => {
@@ -300,7 +311,7 @@ mod tests {
 
     fn tree(cell: &str) -> Arc<Answer> {
         let row = ["a", "r", cell].map(|value| Some(value.into())).into();
-        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row] })
+        Arc::new(Answer { columns: vec![String::new(); 3], rows: vec![row], ..Answer::default() })
     }
 
     /// Whether `own` is like `serial`, which is `later` with a later clock and `reseeded` with other random values.
@@ -354,6 +365,13 @@ mod tests {
         assert!(is_alike(["new-x7Kq", "new-Zp3a", "new-Zp3a", "new-m29A"]));
         assert!(!is_alike(["old-x7Kq", "new-Zp3a", "new-Zp3a", "new-m29A"]));
         assert!(is_alike(["9f86d0", "b5bb9d", "7d865e", "b5bb9d"]));
+    }
+
+    #[test]
+    fn a_code_that_looks_like_a_number_is_still_a_code() {
+        assert!(is_alike(["991875", "b5bb9d", "b5bb9d", "7d865c"]));
+        assert!(is_alike(["b5bb9d", "485e94", "485e94", "7d865c"]));
+        assert!(!is_alike(["99187", "b5bb9d", "b5bb9d", "7d865c"]));
     }
 
     #[test]

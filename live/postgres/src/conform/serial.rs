@@ -80,7 +80,7 @@ impl SerialRuns for Runs<'_, '_> {
     }
 
     fn is_written(&self, word: &str) -> bool {
-        self.actors.plan.has_word(word)
+        self.actors.plan.words().contains(word)
     }
 
     fn first_tree(&mut self) -> Result<Arc<Answer>> {

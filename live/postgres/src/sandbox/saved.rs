@@ -105,8 +105,8 @@ pub(crate) struct SavedSequence {
     pub(crate) row: Row,
     increment: i64,
     range: [i64; 2],
-    /// Whether it belongs to a column of a primary key.
-    is_key: bool,
+    /// The oid of the table whose primary key it gives.
+    pub(crate) table: Option<String>,
     /// How many more values it skips than it is asked to, so that two sequences that go in step can be told apart.
     stagger: i64,
 }
@@ -120,18 +120,18 @@ impl SavedSequence {
     ) -> Result<SavedSequence> {
         let Relation { oid, qualified: name, .. } = sequence;
         let query = format!(
-            "SELECT last_value, is_called, seqincrement, seqmin, seqmax, EXISTS (
-               SELECT FROM pg_depend JOIN pg_index ON indrelid = refobjid AND indisprimary AND refobjsubid = ANY (indkey)
+            "SELECT last_value, is_called, seqincrement, seqmin, seqmax, (
+               SELECT min(refobjid::bigint) FROM pg_depend JOIN pg_index ON indrelid = refobjid AND indisprimary AND refobjsubid = ANY (indkey)
                WHERE classid = 'pg_class'::regclass AND objid = {oid})
              FROM {name}, pg_sequence WHERE seqrelid = {oid}"
         );
         let mut row = controller.rows(&query)?.remove(0);
         let [increment, least, most] = [2, 3, 4].map(|column| number(&row[column]));
-        let is_key = text(&row[5]) == "t";
+        let table = row[5].is_some().then(|| text(&row[5]));
         // The ids of a small tree still fit three digits.
         let stagger = 7 * (index % 97) as i64;
         row.truncate(2);
-        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most], is_key, stagger })
+        Ok(SavedSequence { oid: oid.into(), row, increment, range: [least, most], table, stagger })
     }
 
     /// A number that goes up by one with each draw, given its `last_value` and `is_called`.
@@ -152,7 +152,7 @@ impl SavedSequence {
         all: impl Iterator<Item = &'a Self>,
         start: SequenceStart,
     ) -> SequenceShifts {
-        all.map(|sequence| (sequence.shift(start), sequence.is_key)).collect()
+        all.map(|sequence| (sequence.shift(start), sequence.table.clone())).collect()
     }
 
     fn set(&self, position: SequenceStart) -> String {

@@ -1,8 +1,9 @@
 //! Judging the states of a search.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reparent_apps::digest::digest;
+use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::Result;
 use reparent_apps::judge::answer::Answer;
 use reparent_apps::judge::{serial, shape};
@@ -14,8 +15,12 @@ use super::semantics::Semantics;
 use super::serial::{Hashes, Serial};
 use super::world::World;
 use crate::answer::read_answer;
+use crate::connect::connection::text;
+use crate::graph::Graph;
 use crate::graph::counters::Counter;
 use crate::graph::state::StateId;
+use crate::graph::tables::Difference;
+use crate::plan::Plan;
 
 /// The rows of a query on the committed data of a state.
 pub(crate) fn answer(
@@ -33,9 +38,32 @@ pub(crate) fn answer(
         return Ok(Arc::clone(known));
     }
     let (reply, has_asked) = sandbox.replica.query(&mut sandbox.graph, state, &query.sql.value)?;
-    let answer = Arc::new(read_answer(semantics.plan, query, &reply)?);
+    let mut answer = read_answer(semantics.plan, query, &reply)?;
+    if semantics.plan.tree.as_ref().is_some_and(|tree| tree.sql.value == query.sql.value) {
+        answer.referents = referents(semantics.plan, &sandbox.graph, state);
+    }
+    let answer = Arc::new(answer);
     sandbox.answers.insert(if has_asked { whole_key } else { key }, Arc::clone(&answer));
     Ok(answer)
+}
+
+/// A new row with a serial key is known by its values that the scenario writes. A number could be another such key.
+fn referents(plan: &Plan, graph: &Graph, state: StateId) -> BTreeMap<(String, i64), Digest> {
+    let mut referents = BTreeMap::new();
+    let written = std::cell::LazyCell::new(|| plan.words());
+    let is_word = |value: &String| value.parse::<i64>().is_err() && written.contains(value);
+    for Difference { table, added, .. } in graph.data[graph.states[state].data].iter() {
+        let oid = &graph.schema.relations[*table].oid;
+        if graph.tables.sequences.values().any(|sequence| sequence.table.as_ref() == Some(oid))
+            && let [key] = graph.tables.saved[table].key[..]
+        {
+            referents.extend(added.iter().filter_map(|row| {
+                let words = Vec::from_iter(row.iter().map(text).filter(is_word));
+                Some(((oid.clone(), text(&row[key]).parse().ok()?), digest(words)))
+            }));
+        }
+    }
+    referents
 }
 
 fn rows_found(

@@ -151,7 +151,7 @@ impl SerialRuns for Runs<'_> {
     }
 
     fn is_written(&self, word: &str) -> bool {
-        self.semantics.plan.has_word(word)
+        self.semantics.plan.words().contains(word)
     }
 
     fn first_tree(&mut self) -> Result<Arc<Answer>> {
