@@ -70,6 +70,8 @@ target seconds "$seconds" '< 90'
 measure "The same with resident processes" 'Every run checked' "$reparent" check resident.toml
 target seconds "$seconds" '< 15'
 sed -i '/^\[actors\]/,$d' resident.toml
+runs=1 measure "A hunt through treebeard's first 36 pairs" 'as-if-serial' "$reparent" hunt resident.toml --cases 36 --into first
+says first/move-against-move.as-if-serial.toml
 runs=1 measure "A hunt through treebeard's pairs" 'as-if-serial' "$reparent" hunt resident.toml --pairs
 target seconds "$seconds" '< 600'
 for flaw in add-against-move move-against-move move-against-rename; do says "found/$flaw.toml"; done

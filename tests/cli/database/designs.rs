@@ -62,9 +62,11 @@ fn tree_has_the_races_of_its_model() {
         "undo-under-deprecated",
         "undo-after-later-move",
     ];
-    // Each race gets the default level and one of the others, since each check takes some seconds.
-    for (race, level) in plain.iter().zip(LEVELS[1..].iter().cycle()) {
-        compare(&format!("tree/{race}"), &properties, &[], &[], &[LEVELS[0], level]);
+    // Each check takes some seconds, so only the first races also get one of the other levels.
+    let mut others = LEVELS[1..].iter().copied().cycle().take(4);
+    for race in plain {
+        let levels = Vec::from_iter([LEVELS[0]].into_iter().chain(others.next()));
+        compare(&format!("tree/{race}"), &properties, &[], &[], &levels);
     }
     compare("tree/depth-exceeded", &properties, &["limit the depth to 2"], &[], &LEVELS);
     compare("tree/advisory-lock", &properties, &["use advisory-lock"], &[], &LEVELS);

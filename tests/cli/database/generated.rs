@@ -172,9 +172,9 @@ fn scenario(seed: u64) -> String {
     text
 }
 
-/// `SQL_CASES=0..500` runs those seeds.
+/// `SQL_CASES=0..500` runs those seeds. The usual few are a range that meets each kind of failure.
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("SQL_CASES") else { return 0..24 };
+    let Ok(text) = std::env::var("SQL_CASES") else { return 6..22 };
     let (first, end) = text.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
 }

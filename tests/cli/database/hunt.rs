@@ -126,15 +126,16 @@ fn a_parent_is_given_nodes_and_a_malformed_write_is_no_pass() {
     hunt(misspelt).exits(3).says("titel");
 }
 
+/// Two moves corrupt it too. That pair comes minutes later, so `benches/sql.sh` looks for it.
 #[test]
 #[ignore = "it needs PostgreSQL and Django"]
-fn each_corruption_of_treebeard_is_found() {
+fn the_first_pairs_show_two_corruptions_of_treebeard() {
     let mut scenario: toml::Table = treebeard("category", "", "", "").parse().unwrap();
     scenario.remove("actors");
     scenario["operations"].as_table_mut().unwrap().remove("verify");
     let workdir = Workdir::with("tree.toml", scenario.to_string());
-    let json = workdir.on_server("hunt tree.toml --cases 36 --format json").exits(1).json();
-    let corrupting = ["add move", "move move", "move rename"].map(String::from).into();
-    assert_eq!(json["pairs_tried"], 36);
+    let json = workdir.on_server("hunt tree.toml --cases 10 --format json").exits(1).json();
+    let corrupting = ["add move", "move rename"].map(String::from).into();
+    assert_eq!(json["pairs_tried"], 10);
     assert!(races(&json, "as-if-serial").is_superset(&corrupting), "{json}");
 }
