@@ -255,10 +255,9 @@ fn is_alike_when_renamed(
     };
     // A key may be one that a later operation replaces in every serial run.
     if fields.has_keys() {
-        let [usual, advanced] =
-            [SequenceStart::AsLoaded, SequenceStart::Advanced(skipped)].map(|start| {
-                runs.all(&subsets(parts), start).map(|all| fair_trees(&subsets(parts), &all))
-            });
+        let subsets = subsets(parts);
+        let [usual, advanced] = [SequenceStart::AsLoaded, SequenceStart::Advanced(skipped)]
+            .map(|start| runs.all(&subsets, start).map(|all| fair_trees(&subsets, &all)));
         fields.add_keys(Fields::new(&first, [&usual?, &advanced?], &shifts));
     }
     Ok(pairs.iter().cloned().zip(serial).any(|(mut pair, other)| {

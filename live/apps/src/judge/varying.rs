@@ -208,15 +208,16 @@ impl Varying {
         self.columns[column - 2].has_hash_of_time
     }
 
-    /// The columns in which `own` has other random words than the `serial` tree that has the most of its own.
+    /// The columns in which `own` has other random words than the `serial` tree that is nearest in those.
     pub fn columns_with_other_words(&self, own: &Answer, serial: &[Arc<Answer>]) -> Vec<usize> {
         let random = |tree: &Answer, column: &Column| {
             let all = cells([tree], column.index).flat_map(words);
             BTreeSet::from_iter(all.filter(|word| column.is_random(word)))
         };
+        let own = Vec::from_iter(self.columns.iter().map(|column| (column, random(own, column))));
         let differing = |other: &Arc<Answer>| {
-            let all = self.columns.iter().filter(|it| random(own, it) != random(other, it));
-            Vec::from_iter(all.map(|column| column.index))
+            let all = own.iter().filter(|(column, words)| *words != random(other, column));
+            Vec::from_iter(all.map(|(column, _)| column.index))
         };
         serial.iter().map(differing).min_by_key(Vec::len).unwrap_or_default()
     }
@@ -260,8 +261,8 @@ impl Varying {
                 true if column.has_random_times => "<time>".into(),
                 true => {
                     let near = earliest_near(&times, time, self.timing.tolerance + rounding);
-                    match copies(time, side) {
-                        copies @ 2.. if is_copied => {
+                    match is_copied.then(|| copies(time, side)) {
+                        Some(copies @ 2..) => {
                             format!("{} <in {copies} places>", shown_time(near))
                         }
                         _ => shown_time(near),
