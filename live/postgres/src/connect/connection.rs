@@ -154,6 +154,17 @@ impl Connection {
     }
 }
 
+/// Does the work of two sessions at once. Logins take a fifth of a small check, and each keeps one core busy.
+pub(crate) fn concurrently<A: Send, B>(
+    one: impl FnOnce() -> Result<A> + Send,
+    other: impl FnOnce() -> Result<B>,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let (one, other) = (scope.spawn(one), other());
+        Ok((one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
+    })
+}
+
 pub(crate) fn rows_of(reply: &[Message]) -> Result<Vec<Row>> {
     if let Some(error) = error_in(reply) {
         return Err(Failure::undecided(format!("the server refused us: {}", error.complaint())));

@@ -78,14 +78,14 @@ impl Fixture {
         // An interpreter takes about as long to start as a server and a database do.
         let start = |program| Process::start(&launcher, program, start_of(1, is_mirrored, time));
         let first = plan.schema.first().map(start).transpose()?;
-        let mut database = Database::create(host.cluster()?, name, schema, &launcher.deadline)?;
+        let cluster = host.cluster()?;
+        let loading = include_str!("../queries/loading.sql")
+            .replace("$is_given", &cluster.is_given().to_string());
+        let preparation =
+            [harness::UNCHECKED_BODIES, &loading, harness::GATES, harness::TWINS].concat();
+        let (mut database, admin) =
+            Database::create(cluster, name, schema, &preparation, &launcher.deadline)?;
         greeting.write().parameters.clone_from(&database.parameters);
-        let mut admin = database.as_admin()?;
-        let is_given = database.cluster.is_given();
-        let loading =
-            include_str!("../queries/loading.sql").replace("$is_given", &is_given.to_string());
-        admin
-            .run(&[harness::UNCHECKED_BODIES, &loading, harness::GATES, harness::TWINS].concat())?;
         let randomness = Randomness { is_mirrored, ..Randomness::default() };
         let oracle = SetupOracle::new(admin, time, randomness);
         let mut loader = Loader {

@@ -79,8 +79,11 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    pub(crate) fn new(database: Database, admin: Connection, graph: &Graph) -> Result<Replica> {
-        let (mut controller, judge) = (database.as_controller()?, database.as_controller()?);
+    pub(crate) fn new(
+        database: Database,
+        [admin, mut controller, judge]: [Connection; 3],
+        graph: &Graph,
+    ) -> Result<Replica> {
         let gate = Gate::close(&mut controller, &judge)?;
         Ok(Replica {
             first_sequences: controller.rows(ALL_SEQUENCES)?,

@@ -10,7 +10,7 @@ use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 
 use crate::connect::address::Address;
-use crate::connect::connection::Connection;
+use crate::connect::connection::{Connection, concurrently};
 use crate::connect::host::Cluster;
 use crate::connect::login::verifier;
 use crate::wire::message::{Message, error_in};
@@ -72,13 +72,15 @@ impl Database {
         format!("reparent_{:016x}", rand::random::<u64>())
     }
 
-    /// `schema` tells this scenario's roles from those of the same names in another check.
+    /// A new database, and the superuser's session on it, which has run `preparation`. `schema` tells this
+    /// scenario's roles from those of the same names in another check.
     pub(crate) fn create(
         cluster: Cluster,
         name: String,
         schema: Digest,
+        preparation: &str,
         deadline: &Deadline,
-    ) -> Result<Database> {
+    ) -> Result<(Database, Connection)> {
         let address = cluster.address().clone();
         let mut admin = as_superuser(&address)?;
         let version = admin.texts("SHOW server_version_num")?[0][0].parse().unwrap_or(0) / 10_000;
@@ -100,12 +102,15 @@ impl Database {
         run_or_refuse(&mut admin, &address, &roles)?;
         create_database(&mut admin, &cluster, &name, &name, "template0 ENCODING 'UTF8'")?;
         let login = address.with_login(&name, &password);
-        let (login, parameters) = if cluster.is_given() {
-            admitted(login, &mut admin)?
-        } else {
-            logged_in(login, deadline)?
-        };
-        Ok(Database {
+        let is_given = cluster.is_given();
+        let ((login, parameters), prepared) = concurrently(
+            || if is_given { admitted(login, &mut admin) } else { logged_in(login, deadline) },
+            || {
+                let mut prepared = as_admin(&address, &name, deadline)?;
+                prepared.run(preparation).map(|()| prepared)
+            },
+        )?;
+        let database = Database {
             owner: name.clone(),
             actor: name.clone(),
             name,
@@ -117,7 +122,8 @@ impl Database {
             login,
             _removal,
             cluster,
-        })
+        };
+        Ok((database, prepared))
     }
 
     /// Another database with the same contents and the same roles. No session may be open on this one.
@@ -144,8 +150,7 @@ impl Database {
 
     /// The superuser's session, for SQL of ours that can call none of the scenario's code.
     pub(crate) fn as_admin(&self) -> Result<Connection> {
-        let settings = [&REPEATABLE[..], &OWN_QUERIES, &ADMIN, &[NO_FLUSH]].concat();
-        Connection::open(self.cluster.address(), &self.name, &settings, &self.deadline)
+        as_admin(self.cluster.address(), &self.name, &self.deadline)
     }
 
     pub(crate) fn as_owner(&self) -> Result<Connection> {
@@ -184,6 +189,11 @@ impl Database {
 }
 
 const NO_FLUSH: (&str, &str) = ("synchronous_commit", "off");
+
+fn as_admin(address: &Address, database: &str, deadline: &Deadline) -> Result<Connection> {
+    let settings = [&REPEATABLE[..], &OWN_QUERIES, &ADMIN, &[NO_FLUSH]].concat();
+    Connection::open(address, database, &settings, deadline)
+}
 
 /// It is not interrupted, or a database might appear after its removal.
 fn as_superuser(address: &Address) -> Result<Connection> {

@@ -16,7 +16,9 @@ use reparent_checker::Warning;
 use reparent_scenarios::Error;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::database::Database;
 use self::schema::Schema;
+use crate::connect::connection::{Connection, concurrently};
 use crate::graph::state::{Ordered, StateId};
 use crate::graph::step::{Isolation, Move};
 use crate::graph::tables::Tables;
@@ -67,31 +69,20 @@ impl Sandbox {
         let first_calls = (0..plan.processes.len())
             .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
         histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
-        let mut admin = database.as_admin()?;
-        // The search chooses a deadlock's victim.
-        database.set_for_actors(&mut admin, "deadlock_timeout = '1d'")?;
-        database.set_for_actors(&mut admin, "track_counts = on")?;
-        let schema = Schema::read(&mut admin)?;
-        histories.launcher.resource.greeting.write().has_hidden_locks = schema.has_session_locks();
-        let definitions = harness::pauses_in_definitions(&schema, simulated);
-        admin.run(
-            &[
-                harness::UNCHECKED_BODIES,
-                harness::PAUSES,
-                &definitions,
-                include_str!("../queries/guard.sql"),
-            ]
-            .concat(),
+        let ((mut controller, judge), (mut admin, schema)) = concurrently(
+            || Ok((database.as_controller()?, database.as_controller()?)),
+            || add_pauses(&database),
         )?;
+        histories.launcher.resource.greeting.write().has_hidden_locks = schema.has_session_locks();
         let tables =
             mirrored.map_or(Ok(Tables::default()), |Fixture { database: other, .. }| {
-                Tables::new(&schema, &mut database.as_controller()?, &mut other.as_controller()?)
+                Tables::new(&schema, &mut controller, &mut other.as_controller()?)
             })?;
         let graph = Graph::new(schema, tables, time);
         Ok(Sandbox {
             histories,
             roles: RoleDefinitions::read(&mut admin)?,
-            replica: Replica::new(database, admin, &graph)?,
+            replica: Replica::new(database, [admin, controller, judge], &graph)?,
             graph,
             script,
             isolation,
@@ -143,4 +134,17 @@ impl Sandbox {
     pub(crate) fn must_order(&self) -> Ordered {
         self.least_ordered.max(self.graph.must_order())
     }
+}
+
+/// The superuser's session that has added them, and the schema as it was without them.
+fn add_pauses(database: &Database) -> Result<(Connection, Schema)> {
+    let mut admin = database.as_admin()?;
+    // The search chooses a deadlock's victim.
+    database.set_for_actors(&mut admin, "deadlock_timeout = '1d'")?;
+    database.set_for_actors(&mut admin, "track_counts = on")?;
+    let schema = Schema::read(&mut admin)?;
+    let definitions = harness::pauses_in_definitions(&schema, simulated);
+    let guard = include_str!("../queries/guard.sql");
+    admin.run(&[harness::UNCHECKED_BODIES, harness::PAUSES, &definitions, guard].concat())?;
+    Ok((admin, schema))
 }
