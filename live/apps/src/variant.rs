@@ -46,6 +46,9 @@ pub struct Variant {
     pub randomness: Randomness,
     /// Whether the resource's first random numbers for each process are small, so that a rare branch is taken.
     pub has_small_numbers: bool,
+    /// Whether each process gets its first random number at every draw, so that it does not matter how often it
+    /// draws. Such a run serves only `as-if-serial`.
+    pub repeats_numbers: bool,
     /// How much later than usual the run begins.
     pub delay: i64,
     /// How many more of its usual ticks the clock advances at each reading.
@@ -62,10 +65,10 @@ impl Variant {
     /// thousands, and still differ in a code of five digits.
     ///
     /// Its complement asks for a small number. Only the first few `statements` that draw get one, so
-    /// that a loop which draws until it has something new comes to an end.
+    /// that a loop which draws until it has something new comes to an end. Its bit 40 asks for that number to be repeated.
     pub fn offset(&self, process: usize, statements: i64) -> i64 {
         const WITH_SMALL_NUMBERS: i64 = 4;
-        let near = process as i64 * 214_013;
+        let near = process as i64 * 214_013 + (i64::from(self.repeats_numbers) << 40);
         match self.has_ties {
             _ if self.has_small_numbers && statements <= WITH_SMALL_NUMBERS => !near,
             true => near,
@@ -77,6 +80,11 @@ impl Variant {
     pub fn tick(&self, resolution: i64) -> i64 {
         let usual = if self.has_ties { 1 } else { resolution };
         if self.is_frozen { 0 } else { usual * (1 + self.extra_ticks) }
+    }
+
+    /// Whether ordinary code could fail in such a run for no fault of its own.
+    pub fn serves_only_comparison(&self) -> bool {
+        self.is_frozen || self.repeats_numbers
     }
 
     pub fn takes_latest(&self, process: usize) -> bool {

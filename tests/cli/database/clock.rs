@@ -227,6 +227,51 @@ fn as_if_serial_wants_two_copies_of_a_random_value_to_agree() {
 }
 
 #[test]
+fn as_if_serial_wants_a_token_and_its_hash_from_one_operation_in_two_rows_too() {
+    needs_postgres!();
+    let schema = "CREATE TABLE t (id int, parent int, secret text); INSERT INTO t VALUES (1), (2);";
+    let reset = "SELECT gen_random_uuid() AS token \\gset
+        UPDATE t SET secret = md5(:'token') WHERE id = 1; UPDATE t SET secret = :'token' WHERE id = 2;";
+    violate(schema, [reset, reset], "tree = 'TABLE t'", &["as-if-serial"]);
+}
+
+#[test]
+fn as_if_serial_sees_a_lost_random_sum_and_not_a_number_that_is_drawn_again() {
+    needs_postgres!();
+    let schema =
+        "CREATE TABLE t (id int, parent int, gold int); INSERT INTO t VALUES (1, NULL, 0);";
+    let win = "UPDATE t SET gold = gold + 1 + floor(random() * 60);";
+    violate(schema, [win, win], "tree = 'TABLE t'", &[]);
+    // The retry draws again, and still has the sum from before its first attempt.
+    let retry = |gold| {
+        format!(
+            "SELECT gold FROM t \\gset
+            SELECT 1 + floor(random() * 60) AS won \\gset
+            UPDATE t SET gold = gold + :won WHERE gold = :gold;
+            SELECT :ROW_COUNT = 0 AS lost \\gset
+            \\if :lost\nUPDATE t SET gold = {gold} + 1 + floor(random() * 60);\n\\endif\n"
+        )
+    };
+    violate(schema, [&retry("gold"), &retry("gold")], "tree = 'TABLE t'", &[]);
+    violate(schema, [&retry(":gold"), &retry(":gold")], "tree = 'TABLE t'", &["as-if-serial"]);
+}
+
+#[test]
+fn the_setup_runs_in_the_minute_of_the_actors_and_may_run_in_their_second() {
+    needs_postgres!();
+    let schema = "CREATE TABLE sms (at timestamptz DEFAULT now()); INSERT INTO sms DEFAULT VALUES;";
+    for window in ["minute", "second"] {
+        let send = format!(
+            "INSERT INTO sms SELECT now() FROM sms WHERE at >= date_trunc('{window}', now()) HAVING count(*) < 2;"
+        );
+        let quota = format!(
+            "finally.quota = \"SELECT FROM sms GROUP BY date_trunc('{window}', at) HAVING count(*) > 2\""
+        );
+        violate(schema, [&send, &send], &quota, &["quota"]);
+    }
+}
+
+#[test]
 fn a_transaction_id_is_the_same_in_a_view_and_after_a_write() {
     needs_postgres!();
     let schema = "CREATE TABLE t (n int); INSERT INTO t VALUES (0); CREATE VIEW tagged AS SELECT n, xmin::text AS etag FROM t;

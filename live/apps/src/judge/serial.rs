@@ -53,6 +53,8 @@ pub type SequenceShifts = BTreeMap<i64, Option<String>>;
 pub struct SerialRun {
     pub endings: Endings,
     pub tree: Option<Arc<Answer>>,
+    /// How many random numbers the resource has been seen to give each process.
+    pub draws: Vec<i64>,
 }
 
 /// Something that can run the operations one at a time.
@@ -76,6 +78,12 @@ pub trait SerialRuns {
         own: &Answer,
         serial: &[Arc<Answer>],
     ) -> Result<Vec<[Vec<TextRow>; 2]>>;
+
+    /// Whether the run is judged only [with repeated numbers](crate::variant::Variant::repeats_numbers). One
+    /// that draws again, as in a retry, gets numbers that no `serial` run has had.
+    fn defers_to_repeated_numbers(&mut self, _serial: &[SerialRun]) -> bool {
+        false
+    }
 
     /// For a tree that is like a `serial` one but for its random words, as [`super::origins::Origins::difference`].
     fn difference_in_origins(
@@ -207,6 +215,8 @@ fn difference(
     {
         let difference = runs.difference_in_origins(&parts, tree, &serial)?;
         return Ok(difference.map(|how| format!("{unlike}. {how}")));
+    } else if runs.defers_to_repeated_numbers(&all) {
+        return Ok(None);
     }
     let differences = pairs.iter().map(|[own, other]| [only_in(own, other), only_in(other, own)]);
     let nearest = differences.min_by_key(|[own, other]| own.len() + other.len());

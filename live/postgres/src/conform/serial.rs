@@ -70,7 +70,7 @@ impl SerialRuns for Runs<'_, '_> {
                     again.iter().flat_map(|again| differing_columns(&tree.rows, &again.rows));
                 self.serial.varying.extend(columns.filter(|column| *column > 1));
             }
-            runs.push(SerialRun { endings, tree });
+            runs.push(SerialRun { endings, tree, draws: Vec::new() });
         }
         Ok(Arc::clone(self.serial.known.entry(key).or_insert(runs.into())))
     }

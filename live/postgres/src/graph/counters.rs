@@ -1,5 +1,6 @@
 //! The part of a state that decides the simulated values: the clock, and how many have been drawn.
 
+use reparent_apps::time::{MILLISECOND, SECOND};
 use reparent_apps::variant::Variant;
 use smallvec::SmallVec;
 
@@ -10,6 +11,8 @@ pub(crate) enum Counter {
     /// How many seeds a process has drawn. Each has its own, so that its values do not depend on the others.
     Seeds(usize),
     SharedSeeds(usize),
+    /// How many random numbers it has drawn. Only the first few of each statement count.
+    RandomNumbers(usize),
     /// How many transaction ids have been given, if any operation asks for one.
     TransactionIds,
 }
@@ -54,22 +57,40 @@ impl Counters {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timescale {
-    /// The time at which a run begins.
-    pub(crate) origin: i64,
+    pub(crate) end_of_setup: i64,
     /// How far apart two times must be for each column of the schema to tell them apart.
     pub(crate) resolution: i64,
 }
 
 impl Timescale {
+    /// A run begins in the second after the setup, so that all its times differ from the setup's. With ties it
+    /// begins in the same second, unless its own times would then soon round to two seconds.
+    pub(crate) fn origin(&self, variant: Variant) -> i64 {
+        let has_room = self.end_of_setup % (SECOND / 2) < SECOND * 2 / 5;
+        let unit = if variant.has_ties && has_room { MILLISECOND } else { SECOND };
+        (self.end_of_setup / unit + 1) * unit
+    }
+
     /// The time in a run of this `variant` whose counters are these.
     pub(crate) fn time(&self, variant: Variant, counters: &Counters) -> i64 {
-        self.origin + variant.delay + counters.get(Counter::Clock)
+        self.origin(variant) + variant.delay + counters.get(Counter::Clock)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_run_with_ties_begins_in_the_second_of_the_setup_if_that_has_room() {
+        let origins = |end_of_setup| {
+            let timescale = Timescale { end_of_setup, resolution: MILLISECOND };
+            [false, true]
+                .map(|has_ties| timescale.origin(Variant { has_ties, ..Variant::default() }))
+        };
+        assert_eq!(origins(7_003_000), [8_000_000, 7_004_000]);
+        assert_eq!(origins(7_498_000), [8_000_000; 2]);
+    }
 
     #[test]
     fn a_step_depends_only_on_the_counters_that_it_has_read() {

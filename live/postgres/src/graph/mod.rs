@@ -95,6 +95,8 @@ pub(crate) struct Observed {
     pub(crate) has_whole_seconds: bool,
     /// Whether `as-if-serial` has let a word differ that changes with the clock and is no time.
     pub(crate) has_hash_of_time: bool,
+    /// Whether it has left a run to other variants, since that has drawn other random numbers than any serial run.
+    pub(crate) has_drawn_again: bool,
     /// Whether two sessions have been woken at once.
     pub(crate) has_raced: bool,
 }
@@ -111,10 +113,9 @@ pub(crate) struct Scan {
 }
 
 impl Graph {
-    /// Runs begin at the time `origin`.
-    pub(crate) fn new(schema: Schema, tables: Tables, origin: i64) -> Graph {
+    pub(crate) fn new(schema: Schema, tables: Tables, end_of_setup: i64) -> Graph {
         Graph {
-            timescale: Timescale { origin, resolution: schema.time_resolution },
+            timescale: Timescale { end_of_setup, resolution: schema.time_resolution },
             schema,
             tables,
             statements: Statements::default(),
@@ -301,7 +302,8 @@ impl Graph {
     fn stores_whole_seconds(&self, outcome: OutcomeId, to: StateId) -> bool {
         let Some((data, _)) = self.outcomes[outcome].commit else { return false };
         // Zones are whole quarters of an hour apart.
-        let (origin, lasted) = (self.timescale.origin, self.time(to) - self.timescale.origin);
+        let origin = self.timescale.origin(self.config(to).variant) / SECOND * SECOND;
+        let lasted = self.time(to) - origin;
         let is_now = |time: i64| {
             (time - origin).abs() < DAY
                 && (time - origin).rem_euclid(900 * SECOND) <= lasted + SECOND

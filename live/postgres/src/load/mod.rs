@@ -23,7 +23,7 @@ use reparent_apps::program::Program;
 use reparent_apps::supervisor::child::{Launcher, last_words};
 use reparent_apps::supervisor::clock::Start;
 use reparent_apps::supervisor::process::{Awaited, Output, Process};
-use reparent_apps::time::{MILLISECOND, SECOND};
+use reparent_apps::time::MILLISECOND;
 use reparent_apps::values::has_uuid;
 use reparent_apps::variant::Randomness;
 use reparent_checker::{Asserted, Warning};
@@ -57,21 +57,21 @@ pub(crate) struct Fixture {
     pub(crate) isolation: Isolation,
     /// What to say if the schema has a level for another role than theirs.
     pub(crate) unused_level: Option<Warning>,
-    /// The first whole second after the setup, on the simulated clock.
+    /// When the setup has ended, on the simulated clock.
     pub(crate) time: i64,
     /// Whether the server has drawn a random value, or a command has sent what may be one.
     pub(crate) has_drawn: bool,
 }
 
 impl Fixture {
-    /// Loads it with a clock that starts just before `epoch`, and perhaps with mirrored random values.
+    /// Loads it with a clock that starts at `epoch`, and perhaps with mirrored random values.
     pub(crate) fn load(plan: &Plan, host: &Host, epoch: i64, is_mirrored: bool) -> Result<Fixture> {
         // A migration may well take longer than a statement of an operation.
         let deadline = Deadline { timeout: plan.timeout * 10, ..Deadline::new(host.stop.clone()) };
         let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
         let psql = if has_script { binaries::psql()? } else { Default::default() };
         let schema = digest(Vec::from_iter(plan.schema.iter().map(|program| &program.code)));
-        let (name, time) = (Database::new_name(), epoch - SECOND / 10);
+        let (name, time) = (Database::new_name(), epoch);
         let greeting = Arc::new(RwLock::new(Greeting::new()));
         let resource = Endpoint { psql, database: name.clone(), greeting: greeting.clone() };
         let launcher = Launcher { resource, deadline };
@@ -109,7 +109,7 @@ impl Fixture {
         };
         loader.run_all(plan)?;
         let Loader { launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
-        let time = (oracle.borrow().time / SECOND + 1) * SECOND;
+        let time = oracle.borrow().time;
         let has_drawn = has_sent_uuid || oracle.borrow().seeds > 0;
         let admin = &mut oracle.borrow_mut().keeper;
         let unused_level = roles::choose_actor(plan, &mut database, admin, &table_owners, &script)?;

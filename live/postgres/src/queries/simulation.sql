@@ -31,22 +31,27 @@ END $$;
 
 -- A random number is often a choice among a few things. So that we decide whether two processes choose
 -- alike, all draw from the same stream, and each adds an offset of its own. A negative offset is the
--- complement of one, and asks for a small number first.
+-- complement of one, and asks for a small number first. One with bit 40 asks for that first number at every
+-- draw. The first few draws each ask for the offset, so that they are counted.
 CREATE FUNCTION reparent_harness.choice() RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
-  seed bigint; shift bigint; done text; number float8; divisor int := 1;
+  seed bigint; shift bigint; done text; number float8; divisor int := 1; draws bigint;
   statement text := extract(epoch FROM reparent_harness.statement_timestamp());
 BEGIN
   IF current_setting('reparent.shared', true) IS DISTINCT FROM statement THEN
     seed := reparent_harness.ask('shared seed');
-    shift := coalesce(reparent_harness.ask('offset'), 0);
-    IF shift < 0 THEN shift := ~shift; divisor := 1024; END IF;
     done := concat(setseed(abs(seed) / 2 ^ 53), set_config('reparent.shared', statement, true),
-      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true), set_config('reparent.offset', shift::text, true));
+      set_config('reparent.mirrors', coalesce(seed < 0, false)::text, true), set_config('reparent.draws', '0', true));
   END IF;
-  number := reparent_harness.random() / divisor + current_setting('reparent.offset')::bigint / 2 ^ 32;
+  draws := set_config('reparent.draws', (current_setting('reparent.draws')::bigint + 1)::text, true);
+  shift := CASE WHEN draws > 16 THEN current_setting('reparent.offset')
+    ELSE set_config('reparent.offset', coalesce(reparent_harness.ask('offset'), 0)::text, true) END;
+  IF shift < 0 THEN shift := ~shift; divisor := CASE draws WHEN 1 THEN 1024 ELSE 1 END; END IF;
+  IF draws > 1 AND shift >> 40 = 1 THEN RETURN current_setting('reparent.first')::bigint / 2 ^ 52; END IF;
+  number := reparent_harness.random() / divisor + shift % (1::bigint << 40) / 2 ^ 32;
   number := number - floor(number);
-  RETURN CASE WHEN current_setting('reparent.mirrors')::boolean THEN 1 - 2 ^ (-52) - number ELSE number END;
+  IF current_setting('reparent.mirrors')::boolean THEN number := 1 - 2 ^ (-52) - number; END IF;
+  RETURN CASE WHEN shift >> 40 = 1 THEN set_config('reparent.first', floor(number * 2 ^ 52)::bigint::text, true)::bigint / 2 ^ 52 ELSE number END;
 END $$;
 
 -- 64 random hexadecimal digits.

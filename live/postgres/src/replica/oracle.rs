@@ -83,13 +83,21 @@ impl Oracle {
                 seed(randomness, (slot.process(), count))
             }
             Question::SharedSeed => {
-                seed(randomness, self.advance(Counter::SharedSeeds(slot.process()), 1))
+                self.advance(Counter::SharedSeeds(slot.process()), 1);
+                seed(randomness, self.drawing_statements(slot))
             }
-            Question::Offset => self
-                .variant
-                .offset(slot.process(), self.counters.get(Counter::SharedSeeds(slot.process()))),
+            Question::Offset => {
+                self.advance(Counter::RandomNumbers(slot.process()), 1);
+                self.variant.offset(slot.process(), self.drawing_statements(slot))
+            }
             Question::SimulatedId(_) | Question::RealId(_) => self.answer_property(question),
         }
+    }
+
+    /// How many statements of a process are taken to have drawn a random number.
+    fn drawing_statements(&self, slot: Slot) -> i64 {
+        let count = self.counters.get(Counter::SharedSeeds(slot.process()));
+        if self.variant.repeats_numbers { 1 } else { count }
     }
 
     fn time_of(&mut self, slot: Slot, start: &mut Start) -> i64 {

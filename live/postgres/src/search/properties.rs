@@ -117,17 +117,18 @@ pub(crate) fn at_end(
     Ok(violations)
 }
 
-/// The same under a frozen clock, where a hash of the time must be that of a serial run. Anything else that goes
-/// wrong there could be due to that clock, and is left to the other variants.
-pub(crate) fn at_frozen_end(
+/// The same in a variant that serves only `as-if-serial`. Under a frozen clock, a hash of the time must be that of a
+/// serial run. Anything else that goes wrong there could be due to that clock, and is left to the other variants.
+pub(crate) fn comparison_at_end(
     semantics: &mut Semantics<'_>,
     world: &World,
     serial: &mut Serial,
 ) -> Result<Vec<Violation>> {
     let (plan, endings) = (semantics.plan, world.endings());
     let has_ended = world.processes.iter().all(|process| process.operation.is_none());
+    let is_frozen = semantics.variant(world).is_frozen;
     let has_slept = semantics.sandbox.graph.states[world.server].counters.get(Counter::Clock) > 0;
-    let Some(query) = plan.tree.as_ref().filter(|_| has_ended && !has_slept) else {
+    let Some(query) = plan.tree.as_ref().filter(|_| has_ended && !(is_frozen && has_slept)) else {
         return Ok(Vec::new());
     };
     let tree = answer(semantics, world.server, query)?;
@@ -135,6 +136,7 @@ pub(crate) fn at_frozen_end(
         serial::as_if_serial(plan, &mut serial.of(world, semantics, hashes), &endings, &tree)
     };
     match judge(Hashes::MayDiffer)? {
+        violation if !is_frozen => Ok(Vec::from_iter(violation)),
         Some(_) => Ok(Vec::new()),
         None => Ok(Vec::from_iter(judge(Hashes::MustAgree)?)),
     }

@@ -10,6 +10,7 @@ use reparent_apps::judge::outcome::OperationOutcome;
 use reparent_apps::judge::serial::LineEnding;
 use reparent_apps::supervisor::child::Exit;
 use reparent_apps::supervisor::process::Output;
+use reparent_apps::variant::Variant;
 use reparent_scenarios::ChangeKind;
 use smallvec::SmallVec;
 
@@ -106,8 +107,8 @@ impl Semantics<'_> {
         Ok(call)
     }
 
-    pub(crate) fn is_frozen(&self, world: &World) -> bool {
-        self.sandbox.graph.config(world.server).variant.is_frozen
+    pub(crate) fn variant(&self, world: &World) -> Variant {
+        self.sandbox.graph.config(world.server).variant
     }
 
     /// What a client would see if it read the clock now.

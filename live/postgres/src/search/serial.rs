@@ -102,7 +102,8 @@ impl Runs<'_> {
             if successors.is_empty() {
                 let tree =
                     semantics.plan.tree.as_ref().map(|tree| answer(semantics, world.server, tree));
-                runs.push(SerialRun { endings: world.endings(), tree: tree.transpose()? });
+                let (tree, draws) = (tree.transpose()?, draws(semantics, &world));
+                runs.push(SerialRun { endings: world.endings(), tree, draws });
             }
             open.extend(successors.into_iter().filter(|world| seen.insert(world.clone())));
         }
@@ -186,6 +187,14 @@ impl SerialRuns for Runs<'_> {
         Ok(serial.iter().map(pair).collect())
     }
 
+    fn defers_to_repeated_numbers(&mut self, serial: &[SerialRun]) -> bool {
+        let own = draws(&self.semantics, &self.world);
+        let defers = !self.semantics.variant(&self.world).repeats_numbers
+            && serial.iter().all(|run| run.draws != own);
+        self.semantics.sandbox.graph.observed.has_drawn_again |= defers;
+        defers
+    }
+
     fn difference_in_origins(
         &mut self,
         parts: &Parts,
@@ -196,7 +205,8 @@ impl SerialRuns for Runs<'_> {
         let columns = varying.columns_with_other_words(own, serial);
         self.semantics.sandbox.graph.observed.has_hash_of_time |=
             columns.iter().any(|column| varying.has_hash_of_time(*column));
-        let is_due = !self.semantics.is_frozen(&self.world) || self.hashes == Hashes::MustAgree;
+        let is_due =
+            !self.semantics.variant(&self.world).is_frozen || self.hashes == Hashes::MustAgree;
         if columns.is_empty() || !is_due || !self.semantics.sandbox.uses_randomness() {
             return Ok(None);
         }
@@ -206,8 +216,16 @@ impl SerialRuns for Runs<'_> {
                 .push(self.trees(&subsets, Shift { reseeded: 1 << process, ..Shift::default() })?);
         }
         let usual = self.trees(&subsets, Shift::default())?;
-        Ok(Origins::new(&usual, &reseeded).difference(own, serial))
+        Ok(Origins::new(&usual, &reseeded).difference(&*self.first_tree()?, own, serial))
     }
+}
+
+/// As in [`SerialRun`].
+fn draws(semantics: &Semantics<'_>, world: &World) -> Vec<i64> {
+    let counters = &semantics.sandbox.graph.states[world.server].counters;
+    (0..world.processes.len())
+        .map(|process| counters.get(Counter::RandomNumbers(process)))
+        .collect()
 }
 
 /// Each world after one more step of a serial run, which may have so many `stalls`.

@@ -192,7 +192,7 @@ impl System {
         let (fuses, mut all) =
             (self.mode.fusing != Fusing::None && self.ordered != Ordered::All, Vec::new());
         for mut step in steps(semantics, world, process, self.granularity())? {
-            match semantics.is_frozen(&step.world) {
+            match semantics.variant(&step.world).serves_only_comparison() {
                 true => step.violations.clear(),
                 false => self.activity.note(semantics, world, process, &step),
             }
@@ -344,8 +344,8 @@ impl TransitionSystem for System {
     fn judge_quiet(&mut self, shared: SharedId) -> Result<Quiet, ModelError> {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
-            if semantics.is_frozen(&world) {
-                return properties::at_frozen_end(semantics, &world, &mut system.serial);
+            if semantics.variant(&world).serves_only_comparison() {
+                return properties::comparison_at_end(semantics, &world, &mut system.serial);
             }
             let violations = properties::at_end(semantics, &world, &mut system.serial)?;
             // A client's time or random value looks like a lost write until a probe has shown what it is.

@@ -27,6 +27,7 @@ enum Factor {
     Frozen,
     Mirrored,
     SmallNumbers,
+    RepeatedNumbers,
     LatestFirst(usize),
     SlowLogins,
     Indexed(PlanLabel),
@@ -44,6 +45,7 @@ impl Factor {
             .chain(variant.is_frozen.then_some(Factor::Frozen))
             .chain(randomness.is_mirrored.then_some(Factor::Mirrored))
             .chain(variant.has_small_numbers.then_some(Factor::SmallNumbers))
+            .chain(variant.repeats_numbers.then_some(Factor::RepeatedNumbers))
             .chain(
                 (0..u32::BITS as usize)
                     .filter(move |process| variant.takes_latest(*process))
@@ -61,6 +63,7 @@ impl Factor {
             Factor::Seconds => config.variant.extra_ticks = SECOND / MILLISECOND - 1,
             Factor::Frozen => config.variant.is_frozen = true,
             Factor::SmallNumbers => config.variant.has_small_numbers = true,
+            Factor::RepeatedNumbers => config.variant.repeats_numbers = true,
             Factor::LatestFirst(process) => config.variant.latest_first |= 1 << process,
             Factor::SlowLogins => config.variant.has_slow_logins = true,
             Factor::Mirrored => config.variant.randomness.is_mirrored = true,
@@ -77,6 +80,7 @@ impl Factor {
             Factor::Seconds => "a second between readings".into(),
             Factor::Frozen => "a frozen clock".into(),
             Factor::SmallNumbers => "extreme random numbers".into(),
+            Factor::RepeatedNumbers => "repeated random numbers".into(),
             Factor::LatestFirst(process) => {
                 format!("the latest request of {} first", plan.processes[process].1)
             }
@@ -135,7 +139,12 @@ fn named(name: &str, plan: &Plan, schema: &Schema) -> Variant {
     let streams = (0..plan.processes.len()).cartesian_product(1..=OtherStream::MAX);
     let tables = schema.relations.iter().positions(|relation| relation.kind == 'r');
     ([Factor::Ties, Factor::Seconds, Factor::Frozen].into_iter())
-        .chain([Factor::Mirrored, Factor::SmallNumbers, Factor::SlowLogins])
+        .chain([
+            Factor::Mirrored,
+            Factor::SmallNumbers,
+            Factor::RepeatedNumbers,
+            Factor::SlowLogins,
+        ])
         .chain((0..plan.processes.len()).map(Factor::LatestFirst))
         .chain(PlanLabel::all_in(name).map(Factor::Indexed))
         .chain(streams.map(|(process, number)| Factor::Stream(OtherStream { process, number })))
@@ -156,6 +165,7 @@ fn observed(plan: &Plan, sandbox: &Sandbox) -> Variant {
     factors.extend(observed.has_whole_seconds.then_some(Factor::Seconds));
     factors.extend(observed.has_hash_of_time.then_some(Factor::Frozen));
     factors.extend(observed.asked.random_number.then_some(Factor::SmallNumbers));
+    factors.extend(observed.has_drawn_again.then_some(Factor::RepeatedNumbers));
     let concurrent = sandbox.histories.concurrent.range(..plan.processes.len());
     factors.extend(concurrent.copied().map(Factor::LatestFirst));
     let may_time_out = plan.budget(STALL).is_some() && sandbox.histories.has_timeouts();
@@ -198,7 +208,17 @@ fn order_sensitive(
 
 /// The variants to try, the usual one first. Each other stream is one by itself, and so are the
 /// slow clock and the frozen one, which ties would undo. Slow logins concern only the order of a process's own requests.
+/// Any variant may leave a run to the same with repeated numbers.
 fn covering(factors: &Variant) -> Vec<Variant> {
+    let repeated = Variant::from([Factor::RepeatedNumbers]);
+    if factors.is_superset(&repeated) {
+        let others = covering(&(factors - &repeated));
+        return others
+            .iter()
+            .cloned()
+            .chain(others.iter().map(|other| other | &repeated))
+            .collect();
+    }
     let (alone, factors): (Vec<_>, Vec<_>) = factors.iter().copied().partition(|factor| {
         matches!(factor, Factor::Stream(_) | Factor::Seconds | Factor::Frozen | Factor::SlowLogins)
     });
