@@ -9,7 +9,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 if [ -z "${REPARENT_LIVE:-}" ]; then
   git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -m -C "$scratch"
-  (cd "$scratch" && git apply live/planted.patch && cargo build --locked --features live --config profile.dev.opt-level=0)
+  (cd "$scratch" && git apply live/planted.patch && cargo build --locked --features live)
   export REPARENT_LIVE=$scratch/reparent
   cp "$CARGO_TARGET_DIR/debug/reparent" "$REPARENT_LIVE"
 fi

@@ -31,8 +31,9 @@ bob = "{other}"
     )
 }
 
+/// The default duration would make the result depend on how busy the machine is.
 fn repair(scenario: &str) -> Output {
-    Workdir::with("race.toml", scenario).on_server("repair race.toml --format json")
+    Workdir::with("race.toml", scenario).on_server("repair race.toml --duration 1h --format json")
 }
 
 /// The kinds of change in each repair, the cheapest repair first.
@@ -197,7 +198,7 @@ fn every_report_has_the_repairs() {
 #[test]
 #[ignore = "it needs PostgreSQL and Django"]
 fn an_application_is_repaired_as_a_script_is() {
-    let scenario = treebeard("category", "", "rename a to final", "move a under b");
+    let scenario = treebeard("category", "", "rename a1 to final", "move a1 under b");
     let json = repair(&scenario).exits(0).json();
     assert!(kinds(&json).iter().any(|kinds| kinds.ends_with("add-lock add-lock")), "{json}");
 }
