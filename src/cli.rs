@@ -1,5 +1,6 @@
 //! From a process's arguments to its exit code.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
@@ -9,6 +10,9 @@ use reparent_model::drivable::Drivable;
 use reparent_model::{Definition, Protocol};
 use reparent_scenarios::Error;
 
+use crate::backend::Backend;
+use crate::backends::design::Design;
+use crate::backends::sql::Sql;
 use crate::commands::{CommandLine, grammar};
 use crate::context::Context;
 use crate::output;
@@ -42,36 +46,51 @@ impl Cli {
     /// The same for a protocol that another crate has compiled.
     #[doc(hidden)]
     #[must_use]
-    pub fn definition(mut self, definition: Definition) -> Self {
-        self.registry.add(definition, None);
+    pub fn definition(self, definition: Definition) -> Self {
+        self.backend(Box::new(Design { definition, with_client: None }))
+    }
+
+    /// Adds any kind of thing to check.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn backend(mut self, backend: Box<dyn Backend>) -> Self {
+        self.registry.add(backend);
         self
     }
 
     /// Adds the `definition` of `P`, whose scenarios `--client` can run on a real client.
     #[doc(hidden)]
     #[must_use]
-    pub fn drivable<P: Drivable>(mut self, definition: Definition) -> Self {
-        self.registry.add(definition, Some(reparent_clients::plan::<P>));
-        self
+    pub fn drivable<P: Drivable>(self, definition: Definition) -> Self {
+        self.backend(Box::new(Design {
+            definition,
+            with_client: Some(reparent_clients::plan::<P>),
+        }))
     }
 
-    /// Adds the protocol `sql`, which runs a scenario's own code on a real PostgreSQL.
+    /// Adds the protocol `sql`, which runs a scenario's own code on a real PostgreSQL. It completes our own command line.
     #[doc(hidden)]
     #[must_use]
     pub fn sql(mut self) -> Self {
-        self.registry.has_sql = true;
-        self
+        self.registry.has_tour = true;
+        self.backend(Box::new(Sql))
     }
 
     /// Runs the command that the process's arguments give.
     pub fn run(self) -> ExitCode {
-        if has_stray_login() {
+        self.run_with(&Vec::from_iter(std::env::args_os()))
+    }
+
+    /// The same with these `arguments`, of which the first is the program's name.
+    #[doc(hidden)]
+    pub fn run_with(self, arguments: &[OsString]) -> ExitCode {
+        if has_stray_login(arguments) {
             output::note(
                 "error: a server's address goes after --on. It may hold a password, so it is not shown",
             );
             return ExitCode::from(BAD_INPUT);
         }
-        let matches = grammar(&self.registry).get_matches();
+        let matches = grammar(&self.registry).get_matches_from(arguments);
         let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let matches = matches.subcommand().map_or(&matches, |(_, of_command)| of_command);
         let mut context = Context {
@@ -96,8 +115,8 @@ impl Cli {
 }
 
 /// Whether a URL with a user is anywhere but after `--on`. Any other error would quote it.
-fn has_stray_login() -> bool {
-    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+fn has_stray_login(arguments: &[OsString]) -> bool {
+    let words = arguments.iter().map(|word| word.to_string_lossy().into_owned());
     words.tuple_windows().any(|(before, word)| {
         let has_login = word.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
         has_login && before != "--on" && !word.starts_with("--on=")

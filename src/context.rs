@@ -9,22 +9,20 @@ use rayon::prelude::*;
 use reparent_checker::{Options, ScenarioResult, Status, Stop};
 use reparent_model::Patience;
 use reparent_postgres::Host;
-use reparent_reports::study::Study;
-use reparent_reports::text::Detail;
-use reparent_reports::{Entry, Findings, Run, Skip};
-use reparent_scenarios::{Change, Error, Scenario, same_name};
+use reparent_reports::views::check::{Entry, Run, Skip};
+use reparent_reports::views::mutate::Mutants;
+use reparent_reports::{Detail, Findings, Format};
+use reparent_scenarios::{Error, Scenario};
 
+use crate::backend::Job;
 use crate::client::Clients;
-use crate::flags::{Changes, Format, Limits, Selection, Shard, Traces};
-use crate::job::Job;
+use crate::flags::{Changes, Limits, Selection, Shard, Traces};
 use crate::mutate::mutate;
 use crate::output::{Errors, Progress, note, stop_on_interrupt};
 use crate::publish::Files;
 use crate::registry::Registry;
 use crate::select::{Runner, Selected};
-use crate::sql::mutate::{WEAKENINGS, weaken_each};
-use crate::sql::trial;
-use crate::traces::Archive;
+use crate::traces::{Archive, Save};
 
 pub(crate) struct Context<'a> {
     pub(crate) registry: Registry,
@@ -32,17 +30,16 @@ pub(crate) struct Context<'a> {
     pub(crate) matches: &'a ArgMatches,
     pub(crate) format: Format,
     pub(crate) stop: Stop,
-    /// Where scenarios of sql run.
+    /// Where the jobs run that need a server.
     pub(crate) host: Host,
 }
 
 impl Context<'_> {
-    /// Refuses a format other than text, and other than JSON if the command `has_json`.
-    pub(crate) fn refuse_format(&self, has_json: bool) -> Result<(), Error> {
+    /// Refuses a format other than text.
+    pub(crate) fn refuse_format(&self) -> Result<(), Error> {
         match self.format {
             Format::Text => Ok(()),
-            Format::Json if has_json => Ok(()),
-            format => Err(Error::new(format!("this command has no --format {format}"))),
+            format => Err(Error::new(format!("this command has no --format {}", format.name()))),
         }
     }
 
@@ -68,9 +65,13 @@ impl Context<'_> {
         files.refuse_bad(other, &Vec::from_iter(inputs.flatten().map(Path::new)))
     }
 
-    /// Chooses the server for those of `jobs` that are of sql.
-    pub(crate) fn choose_server(&mut self, on: Option<&str>, jobs: &[Job]) -> Result<(), Error> {
-        if on.is_some() && !jobs.iter().any(|job| matches!(job, Job::Sql(_))) {
+    /// Chooses the server for those of `jobs` that need one.
+    pub(crate) fn choose_server(
+        &mut self,
+        on: Option<&str>,
+        jobs: &[Box<dyn Job>],
+    ) -> Result<(), Error> {
+        if on.is_some() && !jobs.iter().any(|job| self.registry.server(job.scenario()).is_some()) {
             return Err(Error::new(
                 "here, --on is for scenarios of sql; `replay` and `conform` take the others to a server",
             ));
@@ -91,7 +92,7 @@ impl Context<'_> {
         selection: &Selection,
         changes: &Changes,
         runner: Runner,
-    ) -> Result<(Vec<Job>, Vec<Skip>), Errors> {
+    ) -> Result<(Vec<Box<dyn Job>>, Vec<Skip>), Errors> {
         let mut selected = Selected::new(&self.registry, selection, runner)?;
         let jobs = selected.plan(&self.registry, &changes.overrides())?;
         if selection.what.is_empty() {
@@ -106,7 +107,7 @@ impl Context<'_> {
 
     pub(crate) fn check(
         &self,
-        jobs: &[Job],
+        jobs: &[Box<dyn Job>],
         limits: &Limits,
         denies_warnings: bool,
         fails_fast: bool,
@@ -118,9 +119,9 @@ impl Context<'_> {
         let progress = Progress::of_search(jobs.len(), "scenarios", &options);
         options.stop = self.stop.child();
         let has_failed = || options.stop.is_requested() && !self.stop.is_requested();
-        let check = |job: &Job| {
+        let check = |job: &dyn Job| {
             let mut result =
-                (!has_failed()).then(|| job.check(&self.host, &options)).transpose()?;
+                (!has_failed()).then(|| job.load(&self.host)?.check(&options)).transpose()?;
             progress.advance();
             result.iter_mut().for_each(|result| result.denies_warnings = denies_warnings);
             if fails_fast && result.as_ref().is_some_and(|it| it.status() == Status::Unexpected) {
@@ -129,10 +130,10 @@ impl Context<'_> {
             }
             Ok(result.filter(|result| !(has_failed() && result.coverage.is_interrupted())))
         };
-        let results: Vec<_> = jobs.par_iter().with_max_len(1).map(check).collect();
+        let results: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| check(&**job)).collect();
         let (results, errors): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
         let left_out = jobs.iter().zip(&results).filter(|(_, result)| result.is_none());
-        let skip = |(job, _): (&Job, _)| Skip {
+        let skip = |(job, _): (&Box<dyn Job>, _)| Skip {
             scenario: job.scenario().name.clone(),
             why: "--fail-fast".into(),
         };
@@ -144,63 +145,45 @@ impl Context<'_> {
         }
     }
 
-    /// Breaks the rules of the designs that `scenarios` run, and weakens the code of those of sql.
     pub(crate) fn mutate(
         &self,
-        scenarios: Vec<Scenario>,
+        scenarios: &[Scenario],
         only: &[String],
         shard: Shard,
         limits: &Limits,
-    ) -> Result<Findings, Error> {
-        let (registry, options) = (&self.registry, self.options(limits));
-        let (of_sql, modelled): (Vec<_>, Vec<_>) =
-            scenarios.into_iter().partition(|it| registry.is_sql(&it.protocol.value));
-        let is_kind = |name: &&String| {
-            !of_sql.is_empty() && WEAKENINGS.iter().any(|(kind, _)| same_name(kind, name))
-        };
-        let rules = Vec::from_iter(only.iter().filter(|name| !is_kind(name)).cloned());
-        let mutants = match rules.first() {
-            Some(name) if modelled.is_empty() => {
-                return Err(Error::unknown(
-                    "kind of change",
-                    name,
-                    WEAKENINGS.map(|(name, _)| name),
-                ));
-            }
-            None if modelled.is_empty() || !only.is_empty() => Vec::new(),
-            _ => mutate(registry, &modelled, &rules, shard, &options)?,
-        };
-        let mut is_own = shard.dealer();
-        let is_wanted = &mut |change: &Change| {
-            let is_named = |name: &String| {
-                WEAKENINGS.iter().any(|it| it.1 == change.kind && same_name(it.0, name))
-            };
-            (only.is_empty() || only.iter().any(is_named)) && is_own()
-        };
-        let weakenings = weaken_each(
-            &of_sql,
-            is_wanted,
-            &self.host,
-            &trial::Limits { options, deadline: None },
-        )?;
-        let study = (!weakenings.is_empty()).then_some(Study::Weakenings(weakenings));
-        Ok(Findings { mutants, study, ..Findings::default() })
+    ) -> Result<Mutants, Error> {
+        mutate(&self.registry, scenarios, only, shard, &self.host, &self.options(limits))
     }
 
-    /// Saves the traces, and prints and writes the reports. It prints even if a file cannot be written.
-    pub(crate) fn publish(
+    /// Prints and writes the reports.
+    pub(crate) fn publish(&self, findings: &dyn Findings, files: &Files) -> Result<Status, Errors> {
+        self.publish_after(Ok(()), findings, files, Detail::KeySteps)
+    }
+
+    /// The same, once the traces have been saved.
+    pub(crate) fn save_and_publish(
         &self,
-        mut findings: Findings,
+        mut findings: impl Findings + Save,
         files: &Files,
-        traces: Option<&Traces>,
+        traces: &Traces,
     ) -> Result<Status, Errors> {
-        let saved = traces.map(|traces| Archive::new(traces).save_all(&mut findings));
-        let mut errors = Vec::from_iter(saved.and_then(Result::err));
-        errors.extend(files.publish(
-            &findings,
+        let saved = findings.save(&mut Archive::new(traces));
+        self.publish_after(saved, &findings, files, traces.detail())
+    }
+
+    /// It prints even if an `earlier` file, or one of its own, cannot be written.
+    pub(crate) fn publish_after(
+        &self,
+        earlier: Result<(), Error>,
+        findings: &dyn Findings,
+        files: &Files,
+        detail: Detail,
+    ) -> Result<Status, Errors> {
+        let errors = Vec::from_iter(earlier.err().into_iter().chain(files.publish(
+            findings,
             self.format,
-            traces.map_or(Detail::KeySteps, Traces::detail),
-        ));
+            detail,
+        )));
         if errors.is_empty() { Ok(findings.status()) } else { Err(Errors(errors)) }
     }
 }
@@ -211,15 +194,14 @@ pub(crate) fn findings(
     skipped: Vec<Skip>,
     changes: &Changes,
     clients: Option<&Clients>,
-) -> Result<Findings, Error> {
+) -> Result<Run, Error> {
     if results.is_empty() {
         return Err(Error::new("there is nothing to run in this shard"));
     }
     let client = clients.map(Clients::flags).unwrap_or_default();
     let entry =
         |result| Entry { flags: changes.flags(), client: client.clone(), ..Entry::new(result) };
-    let run = Run { entries: results.into_iter().map(entry).collect(), skipped };
-    Ok(Findings { run: Some(run), ..Findings::default() })
+    Ok(Run { entries: results.into_iter().map(entry).collect(), skipped, is_tour: false })
 }
 
 fn announce(scenario: &str, property: &str) {

@@ -9,7 +9,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use reparent_checker::{Options, ScenarioResult, Status, Verdict};
 use reparent_model::Term;
-use reparent_reports::{Cause, Explanation};
+use reparent_postgres::Host;
+use reparent_reports::Witness;
+use reparent_reports::views::explain::{Cause, Explanation};
 use reparent_scenarios::{Budget, Error, Expectation, Located, NOT_OBSERVED, Overrides, Scenario};
 
 use crate::output::Progress;
@@ -23,6 +25,7 @@ pub(crate) fn explain(
     protocol: &Registered,
     incident: &Scenario,
     max_faults: usize,
+    host: &Host,
     options: &Options,
 ) -> Result<Explanation, Error> {
     let refuse = |why: &str| Err(Error::new(why).within(&incident.name));
@@ -41,8 +44,8 @@ pub(crate) fn explain(
     }
     faults.retain(|(_, budget)| *budget != Budget::AtMost(0));
     let max_faults = max_faults.min(faults.len());
-    let named = protocol.definition.workloads.map_or(&[][..], |workloads| workloads.causes);
-    let inquiry = Inquiry { protocol, incident, named, options };
+    let named = protocol.backend.workloads().map_or(&[][..], |workloads| workloads.causes);
+    let inquiry = Inquiry { protocol, incident, named, host, options };
     let mut explanation = Explanation {
         incident: Scenario::clone(incident),
         faults: faults.clone(),
@@ -67,10 +70,10 @@ pub(crate) fn explain(
             }
         }
     }
-    explanation.causes.sort_by_key(|cause| (cause.strikes(), cause.trace.steps.len()));
+    explanation.causes.sort_by_key(|cause| (cause.strikes(), cause.witness.trace.steps.len()));
     if explanation.causes.is_empty() {
         let job = protocol.plan(&inquiry.scenario(&Vec::new(), &[]), &Overrides::default())?;
-        let usual = reparent_checker::replay(job.model(), None, options).trace;
+        let usual = reparent_checker::replay(job.load(host)?.model(options), None, options).trace;
         explanation.usual_ending = usual.map(|trace| trace.ending().to_vec()).unwrap_or_default();
     }
     Ok(explanation)
@@ -80,6 +83,7 @@ struct Inquiry<'a> {
     protocol: &'a Registered,
     incident: &'a Scenario,
     named: &'static [Term],
+    host: &'a Host,
     options: &'a Options,
 }
 
@@ -103,8 +107,12 @@ impl Inquiry<'_> {
     }
 
     fn check(&self, faults: &Faults, excluded: &[Term]) -> Result<ScenarioResult, Error> {
-        let job = self.protocol.plan(&self.scenario(faults, excluded), &Overrides::default())?;
-        Ok(job.check(self.options))
+        self.protocol.check(
+            &self.scenario(faults, excluded),
+            &Overrides::default(),
+            self.host,
+            self.options,
+        )
     }
 
     /// The causes under these `faults` that are not `known`, and why there may be more.
@@ -151,15 +159,17 @@ impl Inquiry<'_> {
     ) -> Result<Option<Cause>, Error> {
         let result = self.check(faults, &Vec::from_iter(excluded.iter().copied()))?;
         let found = result.property(NOT_OBSERVED.name).expect("an incident has this property");
-        let Some(trace) = found.trace.clone().filter(|_| found.status == Status::Unexpected) else {
+        let Some(witness) =
+            Witness::of(&result, NOT_OBSERVED.name).filter(|_| found.status == Status::Unexpected)
+        else {
             if found.verdict == Verdict::Inconclusive || found.status == Status::Undecided {
                 *undecided = result.coverage.cut_short.clone().or(found.note.clone());
             }
             return Ok(None);
         };
-        let named = self.named.iter().copied().filter(|named| trace.met.contains(named)).collect();
-        let faults = trace.steps.iter().filter_map(|step| step.fault).unique().collect();
-        let (scenario, verdicts) = (result.scenario, result.properties);
-        Ok(Some(Cause { faults, named, trace, scenario, verdicts, saved: None }))
+        let named =
+            self.named.iter().copied().filter(|named| witness.trace.met.contains(named)).collect();
+        let faults = witness.trace.steps.iter().filter_map(|step| step.fault).unique().collect();
+        Ok(Some(Cause { faults, named, witness }))
     }
 }

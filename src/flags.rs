@@ -3,29 +3,24 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use reparent_checker::Options;
-use reparent_reports::text::Detail;
+use reparent_reports::{Detail, Format};
 use reparent_scenarios::{Overrides, Variant};
 
 use crate::memory;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    #[default]
-    Text,
-    Json,
-    Csv,
-    Markdown,
-    Junit,
-    Html,
+pub(crate) fn formats() -> impl TypedValueParser<Value = Format> {
+    one_of(Format::ALL, Format::name)
 }
 
-impl std::fmt::Display for Format {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    all: [T; N],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find =
+        move |given: String| all.into_iter().find(|it| name(*it) == given).ok_or("no such value");
+    PossibleValuesParser::new(all.map(name)).try_map(find)
 }
 
 #[derive(Debug, clap::Args)]
@@ -83,14 +78,8 @@ pub(crate) struct Changes {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     with: Vec<String>,
     /// Runs this variant in place of each scenario's own
-    #[arg(long, value_parser = variants())]
+    #[arg(long, value_parser = one_of(Variant::ALL, Variant::name))]
     variant: Option<Variant>,
-}
-
-fn variants() -> impl TypedValueParser<Value = Variant> {
-    PossibleValuesParser::new(Variant::ALL.map(Variant::name)).try_map(|name| {
-        Variant::ALL.into_iter().find(|v| v.name() == name).ok_or("no such variant")
-    })
 }
 
 impl Changes {

@@ -29,17 +29,18 @@
 //!
 //! This crate is the stable interface. The `reparent-*` crates behind it may change in any release.
 
+#[doc(hidden)]
+pub mod backend;
+mod backends;
 mod cli;
 mod client;
 mod commands;
 mod context;
 mod explain;
 mod flags;
-mod job;
 mod memory;
 mod mutate;
 mod output;
-mod partial_replies;
 mod publish;
 mod registry;
 mod select;
@@ -51,13 +52,6 @@ mod traces;
 mod hunt {
     pub(crate) mod flaws;
     pub(crate) mod generate;
-}
-
-mod sql {
-    pub(crate) mod hunt;
-    pub(crate) mod mutate;
-    pub(crate) mod repair;
-    pub(crate) mod trial;
 }
 
 pub use cli::Cli;

@@ -1,48 +1,73 @@
-//! Breaking each rule in turn.
+//! Taking each protection away in turn: a design's rules, and the locks in a scenario's own code.
 //!
-//! A rule is caught when a property that holds in a scenario is violated there without the rule.
+//! A weakening is caught when a property that holds in a scenario is violated there with it.
 
+use indexmap::IndexMap;
+use itertools::Itertools;
 use rayon::prelude::*;
 use reparent_checker::{Coverage, Effort, Options, ScenarioResult, Verdict};
 use reparent_model::Term;
-use reparent_reports::{Catch, Mutant};
-use reparent_scenarios::{Catalog, Error, Overrides, Scenario, Variant, same_name};
+use reparent_postgres::Host;
+use reparent_reports::Witness;
+use reparent_reports::views::mutate::{Mutant, Mutants, Weakening};
+use reparent_scenarios::{Change, Error, Overrides, RESULTS, Scenario, Variant, same_name};
 
 use crate::flags::Shard;
 use crate::output::Progress;
 use crate::registry::{Registered, Registry};
-use crate::select::refuse_unknown;
 
 /// A rule is broken in every scenario of up to this many states: as written, and hardened if that
 /// does not catch it. In larger ones it is broken only until it is caught.
 const SMALL: u64 = 5_000;
 
-/// Mutates the rules of each protocol that `scenarios` run: those in `only`, if it names any.
+/// Makes each weakening of the protocols that `scenarios` run, or those that `only` names.
 pub(crate) fn mutate(
     registry: &Registry,
     scenarios: &[Scenario],
     only: &[String],
     shard: Shard,
+    host: &Host,
     options: &Options,
-) -> Result<Vec<Mutant>, Error> {
-    let runs =
-        |catalog: &Catalog, scenario: &Scenario| same_name(&scenario.protocol.value, catalog.name);
-    let catalogs = registry.catalogs().filter(|catalog| scenarios.iter().any(|s| runs(catalog, s)));
-    let catalogs: Vec<_> = catalogs.collect();
-    refuse_unknown("rule", only, &catalogs, Catalog::breakable)?;
+) -> Result<Mutants, Error> {
+    let protocols =
+        Vec::from_iter(registry.protocols.iter().filter(|it| scenarios.iter().any(|s| it.runs(s))));
+    refuse_unknown_names(&protocols, only)?;
     let (mut mutants, mut is_own) = (Vec::new(), shard.dealer());
-    for catalog in catalogs {
-        let mut rules = catalog.breakable();
-        rules.retain(|rule| only.is_empty() || only.iter().any(|name| same_name(name, rule.name)));
-        rules.retain(|_| is_own());
-        if rules.is_empty() {
-            continue;
+    let mut is_wanted =
+        |name: &str| (only.is_empty() || only.iter().any(|it| same_name(it, name))) && is_own();
+    for protocol in protocols {
+        let mutator = Mutator { protocol, host, options };
+        let scenarios = Vec::from_iter(scenarios.iter().filter(|scenario| protocol.runs(scenario)));
+        let mut rules = protocol.catalog.breakable();
+        rules.retain(|rule| is_wanted(rule.name));
+        if !rules.is_empty() {
+            mutants.extend(mutator.break_rules(&rules, mutator.variants(&scenarios)?)?);
         }
-        let mutator = Mutator { protocol: registry.named(catalog.name)?, options };
-        let trials = mutator.trials(scenarios.iter().filter(|scenario| runs(catalog, scenario)))?;
-        mutants.extend(mutator.break_rules(&rules, trials)?);
+        let kinds = protocol.backend.kinds_of_weakening();
+        if !kinds.is_empty() {
+            let name =
+                |change: &Change| kinds.iter().find(|it| it.1 == change.kind).map_or("", |it| it.0);
+            mutants.extend(mutator.weaken_code(&scenarios, &mut |change| is_wanted(name(change)))?);
+        }
     }
-    if mutants.is_empty() { Err(Error::new("there is no rule to break")) } else { Ok(mutants) }
+    for mutant in &mut mutants {
+        let declared = mutant.rule().map_or(&[][..], |_| mutant.catalog.properties);
+        let place = |catch: &Witness| declared.iter().position(|it| it.name == catch.property());
+        let catches = std::mem::take(&mut mutant.catches).into_iter();
+        let catches = catches.sorted_by_key(|catch| (catch.trace.steps.len(), place(catch)));
+        mutant.catches = catches.unique_by(|catch| catch.property().to_owned()).collect();
+    }
+    Ok(Mutants(mutants))
+}
+
+fn refuse_unknown_names(protocols: &[&Registered], names: &[String]) -> Result<(), Error> {
+    let rules =
+        Vec::from_iter(protocols.iter().flat_map(|it| it.catalog.breakable()).map(|it| it.name));
+    let kinds = protocols.iter().flat_map(|it| it.backend.kinds_of_weakening()).map(|it| it.0);
+    let what = if rules.is_empty() { "kind of change" } else { "rule" };
+    let valid = Vec::from_iter(rules.into_iter().chain(kinds));
+    let unknown = names.iter().find(|name| !valid.iter().any(|valid| same_name(valid, name)));
+    unknown.map_or(Ok(()), |name| Err(Error::unknown(what, name, valid)))
 }
 
 /// Whether a scenario leaves the design as it is, and all its runs open.
@@ -52,6 +77,7 @@ pub(crate) fn can_test(scenario: &Scenario) -> bool {
 
 struct Mutator<'a> {
     protocol: &'a Registered,
+    host: &'a Host,
     options: &'a Options,
 }
 
@@ -59,90 +85,141 @@ fn states(result: &ScenarioResult) -> u64 {
     if let Effort::States(states) = result.coverage.effort { states } else { 0 }
 }
 
-type Trial<'a> = (&'a Scenario, Overrides);
+type Variants<'a> = Vec<(&'a Scenario, Overrides)>;
 
 impl Mutator<'_> {
-    /// Each variant of each scenario that leaves the design as it is.
-    fn trials<'a>(
+    fn blank(&self, weakening: Weakening) -> Mutant {
+        Mutant::new(self.protocol.catalog, weakening)
+    }
+
+    /// Notes what comes of `mutant` in the scenario of `baseline`, where `check` makes it if it can.
+    fn try_in(
         &self,
-        scenarios: impl Iterator<Item = &'a Scenario>,
-    ) -> Result<Vec<Trial<'a>>, Error> {
-        let mut trials = Vec::new();
-        for scenario in scenarios.filter(|scenario| can_test(scenario)) {
-            for variant in [scenario.variant.value, Variant::Hardened] {
-                let mut overrides = Overrides::default();
-                overrides.variant = Some(variant);
-                if overrides.skips(scenario, &self.protocol.catalog).is_none() {
-                    trials.push((scenario, overrides));
+        mutant: &mut Mutant,
+        baseline: &ScenarioResult,
+        check: impl FnOnce() -> Option<Result<ScenarioResult, Error>>,
+    ) {
+        if self.options.stop.is_requested() {
+            mutant.undecided = Some(Coverage::INTERRUPTED.into());
+            return;
+        }
+        let Some(weakened) = check() else { return };
+        mutant.tried += 1;
+        let is_open = |it: &ScenarioResult| {
+            it.properties.iter().any(|it| it.verdict == Verdict::Inconclusive)
+        };
+        let undecided = match &weakened {
+            Err(error) => Some(format!("the code cannot run so: {error}")),
+            Ok(weakened) if is_open(baseline) || is_open(weakened) => {
+                Some(format!("the check of {} is inconclusive", baseline.scenario.name))
+            }
+            Ok(weakened) => weakened.coverage.cut_short.clone(),
+        };
+        mutant.undecided = mutant.undecided.take().or(undecided);
+        let is_rule = mutant.rule().is_some();
+        mutant.catches.extend(weakened.iter().flat_map(|it| catches(baseline, it, is_rule)));
+    }
+
+    /// Each scenario is loaded once, and its check shows which changes there are.
+    fn weaken_code(
+        &self,
+        scenarios: &[&Scenario],
+        is_wanted: &mut dyn FnMut(&Change) -> bool,
+    ) -> Result<Vec<Mutant>, Error> {
+        let (mut all, mut unchecked) = (IndexMap::<Change, Option<Mutant>>::new(), Vec::new());
+        let progress = Progress::new(None, "changes");
+        for scenario in scenarios {
+            let job = self.protocol.plan(&scenario.unpinned(), &Overrides::default())?;
+            let instance = job.load(self.host)?;
+            let baseline = instance.check(self.options)?;
+            // Only a whole search has met every statement, and shown what holds.
+            if let Some(why) = &baseline.coverage.cut_short {
+                let undecided =
+                    Some(format!("the check of {} is inconclusive: {why}", scenario.name));
+                unchecked.push(Mutant { undecided, ..self.blank(Weakening::Any) });
+                continue;
+            }
+            for change in instance.weakenings() {
+                let new =
+                    || is_wanted(&change).then(|| self.blank(Weakening::Code(change.clone())));
+                if let Some(mutant) = all.entry(change.clone()).or_insert_with(new) {
+                    self.try_in(mutant, &baseline, || {
+                        Some(instance.check_weakened(&change, self.options))
+                    });
+                    progress.advance();
                 }
             }
         }
-        trials.dedup_by_key(|(scenario, overrides)| (scenario.name.clone(), overrides.variant));
-        if trials.is_empty() {
+        Ok(all.into_values().flatten().chain(unchecked).collect())
+    }
+
+    /// Each variant of each scenario that leaves the design as it is.
+    fn variants<'a>(&self, scenarios: &[&'a Scenario]) -> Result<Variants<'a>, Error> {
+        let mut all = Vec::new();
+        for scenario in scenarios.iter().copied().filter(|scenario| can_test(scenario)) {
+            for variant in [scenario.variant.value, Variant::Hardened].into_iter().dedup() {
+                let mut overrides = Overrides::default();
+                overrides.variant = Some(variant);
+                if overrides.skips(scenario, &self.protocol.catalog).is_none() {
+                    all.push((scenario, overrides));
+                }
+            }
+        }
+        if all.is_empty() {
             return Err(Error::new(format!(
                 "no scenario of {} can test a rule: each has `with`, `without` or a trace",
                 self.protocol.catalog.name
             )));
         }
-        Ok(trials)
+        Ok(all)
     }
 
-    /// Checks each of `trials` with no rule broken, in at most so many states.
+    /// Checks each of `variants` with no rule broken, in at most so many states.
     fn baselines(
         &self,
-        trials: &[Trial<'_>],
+        variants: &Variants<'_>,
         max_states: u64,
     ) -> Result<Vec<ScenarioResult>, Error> {
         let mut options = self.options.clone();
         options.max_states = options.max_states.min(max_states);
-        let bar = Progress::of_search(trials.len(), "scenarios", &options);
-        let check = |(scenario, overrides): &Trial<'_>| {
-            Ok(self.protocol.plan(scenario, overrides)?.check(&options)).inspect(|_| bar.advance())
+        let bar = Progress::of_search(variants.len(), "scenarios", &options);
+        let check = |(scenario, overrides): &(&Scenario, Overrides)| {
+            self.protocol.check(scenario, overrides, self.host, &options).inspect(|_| bar.advance())
         };
-        trials.par_iter().with_max_len(1).map(check).collect()
+        variants.par_iter().with_max_len(1).map(check).collect()
     }
 
-    fn break_rules(&self, rules: &[Term], trials: Vec<Trial<'_>>) -> Result<Vec<Mutant>, Error> {
-        let catalog = self.protocol.catalog;
-        let blank = |rule: &Term| Mutant {
-            catalog,
-            rule: *rule,
-            catches: Vec::new(),
-            tried: 0,
-            undecided: None,
-            masked_by: None,
-        };
-        let mut mutants = Vec::from_iter(rules.iter().map(blank));
+    fn break_rules(&self, rules: &[Term], variants: Variants<'_>) -> Result<Vec<Mutant>, Error> {
+        let mut mutants =
+            Vec::from_iter(rules.iter().map(|rule| self.blank(Weakening::Rule(*rule))));
         let (mut small, mut large) = (Vec::new(), Vec::new());
-        for (baseline, trial) in self.baselines(&trials, SMALL)?.into_iter().zip(trials) {
-            if baseline.coverage.is_exhaustive() { small.push(baseline) } else { large.push(trial) }
+        for (baseline, variant) in self.baselines(&variants, SMALL)?.into_iter().zip(variants) {
+            if baseline.coverage.is_exhaustive() {
+                small.push(baseline)
+            } else {
+                large.push(variant)
+            }
         }
         let is_hardened =
             |result: &ScenarioResult| result.scenario.variant.value == Variant::Hardened;
         let (hardened, as_written) = small.iter().cloned().partition(is_hardened);
-        self.try_on(&mut mutants, as_written, false);
-        self.try_on(&mut mutants, hardened, false);
+        self.break_uncaught(&mut mutants, as_written, false);
+        self.break_uncaught(&mut mutants, hardened, false);
         if mutants.iter().any(|mutant| mutant.catches.is_empty()) {
-            self.try_on(&mut mutants, self.baselines(&large, u64::MAX)?, true);
+            self.break_uncaught(&mut mutants, self.baselines(&large, u64::MAX)?, true);
         }
         small.sort_by_key(states);
         let is_unexplained =
             |mutant: &&mut Mutant| mutant.catches.is_empty() && mutant.declared_reason().is_none();
         mutants.par_iter_mut().filter(is_unexplained).for_each(|mutant| {
             mutant.masked_by =
-                small.iter().find_map(|baseline| self.find_mask(mutant.rule, baseline));
+                small.iter().find_map(|baseline| self.find_mask(mutant.rule()?, baseline));
         });
-        let place = |property| catalog.properties.iter().position(|other| *other == property);
-        for Mutant { catches, .. } in &mut mutants {
-            catches.sort_by_key(|catch| (catch.trace.steps.len(), place(catch.property)));
-            let mut seen = std::collections::HashSet::new();
-            catches.retain(|catch| seen.insert(catch.property));
-        }
         Ok(mutants)
     }
 
     /// Breaks each rule that is not caught yet in each of `baselines`, smallest first.
-    fn try_on(
+    fn break_uncaught(
         &self,
         mutants: &mut [Mutant],
         mut baselines: Vec<ScenarioResult>,
@@ -153,29 +230,14 @@ impl Mutator<'_> {
             Vec::from_iter(mutants.iter_mut().filter(|mutant| mutant.catches.is_empty()));
         let bar = Progress::of_search(uncaught.len(), "rules", self.options);
         uncaught.into_par_iter().with_max_len(1).for_each(|mutant| {
+            let rule = mutant.rule();
             for baseline in &baselines {
                 if !until_caught || mutant.catches.is_empty() {
-                    self.break_rule(mutant, baseline);
+                    self.try_in(mutant, baseline, || self.check_without(rule?, baseline).map(Ok));
                 }
             }
             bar.advance();
         });
-    }
-
-    fn break_rule(&self, mutant: &mut Mutant, baseline: &ScenarioResult) {
-        if self.options.stop.is_requested() {
-            mutant.undecided = Some(Coverage::INTERRUPTED.into());
-            return;
-        }
-        let Some(broken) = self.check_without(mutant.rule, baseline) else { return };
-        mutant.tried += 1;
-        for result in [baseline, &broken] {
-            if result.properties.iter().any(|found| found.verdict == Verdict::Inconclusive) {
-                let why = format!("the check of {} is inconclusive", result.scenario.name);
-                mutant.undecided.get_or_insert(why);
-            }
-        }
-        mutant.catches.extend(catches(baseline, &broken));
     }
 
     /// The scenario of `baseline` with one more rule broken, if it has that rule.
@@ -187,39 +249,35 @@ impl Mutator<'_> {
         let mut overrides = Overrides::default();
         overrides.without.push(rule.name.into());
         // The setup may need the rule. That shows a use for it, but no property's.
-        Some(self.protocol.plan(&baseline.scenario, &overrides).ok()?.check(self.options))
+        self.protocol.check(&baseline.scenario, &overrides, self.host, self.options).ok()
     }
 
     /// Another rule, such that a property of `baseline` holds with either and fails with neither.
-    fn find_mask(&self, rule: Term, baseline: &ScenarioResult) -> Option<(Term, Catch)> {
+    fn find_mask(&self, rule: Term, baseline: &ScenarioResult) -> Option<(Term, Witness)> {
         let others = self.protocol.catalog.breakable().into_iter().filter(|other| *other != rule);
         others.take_while(|_| !self.options.stop.is_requested()).find_map(|other| {
             let without_other = self.check_without(other, baseline)?;
             let without_both = self.check_without(rule, &without_other)?;
-            let mut caught = catches(&without_other, &without_both);
-            let held = |catch: &Catch| {
-                baseline
-                    .property(catch.property.name)
-                    .is_some_and(|it| it.verdict == Verdict::Holds)
-            };
-            Some((other, caught.find(held)?))
+            let mut caught = catches(&without_other, &without_both, true);
+            Some((other, caught.find(|catch| holds(baseline, catch.property()))?))
         })
     }
 }
 
-/// A scenario's own assertions on results do not count: they would catch any change at all.
+fn holds(result: &ScenarioResult, property: &str) -> bool {
+    result.property(property).is_some_and(|found| found.verdict == Verdict::Holds)
+}
+
+/// A scenario's own assertions on results do not count: they would catch any change at all. A rule must be
+/// needed by a property that its design declares.
 fn catches<'a>(
     baseline: &'a ScenarioResult,
-    broken: &'a ScenarioResult,
-) -> impl Iterator<Item = Catch> {
-    broken.catalog.properties.iter().filter_map(move |property| {
-        baseline.property(property.name).filter(|before| before.verdict == Verdict::Holds)?;
-        Some(Catch {
-            property: *property,
-            trace: broken.property(property.name)?.trace.clone()?,
-            scenario: broken.scenario.clone(),
-            verdicts: broken.properties.clone(),
-            saved: None,
-        })
-    })
+    weakened: &'a ScenarioResult,
+    is_rule: bool,
+) -> impl Iterator<Item = Witness> {
+    let counts = move |name: &str| match is_rule {
+        true => weakened.catalog.properties.iter().any(|declared| declared.name == name),
+        false => name != RESULTS.name,
+    };
+    Witness::all(weakened).filter(move |it| counts(it.property()) && holds(baseline, it.property()))
 }

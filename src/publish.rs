@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use reparent_reports::text::{self, Detail};
-use reparent_reports::{Findings, csv, html, json, junit, markdown};
+use reparent_reports::{Detail, Findings, Format, render};
 use reparent_scenarios::Error;
 
-use crate::flags::Format;
 use crate::output::{print, print_marked, write_file};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Files {
     /// Also writes the results as one web page, which works offline
     #[arg(long, value_name = "FILE")]
@@ -59,46 +57,15 @@ impl Files {
     /// Prints and writes all that it can, and returns what failed.
     pub(crate) fn publish(
         &self,
-        findings: &Findings,
+        findings: &dyn Findings,
         format: Format,
         detail: Detail,
     ) -> Vec<Error> {
-        let render = |format| match format {
-            Format::Text => text::findings(findings, detail),
-            Format::Json => json::findings(findings),
-            Format::Csv => csv(findings),
-            Format::Markdown => markdown(findings),
-            Format::Junit => junit(findings),
-            Format::Html => html(findings),
-        };
+        let render = |format| render(findings, format, detail);
         let written: Vec<_> =
             self.wanted().map(|(format, path)| write_file(path, &render(format))).collect();
         let printed = if format == Format::Text { print_marked } else { print }(&render(format));
         written.into_iter().chain([printed]).filter_map(Result::err).collect()
-    }
-}
-
-/// The format of a command that has only text and JSON.
-#[derive(Clone, Copy)]
-pub(crate) struct Plain {
-    is_json: bool,
-}
-
-impl Plain {
-    pub(crate) fn new(format: Format) -> Result<Plain, Error> {
-        match format {
-            Format::Text | Format::Json => Ok(Plain { is_json: format == Format::Json }),
-            _ => Err(Error::new(format!("this prints text or JSON, and not {format}"))),
-        }
-    }
-
-    pub(crate) fn print<T>(
-        self,
-        results: &T,
-        json: fn(&T) -> String,
-        text: impl Fn(&T) -> String,
-    ) -> Result<(), Error> {
-        if self.is_json { print(&json(results)) } else { print_marked(&text(results)) }
     }
 }
 

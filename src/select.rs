@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use reparent_model::Term;
-use reparent_reports::Skip;
+use reparent_reports::views::check::Skip;
 use reparent_scenarios::{Catalog, Error, Overrides, Scenario, nearest, read_scenario, same_name};
 use walkdir::WalkDir;
 
+use crate::backend::Job;
 use crate::flags::{Selection, Shard};
-use crate::job::Job;
 use crate::output::Errors;
 use crate::registry::Registry;
 
@@ -38,23 +38,25 @@ impl Selected {
     ) -> Result<Self, Error> {
         let mut selected = Selected { runner, ..Selected::default() };
         // Reading every bundled scenario takes longer than checking a small file.
-        let is_file = |word: &String| Path::new(word).exists() && registry.catalog(word).is_err();
+        let is_file = |word: &String| Path::new(word).exists() && registry.named(word).is_err();
         let needs_bundled = what.is_empty() || !what.iter().all(is_file);
         let bundled = if needs_bundled { registry.bundled()? } else { Vec::new() };
         if what.is_empty() {
-            let (sql, modelled): (Vec<_>, Vec<_>) =
-                bundled.iter().partition(|it| registry.is_sql(&it.protocol.value));
-            selected.add_bundled(modelled.into_iter(), *slow);
-            sql.into_iter()
-                .for_each(|it| selected.skip(it, "they need PostgreSQL; name `sql`".into()));
+            selected.add_bundled(bundled.iter().filter(|it| registry.server(it).is_none()), *slow);
+            for (scenario, server) in
+                bundled.iter().filter_map(|it| Some((it, registry.server(it)?)))
+            {
+                selected.skip(
+                    scenario,
+                    format!("they need {server}; name `{}`", scenario.protocol.value),
+                );
+            }
         }
         for word in what {
             let path = Path::new(word);
             // A folder may well be named after a protocol. `./stamp` means the folder.
-            if let Ok(catalog) = registry.catalog(word) {
-                let of_protocol =
-                    bundled.iter().filter(|s| same_name(&s.protocol.value, catalog.name));
-                selected.add_bundled(of_protocol, *slow);
+            if let Ok(protocol) = registry.named(word) {
+                selected.add_bundled(bundled.iter().filter(|it| protocol.runs(it)), *slow);
             } else if path.is_dir() {
                 selected.add_folder(path);
             } else if path.exists() {
@@ -138,7 +140,7 @@ impl Selected {
         &mut self,
         registry: &Registry,
         overrides: &Overrides,
-    ) -> Result<Vec<Job>, Errors> {
+    ) -> Result<Vec<Box<dyn Job>>, Errors> {
         refuse_unknown_changes(registry, overrides)?;
         let mut jobs = Vec::new();
         for scenario in std::mem::take(&mut self.scenarios) {
@@ -236,7 +238,7 @@ pub(crate) fn one_job(
     what: &str,
     overrides: &Overrides,
     command: &str,
-) -> Result<Job, Errors> {
+) -> Result<Box<dyn Job>, Errors> {
     let selection = Selection { what: vec![what.to_owned()], slow: true, shard: Shard::WHOLE };
     let mut jobs =
         Selected::new(registry, &selection, Runner::Checker)?.plan(registry, overrides)?;

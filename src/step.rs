@@ -3,7 +3,7 @@
 use std::io::{BufRead, IsTerminal};
 
 use reparent_checker::{Choice, Stepper};
-use reparent_reports::text::stepping::{self, lines};
+use reparent_reports::stepping::{self, lines};
 use reparent_scenarios::{Error, Scenario, same_name};
 
 use crate::output::print;

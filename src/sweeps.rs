@@ -9,13 +9,13 @@ use reparent_checker::Stop;
 use reparent_model::Definition;
 use reparent_model::benchmark::{Axis, Metric, Spread};
 use reparent_model::runner::AnyBenchmark;
-use reparent_reports::latency::{Budget, Latencies, Sweep};
+use reparent_reports::views::latency::{Budget, Latencies, Sweep};
 use reparent_scenarios::{Error, Overrides, Profile, Setting, Variant, bundled_profile, same_name};
 use reparent_sim::latency::{Request, measure};
 
 use crate::flags::Changes;
 use crate::output::Progress;
-use crate::registry::{Registered, Registry};
+use crate::registry::Registry;
 use crate::select::refuse_unknown_changes;
 
 /// The most combinations of values for one protocol.
@@ -118,7 +118,7 @@ fn budget(text: &str, metrics: &[Metric]) -> Result<Budget, Error> {
     Ok(Budget { metric, statistic, limit: limit? })
 }
 
-type Timed<'a> = (&'a Registered, AnyBenchmark);
+type Timed<'a> = (&'a Definition, AnyBenchmark);
 
 /// Work whose input is all good.
 pub(crate) struct Sweeps<'a> {
@@ -161,7 +161,8 @@ impl Timing {
                 chosen.retain(is_covered);
             }
         } else {
-            let named = names.iter().map(|name| Ok(registry.named(name)?.catalog.name));
+            let named =
+                names.iter().map(|name| Ok(registry.named(name)?.definition()?.catalog.name));
             let named = named.collect::<Result<Vec<_>, Error>>()?;
             if let Some(name) = named
                 .iter()
@@ -215,18 +216,19 @@ impl Timing {
                 }
                 continue;
             }
-            let profile = given.clone().map_or_else(|| bundled(protocol.store()), Ok)?;
+            let profile =
+                given.clone().map_or_else(|| bundled(protocol.store.constants().name), Ok)?;
             kinds(protocol).iter().try_for_each(|kind| profile.of(kind).map(drop))?;
             let both = &Variant::ALL[..if bench.times_both_variants { 2 } else { 1 }];
             let variants = overrides.variant.map_or(both.to_vec(), |variant| vec![variant]);
             for point in points(bench.axes, matches, defaults)? {
                 rows.extend(
-                    variants.iter().map(|variant| {
-                        (sweeps.len(), &protocol.definition, point.clone(), *variant)
-                    }),
+                    variants
+                        .iter()
+                        .map(|variant| (sweeps.len(), protocol, point.clone(), *variant)),
                 );
             }
-            let (catalog, metrics) = (protocol.catalog, protocol.definition.metrics());
+            let (catalog, metrics) = (protocol.catalog, protocol.metrics());
             sweeps.push(Sweep {
                 catalog,
                 axes: bench.axes,
@@ -278,8 +280,8 @@ impl Sweeps<'_> {
 }
 
 /// The kinds of request in a protocol's store.
-fn kinds(protocol: &Registered) -> &'static [&'static str] {
-    protocol.definition.store.constants().kinds
+fn kinds(protocol: &Definition) -> &'static [&'static str] {
+    protocol.store.constants().kinds
 }
 
 fn bundled(store: &str) -> Result<Profile, Error> {

@@ -8,10 +8,12 @@ use std::process::{ExitCode, Termination};
 use clap::Parser;
 use reparent_checker::Status;
 use reparent_model::{Definition, Plan, Protocol};
-use reparent_reports::text::{self, Detail};
-use reparent_reports::{Entry, Findings, Run};
+use reparent_postgres::Host;
+use reparent_reports::views::check::{Entry, Run};
+use reparent_reports::{Detail, Findings, Format, render};
 use reparent_scenarios::{Error, parse_scenario};
 
+use crate::backends::design::Design;
 use crate::flags::{Changes, Limits, Shard, Warnings};
 use crate::output::Progress;
 use crate::registry::Registry;
@@ -20,12 +22,22 @@ use crate::{cli, output};
 /// What a check has found. It displays as the command line's report.
 #[derive(Clone, Debug)]
 #[must_use = "a verdict fails no test until it is asserted"]
-pub struct Verdicts(Findings);
+pub struct Verdicts {
+    status: Status,
+    report: String,
+}
 
 impl Verdicts {
+    fn of(findings: &dyn Findings) -> Verdicts {
+        Verdicts {
+            status: findings.status(),
+            report: render(findings, Format::Text, Detail::AllSteps),
+        }
+    }
+
     /// Whether the command would exit with 0. An inconclusive verdict is not as expected.
     pub fn are_as_expected(&self) -> bool {
-        self.0.status() == Status::AsExpected
+        self.status == Status::AsExpected
     }
 
     /// # Panics
@@ -39,7 +51,7 @@ impl Verdicts {
 
 impl fmt::Display for Verdicts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::findings(&self.0, Detail::AllSteps))
+        f.write_str(&self.report)
     }
 }
 
@@ -47,7 +59,7 @@ impl fmt::Display for Verdicts {
 impl Termination for Verdicts {
     fn report(self) -> ExitCode {
         output::print_marked(&self.to_string()).unwrap_or_else(output::note);
-        cli::exit_code(self.0.status())
+        cli::exit_code(self.status)
     }
 }
 
@@ -112,8 +124,7 @@ fn check_definition(
     let mut entry =
         Entry { flags: changes.flags(), ..Entry::new(reparent_checker::check(plan, &options)) };
     entry.result.denies_warnings = warnings.deny_warnings;
-    let run = Run { entries: vec![entry], skipped: Vec::new() };
-    Ok(Verdicts(Findings { run: Some(run), ..Findings::default() }))
+    Ok(Verdicts::of(&Run { entries: vec![entry], ..Run::default() }))
 }
 
 /// Breaks each rule and repair of `P` in turn, in its [`Protocol::scenarios`]. Each is expected to
@@ -124,13 +135,24 @@ fn check_definition(
 /// If a scenario is bad, or there is no scenario or no rule.
 pub fn mutate<P: Protocol>() -> Result<Verdicts, Error> {
     let mut registry = Registry::default();
-    registry.add(Definition::of::<P>(), None);
+    registry.add(Box::new(Design { definition: Definition::of::<P>(), with_client: None }));
     let mut scenarios = registry.bundled()?;
     scenarios.retain(|scenario| scenario.sustain.is_none() && !scenario.slow);
     if scenarios.is_empty() {
         return Err(Error::new(format!("{} has no scenario to break its rules in", P::NAME)));
     }
     let options = Flags::read(Flags::NONE)?.limits.options();
-    let mutants = crate::mutate::mutate(&registry, &scenarios, &[], Shard::WHOLE, &options)?;
-    Ok(Verdicts(Findings { mutants, ..Findings::default() }))
+    let mutants = crate::mutate::mutate(
+        &registry,
+        &scenarios,
+        &[],
+        Shard::WHOLE,
+        &Host::default(),
+        &options,
+    )?;
+    if mutants.0.is_empty() {
+        Err(Error::new("there is no rule to break"))
+    } else {
+        Ok(Verdicts::of(&mutants))
+    }
 }

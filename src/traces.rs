@@ -5,8 +5,14 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use reparent_checker::{PropertyResult, Status, Trace, pinned};
-use reparent_reports::study::{RaceFlaw, Repairs, Study, Witness};
-use reparent_reports::{Cause, Entry, Findings, Flaw};
+use reparent_reports::Witness;
+use reparent_reports::views::check::{Entry, Run};
+use reparent_reports::views::explain::Explanation;
+use reparent_reports::views::hunt::Hunt;
+use reparent_reports::views::mutate::Mutants;
+use reparent_reports::views::races::Races;
+use reparent_reports::views::repair::Repairs;
+use reparent_reports::views::report::Report;
 use reparent_scenarios::{Error, Located, Scenario, Source, to_toml};
 use soft_canonicalize::soft_canonicalize;
 
@@ -39,91 +45,22 @@ impl Archive {
         }
     }
 
-    /// Saves the scenario of each flaw that no other covers, and notes its file.
-    pub(crate) fn save_flaws(mut self, flaws: &mut [Flaw]) -> Result<(), Error> {
-        for flaw in flaws.iter_mut().filter(|flaw| flaw.covered_by.is_none()) {
-            let name = &flaw.scenario.name;
-            flaw.saved = Some(self.write(name, name, &to_toml(&flaw.scenario))?);
-        }
+    /// Saves a run under the name of its scenario, or under this `name`, and notes its file.
+    fn keep(&mut self, witness: &mut Witness, name: Option<String>) -> Result<(), Error> {
+        let mut scenario = witness.scenario.clone();
+        scenario.name = name.unwrap_or(scenario.name);
+        witness.saved = Some(self.save(&scenario, &witness.trace, &witness.verdicts)?);
         Ok(())
     }
 
-    /// Saves the run of each cause, and notes its file.
-    pub(crate) fn save_causes(mut self, causes: &mut [Cause]) -> Result<(), Error> {
-        for cause in causes {
-            cause.saved = Some(self.save(&cause.scenario, &cause.trace, &cause.verdicts)?);
-        }
-        Ok(())
-    }
-
-    /// Saves the violations that it keeps, and notes each one's file.
-    pub(crate) fn save_all(mut self, findings: &mut Findings) -> Result<(), Error> {
-        for Entry { result, saved, client, .. } in
-            findings.run.iter_mut().flat_map(|run| &mut run.entries)
-        {
-            self.is_of_client = !client.is_empty();
-            for found in &result.properties {
-                if let Some(trace) =
-                    found.trace.as_ref().filter(|trace| trace.has_steps && self.keeps(found.status))
-                {
-                    saved.insert(
-                        found.property.clone(),
-                        self.save(&result.scenario, trace, &result.properties)?,
-                    );
-                }
-            }
-        }
-        for mutant in &mut findings.mutants {
-            let status = mutant.status();
-            if let Some(catch) = mutant.catches.first_mut().filter(|_| self.keeps(status)) {
-                let mut scenario = catch.scenario.clone();
-                scenario.name = format!("without-{}", mutant.rule.name);
-                catch.saved = Some(self.save(&scenario, &catch.trace, &catch.verdicts)?);
-            }
-        }
-        let (ending, witnesses) = match &mut findings.study {
-            Some(Study::Weakenings(all)) => {
-                ("weakened", Vec::from_iter(all.iter_mut().filter_map(|it| it.catches.first_mut())))
-            }
-            Some(Study::Repairs(Repairs { failed, without_race, .. })) => (
-                "unrepaired",
-                failed.iter_mut().map(|it| &mut it.witness).chain(without_race).collect(),
-            ),
-            _ => return Ok(()),
-        };
-        // No flag makes these changes, so only a file can tell their traces again.
-        for Witness { scenario, trace, verdicts, saved, .. } in witnesses {
-            let mut scenario = scenario.clone();
-            scenario.name = Path::new(&scenario.name)
-                .with_extension(format!("{ending}.toml"))
-                .to_string_lossy()
-                .into();
-            *saved = Some(self.save(&scenario, trace, verdicts)?);
-        }
-        Ok(())
-    }
-
-    /// Saves the scenario of each flaw, once if it has several, and notes its file.
-    pub(crate) fn save_races(mut self, flaws: &mut [RaceFlaw]) -> Result<(), Error> {
-        let mut files = HashMap::new();
-        for flaw in flaws {
-            let verbs = flaw.operations.iter().filter_map(|form| form.split(' ').next());
-            let stem = verbs
-                .map(|verb| verb.replace(|c: char| !c.is_alphanumeric(), "-"))
-                .join("-against-");
-            let text = to_toml(&self.relocated(flaw.witness.scenario.clone())?);
-            if !files.contains_key(&text) {
-                let file =
-                    self.write(&stem, &format!("{stem}.{}", flaw.witness.property), &text)?;
-                files.insert(text.clone(), file);
-            }
-            flaw.witness.saved = files.get(&text).cloned();
-        }
-        Ok(())
+    /// The same for a run of changed code. No flag makes such changes, so only a file can tell it again.
+    fn keep_changed(&mut self, witness: &mut Witness, how: &str) -> Result<(), Error> {
+        let name = Path::new(&witness.scenario.name).with_extension(format!("{how}.toml"));
+        self.keep(witness, Some(name.to_string_lossy().into()))
     }
 
     /// `scenario` as a file in this folder, from which its own files and commands can still be found.
-    pub(crate) fn relocated(&self, mut scenario: Scenario) -> Result<Scenario, Error> {
+    fn relocated(&self, mut scenario: Scenario) -> Result<Scenario, Error> {
         let mut sources =
             scenario.sql.schema.iter().chain(scenario.sql.operations.iter().map(|(_, code)| code));
         if sources.any(|source| !matches!(&source.value, Source::Text(text) if !text.contains("\\i") && !text.contains("\\copy"))) {
@@ -178,5 +115,95 @@ impl Archive {
         let shown = path.to_string_lossy().into_owned();
         self.taken.insert(path);
         Ok(shown)
+    }
+}
+
+/// Results with violations that belong in files.
+pub(crate) trait Save {
+    /// Saves those that `archive` keeps, and notes each one's file.
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error>;
+}
+
+impl Save for Run {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        for Entry { result, saved, client, .. } in &mut self.entries {
+            archive.is_of_client = !client.is_empty();
+            for found in &result.properties {
+                if let Some(trace) =
+                    found.trace.as_ref().filter(|it| it.has_steps && archive.keeps(found.status))
+                {
+                    let file = archive.save(&result.scenario, trace, &result.properties)?;
+                    saved.insert(found.property.clone(), file);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Save for Mutants {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        self.0.iter_mut().try_for_each(|mutant| {
+            match (mutant.rule(), archive.keeps(mutant.status()), mutant.catches.first_mut()) {
+                (Some(rule), true, Some(catch)) => {
+                    archive.keep(catch, Some(format!("without-{rule}")))
+                }
+                (None, _, Some(catch)) => archive.keep_changed(catch, "weakened"),
+                _ => Ok(()),
+            }
+        })
+    }
+}
+
+impl Save for Report {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        self.check.save(archive)?;
+        self.mutate.iter_mut().try_for_each(|mutants| mutants.save(archive))
+    }
+}
+
+impl Save for Repairs {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        let mut all =
+            self.failed.iter_mut().map(|it| &mut it.witness).chain(&mut self.without_race);
+        all.try_for_each(|witness| archive.keep_changed(witness, "unrepaired"))
+    }
+}
+
+impl Save for Explanation {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        self.causes.iter_mut().try_for_each(|cause| archive.keep(&mut cause.witness, None))
+    }
+}
+
+/// A hunt saves scenarios, with no step pinned.
+impl Save for Hunt {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        for flaw in self.flaws.iter_mut().filter(|flaw| flaw.covered_by.is_none()) {
+            let Witness { scenario, saved, .. } = &mut flaw.witness;
+            *saved = Some(archive.write(&scenario.name, &scenario.name, &to_toml(scenario))?);
+        }
+        Ok(())
+    }
+}
+
+/// A scenario that has several flaws is saved once.
+impl Save for Races {
+    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
+        let mut files = HashMap::new();
+        for flaw in &mut self.flaws {
+            let verbs = flaw.operations.iter().filter_map(|form| form.split(' ').next());
+            let stem = verbs
+                .map(|verb| verb.replace(|c: char| !c.is_alphanumeric(), "-"))
+                .join("-against-");
+            let text = to_toml(&archive.relocated(flaw.witness.scenario.clone())?);
+            if !files.contains_key(&text) {
+                let file =
+                    archive.write(&stem, &format!("{stem}.{}", flaw.witness.property()), &text)?;
+                files.insert(text.clone(), file);
+            }
+            flaw.witness.saved = files.get(&text).cloned();
+        }
+        Ok(())
     }
 }

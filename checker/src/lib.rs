@@ -74,8 +74,9 @@ pub use spec::script::{Actor, Asserted, Call, Line, Vocabulary, is_placeholder};
 pub use spec::templates::RepeatedLine;
 pub use stop::Stop;
 pub use system::{
-    Exercised, Footprint, Fusing, Labelled, Learnt, Local, Mode, Model, PauseKinds, Phase,
-    ProcessId, Quiet, SharedId, Start, Touch, Transition, TransitionSystem,
+    Exercised, Footprint, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, Observable,
+    PauseKinds, Phase, ProcessId, Quiet, Reducible, SharedId, Start, Touch, Transition,
+    TransitionSystem, Unbounded, Waiting,
 };
 pub use trace::confirm::confirm;
 pub use trace::file::pinned;

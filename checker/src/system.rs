@@ -72,8 +72,10 @@ pub trait Model: Send + Sync {
 }
 
 /// States as ids, their labelled transitions, and what each violates. The first three methods are
-/// all that a system needs. The rest serve `after`, threads, the reductions and the warnings.
-pub trait TransitionSystem: Any + Send {
+/// all that a system needs. Each of the other traits is optional: an empty `impl` does without it.
+pub trait TransitionSystem:
+    Waiting + Reducible + Learning + Unbounded + Observable + Any + Send
+{
     /// The state after setup.
     fn start(&mut self) -> Start;
 
@@ -97,100 +99,6 @@ pub trait TransitionSystem: Any + Send {
     ) -> Result<Footprint, ModelError> {
         out.extend(self.labelled(at)?.into_iter().map(|(transition, _)| transition));
         Ok(Footprint::default())
-    }
-
-    /// Where a process is in its script.
-    fn phase(&self, _process: ProcessId) -> Phase {
-        Phase::Busy
-    }
-
-    /// Whether a process has no transition, whatever the shared state.
-    fn is_inert(&self, _process: ProcessId) -> bool {
-        false
-    }
-
-    /// The state of a process in [`Phase::After`], once the actor that it waits for has ended.
-    fn pass_after(&mut self, process: ProcessId) -> ProcessId {
-        process
-    }
-
-    /// What it violates if this process can never move again.
-    fn stuck(&self, _process: ProcessId) -> Option<Violation> {
-        None
-    }
-
-    /// Scripts that would put right a quiet state which violates the property of this name.
-    fn remedies(&self, _shared: SharedId, _property: &str) -> Result<Vec<String>, ModelError> {
-        Ok(Vec::new())
-    }
-
-    /// Another handle on the same ids, for another thread.
-    fn fork(&self) -> Option<Box<dyn TransitionSystem>> {
-        None
-    }
-
-    /// Tells it of steps that a run is about to follow.
-    fn prepare_for(&mut self, _steps: &[Pin]) {}
-
-    /// Changes which steps are fused into one transition.
-    fn set_fusing(&mut self, _fusing: Fusing) {}
-
-    /// Whether [`Fusing::Lagging`] can fuse more than [`Fusing::Constant`].
-    fn has_lagging_reads(&self) -> bool {
-        false
-    }
-
-    /// The kinds of pause that matter where another process affects these bits of a [`Footprint`].
-    fn pauses_for(&self, _conflicts: u64) -> PauseKinds {
-        PauseKinds::MAX
-    }
-
-    /// Whether its reductions rest on an assumption that has proved false. The search then starts again.
-    fn is_invalidated(&self) -> bool {
-        false
-    }
-
-    /// Tests what the runs so far have taken on trust. It is called once they have all been made.
-    fn verify(&mut self) -> Result<(), ModelError> {
-        Ok(())
-    }
-
-    /// What the next system should assume.
-    fn learnt(&self) -> Option<Learnt> {
-        None
-    }
-
-    /// Whether a call that `is_among` these has been seen to come back to where it has been.
-    fn has_loop(&self, _is_among: &dyn Fn(usize) -> bool) -> bool {
-        true
-    }
-
-    /// Whether a run so far has done what [`Mode::abstracts`] would hide or invent.
-    fn refutes_abstraction(&self) -> bool {
-        false
-    }
-
-    /// A process at the start of the script of an actor that has any number of copies.
-    fn new_process(&mut self, _actor: usize) -> Option<ProcessId> {
-        None
-    }
-
-    /// What a step between these states does that leaves the states with no bound, if it does.
-    fn unbounded_change(&self, _from: SharedId, _to: SharedId) -> Option<&'static str> {
-        None
-    }
-
-    /// Notes that a run has come here. The reductions also ask for transitions that no run takes.
-    fn mark_reached(&mut self, _at: Local) {}
-
-    /// What the runs have done, given the shared states that they have `reached`.
-    fn exercised(&self, _reached: &mut dyn Iterator<Item = SharedId>) -> Option<Exercised> {
-        None
-    }
-
-    /// What the operations of a process have returned, under [`Mode::keeps_results`].
-    fn results(&self, _process: ProcessId) -> Vec<String> {
-        Vec::new()
     }
 }
 
@@ -339,4 +247,113 @@ pub struct Exercised {
     pub needs_race: bool,
     /// What the system has taken for granted in these runs.
     pub assumptions: BTreeSet<String>,
+}
+
+/// For processes that wait for each other, as at an `after`, or that can be stuck.
+pub trait Waiting {
+    /// Where a process is in its script.
+    fn phase(&self, _process: ProcessId) -> Phase {
+        Phase::Busy
+    }
+
+    /// Whether a process has no transition, whatever the shared state.
+    fn is_inert(&self, _process: ProcessId) -> bool {
+        false
+    }
+
+    /// The state of a process in [`Phase::After`], once the actor that it waits for has ended.
+    fn pass_after(&mut self, process: ProcessId) -> ProcessId {
+        process
+    }
+
+    /// What it violates if this process can never move again.
+    fn stuck(&self, _process: ProcessId) -> Option<Violation> {
+        None
+    }
+}
+
+/// For threads and the reductions.
+pub trait Reducible {
+    /// Another handle on the same ids, for another thread.
+    fn fork(&self) -> Option<Box<dyn TransitionSystem>> {
+        None
+    }
+
+    /// Changes which steps are fused into one transition.
+    fn set_fusing(&mut self, _fusing: Fusing) {}
+
+    /// Whether [`Fusing::Lagging`] can fuse more than [`Fusing::Constant`].
+    fn has_lagging_reads(&self) -> bool {
+        false
+    }
+
+    /// The kinds of pause that matter where another process affects these bits of a [`Footprint`].
+    fn pauses_for(&self, _conflicts: u64) -> PauseKinds {
+        PauseKinds::MAX
+    }
+
+    /// Whether a call that `is_among` these has been seen to come back to where it has been.
+    fn has_loop(&self, _is_among: &dyn Fn(usize) -> bool) -> bool {
+        true
+    }
+}
+
+/// For a system that takes things on trust until a run shows otherwise.
+pub trait Learning {
+    /// Tells it of steps that a run is about to follow.
+    fn prepare_for(&mut self, _steps: &[Pin]) {}
+
+    /// Whether its reductions rest on an assumption that has proved false. The search then starts again.
+    fn is_invalidated(&self) -> bool {
+        false
+    }
+
+    /// Tests what the runs so far have taken on trust. It is called once they have all been made.
+    fn verify(&mut self) -> Result<(), ModelError> {
+        Ok(())
+    }
+
+    /// What the next system should assume.
+    fn learnt(&self) -> Option<Learnt> {
+        None
+    }
+}
+
+/// For abstractions, and proofs for any number of copies.
+pub trait Unbounded {
+    /// Whether a run so far has done what [`Mode::abstracts`] would hide or invent.
+    fn refutes_abstraction(&self) -> bool {
+        false
+    }
+
+    /// A process at the start of the script of an actor that has any number of copies.
+    fn new_process(&mut self, _actor: usize) -> Option<ProcessId> {
+        None
+    }
+
+    /// What a step between these states does that leaves the states with no bound, if it does.
+    fn unbounded_change(&self, _from: SharedId, _to: SharedId) -> Option<&'static str> {
+        None
+    }
+}
+
+/// For the warnings on a hollow pass, and for `conform` and `explain`.
+pub trait Observable {
+    /// Scripts that would put right a quiet state which violates the property of this name.
+    fn remedies(&self, _shared: SharedId, _property: &str) -> Result<Vec<String>, ModelError> {
+        Ok(Vec::new())
+    }
+
+    /// Notes that a run has come here. The reductions also ask for transitions that no run takes.
+    fn mark_reached(&mut self, _at: Local) {}
+
+    /// What the runs have done, given the shared states that they have `reached`.
+    fn exercised(&self, _reached: &mut dyn Iterator<Item = SharedId>) -> Option<Exercised> {
+        None
+    }
+
+    /// What the operations of a process have returned, under [`Mode::keeps_results`].
+    fn results(&self, _process: ProcessId) -> Vec<String> {
+        Vec::new()
+    }
 }

@@ -3,10 +3,11 @@
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use reparent_checker::{Shrinker, Step};
+use reparent_checker::{Shrinker, Step, Trace};
 use reparent_model::Plan;
 use reparent_model::runner::{TypedStep, TypedSystem};
-use reparent_reports::live::{Conformance, Difference, Divergence};
+use reparent_reports::views::conform::{Conformance, Divergence};
+use reparent_reports::views::server_replay::Difference;
 use reparent_scenarios::{Error, Scenario};
 
 use crate::lockstep::{Halt, Lockstep, difference, is_alike};
@@ -59,11 +60,11 @@ impl ServerWork for Conforming<'_> {
                     found.add(scenario, &run.tally);
                     (self.progress)();
                     let Some(difference) = ended else { continue };
-                    let (scenario, steps) = (Scenario::clone(scenario), run.steps);
-                    let drawn = steps.len();
+                    let (scenario, drawn) = (Scenario::clone(scenario), run.steps.len());
+                    let trace = Trace::of_steps(run.steps);
                     // It is kept first, in case the shrinking is interrupted.
                     let kept =
-                        found.divergence.insert(Divergence { scenario, drawn, steps, difference });
+                        found.divergence.insert(Divergence { scenario, drawn, trace, difference });
                     return shrink(&mut system, server, schedule, kept).await;
                 }
                 Ok(())
@@ -120,7 +121,7 @@ async fn shrink<V: Server>(
     while let Some(steps) = shrinker.propose(schedule.len()) {
         let shorter = [&schedule[..steps.start], &schedule[steps.end..]].concat();
         if let Some(found) = retry(system, server, shorter).await? {
-            (schedule, kept.steps, kept.difference) = found;
+            (schedule, kept.trace.steps, kept.difference) = found;
             shrinker.accept();
         }
     }

@@ -3,11 +3,8 @@
 //! For `replay` and `conform`, the checker's steps are taken on the server and on the model in
 //! lockstep. For `latency`, the code runs freely on the server alone.
 
-// Without a client nothing can run, but the rest is compiled, so that callers need no `cfg`.
-#![cfg_attr(
-    not(all(feature = "postgres", feature = "dynamodb")),
-    allow(dead_code, unused_imports, unused_variables)
-)]
+// The steps of a DynamoDB run are compiled without its client too, so that callers need no `cfg`.
+#![cfg_attr(not(feature = "dynamodb"), allow(dead_code))]
 
 mod conform;
 #[cfg(feature = "dynamodb")]

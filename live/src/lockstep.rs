@@ -12,7 +12,7 @@ use reparent_checker::{ModelError, State, Step, Violation};
 use reparent_model::postgres::EXTRA_ABORT;
 use reparent_model::runner::{TypedStep, TypedSystem};
 use reparent_model::{Exchange, Pause, Store, Term};
-use reparent_reports::live::{Difference, Tally};
+use reparent_reports::views::server_replay::{Difference, Tally};
 use reparent_scenarios::Error;
 
 use crate::server::{Reached, Reply, Request, Server, StagedRequest};

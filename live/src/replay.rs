@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reparent_checker::{Replay, Trace};
 use reparent_model::Plan;
 use reparent_model::runner::{TypedStep, TypedSystem};
-use reparent_reports::live::{ServerOutcome, ServerReplay};
+use reparent_reports::views::server_replay::{ServerOutcome, ServerReplay};
 use reparent_scenarios::Error;
 
 use crate::lockstep::{Halt, Lockstep, difference, is_alike, waits};
@@ -32,7 +32,8 @@ impl ServerWork for Replaying<'_> {
         let route = system.retrace(replay)?;
         let original = replay.trace.as_ref().expect("the caller has a trace");
         let (empty, mut trace) = (system.empty.clone(), original.clone());
-        (trace.steps, trace.violation) = (Vec::new(), None);
+        // The server may take the steps in another order than the one that the snapshots show.
+        (trace.steps, trace.violation, trace.snapshots) = (Vec::new(), None, Vec::new());
         let mut result = ServerReplay {
             replay: Replay::clone(replay),
             server,

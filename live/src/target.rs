@@ -21,8 +21,7 @@ pub struct Target {
 }
 
 enum Address {
-    #[cfg(feature = "postgres")]
-    Postgres(Box<crate::postgres::Address>),
+    Postgres(Box<reparent_postgres::Address>),
     #[cfg(feature = "dynamodb")]
     Dynamo(crate::dynamo::Address),
 }
@@ -40,17 +39,15 @@ impl Target {
         let on = on.trim();
         let scheme = on.split_once("://").map_or(on, |(scheme, _)| scheme).to_lowercase();
         let address = match if scheme.contains('=') { "postgres" } else { &scheme } {
-            #[cfg(feature = "postgres")]
-            "postgres" | "postgresql" => {
-                crate::postgres::Address::parse(on).map(|address| Address::Postgres(address.into()))
-            }
+            "postgres" | "postgresql" => reparent_postgres::Address::parse(on)
+                .map(|address| Address::Postgres(address.into())),
             #[cfg(feature = "dynamodb")]
             "http" | "dynamodb" => crate::dynamo::Address::parse(on).map(Address::Dynamo),
             other if !SCHEMES.contains(&other) => {
                 Err(Error::new("--on takes postgres://…, http://… or dynamodb"))
             }
             _ => Err(Error::new(
-                "this build has no client for that database. From a clone, rebuild with:\n  RUSTFLAGS=\"--cfg \
+                "this build has no client for DynamoDB. From a clone, rebuild with:\n  RUSTFLAGS=\"--cfg \
                  madsim\" cargo install --locked --force --features live --git \"file://$PWD\" reparent",
             )),
         };
@@ -60,7 +57,6 @@ impl Target {
     /// The [`Store::NAME`] of its model, and the server in words, with no password.
     pub fn names(&self) -> (&'static str, String) {
         match self.address {
-            #[cfg(feature = "postgres")]
             Address::Postgres(ref address) => {
                 (reparent_model::postgres::Cluster::NAME, address.to_string())
             }
@@ -73,9 +69,8 @@ impl Target {
 
     pub(crate) fn run<T: ServerWork>(&self, task: T) -> Result<T::Output, Error> {
         match self.address {
-            #[cfg(feature = "postgres")]
             Address::Postgres(ref address) => {
-                self.visit(crate::postgres::Postgres::new(address), task)
+                self.visit(crate::postgres::server::Postgres::new(address), task)
             }
             #[cfg(feature = "dynamodb")]
             Address::Dynamo(ref address) => self.visit(crate::dynamo::Dynamo::new(address), task),

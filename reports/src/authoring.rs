@@ -3,7 +3,7 @@
 use reparent_scenarios::{Catalog, MAX_LIST, Scenario, Term, json_schema, to_commented_toml};
 use serde_json::{Map, Value, json};
 
-use crate::results::command;
+use crate::words::command;
 
 /// The names that a protocol offers under a key, and what they are.
 fn choices(catalog: &Catalog, key: &str) -> Vec<Term> {

@@ -1,29 +1,19 @@
-//! Results in; text, JSON, CSV, JUnit, Markdown, HTML and SVG out.
+//! What the commands have found, as text, JSON, CSV, JUnit, Markdown or HTML.
 //!
-//! Nothing here knows a protocol: every name and sentence comes with the results. The crate is
-//! internal to `reparent`, whose output formats are the stable part.
+//! Each command's results have a *view*, which lays them out as a *document*, and each format has a *renderer*, which
+//! knows only documents. JSON has types of its own, since programs rely on its keys. Nothing here knows a
+//! protocol. The crate is internal to `reparent`, whose output formats are the stable part.
 
 pub mod authoring;
-mod csv;
-mod explanation;
-mod findings;
-mod html;
-mod hunt;
-pub mod json;
-mod junit;
-pub mod latency;
-pub mod live;
-mod markdown;
-mod results;
-pub mod study;
-pub mod text;
+mod document;
+mod json;
+mod render;
+pub mod stepping;
+pub mod views;
+mod witness;
 mod words;
 
-pub use csv::csv;
-pub use explanation::{Cause, Explanation};
-pub use findings::Findings;
-pub use html::html;
-pub use hunt::{Flaw, Hunt};
-pub use junit::junit;
-pub use markdown::markdown;
-pub use results::{Catch, Entry, Mutant, PROGRAM, Run, Skip};
+pub use document::{Detail, Findings};
+pub use render::{Format, render};
+pub use witness::Witness;
+pub use words::PROGRAM;

@@ -167,3 +167,13 @@ pub struct Pin {
     /// What comes of it, where the fault leaves a choice.
     pub effect: Option<String>,
 }
+
+impl Scenario {
+    /// The same with all its runs open, and expecting each property that it judges to hold.
+    pub fn unpinned(&self) -> Scenario {
+        let mut scenario = self.clone();
+        scenario.expect.retain(|(_, expectation)| *expectation == Expectation::Ignored);
+        (scenario.trace, scenario.purpose) = (None, None);
+        scenario
+    }
+}

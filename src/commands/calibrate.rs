@@ -2,18 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use reparent_checker::Status;
 use reparent_live::Target;
 use reparent_model::Definition;
 use reparent_model::benchmark::Axis;
-use reparent_reports::live::Calibration;
-use reparent_reports::{json, text};
+use reparent_reports::views::calibration::Calibration;
 use reparent_scenarios::{Error, Profile};
 
 use crate::context::Context;
 use crate::flags::Changes;
 use crate::output::{Progress, write_file};
-use crate::publish::Plain;
 use crate::sweeps::{Sweeps, Timing};
 use crate::traces::Archive;
 
@@ -22,7 +19,7 @@ const SAMPLES: u64 = 30;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Calibrate {
     /// Times real moves on this server, and fits a profile to the smallest: postgres://…, http://… or dynamodb
-    #[arg(long, value_name = "SERVER", conflicts_with_all = ["profile", "budgets", "svg", "html", "junit", "markdown"])]
+    #[arg(long, value_name = "SERVER", conflicts_with_all = ["profile", "budgets", "svg"])]
     pub(crate) on: Option<String>,
     /// Where to write that profile. The file must not exist [default: a new file in `profiles`]
     #[arg(long, value_name = "FILE", requires = "on")]
@@ -41,19 +38,18 @@ fn defaults(position: usize, axis: &Axis) -> Vec<u64> {
 impl Calibrate {
     pub(crate) fn run(
         &self,
-        Context { registry, matches, format, stop, .. }: &Context<'_>,
+        Context { registry, matches, stop, .. }: &Context<'_>,
         protocols: &[String],
         timing: &Timing,
         changes: &Changes,
-    ) -> Result<Status, Error> {
-        let plain = Plain::new(*format)?;
+    ) -> Result<Calibration, Error> {
         let target = Target::new(self.on.as_deref().unwrap_or_default(), stop.clone())?;
         let (store, server) = target.names();
         let [name] = protocols else {
             return Err(Error::new("with --on, name one protocol to time"));
         };
         let protocol = registry.named(name)?;
-        protocol.refuse_other_store(store)?;
+        protocol.on_store(store)?;
         if let Some(path) = self.save_profile.as_ref().filter(|path| path.exists()) {
             return Err(Error::new("this exists already").within(&path.to_string_lossy()));
         }
@@ -74,8 +70,7 @@ impl Calibrate {
             found.predicted = simulated.sweeps.pop().filter(|_| !simulated.is_interrupted);
             found.saved = Some(file);
         }
-        plain.print(&found, json::calibration, text::calibration)?;
-        Ok(found.status())
+        Ok(found)
     }
 }
 

@@ -50,10 +50,10 @@ impl Args {
         let mut findings = findings(results, skipped, &self.changes, Some(&self.clients))?;
         // The tour is of our own three designs, as they are written.
         let Selection { what, slow, shard } = &self.selection;
-        findings.is_tour = context.registry.has_sql
+        findings.is_tour = context.registry.has_tour
             && context.registry.client.is_none()
             && (what.is_empty() && !slow && *shard == Shard::WHOLE)
             && (self.changes.flags().is_empty() && !self.table);
-        context.publish(findings, &self.files, Some(&self.traces))
+        context.save_and_publish(findings, &self.files, &self.traces)
     }
 }

@@ -18,7 +18,7 @@ impl Args {
         context: &Context<'_>,
         mut grammar: clap::Command,
     ) -> Result<(), Error> {
-        context.refuse_format(false)?;
+        context.refuse_format()?;
         let (program, mut script) = (grammar.get_name().to_owned(), Vec::new());
         clap_complete::generate(self.shell, &mut grammar, program, &mut script);
         print(&String::from_utf8_lossy(&script))

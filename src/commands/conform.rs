@@ -1,5 +1,6 @@
 //! `conform`: a check against a real server. A store model gets random schedules, and a team's own code runs freely.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -7,19 +8,18 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use reparent_checker::Status;
 use reparent_live::{Case, Target};
-use reparent_postgres::{Host, Plan, Shaking};
-use reparent_reports::live::{Conformances, ISOLATION, LEVELS};
-use reparent_reports::{Skip, json, text};
+use reparent_model::Plan;
+use reparent_postgres::{Host, Shaking};
+use reparent_reports::views::check::Skip;
+use reparent_reports::views::conform::{Conformances, ISOLATION, LEVELS};
 use reparent_scenarios::{Error, Scenario, Setting, Variant, same_name};
 
 use crate::context::Context;
 use crate::flags::{self, Changes, Limits, Selection, Shard};
-use crate::job::ModelledJob;
 use crate::output::{Errors, Progress, stop_on_interrupt};
-use crate::publish::Plain;
+use crate::publish::Files;
 use crate::registry::Registered;
 use crate::select::{Runner, Selected};
-use crate::sql::trial::{unpinned, without_faults};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -41,28 +41,31 @@ pub(super) struct Args {
     limits: Limits,
     #[command(flatten)]
     changes: Changes,
+    #[command(flatten)]
+    files: Files,
 }
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        let plain = Plain::new(context.format)?;
+        context.refuse_bad_files(&self.files, None)?;
         stop_on_interrupt(&context.stop);
         let selection = Selection { what: self.what.clone(), slow: true, shard: Shard::WHOLE };
         let mut selected = Selected::new(&context.registry, &selection, Runner::Checker)?;
-        let (of_sql, modelled) = std::mem::take(&mut selected.scenarios)
+        let (hosted, modelled) = std::mem::take(&mut selected.scenarios)
             .into_iter()
-            .partition::<Vec<_>, _>(|scenario| context.registry.is_sql(&scenario.protocol.value));
+            .partition::<Vec<_>, _>(|scenario| context.registry.server(scenario).is_some());
         let mut found = Conformances { seed: self.seed, ..Conformances::default() };
-        if of_sql.is_empty() || !modelled.is_empty() {
+        if hosted.is_empty() || !modelled.is_empty() {
             selected.scenarios = modelled;
             self.of_models(context, selected, &mut found)?;
         } else {
             selected.all()?;
-            found.server = "PostgreSQL".into();
+            found.server = context.registry.server(&hosted[0]).unwrap_or_default().into();
         }
-        let plans =
-            of_sql.iter().map(|scenario| self.plan(scenario)).collect::<Result<Vec<_>, _>>()?;
-        if !plans.is_empty() {
+        let plan =
+            |scenario| context.registry.of(scenario)?.plan(scenario, &self.changes.overrides());
+        let jobs = hosted.iter().map(plan).collect::<Result<Vec<_>, _>>()?;
+        if !jobs.is_empty() {
             let (host, options) = (
                 Host::new(self.on.as_deref(), context.stop.clone())?,
                 context.options(&self.limits),
@@ -73,18 +76,11 @@ impl Args {
                 seed: self.seed,
                 progress: &|| progress.advance(),
             };
-            for plan in &plans {
-                found.scenarios.push(reparent_postgres::conform(plan, &host, &options, &shaking)?);
+            for job in &jobs {
+                found.scenarios.push(job.run_freely(&host, &options, &shaking)?);
             }
         }
-        plain.print(&found, json::conformances, text::conformances)?;
-        Ok(found.status())
-    }
-
-    /// A free run has no fault and follows no pinned step, so the check that it is compared with has neither.
-    fn plan(&self, scenario: &Scenario) -> Result<Plan, Error> {
-        Plan::new(scenario, &self.changes.overrides())?;
-        Plan::new(&without_faults(&unpinned(scenario)), &self.changes.overrides())
+        context.publish(&found, &self.files)
     }
 
     fn of_models(
@@ -104,17 +100,16 @@ impl Args {
         let (store, server) = target.names();
         if self.what.is_empty() {
             selected.scenarios.retain(|scenario| {
-                registry.of(scenario).is_ok_and(|protocol| protocol.store() == store)
+                registry.of(scenario).is_ok_and(|protocol| protocol.on_store(store).is_ok())
             });
         }
         selected.plan(registry, &self.changes.overrides())?;
         let mut protocols = Vec::new();
         for protocol in &registry.protocols {
-            let is_own =
-                |scenario: &&Scenario| same_name(&scenario.protocol.value, protocol.catalog.name);
-            let jobs = self.jobs(protocol, selected.scenarios.iter().filter(is_own))?;
+            let jobs =
+                self.plans(protocol, selected.scenarios.iter().filter(|it| protocol.runs(it)))?;
             if !jobs.is_empty() {
-                protocol.refuse_other_store(store)?;
+                protocol.on_store(store)?;
                 protocols.push((protocol.catalog.name, jobs));
             }
         }
@@ -123,7 +118,7 @@ impl Args {
         (found.server, found.skipped) = (server, selected.skipped);
         for (name, jobs) in protocols {
             let cases = jobs.iter().zip(self.deal(jobs.len()));
-            let cases = cases.map(|(job, seeds)| Case { plan: job.plan(), seeds });
+            let cases = cases.map(|(plan, seeds)| Case { plan, seeds });
             let (cases, idle): (Vec<_>, Vec<_>) = cases.partition(|case| !case.seeds.is_empty());
             let idle = idle.iter().map(|case| &case.plan.spec.scenario.name).unique();
             let idle = idle
@@ -138,11 +133,11 @@ impl Args {
     }
 
     /// Each scenario in each variant, at each isolation level.
-    fn jobs<'a>(
+    fn plans<'a>(
         &self,
         protocol: &Registered,
         scenarios: impl Iterator<Item = &'a Scenario>,
-    ) -> Result<Vec<ModelledJob>, Error> {
+    ) -> Result<Vec<Arc<Plan>>, Error> {
         let (catalog, asked) = (&protocol.catalog, self.changes.overrides());
         let has_levels = catalog.settings.iter().any(|setting| setting.name == ISOLATION);
         let levels = if has_levels { LEVELS.map(Some).to_vec() } else { vec![None] };
@@ -162,7 +157,7 @@ impl Args {
                 scenario.settings.retain(|setting| !same_name(&setting.name.value, ISOLATION));
                 scenario.settings.push(Setting::word(ISOLATION, level));
             }
-            jobs.push(protocol.plan(&scenario, &overrides)?);
+            jobs.push(Plan::new(protocol.definition()?, &scenario, &overrides)?);
         }
         Ok(jobs)
     }

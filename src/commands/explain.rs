@@ -1,15 +1,13 @@
 //! `explain`: the causes of an end state that someone has found.
 
 use reparent_checker::Status;
-use reparent_reports::{json, text};
 
 use crate::context::Context;
 use crate::explain::explain;
 use crate::flags::{Changes, Limits, Traces};
 use crate::output::{Errors, stop_on_interrupt};
-use crate::publish::Plain;
+use crate::publish::Files;
 use crate::select::one_job;
-use crate::traces::Archive;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -24,21 +22,18 @@ pub(super) struct Args {
     limits: Limits,
     #[command(flatten)]
     traces: Traces,
+    #[command(flatten)]
+    files: Files,
 }
 
 impl Args {
     pub(super) fn run(&self, context: &Context<'_>) -> Result<Status, Errors> {
-        let plain = Plain::new(context.format)?;
+        context.refuse_bad_files(&self.files, None)?;
         let job = one_job(&context.registry, &self.what, &self.changes.overrides(), "explain")?;
         let (protocol, options) =
             (context.registry.of(job.scenario())?, context.options(&self.limits));
         stop_on_interrupt(&context.stop);
-        let mut found = explain(protocol, job.scenario(), self.max_faults, &options)?;
-        // The results are printed even if a file cannot be written.
-        let saved = Archive::new(&self.traces).save_causes(&mut found.causes);
-        plain.print(&found, json::explanation, |found| {
-            text::explanation(found, self.traces.detail())
-        })?;
-        Ok(saved.map(|()| found.status())?)
+        let found = explain(protocol, job.scenario(), self.max_faults, &context.host, &options)?;
+        context.save_and_publish(found, &self.files, &self.traces)
     }
 }

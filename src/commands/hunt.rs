@@ -11,21 +11,21 @@ use rayon::prelude::*;
 use reparent_checker::{self as check, Coverage, Effort, Status, Stop};
 use reparent_model::Term;
 use reparent_postgres::Host;
-use reparent_reports::study::Study;
-use reparent_reports::{Findings, Hunt, json, text};
+use reparent_reports::views::hunt::Hunt;
+use reparent_reports::{Detail, Findings};
 use reparent_scenarios::{Error, Scenario, read_without_actors, same_name};
 
+use crate::backend::HuntLength;
 use crate::context::Context;
 use crate::flags::{self, Changes, Selection, Server, Shard};
 use crate::hunt::flaws::{self, Accounted, FlawSet};
 use crate::hunt::generate;
 use crate::memory;
 use crate::output::{Errors, Progress, stop_on_interrupt};
-use crate::publish::{Files, Plain};
+use crate::publish::Files;
 use crate::registry::Registry;
 use crate::select::{Runner, Selected, find_bundled, refuse_unknown};
-use crate::sql::hunt::Length;
-use crate::traces::Archive;
+use crate::traces::{Archive, Save};
 
 /// The scenarios of a round are checked together, against the flaws of earlier rounds. So what is
 /// found does not depend on the threads.
@@ -81,23 +81,28 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        let is_named = context.registry.catalog(&self.what).is_ok();
+        context.refuse_bad_files(&self.files, None)?;
+        let is_named = context.registry.named(&self.what).is_ok();
         if !is_named && (self.what.contains(['/', '.']) || Path::new(&self.what).is_file()) {
             return self.hunt_in_file(context);
-        } else if context.registry.is_sql(&self.what) {
+        } else if context.registry.named(&self.what)?.backend.server().is_some() {
             return Err(Error::new(
                 "name the file with your schema and operations, as in `hunt mine.toml`",
             )
             .into());
         }
-        refuse_flags(context, &["on", "pairs", "html", "junit", "markdown"], "a scenario of sql")?;
-        let plain = Plain::new(context.format)?;
+        refuse_flags(context, &["on", "pairs"], "a scenario of sql")?;
         stop_on_interrupt(&context.stop);
-        let mut hunt = self.hunt(&context.registry, context.stop.clone())?;
-        // The results are printed even if a file cannot be written.
-        let saved = Archive::at(&self.into).save_flaws(&mut hunt.flaws);
-        plain.print(&hunt, json::hunt, text::hunt)?;
-        Ok(saved.map(|()| hunt.status())?)
+        self.publish(context, self.hunt(context)?)
+    }
+
+    fn publish(
+        &self,
+        context: &Context<'_>,
+        mut found: impl Findings + Save,
+    ) -> Result<Status, Errors> {
+        let saved = found.save(&mut Archive::at(&self.into));
+        context.publish_after(saved, &found, &self.files, Detail::KeySteps)
     }
 
     fn hunt_in_file(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
@@ -115,10 +120,6 @@ impl Args {
                 "file, bundled scenario or protocol",
             )?,
         };
-        if !registry.is_sql(&scenario.protocol.value) || scenario.sql.tree.is_none() {
-            let why = "a hunt needs a protocol's name, or a scenario of sql with a `tree` to take its arguments from";
-            return Err(Error::new(why).within(&scenario.name).into());
-        }
         context.host = Host::new(self.server.on.as_deref(), context.stop.clone())?;
         let options = self.options(STATES_OF_SQL, context.stop.clone());
         let for_triples = match self.cases {
@@ -127,13 +128,14 @@ impl Args {
             None => DEFAULT_DURATION,
         };
         let cases = self.cases.map_or(usize::MAX, |cases| cases.get() as usize);
-        let length = self.duration.map_or(Length::PairsAnd(for_triples), Length::AtMost);
-        let mut races = crate::sql::hunt::hunt(&scenario, length, cases, &context.host, &options)
-            .map_err(|error| error.within(&scenario.name))?;
-        let saved = Archive::at(&self.into).save_races(&mut races.flaws);
-        let findings = Findings { study: Some(Study::Races(races)), ..Findings::default() };
-        let status = context.publish(findings, &self.files, None)?;
-        Ok(saved.map(|()| status)?)
+        let length = HuntLength {
+            time: self.duration.unwrap_or(for_triples),
+            finishes_pairs: self.duration.is_none(),
+            cases,
+        };
+        let races =
+            registry.of(&scenario)?.backend.hunt(&scenario, length, &context.host, &options);
+        self.publish(context, races.map_err(|error| error.within(&scenario.name))?)
     }
 
     fn options(&self, default_states: u64, stop: Stop) -> check::Options {
@@ -143,10 +145,10 @@ impl Args {
         options
     }
 
-    fn hunt(&self, registry: &Registry, stop: Stop) -> Result<Hunt, Errors> {
+    fn hunt(&self, Context { registry, host, stop, .. }: &Context<'_>) -> Result<Hunt, Errors> {
         let protocol = registry.named(&self.what)?;
         let catalog = protocol.catalog;
-        let workloads = protocol.definition.workloads.ok_or_else(|| {
+        let workloads = protocol.backend.workloads().ok_or_else(|| {
             Error::new(format!("{} has no `Protocol::WORKLOADS` to hunt with", catalog.name))
         })?;
         if let Some(cause) =
@@ -163,7 +165,7 @@ impl Args {
             self.properties.is_empty() || names.any(|name| same_name(name, property.name))
         };
         let known = self.known(registry)?;
-        let options = self.options(STATES_OF_MODEL, stop);
+        let options = self.options(STATES_OF_MODEL, stop.clone());
         let ignored =
             catalog.properties.iter().copied().filter(|property| !is_hunted(property)).collect();
         let (causes, special_cases) = (workloads.causes, workloads.special_cases);
@@ -171,6 +173,7 @@ impl Args {
             protocol,
             causes,
             special_cases,
+            host,
             options: &options,
             ignored,
             flaws: Vec::new(),

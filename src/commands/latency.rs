@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use reparent_checker::Status;
-use reparent_reports::Findings;
-use reparent_reports::latency::svg;
+use reparent_reports::Detail;
+use reparent_reports::views::latency::svg;
 
 use super::calibrate::Calibrate;
 use crate::context::Context;
@@ -36,14 +36,13 @@ impl Args {
         let Args { protocols, timing, changes, .. } = self;
         context.begin(&self.files, self.svg.as_ref())?;
         if self.calibrate.on.is_some() {
-            return Ok(self.calibrate.run(context, protocols, timing, changes)?);
+            return context
+                .publish(&self.calibrate.run(context, protocols, timing, changes)?, &self.files);
         }
         reparent_sim::available()?;
         let sweeps = timing.plan(&context.registry, protocols, changes, context.matches)?;
         let latencies = sweeps.measure(&context.stop)?;
         let plotted = self.svg.as_ref().map_or(Ok(()), |path| write_file(path, &svg(&latencies)));
-        let findings = Findings { latencies: Some(latencies), ..Findings::default() };
-        let status = context.publish(findings, &self.files, None)?;
-        Ok(plotted.map(|()| status)?)
+        context.publish_after(plotted, &latencies, &self.files, Detail::KeySteps)
     }
 }

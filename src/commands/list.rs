@@ -1,10 +1,10 @@
 //! `list`: what each protocol names, and its bundled scenarios.
 
-use reparent_reports::{json, text};
+use reparent_reports::views::list::Listing;
+use reparent_reports::{Detail, render};
 use reparent_scenarios::{Error, same_name};
 
 use crate::context::Context;
-use crate::flags::Format;
 use crate::output::print;
 
 #[derive(Debug, clap::Args)]
@@ -16,8 +16,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &Context<'_>) -> Result<(), Error> {
-        context.refuse_format(true)?;
-        let named = self.protocols.iter().map(|name| context.registry.catalog(name));
+        let named = self.protocols.iter().map(|name| Ok(context.registry.named(name)?.catalog));
         let mut catalogs = named.collect::<Result<Vec<_>, Error>>()?;
         if self.protocols.is_empty() {
             catalogs.extend(context.registry.catalogs());
@@ -26,7 +25,6 @@ impl Args {
         scenarios.retain(|scenario| {
             catalogs.iter().any(|it| same_name(it.name, &scenario.protocol.value))
         });
-        let render = if context.format == Format::Json { json::list } else { text::list };
-        print(&render(&catalogs, &scenarios))
+        print(&render(&Listing { catalogs, scenarios }, context.format, Detail::KeySteps))
     }
 }

@@ -22,9 +22,10 @@ use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use reparent_checker::Status;
+use reparent_reports::Format;
 
 use crate::context::Context;
-use crate::flags::Format;
+use crate::flags::formats;
 use crate::output::Errors;
 use crate::registry::Registry;
 use crate::sweeps;
@@ -56,7 +57,7 @@ pub(crate) struct CommandLine {
     #[command(subcommand)]
     command: Command,
     /// How to print the results
-    #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
+    #[arg(long, global = true, value_parser = formats(), default_value = "text", display_order = 100)]
     pub(crate) format: Format,
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", display_order = 100)]
@@ -128,7 +129,7 @@ pub(crate) fn grammar(registry: &Registry) -> clap::Command {
     });
     let with_axes = |command| sweeps::add_axes(command, registry);
     let command = CommandLine::command().name(program.as_str());
-    let template = help_template(&command, registry.has_sql);
+    let template = help_template(&command, registry.has_tour);
     let command = command.help_template(template);
     command.mut_subcommand("latency", with_axes).mut_subcommand("report", with_axes)
 }

@@ -32,14 +32,12 @@ impl Args {
         let mut selected = Selected::new(&context.registry, &self.selection, Runner::Checker)?;
         let jobs = selected.plan(&context.registry, &Overrides::default())?;
         context.choose_server(self.server.on.as_deref(), &jobs)?;
-        let findings =
-            context.mutate(selected.scenarios, &self.rules, self.selection.shard, &self.limits)?;
-        if findings.mutants.is_empty() && findings.study.is_none() {
-            return Err(Error::new(
-                "there is no lock, transaction or isolation level to take away",
-            )
-            .into());
+        let mutants =
+            context.mutate(&selected.scenarios, &self.rules, self.selection.shard, &self.limits)?;
+        if mutants.0.is_empty() {
+            let why = "there is no rule to break, and no lock, transaction or isolation level to take away";
+            return Err(Error::new(why).into());
         }
-        context.publish(findings, &self.files, Some(&self.traces))
+        context.save_and_publish(mutants, &self.files, &self.traces)
     }
 }

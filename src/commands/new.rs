@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use reparent_postgres::{CATALOG, STARTER};
-use reparent_reports::authoring;
 use reparent_scenarios::Error;
 
 use crate::context::Context;
@@ -19,17 +17,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &Context<'_>) -> Result<(), Error> {
-        context.refuse_format(false)?;
+        context.refuse_format()?;
         let shown = self.file.as_deref().map_or("FILE".into(), Path::to_string_lossy);
-        let text = if context.registry.is_sql(&self.protocol) {
-            let mut bundled = reparent_scenarios::bundled(CATALOG.name).into_iter();
-            let (_, text) =
-                bundled.find(|(name, _)| *name == STARTER).expect("the starter is bundled");
-            authoring::first_line(&CATALOG, &shown) + text
-        } else {
-            let protocol = context.registry.named(&self.protocol)?;
-            authoring::starter(&protocol.catalog, protocol.starter()?, &shown)
-        };
+        let text = context.registry.named(&self.protocol)?.backend.starter(&shown)?;
         let Some(file) = &self.file else { return print(&text) };
         if file.symlink_metadata().is_ok() {
             return Err(Error::new("it exists already, and is left as it is").within(&shown));

@@ -3,17 +3,14 @@
 use std::time::{Duration, Instant};
 
 use reparent_checker::Status;
-use reparent_reports::Findings;
-use reparent_reports::study::Study;
 use reparent_scenarios::{Error, Overrides};
 
+use crate::backend;
 use crate::context::Context;
 use crate::flags::{self, Limits, Selection, Server, Shard, Traces};
-use crate::job::Job;
 use crate::output::Errors;
 use crate::publish::Files;
 use crate::select::{Runner, Selected};
-use crate::sql::{repair::repair, trial};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -39,17 +36,17 @@ impl Args {
         let selection = Selection { what: self.what.clone(), slow: true, shard: Shard::WHOLE };
         let mut selected = Selected::new(&context.registry, &selection, Runner::Checker)?;
         let jobs = selected.plan(&context.registry, &Overrides::default())?;
-        if let Some(job) = jobs.iter().find(|job| !matches!(job, Job::Sql(_))) {
-            let why =
-                "`repair` takes scenarios of sql; `check` names the repairs of a bundled design";
-            return Err(Error::new(why).within(&job.scenario().name).into());
-        }
         context.choose_server(self.server.on.as_deref(), &jobs)?;
-        let limits = trial::Limits {
+        let limits = backend::Limits {
             options: context.options(&self.limits),
             deadline: Instant::now().checked_add(self.duration),
         };
-        let study = Some(Study::Repairs(repair(&selected.scenarios, &context.host, &limits)?));
-        context.publish(Findings { study, ..Findings::default() }, &self.files, Some(&self.traces))
+        let protocol = context.registry.of(&selected.scenarios[0])?;
+        if let Some(other) = selected.scenarios.iter().find(|scenario| !protocol.runs(scenario)) {
+            let why = "`repair` takes scenarios of sql alone, since one repair must pass them all";
+            return Err(Error::new(why).within(&other.name).into());
+        }
+        let repairs = protocol.backend.repair(&selected.scenarios, &context.host, &limits)?;
+        context.save_and_publish(repairs, &self.files, &self.traces)
     }
 }

@@ -1,20 +1,19 @@
 //! `replay`: one run, printed whole, stepped through, or taken to a real server.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use reparent_checker::{Model, Options, Replay, Replayed, Status, Stepper, Stop};
+use reparent_checker::{Options, Replay, Replayed, Status, Stepper, Stop};
 use reparent_live::Target;
-use reparent_postgres::Loaded;
-use reparent_reports::{Findings, json, text};
+use reparent_model::Plan;
+use reparent_reports::Format;
 use reparent_scenarios::{Error, Overrides, Scenario, same_name};
 
+use crate::backend::Instance;
 use crate::client::Clients;
 use crate::context::Context;
-use crate::flags::{Changes, Format, Limits};
-use crate::job::{Job, ModelledJob, on_server};
+use crate::flags::{Changes, Limits};
 use crate::output::{Errors, Progress, note, stop_on_interrupt, write_file};
-use crate::publish::{Files, Plain};
+use crate::publish::Files;
 use crate::select::one_job;
 use crate::step;
 
@@ -55,83 +54,40 @@ impl Args {
         context.registry.client = self.clients.start()?;
         let job = one_job(&context.registry, &self.what, &self.changes.overrides(), "replay")?;
         self.refuse_other_property(job.scenario())?;
-        match &job {
-            Job::Modelled(job) => self.of_model(context, job),
-            Job::Sql(plan) => {
-                // A dialogue has no partial result, so the first interrupt ends it, after the cleanup.
-                if self.step {
-                    let at_once = Stop::default();
-                    at_once.request();
-                    stop_on_interrupt(&at_once);
-                }
-                context.choose_server(self.on.as_deref(), std::slice::from_ref(&job))?;
-                let (replay, status) =
-                    on_server(plan, &context.host, |loaded| self.of_sql(context, loaded))?;
-                status.map_or_else(|| self.publish(context, replay), Ok)
-            }
-        }
-    }
-
-    /// The run, and the status if there is nothing more to print.
-    fn of_sql(
-        &self,
-        context: &Context<'_>,
-        loaded: &Loaded,
-    ) -> Result<(Replay, Option<Status>), Error> {
-        let replay = loaded
-            .unless_wrong(self.find(context, loaded.model(&context.options(&self.limits)))?)?;
-        let stepped = self.step_through(loaded.model(&Options::default()), &replay)?;
-        if let Some(path) = self.sql.as_ref().filter(|_| is_whole(&replay)) {
-            write_file(path, &reparent_postgres::script(loaded, &replay)?)?;
-        }
-        Ok((replay, stepped))
-    }
-
-    fn of_model(&self, context: &Context<'_>, job: &ModelledJob) -> Result<Status, Errors> {
-        if self.on.is_some() && (self.step || self.files.wanted().next().is_some()) {
-            let why = "for a bundled design, --on cannot be used with --step, --html, --junit or --markdown";
-            return Err(Error::new(why).into());
-        }
-        let open = |on| {
-            Ok::<_, Error>((Target::new(on, context.stop.clone())?, Plain::new(context.format)?))
+        // A job that needs a server is loaded on it. Any other is followed there in lockstep.
+        let (host, follower) = match context.registry.server(job.scenario()) {
+            Some(_) => (self.on.as_deref(), None),
+            None => (None, self.on.as_deref()),
         };
-        let server = self.on.as_deref().map(open).transpose()?;
-        let replay = self.find(context, job.model())?;
-        if let Some(status) = self.step_through(job.model(), &replay)? {
-            return Ok(status);
+        if self.step && follower.is_some() {
+            return Err(Error::new("for a bundled design, --on cannot be used with --step").into());
+        } else if self.step && context.registry.server(job.scenario()).is_some() {
+            // A dialogue has no partial result, so the first interrupt ends it, after the cleanup.
+            let at_once = Stop::default();
+            at_once.request();
+            stop_on_interrupt(&at_once);
         }
-        if (server.is_some() || self.sql.is_some()) && is_whole(&replay) {
-            let job = context
-                .registry
-                .of(&replay.scenario)?
-                .plan(&replay.scenario, &Overrides::default())?;
-            if let Some(path) = &self.sql {
-                write_file(path, &reparent_live::script(job.plan(), &replay)?)?;
-            }
-            if let Some((target, plain)) = server {
-                let result = reparent_live::replay(&target, job.plan(), &replay)?;
-                plain.print(&result, json::server_replay, text::server_replay)?;
-                return Ok(result.status());
-            }
+        let target = follower.map(|on| Target::new(on, context.stop.clone())).transpose()?;
+        context.choose_server(host, std::slice::from_ref(&job))?;
+        let instance = job.load(&context.host)?;
+        let replay = self.find(context, &*instance)?;
+        if self.step && replay.trace.is_some() {
+            let stepper = Stepper::new(instance.model(&Options::default()), &replay);
+            step::run(&replay.scenario, stepper.map_err(Error::from)?)?;
+            return Ok(instance.verify().map(|()| replay.status())?);
         }
-        self.publish(context, replay)
-    }
-
-    fn step_through(
-        &self,
-        model: Arc<dyn Model>,
-        replay: &Replay,
-    ) -> Result<Option<Status>, Error> {
-        let step =
-            || step::run(&replay.scenario, Stepper::new(model, replay)?).map(|()| replay.status());
-        (self.step && replay.trace.is_some()).then(step).transpose()
-    }
-
-    fn publish(&self, context: &Context<'_>, replay: Replay) -> Result<Status, Errors> {
-        if (self.on.is_some() || self.sql.is_some()) && !is_whole(&replay) {
+        if let Some(path) = self.sql.as_ref().filter(|_| is_whole(&replay)) {
+            write_file(path, &instance.script(&replay)?)?;
+        }
+        drop(instance);
+        if let Some(target) = target.filter(|_| is_whole(&replay)) {
+            let definition = context.registry.of(&replay.scenario)?.definition()?;
+            let plan = Plan::new(definition, &replay.scenario, &Overrides::default())?;
+            return context.publish(&reparent_live::replay(&target, &plan, &replay)?, &self.files);
+        } else if (self.on.is_some() || self.sql.is_some()) && !is_whole(&replay) {
             note("There is no such run, so none is taken elsewhere.");
         }
-        context.publish(Findings { replay: Some(replay), ..Findings::default() }, &self.files, None)
+        context.publish(&replay, &self.files)
     }
 
     fn refuse_other_property(&self, scenario: &Scenario) -> Result<(), Error> {
@@ -148,13 +104,15 @@ impl Args {
         Ok(())
     }
 
-    fn find(&self, context: &Context<'_>, model: Arc<dyn Model>) -> Result<Replay, Error> {
+    fn find(&self, context: &Context<'_>, instance: &dyn Instance) -> Result<Replay, Error> {
+        let mut options = context.options(&self.limits);
+        let model = instance.model(&options);
         let property =
             self.property.as_ref().map(|name| model.spec().property(name)).transpose()?;
-        let mut options = context.options(&self.limits);
         options.threads = rayon::current_num_threads();
         let _progress = Progress::of_search(1, "scenarios", &options);
-        Ok(reparent_checker::replay(model, property, &options))
+        let replay = reparent_checker::replay(model, property, &options);
+        instance.verify().map(|()| replay)
     }
 }
 

@@ -1,11 +1,12 @@
 //! `report`: `check`, and then `mutate` and `latency` for each protocol that can have them.
 
 use reparent_checker::Status;
-use reparent_reports::Findings;
+use reparent_reports::Format;
+use reparent_reports::views::report::Report;
 use reparent_scenarios::{Error, same_name};
 
 use crate::context::{Context, findings};
-use crate::flags::{Changes, Format, Limits, Selection, Server, Shard, Traces, Warnings};
+use crate::flags::{Changes, Limits, Selection, Server, Shard, Traces, Warnings};
 use crate::mutate::can_test;
 use crate::output::{Errors, note};
 use crate::publish::Files;
@@ -60,24 +61,16 @@ impl Args {
             ),
         };
 
-        let checked = findings(
+        let check = findings(
             context.check(&jobs, limits, self.warnings.deny_warnings, false)?.0,
             skipped,
             changes,
             None,
         )?;
-        scenarios.retain(|scenario| {
-            let has_rules =
-                registry.of(scenario).is_ok_and(|it| !it.catalog.breakable().is_empty());
-            can_test(scenario) && (has_rules || registry.is_sql(&scenario.protocol.value))
-        });
-        let Findings { mutants, study, .. } =
-            context.mutate(scenarios, &[], Shard::WHOLE, limits)?;
-        let latencies = sweeps.map(|sweeps| sweeps.measure(&context.stop)).transpose()?;
-        context.publish(
-            Findings { mutants, study, latencies, is_report: true, ..checked },
-            &self.files,
-            Some(&self.traces),
-        )
+        scenarios.retain(can_test);
+        let mutate = Some(context.mutate(&scenarios, &[], Shard::WHOLE, limits)?)
+            .filter(|it| !it.0.is_empty());
+        let latency = sweeps.map(|sweeps| sweeps.measure(&context.stop)).transpose()?;
+        context.save_and_publish(Report { check, mutate, latency }, &self.files, &self.traces)
     }
 }

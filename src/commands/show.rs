@@ -17,7 +17,7 @@ impl Args {
         &self,
         context @ Context { registry, .. }: &Context<'_>,
     ) -> Result<(), Error> {
-        context.refuse_format(false)?;
+        context.refuse_format()?;
         let scenario =
             find_bundled(registry, &registry.bundled()?, &self.name, "bundled scenario")?;
         print(

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reparent_checker::Status;
-use reparent_reports::Skip;
+use reparent_reports::views::check::Skip;
 
 use crate::client::Clients;
 use crate::context::{Context, findings};
 use crate::flags::{Changes, Selection, Server, Traces, duration};
-use crate::job::Job;
 use crate::output::{Errors, Progress};
 use crate::publish::Files;
 use crate::select::Runner;
@@ -49,7 +48,10 @@ impl Args {
         (options.shard, options.interrupt) =
             (Some(self.selection.shard.into()), context.stop.clone());
         let (all, mut skipped) = context.plan(&self.selection, &self.changes, Runner::Simulator)?;
-        if all.iter().any(|job| matches!(job, Job::Modelled(_))) {
+        if all
+            .iter()
+            .any(|job| context.registry.of(job.scenario()).is_ok_and(|it| it.definition().is_ok()))
+        {
             reparent_sim::available()?;
         }
         context.choose_server(self.server.on.as_deref(), &all)?;
@@ -74,6 +76,6 @@ impl Args {
         }
         drop(options);
         let findings = findings(results, skipped, &self.changes, Some(&self.clients))?;
-        context.publish(findings, &self.files, Some(&self.traces))
+        context.save_and_publish(findings, &self.files, &self.traces)
     }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
-use reparent_checker::{Options, Screening, Shrinker, Status, screen};
+use reparent_checker::{Options, Screening, Shrinker, Status};
 use reparent_model::Term;
-use reparent_reports::Flaw;
+use reparent_postgres::Host;
+use reparent_reports::Witness;
+use reparent_reports::views::hunt::Flaw;
 use reparent_scenarios::{Error, Expectation, Located, Overrides, Scenario, same_name};
 
 use super::generate::{smaller, stricter, with_each};
-use crate::job::ModelledJob;
 use crate::registry::Registered;
 
 /// A shrunk scenario may have this many times the states of one that is only being tried.
@@ -23,6 +24,7 @@ pub(crate) struct FlawSet<'a> {
     pub(crate) protocol: &'a Registered,
     pub(crate) causes: &'static [Term],
     pub(crate) special_cases: &'static [(Term, Term)],
+    pub(crate) host: &'a Host,
     pub(crate) options: &'a Options,
     /// The properties that are not hunted.
     pub(crate) ignored: Vec<Term>,
@@ -82,12 +84,11 @@ impl FlawSet<'_> {
     }
 
     /// `scenario`, expecting each of these properties to be violated only for its causes.
-    fn job(
-        &self,
+    fn excusing(
         scenario: &Scenario,
         excuses: impl IntoIterator<Item = (Term, Vec<Term>)>,
         ignored: &[Term],
-    ) -> Result<ModelledJob, Error> {
+    ) -> Scenario {
         let mut scenario = scenario.clone();
         let excuses = excuses.into_iter().filter(|(_, causes)| !causes.is_empty());
         let excuse = |(property, causes): (Term, Vec<Term>)| {
@@ -97,13 +98,34 @@ impl FlawSet<'_> {
         scenario
             .expect
             .extend(ignored.iter().map(|property| (named(property), Expectation::Ignored)));
-        self.protocol.plan(&scenario, &Overrides::default())
+        scenario
     }
 
     /// The same for one property alone.
-    fn job_for(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> Option<ModelledJob> {
+    fn excusing_one(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> Scenario {
         let others = without(self.protocol.catalog.properties, property);
-        self.job(scenario, [(property, causes.to_vec())], &others).ok()
+        Self::excusing(scenario, [(property, causes.to_vec())], &others)
+    }
+
+    /// A search with no traces, which may end at the `first` violation.
+    fn search(
+        &self,
+        scenario: &Scenario,
+        options: &Options,
+        first: bool,
+    ) -> Result<Screening, Error> {
+        self.protocol.plan(scenario, &Overrides::default())?.load(self.host)?.screen(options, first)
+    }
+
+    /// Looks for a run that violates `property` and meets none of `causes`. `None` if the scenario is invalid.
+    fn seek(
+        &self,
+        scenario: &Scenario,
+        property: Term,
+        causes: &[Term],
+        options: &Options,
+    ) -> Option<Screening> {
+        self.search(&self.excusing_one(scenario, property, causes), options, true).ok()
     }
 
     /// Searches `scenario` for violations that no cause found so far explains.
@@ -111,7 +133,7 @@ impl FlawSet<'_> {
         let properties = BTreeSet::from_iter(self.flaws.iter().map(|flaw| flaw.property));
         let excuses =
             properties.into_iter().map(|property| (property, self.known_causes(property)));
-        Ok(screen(self.job(scenario, excuses, &self.ignored)?.model(), self.options, false))
+        self.search(&Self::excusing(scenario, excuses, &self.ignored), self.options, false)
     }
 
     fn roomy(&self) -> Options {
@@ -122,16 +144,13 @@ impl FlawSet<'_> {
 
     /// Whether some run of `scenario` violates `property` and meets none of `causes`.
     fn violates(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> bool {
-        let job = self.job_for(scenario, property, causes);
-        job.is_some_and(|job| violates(&screen(job.model(), self.options, true), property))
+        self.seek(scenario, property, causes, self.options)
+            .is_some_and(|it| violates(&it, property))
     }
 
     /// Whether a search of `scenario` comes to its end and finds no such run.
     fn is_excused(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> bool {
-        let screened = self
-            .job_for(scenario, property, causes)
-            .map(|job| screen(job.model(), self.options, true));
-        screened.is_some_and(|screened| {
+        self.seek(scenario, property, causes, self.options).is_some_and(|screened| {
             screened.coverage.is_exhaustive() && !violates(&screened, property)
         })
     }
@@ -158,8 +177,8 @@ impl FlawSet<'_> {
             }
             // A flaw that has been added since the screening may explain the violation.
             if self.flaws[known..].iter().any(|flaw| flaw.property == property) {
-                let job = self.job_for(scenario, property, &self.known_causes(property));
-                let again = job.map(|job| screen(job.model(), self.options, true));
+                let again =
+                    self.seek(scenario, property, &self.known_causes(property), self.options);
                 if let Some(again) = again.filter(|again| again.unexplained.is_empty()) {
                     if !again.coverage.is_exhaustive() {
                         accounted = accounted.max(Accounted::InPart);
@@ -233,7 +252,7 @@ impl FlawSet<'_> {
     fn has_unnamed_flaw(&self, scenario: &Scenario, property: Term) -> bool {
         let mut unnamed =
             self.flaws.iter().filter(|flaw| flaw.property == property && flaw.cause.is_none());
-        unnamed.any(|flaw| ingredients(&flaw.scenario).is_subset(&ingredients(scenario)))
+        unnamed.any(|flaw| ingredients(&flaw.witness.scenario).is_subset(&ingredients(scenario)))
     }
 
     fn flaw(&self, scenario: &Scenario, property: Term) -> Option<Flaw> {
@@ -248,15 +267,16 @@ impl FlawSet<'_> {
     /// The flaw of `least`, under the most telling cause that is not `known`.
     fn blame(&self, least: &Scenario, property: Term, known: &[Term]) -> Option<Flaw> {
         // Each violating run meets one of `needed`. Known and telling causes are kept for longest.
-        let whole =
-            screen(self.job_for(least, property, self.causes)?.model(), &self.roomy(), false);
+        let whole = self
+            .search(&self.excusing_one(least, property, self.causes), &self.roomy(), false)
+            .ok()?;
         whole.coverage.is_exhaustive().then_some(())?;
         let mut needed =
             Vec::from_iter(self.causes.iter().copied().filter(|cause| whole.met.contains(cause)));
         let new = needed.iter().rev().filter(|cause| !known.contains(cause));
         for cause in Vec::from_iter(new.chain(known).copied()) {
-            let rest = self.job_for(least, property, &without(&needed, cause))?;
-            if !violates(&screen(rest.model(), &self.roomy(), true), property) {
+            let rest = self.seek(least, property, &without(&needed, cause), &self.roomy())?;
+            if !violates(&rest, property) {
                 needed = without(&needed, cause);
             }
         }
@@ -274,15 +294,17 @@ impl FlawSet<'_> {
         causes: &[Term],
     ) -> Option<Flaw> {
         let others = cause.map_or(causes.to_vec(), |cause| without(causes, cause));
-        let checked = self.job_for(least, property, &others)?.check(&self.roomy());
-        let found = checked.property(property.name)?;
-        let trace = found.trace.clone().filter(|_| found.status == Status::Unexpected)?;
+        let excusing = self.excusing_one(least, property, &others);
+        let checked =
+            self.protocol.check(&excusing, &Overrides::default(), self.host, &self.roomy()).ok()?;
+        checked.property(property.name).filter(|found| found.status == Status::Unexpected)?;
+        let witness = Witness::of(&checked, property.name)?;
 
         let mut scenario = least.clone();
         let excuses = cause.map(|_| causes.iter().map(named).collect()).unwrap_or_default();
         scenario.expect = vec![(named(&property), Expectation::Violated(excuses))];
         let violated =
-            screen(self.job(least, [], &[]).ok()?.model(), &self.roomy(), false).unexplained;
+            self.search(&Self::excusing(least, [], &[]), &self.roomy(), false).ok()?.unexplained;
         let others = violated.iter().filter(|other| **other != property);
         scenario
             .expect
@@ -292,8 +314,14 @@ impl FlawSet<'_> {
             |cause| cause.name.into(),
         );
         scenario.name = format!("{words}-breaks-{}", property.name);
-        scenario.title = trace.violation.as_ref().map(|violation| violation.message.clone());
-        Some(Flaw { property, cause, words, scenario, trace, covered_by: None, saved: None })
+        scenario.title = Some(witness.message().into());
+        Some(Flaw {
+            property,
+            cause,
+            words,
+            witness: Witness { scenario, ..witness },
+            covered_by: None,
+        })
     }
 }
 
@@ -307,9 +335,9 @@ pub(crate) fn covers(scenario: &Scenario, flaw: &Flaw) -> bool {
     let expected =
         scenario.expect.iter().find(|(name, _)| same_name(&name.value, flaw.property.name));
     let Some((_, Expectation::Violated(causes))) = expected else { return false };
-    design(scenario) == design(&flaw.scenario)
+    design(scenario) == design(&flaw.witness.scenario)
         && match (flaw.cause, &causes[..]) {
-            (_, []) => ingredients(&flaw.scenario).is_subset(&ingredients(scenario)),
+            (_, []) => ingredients(&flaw.witness.scenario).is_subset(&ingredients(scenario)),
             (Some(cause), _) => causes.iter().any(|named| same_name(&named.value, cause.name)),
             (None, _) => false,
         }

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod any_number;
+mod backend;
 mod enumerate;
 mod generate;
 mod hidden;
@@ -9,7 +10,6 @@ mod misbehaviour;
 mod postgres;
 mod private_inserts;
 mod stamp;
-mod transition_system;
 mod unruly;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{RACE, Workdir};
 
-const OLD_PARENT: &str = r#"
+pub(crate) const OLD_PARENT: &str = r#"
 protocol = "stamp"
 observed = ["META user: cascades to org-b", "bucket user/chat: cascades to org-a"]
 setup = ["create org-a", "create org-b", "create user under org-a"]

@@ -29,6 +29,7 @@ fn junit_has_a_failure_exactly_when_the_exit_code_does() {
     let workdir = Workdir::with("race.toml", RACE);
     workdir.write("unmet.toml", RACE.replace("stale-write-refused", "shard-cloned"));
     workdir.write("fixed.toml", RACE.replace("\"holds\"", "\"violated\""));
+    workdir.write("incident.toml", crate::explain::OLD_PARENT);
     let timed = "latency tree --units 1 --rivals 0 --samples 2";
     for (arguments, code, fault) in [
         ("check race.toml", 0, None),
@@ -39,12 +40,26 @@ fn junit_has_a_failure_exactly_when_the_exit_code_does() {
         ("simulate unmet.toml --seeds 5", 0, None),
         ("mutate race.toml --rule pin-slow-pass", 0, None),
         ("mutate race.toml --rule check-clone", 1, Some("failure check-clone")),
+        ("hunt tree --cases 1", 0, None),
+        ("hunt tree --cases 1 --max-states 1", 3, Some("error conclusion")),
+        ("explain incident.toml", 0, None),
+        ("explain incident.toml --max-faults 0", 1, Some("failure conclusion")),
         ("replay traces/race.toml", 0, None),
         ("replay traces/race.toml --with pin-slow-pass", 1, Some("failure replay")),
         (&format!("{timed} --budget move.p50=1h"), 0, None),
         (&format!("{timed} --budget move.p50=2us"), 1, Some("failure move.p50")),
     ] {
-        workdir.run(&format!("{arguments} --junit out.xml")).exits(code);
+        let text = workdir
+            .run(&format!("{arguments} --junit out.xml --html out.html --markdown out.md"))
+            .exits(code)
+            .stdout;
+        // A conclusion is the last paragraph of the text, and is on each page too.
+        let conclusion = text.rsplit("\n\n").find(|it| it.starts_with(['✓', '✗', '?'])).unwrap();
+        let opening = Vec::from_iter(conclusion.split_whitespace().skip(1).take(2)).join(" ");
+        assert!(
+            ["out.html", "out.md"].iter().all(|it| workdir.read(it).contains(&opening)),
+            "{arguments}"
+        );
         assert_eq!(
             faults(&workdir.read("out.xml")).first().map(|own| &**own),
             fault,

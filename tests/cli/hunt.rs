@@ -77,7 +77,7 @@ fn bad_flags_are_refused_with_their_cause() {
         ("stamp --avoid fly", "no generated operation begins with `fly`"),
         ("stamp --without pin", "pin"),
         ("stamp --known nowhere", "nowhere"),
-        ("stamp --format junit", "text or JSON"),
+        ("stamp --html found.toml", "may be a scenario"),
     ] {
         Workdir::new().run(&format!("hunt {arguments}")).exits(2).says(cause);
     }

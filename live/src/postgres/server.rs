@@ -13,14 +13,13 @@ use reparent_model::postgres::{
     Cluster, Conflict, Dump, EXTRA_ABORT, Failure, Reply, Request, Statement, sql,
 };
 use reparent_model::{Pause, Term};
+use reparent_postgres::Address;
 use reparent_scenarios::Error;
 
-use super::Address;
-use super::address::connect;
 use super::call::{Call, Staging};
 use super::gate::{self, Gate};
 use super::layout::Layout;
-use super::session::{InTime, PATIENCE, Session, failed};
+use super::session::{InTime, PATIENCE, Session};
 use crate::server::{Contents, Reached, Server, StagedRequest, unique_name};
 
 const BROKER: Term = Term {
@@ -68,7 +67,7 @@ pub(crate) struct Postgres {
 }
 
 struct Flight {
-    pid: i32,
+    pid: usize,
     reply: LocalBoxFuture<'static, Result<Reply, Error>>,
     is_endless: bool,
     is_poll: bool,
@@ -106,10 +105,10 @@ impl Postgres {
         let layout = Rc::clone(self.created().0);
         let database = layout.position(database).map_err(|why| Error::new(why.to_string()))?;
         if !self.sessions.borrow().contains_key(&(process, database)) {
-            let client = connect(&self.address, &self.name).await?;
+            let client = Session::connect(&self.address, &self.name).await?;
             let opening =
                 [layout.enter(database), vec![gate::name_session(&self.session_name(process))]];
-            let session = Session::new(client, &opening.concat()).await?;
+            let session = client.opened(&opening.concat()).await?;
             self.sessions.borrow_mut().insert((process, database), session.into());
         }
         let session = Rc::clone(&self.sessions.borrow()[&(process, database)]);
@@ -153,18 +152,21 @@ impl Postgres {
         let next = next.filter(|next| Some(next) != at.as_ref());
         let statements = next.iter().map(Gate::close).chain(at.iter().map(Gate::open)).join(";");
         if !statements.is_empty() {
-            self.created().1.execute(&statements).in_time().await??;
+            self.created().1.execute(&statements).in_time().await?;
         }
         Ok(next.map(|gate| (gate, false)))
     }
 
     /// For each statement in flight, the server processes whose locks it waits for.
-    async fn blockers(&self) -> Result<BTreeMap<i32, Vec<i32>>, Error> {
+    async fn blockers(&self) -> Result<BTreeMap<usize, Vec<usize>>, Error> {
         let pids = self.flights.values().map(|flight| flight.pid).join(",");
-        let ask = format!("SELECT pid, pg_blocking_pids(pid) FROM unnest(ARRAY[{pids}]) pid");
-        let rows =
-            self.created().1.client.query_typed(&ask, &[]).in_time().await?.map_err(failed)?;
-        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+        let ask = format!(
+            "SELECT pid, array_to_string(pg_blocking_pids(pid), ' ') FROM unnest(ARRAY[{pids}]) pid"
+        );
+        let rows = self.created().1.execute(&ask).in_time().await?;
+        let numbers =
+            |text: &str| Vec::from_iter(text.split(' ').filter_map(|pid| pid.parse().ok()));
+        Ok(rows.iter().map(|row| (numbers(&row[0])[0], numbers(&row[1]))).collect())
     }
 
     /// The next reply, if one comes soon.
@@ -183,9 +185,9 @@ impl Postgres {
         )))
     }
 
-    async fn cancel(&self, pid: i32) -> Result<(), Error> {
+    async fn cancel(&self, pid: usize) -> Result<(), Error> {
         let cancel = format!("SELECT pg_cancel_backend({pid})");
-        self.created().1.client.batch_execute(&cancel).in_time().await?.map_err(failed)
+        self.created().1.execute(&cancel).in_time().await.map(drop)
     }
 
     fn qualified(&self, Dump { database, table, .. }: &Dump) -> [String; 2] {
@@ -196,7 +198,7 @@ impl Postgres {
 }
 
 /// Whether each waits for someone, and none in a circle, which the server has yet to break.
-fn is_at_rest(blockers: &BTreeMap<i32, Vec<i32>>) -> bool {
+fn is_at_rest(blockers: &BTreeMap<usize, Vec<usize>>) -> bool {
     let mut left = blockers.clone();
     while let Some(&last) =
         { left.keys().find(|pid| left[pid].iter().all(|other| !left.contains_key(other))) }
@@ -214,36 +216,32 @@ impl Server for Postgres {
             return Ok(());
         }
         self.remove().await?;
-        let (client, name) = (connect(&self.address, &self.name).await?, self.name.clone());
+        let (client, name) =
+            (Session::connect(&self.address, &self.name).await?, self.name.clone());
         let lacks = |error| {
             let needs = "The user needs CREATEROLE, and CREATE on the database";
-            Error::new(format!("cannot create its schemas and role: {}. {needs}", failed(error)))
+            Error::new(format!("cannot create its schemas and role: {error}. {needs}"))
         };
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '10s'; {TAKE_TURN}"
         );
-        client.batch_execute(&begin).in_time().await?.map_err(failed)?;
-        let found = client
-            .query_opt(FIND_LTREE, &[])
-            .in_time()
-            .await?
-            .map_err(failed)?
-            .map(|row| row.get(0));
+        client.execute(&begin).in_time().await?;
+        let found = client.execute(FIND_LTREE).in_time().await?.concat().pop();
         let ltree = found.clone().unwrap_or(format!("{name}_ltree"));
         if found.is_none() {
             let install = format!(
                 "CREATE SCHEMA {ltree}; GRANT USAGE ON SCHEMA {ltree} TO PUBLIC; CREATE EXTENSION ltree SCHEMA {ltree}"
             );
-            client.batch_execute(&install).in_time().await?.map_err(lacks)?;
+            client.execute(&install).in_time().await.map_err(lacks)?;
         }
         let layout = Rc::new(Layout { name, databases: store.schemas().to_vec(), ltree });
         let [role, rest @ ..] = &layout.create()[..] else {
             unreachable!("it begins with the role")
         };
-        client.batch_execute(role).in_time().await?.map_err(lacks)?;
-        let may_use = "SELECT has_schema_privilege($1::text::name, $2::text, 'USAGE')";
-        let answer = client.query_one(may_use, &[&layout.name, &layout.ltree]).in_time().await?;
-        if !answer.map_err(failed)?.get::<_, bool>(0) {
+        client.execute(role).in_time().await.map_err(lacks)?;
+        let [role, home] = [&layout.name, &layout.ltree].map(|name| quote_literal(name));
+        let may_use = format!("SELECT WHERE has_schema_privilege({role}, {home}, 'USAGE')");
+        if client.execute(&may_use).in_time().await?.is_empty() {
             let grant =
                 format!("GRANT USAGE ON SCHEMA {} TO PUBLIC", quote_identifier(&layout.ltree));
             return Err(Error::new(format!(
@@ -251,12 +249,12 @@ impl Server for Postgres {
             )));
         }
         client
-            .batch_execute(&[rest, &layout.create_gates()].concat().join(";"))
+            .execute(&[rest, &layout.create_gates()].concat().join(";"))
             .in_time()
-            .await?
+            .await
             .map_err(lacks)?;
         (self.layout, self.tables) = (Some(Rc::clone(&layout)), Dump::all(store));
-        self.owner = Some(Session::new(client, &["COMMIT".into(), layout.search(0)]).await?);
+        self.owner = Some(client.opened(&["COMMIT".into(), layout.search(0)]).await?);
         Ok(())
     }
 
@@ -275,12 +273,11 @@ impl Server for Postgres {
             DROP_LTREE,
         ];
         let remove = async {
-            connect(&self.address, &self.name)
+            Session::connect(&self.address, &self.name)
                 .await?
-                .batch_execute(&all.join(";"))
+                .execute(&all.join(";"))
                 .in_time()
-                .await?
-                .map_err(failed)
+                .await
         };
         let left = |error| {
             Error::new(format!(
@@ -288,7 +285,7 @@ impl Server for Postgres {
                 self.name
             ))
         };
-        remove.await.map_err(left)
+        remove.await.map(drop).map_err(left)
     }
 
     async fn load(&mut self, store: &Cluster) -> Result<(), Error> {
@@ -316,7 +313,7 @@ impl Server for Postgres {
             }
             all.extend((dump.rows.len() > 1).then(|| format!("ANALYZE {table}")));
         }
-        owner.client.batch_execute(&all.join(";")).in_time().await?.map_err(failed)
+        owner.execute(&all.join(";")).in_time().await.map(drop)
     }
 
     async fn call(&self, process: usize, request: &Request) -> Result<Option<Reply>, Error> {
@@ -325,7 +322,7 @@ impl Server for Postgres {
             .await?
             .1
             .in_time()
-            .await?
+            .await
             .map(Some)
     }
 
@@ -411,31 +408,32 @@ impl Server for Postgres {
     async fn hang_up(&mut self, process: usize) -> Result<(), Error> {
         if let Some(flight) = self.flights.remove(&process) {
             self.cancel(flight.pid).await?;
-            _ = flight.reply.in_time().await??;
+            _ = flight.reply.in_time().await?;
             self.move_gate(process, flight.gate, None).await?;
         }
         for (_, session) in Vec::from_iter(self.used.extract_if(.., |(owner, _)| *owner == process))
         {
             session.is_in_transaction.set(false);
-            session.client.batch_execute("ROLLBACK").in_time().await?.map_err(failed)?;
+            session.execute("ROLLBACK").in_time().await?;
         }
         Ok(())
     }
 
     async fn contents(&self) -> Result<Contents, Error> {
-        let owner = self.created().1;
-        let read = async |dump: &Dump| {
+        let ((layout, owner), mut dumps) = (self.created(), Vec::new());
+        for dump in &self.tables {
             let [table, sequence] = self.qualified(dump);
             let columns = dump.columns.iter().map(|name| quote_identifier(name)).join(", ");
-            let rows =
-                owner.query(&format!("SELECT {columns} FROM {table}"), &dump.columns).await?.rows;
+            let (schema, all) =
+                (&layout.databases[dump.database], format!("SELECT {columns} FROM {table}"));
+            let rows = owner.run(schema, &all, &dump.columns).in_time().await?;
+            let rows = rows.map_err(|failure| Error::new(format!("{failure}, in: {all}")))?.rows;
             let last = format!("SELECT last_value * is_called::int FROM {sequence}");
-            let sequence = owner.client.query_typed(&last, &[]).await?[0].get(0);
-            Ok(Dump { rows, sequence, ..dump.clone() })
-        };
-        let dumps =
-            futures_util::future::try_join_all(self.tables.iter().map(read)).in_time().await?;
-        Ok(contents(&self.created().0.databases, dumps.map_err(failed)?))
+            let last = owner.execute(&last).in_time().await?[0][0].parse();
+            let sequence = last.map_err(|error| Error::new(format!("{sequence}: {error}")))?;
+            dumps.push(Dump { rows, sequence, ..dump.clone() });
+        }
+        Ok(contents(&layout.databases, dumps))
     }
 
     fn contents_of(store: &Cluster) -> Contents {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use reparent_checker::intern::Interner;
 use reparent_checker::{
-    self as checker, Exercised, Fusing, Labelled, Learnt, Line, Local, Mode, ModelError,
-    PauseKinds, ProcessId, Quiet, SharedId, Snapshot, Start, Transition, TransitionSystem, Warning,
-    WarningKind,
+    self as checker, Exercised, Fusing, Labelled, Learning, Learnt, Line, Local, Mode, ModelError,
+    Observable, PauseKinds, ProcessId, Quiet, Reducible, SharedId, Snapshot, Start, Transition,
+    TransitionSystem, Unbounded, Waiting, Warning, WarningKind,
 };
 use reparent_scenarios::{Budget, NOT_OBSERVED, Pin, Term};
 use rustc_hash::FxHashSet;
@@ -223,7 +223,9 @@ impl TransitionSystem for Semantics {
         let footprint = self.engine.footprint;
         Ok(footprint.for_checker(footprint.has_one_reply && out[first..].iter().all(gets_reply)))
     }
+}
 
+impl Waiting for Semantics {
     fn phase(&self, process: ProcessId) -> checker::Phase {
         let process = &self.processes[process];
         match (&process.phase, self.engine.line(process)) {
@@ -256,22 +258,11 @@ impl TransitionSystem for Semantics {
         report_stuck(&self.engine.program.ops[call], &mut report);
         report.violations.first().map(Into::into)
     }
+}
 
-    fn remedies(&self, shared: SharedId, property: &str) -> Result<Vec<String>, ModelError> {
-        match property == NOT_OBSERVED.name && self.engine.mode.is_exact {
-            true => observed::remedies(&self.engine.program, &self.world(shared)),
-            false => Ok(Vec::new()),
-        }
-    }
-
+impl Reducible for Semantics {
     fn fork(&self) -> Option<Box<dyn TransitionSystem>> {
         Some(Box::new(self.clone()))
-    }
-
-    fn prepare_for(&mut self, steps: &[Pin]) {
-        self.engine.time_passes |= steps
-            .iter()
-            .any(|pin| pin.step.trim() == WAKE || pin.step.trim().ends_with(THEN_STALL));
     }
 
     fn set_fusing(&mut self, fusing: Fusing) {
@@ -286,6 +277,18 @@ impl TransitionSystem for Semantics {
         Footprint::pauses_for(conflicts).0
     }
 
+    fn has_loop(&self, is_among: &dyn Fn(usize) -> bool) -> bool {
+        self.engine.continuations.has_cycle(is_among)
+    }
+}
+
+impl Learning for Semantics {
+    fn prepare_for(&mut self, steps: &[Pin]) {
+        self.engine.time_passes |= steps
+            .iter()
+            .any(|pin| pin.step.trim() == WAKE || pin.step.trim().ends_with(THEN_STALL));
+    }
+
     fn is_invalidated(&self) -> bool {
         self.engine.is_invalidated()
     }
@@ -293,11 +296,9 @@ impl TransitionSystem for Semantics {
     fn learnt(&self) -> Option<Learnt> {
         Some(self.engine.learnt())
     }
+}
 
-    fn has_loop(&self, is_among: &dyn Fn(usize) -> bool) -> bool {
-        self.engine.continuations.has_cycle(is_among)
-    }
-
+impl Unbounded for Semantics {
     fn refutes_abstraction(&self) -> bool {
         let Engine { program, tables, .. } = &self.engine;
         let levelled = program.protocol.store(Precision::Levels);
@@ -312,6 +313,15 @@ impl TransitionSystem for Semantics {
     fn unbounded_change(&self, from: SharedId, to: SharedId) -> Option<&'static str> {
         let changes_clock = self.shareds[from].clock != self.shareds[to].clock;
         changes_clock.then_some("draws an id, takes a timestamp or lets time pass")
+    }
+}
+
+impl Observable for Semantics {
+    fn remedies(&self, shared: SharedId, property: &str) -> Result<Vec<String>, ModelError> {
+        match property == NOT_OBSERVED.name && self.engine.mode.is_exact {
+            true => observed::remedies(&self.engine.program, &self.world(shared)),
+            false => Ok(Vec::new()),
+        }
     }
 
     fn mark_reached(&mut self, at: Local) {

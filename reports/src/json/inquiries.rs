@@ -4,10 +4,11 @@ use reparent_scenarios::to_toml;
 use serde::Serialize;
 
 use super::shared::{document, message, names, trace};
-use crate::{Explanation, Hunt};
+use crate::views::explain::Explanation;
+use crate::views::hunt::Hunt;
 
 /// The results of `hunt`.
-pub fn hunt(hunt: &Hunt) -> String {
+pub(crate) fn hunt(hunt: &Hunt) -> String {
     #[derive(Serialize)]
     struct HuntJson<'a> {
         status: &'a str,
@@ -41,10 +42,10 @@ pub fn hunt(hunt: &Hunt) -> String {
         cause_is_named: flaw.cause.is_some(),
         property: flaw.property.name,
         covered_by: &flaw.covered_by,
-        file: &flaw.saved,
-        scenario: to_toml(&flaw.scenario),
-        message: message(Some(&flaw.trace)),
-        trace: trace(Some(&flaw.trace)),
+        file: &flaw.witness.saved,
+        scenario: to_toml(&flaw.witness.scenario),
+        message: message(Some(&flaw.witness.trace)),
+        trace: trace(Some(&flaw.witness.trace)),
     });
     document(HuntJson {
         status: hunt.status().name(),
@@ -63,7 +64,7 @@ pub fn hunt(hunt: &Hunt) -> String {
 }
 
 /// The results of `explain`.
-pub fn explanation(explanation: &Explanation) -> String {
+pub(crate) fn explanation(explanation: &Explanation) -> String {
     #[derive(Serialize)]
     struct ExplanationJson<'a> {
         status: &'a str,
@@ -85,10 +86,10 @@ pub fn explanation(explanation: &Explanation) -> String {
     let causes = explanation.causes.iter().map(|cause| CauseJson {
         faults: names(&cause.faults),
         situations: names(&cause.named),
-        trace: trace(Some(&cause.trace)),
-        trace_file: &cause.saved,
+        trace: trace(Some(&cause.witness.trace)),
+        trace_file: &cause.witness.saved,
         signs: explanation.signs(cause).into_iter().collect(),
-        repairs: &cause.trace.remedies,
+        repairs: &cause.witness.trace.remedies,
     });
     document(ExplanationJson {
         status: explanation.status().name(),

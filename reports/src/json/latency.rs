@@ -5,10 +5,10 @@ use reparent_model::benchmark::{Measurement, Spread};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::latency::{Latencies, Overrun, Sweep, column, unit};
+use crate::views::latency::{Latencies, Overrun, Sweep, column, unit};
 
 #[derive(Serialize)]
-pub(super) struct LatenciesJson<'a> {
+pub(crate) struct LatenciesJson<'a> {
     status: &'a str,
     simulated: bool,
     flags: &'a [String],
@@ -69,7 +69,7 @@ pub(super) fn row<'a>(sweep: &'a Sweep, measurement: &Measurement) -> RowJson<'a
     RowJson { protocol: sweep.catalog.name, variant: measurement.variant.name(), parameters }
 }
 
-pub(super) fn latencies(latencies: &Latencies) -> LatenciesJson<'_> {
+pub(crate) fn latencies(latencies: &Latencies) -> LatenciesJson<'_> {
     let all = latencies
         .sweeps
         .iter()

@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::latency::{RowJson, SpreadJson, row, spread};
 use super::shared::{ReplayedJson, StepJson, document, replayed, steps};
-use crate::Skip;
-use crate::latency::unit;
-use crate::live::{
-    Calibration, Conformances, Difference, FreeRuns, ServerOutcome, ServerReplay, Tally,
-    conditions, error,
-};
+use crate::Findings;
+use crate::views::calibration::{Calibration, error};
+use crate::views::check::Skip;
+use crate::views::conform::{Conformances, FreeRuns, conditions};
+use crate::views::latency::unit;
+use crate::views::server_replay::{Difference, ServerOutcome, ServerReplay, Tally};
 
 /// The results of `replay --on`.
-pub fn server_replay(result: &ServerReplay) -> String {
+pub(crate) fn server_replay(result: &ServerReplay) -> String {
     #[derive(Serialize)]
     struct ServerReplayJson<'a> {
         #[serde(flatten)]
@@ -35,7 +35,7 @@ pub fn server_replay(result: &ServerReplay) -> String {
 }
 
 /// The results of `conform`.
-pub fn conformances(
+pub(crate) fn conformances(
     all @ Conformances { server, seed, protocols, scenarios, skipped }: &Conformances,
 ) -> String {
     #[derive(Serialize)]
@@ -82,7 +82,7 @@ pub fn conformances(
             scenario: &found.scenario.name,
             conditions: conditions(&found.scenario),
             steps_drawn: found.drawn,
-            steps: steps(&found.steps),
+            steps: steps(&found.trace.steps),
             difference: &found.difference,
         }),
     });
@@ -100,7 +100,7 @@ pub fn conformances(
 }
 
 /// The results of `latency --on`.
-pub fn calibration(
+pub(crate) fn calibration(
     all @ Calibration { server, predicted, measured, saved }: &Calibration,
 ) -> String {
     #[derive(Serialize)]

@@ -1,58 +1,41 @@
 //! Results as JSON. Fields may be added; those that are here stay.
 
-mod inquiries;
-mod latency;
-mod live;
+pub(crate) mod inquiries;
+pub(crate) mod latency;
+pub(crate) mod live;
+pub(crate) mod repair;
 mod shared;
-mod study;
-mod verdicts;
+pub(crate) mod verdicts;
 
 use indexmap::IndexMap;
-use reparent_scenarios::{Catalog, Scenario};
+use reparent_scenarios::Scenario;
 use serde::Serialize;
+pub(crate) use shared::document;
 
 use crate::Findings;
-use crate::study::Study;
-pub use inquiries::{explanation, hunt};
-pub use live::{calibration, conformances, server_replay};
-use shared::document;
-pub(crate) use shared::{message, trace};
+use crate::views::list::Listing;
+use crate::views::report::Report;
 
-/// One part of the findings is the whole document. Several each have their command's name.
-pub fn findings(findings: &Findings) -> String {
+/// Each part has its command's name.
+pub(crate) fn report(report: &Report) -> String {
     #[derive(Serialize)]
-    struct Report<'a> {
+    struct ReportJson<'a> {
         status: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        check: Option<verdicts::RunJson<'a>>,
+        check: verdicts::RunJson<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         mutate: Option<verdicts::MutantsJson<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         latency: Option<latency::LatenciesJson<'a>>,
     }
-    let check = findings.run.as_ref().map(verdicts::run);
-    let weakenings = match &findings.study {
-        Some(Study::Races(races)) => return study::races(races),
-        Some(Study::Repairs(repairs)) => return study::repairs(repairs),
-        Some(Study::Weakenings(weakenings)) => &weakenings[..],
-        None => &[],
-    };
-    let mutate = (findings.mutants.len() + weakenings.len() > 0)
-        .then(|| verdicts::mutants(&findings.mutants, weakenings));
-    let latency = findings.latencies.as_ref().map(latency::latencies);
-    match &findings.replay {
-        Some(replay) => document(verdicts::replay(replay)),
-        _ if findings.is_report => {
-            document(Report { status: findings.status().name(), check, mutate, latency })
-        }
-        _ if check.is_some() => document(check),
-        _ if mutate.is_some() => document(mutate),
-        _ => document(latency),
-    }
+    document(ReportJson {
+        status: report.status().name(),
+        check: verdicts::run(&report.check),
+        mutate: report.mutate.as_ref().map(verdicts::mutants),
+        latency: report.latency.as_ref().map(latency::latencies),
+    })
 }
 
-/// The result of `list`.
-pub fn list(catalogs: &[Catalog], scenarios: &[Scenario]) -> String {
+pub(crate) fn list(Listing { catalogs, scenarios }: &Listing) -> String {
     #[derive(Serialize)]
     struct List<'a> {
         protocols: Vec<Protocol<'a>>,

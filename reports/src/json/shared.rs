@@ -4,9 +4,11 @@ use reparent_checker::{Step, Trace};
 use reparent_scenarios::{Scenario, Term};
 use serde::Serialize;
 
+pub(super) use crate::words::scenario::{message, steps as trace};
+
 const VERSION: u32 = 1;
 
-pub(super) fn document(body: impl Serialize) -> String {
+pub(crate) fn document(body: impl Serialize) -> String {
     #[derive(Serialize)]
     struct Document<T> {
         version: u32,
@@ -20,20 +22,6 @@ pub(super) fn document(body: impl Serialize) -> String {
 
 pub(super) fn names(terms: &[Term]) -> Vec<&'static str> {
     terms.iter().map(|term| term.name).collect()
-}
-
-/// A line for each step.
-pub(crate) fn trace(trace: Option<&Trace>) -> Vec<String> {
-    let line = |Step { actor, request, narration, fault, .. }: &Step| {
-        let fault = fault.map(|fault| format!(" [{fault}]")).unwrap_or_default();
-        let colon = if narration.effect.is_empty() { "" } else { ": " };
-        format!("{actor}: {request}{colon}{}{fault}", narration.effect)
-    };
-    trace.iter().flat_map(|trace| &trace.steps).map(line).collect()
-}
-
-pub(crate) fn message(trace: Option<&Trace>) -> Option<&str> {
-    Some(&trace?.violation.as_ref()?.message)
 }
 
 #[derive(Serialize)]

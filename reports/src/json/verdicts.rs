@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::study::{Weakening, Witness};
 use indexmap::IndexMap;
 use reparent_checker::{
     Effort, Expected, PropertyResult, Replay, Replayed, ScenarioResult, Warning,
@@ -13,10 +12,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::shared::{ReplayedJson, StepJson, message, names, replayed, steps, trace};
-use crate::{Entry, Mutant, Run, Skip};
+use crate::views::check::{Entry, Run, Skip};
+use crate::views::mutate::{Mutants, Weakening};
 
 #[derive(Serialize)]
-pub(super) struct RunJson<'a> {
+pub(crate) struct RunJson<'a> {
     status: &'a str,
     results: Vec<ResultJson<'a>>,
     skipped: &'a [Skip],
@@ -102,7 +102,7 @@ struct SituationJson {
     times: u64,
 }
 
-pub(super) fn run(run: &Run) -> RunJson<'_> {
+pub(crate) fn run(run: &Run) -> RunJson<'_> {
     RunJson {
         status: run.status().name(),
         results: run.entries.iter().map(result).collect(),
@@ -190,7 +190,7 @@ fn property<'a>(entry: &'a Entry, result: &'a PropertyResult) -> PropertyJson<'a
 }
 
 #[derive(Serialize)]
-pub(super) struct MutantsJson<'a> {
+pub(crate) struct MutantsJson<'a> {
     rules: Vec<MutantJson<'a>>,
 }
 
@@ -213,15 +213,15 @@ struct MutantJson<'a> {
     change: Option<&'a Change>,
 }
 
-pub(super) fn mutants<'a>(mutants: &'a [Mutant], weakenings: &'a [Weakening]) -> MutantsJson<'a> {
+pub(crate) fn mutants(Mutants(mutants): &Mutants) -> MutantsJson<'_> {
     let rules = mutants.iter().map(|mutant| {
         let best = mutant.catches.first();
         MutantJson {
             protocol: mutant.catalog.name,
-            rule: mutant.rule.name.into(),
+            rule: mutant.weakening.to_string(),
             status: mutant.status().name(),
             masked_by: mutant.masked_by.as_ref().map(|(other, _)| other.name),
-            caught_by: mutant.catches.iter().map(|catch| catch.property.name).collect(),
+            caught_by: mutant.caught_by(),
             steps: best.map(|catch| catch.trace.steps.len()),
             scenario: best.map(|catch| &catch.scenario.name),
             variant: best.map(|catch| catch.scenario.variant.value.name()),
@@ -230,33 +230,18 @@ pub(super) fn mutants<'a>(mutants: &'a [Mutant], weakenings: &'a [Weakening]) ->
             trace_file: best.and_then(|catch| catch.saved.as_ref()),
             survives_because: mutant.declared_reason(),
             undecided: mutant.undecided.as_ref().filter(|_| best.is_none()),
-            change: None,
+            change: if let Weakening::Code(change) = &mutant.weakening {
+                Some(change)
+            } else {
+                None
+            },
         }
     });
-    let weakenings = weakenings.iter().map(|weakening| {
-        let best = weakening.catches.first();
-        MutantJson {
-            protocol: "sql",
-            rule: weakening.words(),
-            status: weakening.status().name(),
-            masked_by: None,
-            caught_by: weakening.caught_by(),
-            steps: best.map(|catch| catch.trace.steps.len()),
-            scenario: best.map(|catch| &catch.scenario.name),
-            variant: best.map(|catch| catch.scenario.variant.value.name()),
-            message: best.map(Witness::message),
-            trace: trace(best.map(|catch| &catch.trace)),
-            trace_file: best.and_then(|catch| catch.saved.as_ref()),
-            survives_because: None,
-            undecided: weakening.undecided.as_ref().filter(|_| best.is_none()),
-            change: weakening.change.as_ref(),
-        }
-    });
-    MutantsJson { rules: rules.chain(weakenings).collect() }
+    MutantsJson { rules: rules.collect() }
 }
 
 #[derive(Serialize)]
-pub(super) struct ReplayJson<'a> {
+pub(crate) struct ReplayJson<'a> {
     #[serde(flatten)]
     run: ReplayedJson<'a>,
     #[serde(flatten)]
@@ -270,7 +255,7 @@ enum FailureJson<'a> {
     CutShort(&'a str),
 }
 
-pub(super) fn replay(replay: &Replay) -> ReplayJson<'_> {
+pub(crate) fn replay(replay: &Replay) -> ReplayJson<'_> {
     let failure = match &replay.outcome {
         Replayed::Misfit { pin: Located { value: pin, line }, possible } => {
             Some(FailureJson::Misfit {

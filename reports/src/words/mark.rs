@@ -39,6 +39,14 @@ impl Mark {
         if status == Status::AsExpected && is_violated { Mark::KnownFlaw } else { status.into() }
     }
 
+    pub(crate) fn status(self) -> Status {
+        match self {
+            Mark::Pass | Mark::KnownFlaw => Status::AsExpected,
+            Mark::Undecided => Status::Undecided,
+            Mark::Failure => Status::Unexpected,
+        }
+    }
+
     pub(crate) fn symbol(self) -> &'static str {
         match self {
             Mark::Pass => "✓",

@@ -3,8 +3,8 @@
 pub(crate) mod changes;
 mod mark;
 pub(crate) mod scenario;
-pub(crate) mod summary;
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use reparent_checker::Status;
@@ -65,4 +65,16 @@ pub(crate) fn length(time: Duration) -> String {
         hours @ 24.. => counted(hours, "hour"),
         _ => humantime::format_duration(rounded).to_string(),
     }
+}
+
+/// The name of the program in the commands that reports suggest, if it is not `reparent`.
+pub static PROGRAM: OnceLock<String> = OnceLock::new();
+
+/// A command line that can be pasted into a shell.
+pub(crate) fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    format!("{} {}", PROGRAM.get().map_or("reparent", String::as_str), shell_words::join(arguments))
+}
+
+pub(crate) fn strings<const N: usize>(cells: [&str; N]) -> Vec<String> {
+    cells.map(String::from).to_vec()
 }

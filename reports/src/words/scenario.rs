@@ -159,3 +159,21 @@ pub(crate) fn why_no_steps(trace: &Trace) -> &'static str {
         (true, None) => "No step is taken.",
     }
 }
+
+pub(crate) fn title(Scenario { name, title, .. }: &Scenario) -> String {
+    title.as_ref().map_or(name.clone(), |title| format!("{name}: {title}"))
+}
+
+/// A line for each step.
+pub(crate) fn steps(trace: Option<&Trace>) -> Vec<String> {
+    let line = |Step { actor, request, narration, fault, .. }: &Step| {
+        let fault = fault.map(|fault| format!(" [{fault}]")).unwrap_or_default();
+        let colon = if narration.effect.is_empty() { "" } else { ": " };
+        format!("{actor}: {request}{colon}{}{fault}", narration.effect)
+    };
+    trace.iter().flat_map(|trace| &trace.steps).map(line).collect()
+}
+
+pub(crate) fn message(trace: Option<&Trace>) -> Option<&str> {
+    Some(&trace?.violation.as_ref()?.message)
+}

@@ -74,6 +74,16 @@ fn tree_has_the_races_of_its_model() {
 }
 
 #[test]
+fn any_build_follows_a_design_on_a_server() {
+    needs_postgres!();
+    let workdir = Workdir::new();
+    workdir.on_server("replay tree/opposite-moves --html race.html").exits(0).says("It happens on");
+    assert!(workdir.read("race.html").contains("The server then holds"));
+    workdir.on_server("conform outbox/one-move --schedules 3 --junit out.xml").exits(0);
+    assert!(workdir.read("out.xml").contains("3 schedules"));
+}
+
+#[test]
 fn outbox_has_the_races_of_its_model() {
     needs_postgres!();
     for race in ["opposite-moves", "add-during-move", "two-moves-of-one-node"] {

@@ -121,12 +121,13 @@ impl Database {
 }
 
 #[test]
-#[cfg(not(feature = "live"))]
+#[cfg(not(feature = "dynamodb"))]
 fn a_build_without_the_feature_says_how_to_get_it() {
-    for command in ["replay tree/opposite-moves", "conform", "latency tree"] {
-        let arguments = format!("{command} --on postgres://me:s3cret@127.0.0.1:1/none");
-        let output = Workdir::new().run(&arguments).exits(2).says("--features live");
-        assert!(!output.stderr.contains("s3cret"));
+    for command in ["replay stamp/stale-slow-pass", "conform", "latency stamp"] {
+        Workdir::new()
+            .run(&format!("{command} --on http://127.0.0.1:1"))
+            .exits(2)
+            .says("--features live");
     }
 }
 

@@ -18,7 +18,7 @@ use reparent_apps::judge::serial::Endings;
 use reparent_apps::judge::{self, shape};
 use reparent_apps::time::real_time;
 use reparent_checker::{Options, Violation};
-use reparent_reports::live::{FreeEnding, FreeRuns};
+use reparent_reports::views::conform::{FreeEnding, FreeRuns};
 use reparent_scenarios::Error;
 
 use self::plain::Plain;

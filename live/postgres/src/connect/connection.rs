@@ -33,7 +33,24 @@ impl Connection {
         settings: &[(&str, &str)],
         deadline: &Deadline,
     ) -> Result<Connection> {
-        let refuse = |why| Failure::input(format!("cannot connect to {address}: {why}"));
+        Connection::log_in(
+            address,
+            database,
+            settings,
+            deadline,
+            &format!("cannot connect to {address}"),
+        )
+    }
+
+    /// The same, with an error that begins with this `complaint`.
+    pub(super) fn log_in(
+        address: &Address,
+        database: &str,
+        settings: &[(&str, &str)],
+        deadline: &Deadline,
+        complaint: &str,
+    ) -> Result<Connection> {
+        let refuse = |why| Failure::input(format!("{complaint}: {why}"));
         let (mut channel, mut authentication) = login::open(address).map_err(refuse)?;
         let login = [
             ("user", &*address.user),

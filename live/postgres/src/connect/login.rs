@@ -45,7 +45,9 @@ pub(super) fn open(address: &Address) -> Result<(Channel, Authentication<'_>), R
     let (mode, mut answer) = (address.ssl_mode(), [0]);
     if mode != "disable" {
         stream.write_all(&[8, SSL_REQUEST].map(u32::to_be_bytes).concat())?;
-        stream.read_exact(&mut answer).map_err(|_| format!("no answer in {timeout:?}"))?;
+        stream
+            .read_exact(&mut answer)
+            .map_err(|_| format!("no answer in {} s", timeout.as_secs()))?;
     }
     match answer {
         [b'S'] => {

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod binaries;
+pub(crate) mod client;
 pub(crate) mod connection;
 pub(crate) mod host;
 pub(crate) mod login;

@@ -23,7 +23,7 @@ use super::address::Address;
 type Certificates = Vec<CertificateDer<'static>>;
 
 /// How to open TLS to this address.
-pub fn tls_config(address: &Address) -> Result<ClientConfig, Error> {
+pub(super) fn tls_config(address: &Address) -> Result<ClientConfig, Error> {
     let mode = address.ssl_mode();
     let trusted = match address.file("sslrootcert", ".postgresql/root.crt") {
         Some(path) if path.as_os_str() == "system" => {

@@ -27,7 +27,7 @@ use self::contents::Contents;
 use self::oracle::{Oracle, Start};
 use self::picks::Tried;
 use self::position::Position;
-use self::reply::{has_unnamed_cursor, repeatable, row_count};
+use self::reply::{has_unnamed_cursor, repeatable};
 use self::sessions::Sessions;
 use self::timeouts::Interruption;
 use crate::connect::connection::{Connection, Row, has_met_lock};
@@ -46,7 +46,7 @@ use crate::rewrite::pause::{Pause, PauseKind};
 use crate::rewrite::simulation::simulated;
 use crate::sandbox::database::Database;
 use crate::sandbox::harness::{self, Bodies};
-use crate::wire::message::{Message, error_in};
+use crate::wire::message::{Message, error_in, row_count};
 use crate::wire::request::Transaction;
 
 pub(crate) struct Replica {

@@ -42,11 +42,3 @@ pub(super) fn repeatable(message: Message, interruption: Option<Interruption>) -
         _ => message,
     }
 }
-
-/// How many rows a reply has, or says that its statement has written.
-pub(super) fn row_count(reply: &[Message]) -> usize {
-    let tag = reply.iter().rfind(|message| message.tag == backend::COMMAND_COMPLETE);
-    let written = tag.and_then(|tag| tag.reader().text().rsplit(' ').next()?.parse().ok());
-    written
-        .unwrap_or_else(|| reply.iter().filter(|message| message.tag == backend::DATA_ROW).count())
-}

@@ -9,8 +9,9 @@ use reparent_apps::failure::{Failure, Result};
 use reparent_apps::terms::{AS_IF_SERIAL, STALL};
 use reparent_checker::intern::Interner;
 use reparent_checker::{
-    Exercised, Fusing, Labelled, Learnt, Local, Mode, Model, ModelError, PauseKinds, ProcessId,
-    Quiet, SharedId, Snapshot, Spec, Start, Transition, TransitionSystem,
+    Exercised, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, ModelError, Observable,
+    PauseKinds, ProcessId, Quiet, Reducible, SharedId, Snapshot, Spec, Start, Transition,
+    TransitionSystem, Unbounded, Waiting,
 };
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -374,11 +375,22 @@ impl TransitionSystem for System {
             .with(|semantics| Ok(narration::snapshot(semantics, &self.world(shared))))
             .unwrap_or_default()
     }
+}
 
+impl Waiting for System {}
+
+impl Reducible for System {
     fn set_fusing(&mut self, fusing: Fusing) {
         self.mode.fusing = fusing;
     }
 
+    /// A client's history only grows, and its attempts are counted.
+    fn has_loop(&self, _: &dyn Fn(usize) -> bool) -> bool {
+        false
+    }
+}
+
+impl Learning for System {
     fn verify(&mut self) -> Result<(), ModelError> {
         self.work(|system, semantics| {
             let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
@@ -413,12 +425,11 @@ impl TransitionSystem for System {
     fn learnt(&self) -> Option<Learnt> {
         Some(Arc::new(self.corrected_passes))
     }
+}
 
-    /// A client's history only grows, and its attempts are counted.
-    fn has_loop(&self, _: &dyn Fn(usize) -> bool) -> bool {
-        false
-    }
+impl Unbounded for System {}
 
+impl Observable for System {
     fn exercised(&self, _: &mut dyn Iterator<Item = SharedId>) -> Option<Exercised> {
         self.loaded
             .with(|semantics| {

@@ -16,7 +16,7 @@ impl<T: Read + Write + Send> Stream for T {}
 pub(crate) struct Channel {
     stream: Box<dyn Stream>,
     /// The socket below any TLS.
-    socket: OwnedFd,
+    pub(crate) socket: OwnedFd,
     received: Vec<u8>,
     /// How much of `received` has been taken.
     taken: usize,

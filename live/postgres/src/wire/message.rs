@@ -50,6 +50,7 @@ pub(crate) mod backend {
 pub(crate) mod field {
     pub(crate) const CODE: u8 = b'C';
     pub(crate) const COLUMN: u8 = b'c';
+    pub(crate) const CONSTRAINT: u8 = b'n';
     pub(crate) const CONTEXT: u8 = b'W';
     pub(crate) const DETAIL: u8 = b'D';
     pub(crate) const HINT: u8 = b'H';
@@ -125,12 +126,19 @@ impl Message {
         format!("{} ({})", self.field(field::MESSAGE), self.field(field::CODE))
     }
 
-    /// The names in a row description.
-    pub(crate) fn column_names(&self) -> Vec<String> {
-        const AFTER_NAME: usize = 18;
+    /// The name of each column in a row description, with the oid of its type.
+    pub(crate) fn columns(&self) -> Vec<(String, u32)> {
         let mut reader = self.reader();
         let count = reader.number(2);
-        Vec::from_iter((0..count).map(|_| (reader.text().into_owned(), reader.take(AFTER_NAME)).0))
+        let column = |_| {
+            let (name, _origin) = (reader.text().into_owned(), reader.take(6));
+            (name, (reader.number(4) as u32, reader.take(8)).0)
+        };
+        (0..count).map(column).collect()
+    }
+
+    pub(crate) fn column_names(&self) -> Vec<String> {
+        self.columns().into_iter().map(|(name, _)| name).collect()
     }
 }
 
@@ -186,4 +194,12 @@ pub(crate) fn encode_values(values: &[Value]) -> Vec<u8> {
 /// The first error of a reply.
 pub(crate) fn error_in(reply: &[Message]) -> Option<&Message> {
     reply.iter().find(|message| message.tag == backend::ERROR)
+}
+
+/// How many rows a reply has, or says that its statement has written.
+pub(crate) fn row_count(reply: &[Message]) -> usize {
+    let tag = reply.iter().rfind(|message| message.tag == backend::COMMAND_COMPLETE);
+    let written = tag.and_then(|tag| tag.reader().text().rsplit(' ').next()?.parse().ok());
+    written
+        .unwrap_or_else(|| reply.iter().filter(|message| message.tag == backend::DATA_ROW).count())
 }
