@@ -40,7 +40,7 @@ for count in 2 3 4; do movers $count >$count.toml; done
 
 measure "isolationtester, 2 movers" 'starting permutation' sh -c '"$0" "$1" <2.spec' "$tester" "$POSTGRES"
 theirs=$seconds
-measure "2 movers" '✗ acyclic' "$reparent" check 2.toml --on "$POSTGRES"
+runs=15 measure "2 movers" '✗ acyclic' "$reparent" check 2.toml --on "$POSTGRES"
 target "times as fast" "$theirs / $seconds" '>= 10'
 measure "2 movers, with a throwaway server" '✗ acyclic' "$reparent" check 2.toml
 target seconds "$seconds" '< 3'

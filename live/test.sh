@@ -13,7 +13,8 @@ if [ -z "${REPARENT_LIVE:-}" ]; then
   export REPARENT_LIVE=$scratch/reparent
   cp "$CARGO_TARGET_DIR/debug/reparent" "$REPARENT_LIVE"
 fi
-live/servers.sh live/libraries.sh cargo test --workspace --test cli -- --ignored live:: "$@"
 # A test that waits for its server leaves a core idle.
-RUST_TEST_THREADS=$(($(nproc) + 1)) live/servers.sh live/applications.sh cargo test --workspace --test cli -- --ignored database:: "$@"
+export RUST_TEST_THREADS=$(($(nproc) + 1))
+live/servers.sh live/libraries.sh cargo test --workspace --test cli -- --ignored live:: "$@"
+live/servers.sh live/applications.sh cargo test --workspace --test cli -- --ignored database:: "$@"
 live/servers.sh cargo test --workspace --test server -- --ignored

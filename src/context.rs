@@ -24,6 +24,8 @@ use crate::registry::Registry;
 use crate::select::{Runner, Selected};
 use crate::traces::{Archive, Save};
 
+type Jobs = Vec<Box<dyn Job>>;
+
 pub(crate) struct Context<'a> {
     pub(crate) registry: Registry,
     /// The command's own arguments. They hold the axes of `latency`, which depend on the protocols.
@@ -92,7 +94,7 @@ impl Context<'_> {
         selection: &Selection,
         changes: &Changes,
         runner: Runner,
-    ) -> Result<(Vec<Box<dyn Job>>, Vec<Skip>), Errors> {
+    ) -> Result<(Jobs, Vec<Skip>), Errors> {
         let mut selected = Selected::new(&self.registry, selection, runner)?;
         let jobs = selected.plan(&self.registry, &changes.overrides())?;
         if selection.what.is_empty() {
@@ -133,11 +135,8 @@ impl Context<'_> {
         let results: Vec<_> = jobs.par_iter().with_max_len(1).map(|job| check(&**job)).collect();
         let (results, errors): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
         let left_out = jobs.iter().zip(&results).filter(|(_, result)| result.is_none());
-        let skip = |(job, _): (&Box<dyn Job>, _)| Skip {
-            scenario: job.scenario().name.clone(),
-            why: "--fail-fast".into(),
-        };
-        let skipped = left_out.map(skip).collect();
+        let names = left_out.map(|(job, _)| job.scenario().name.clone());
+        let skipped = names.map(|scenario| Skip { scenario, why: "--fail-fast".into() }).collect();
         if errors.is_empty() {
             Ok((results.into_iter().flatten().collect(), skipped))
         } else {

@@ -237,6 +237,10 @@ impl<'a> Line<'a> {
         Line { lead: lead.into(), span: span.into() }
     }
 
+    pub(crate) fn is_item(&self) -> bool {
+        self.lead.trim_start().starts_with('-')
+    }
+
     /// Its lead, without what only a terminal needs.
     pub(crate) fn label(&self) -> &str {
         self.lead.trim_start_matches([' ', '-'])
@@ -248,7 +252,7 @@ impl<'a> Span<'a> {
         Span { mark: Some(mark.into()), ..Span::from(text.to_string()) }
     }
 
-    pub(crate) fn to_run(self, trace: Option<&'a Trace>) -> Self {
+    pub(crate) fn with_run(self, trace: Option<&'a Trace>) -> Self {
         Span { link: trace.map(Link::Run), ..self }
     }
 

@@ -254,7 +254,7 @@ impl Findings for Conformances {
                 );
                 let run = Block::Run(Example::new(scenario, trace, Status::Unexpected));
                 blocks.extend([
-                    Block::line("  ", Span::from(place).to_run(Some(trace))),
+                    Block::line("  ", Span::from(place).with_run(Some(trace))),
                     run,
                     difference.lines(),
                 ]);

@@ -124,10 +124,13 @@ impl Findings for Explanation {
                 Block::heading(format!("{name}: {}", title(cause))),
                 witness.run(Status::Unexpected),
             ]);
-            blocks.extend(
-                (medium == Medium::Page)
-                    .then(|| Block::line("", Span::from("Its run").to_run(Some(trace)))),
-            );
+            blocks.extend((medium == Medium::Page).then(|| {
+                Block::line(
+                    "",
+                    Span::from(format!("Its run has {}.", counted(trace.steps.len(), "step")))
+                        .with_run(Some(trace)),
+                )
+            }));
             blocks.push(list("To tell it from the others:", &self.signs(cause)));
             blocks.push(match &trace.remedies[..] {
                 [] => Block::line("  ", "No operation that was tried repairs the data."),

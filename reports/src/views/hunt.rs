@@ -105,7 +105,7 @@ impl Findings for Hunt {
             let place = flaw.covered_by.as_deref().or(witness.saved.as_deref()).unwrap_or_default();
             rows.push([
                 if is_first || medium == Medium::Page { &flaw.words } else { "" }.into(),
-                Span::marked(flaw.status(), flaw.property).to_run(Some(&witness.trace)),
+                Span::marked(flaw.status(), flaw.property).with_run(Some(&witness.trace)),
                 place.into(),
             ]);
             cases.push(Case::new(

@@ -156,7 +156,7 @@ fn matrix(mutants: &[Mutant]) -> [Block<'_>; 2] {
         let steps = properties.iter().map(|property| {
             let catch = mutant.catches.iter().find(|catch| catch.property() == property.name);
             let steps = catch.map(|catch| catch.trace.steps.len().to_string());
-            Span::from(steps.unwrap_or_default()).to_run(catch.map(|catch| &catch.trace))
+            Span::from(steps.unwrap_or_default()).with_run(catch.map(|catch| &catch.trace))
         });
         Vec::from_iter([Span::marked(mutant.status(), &mutant.weakening)].into_iter().chain(steps))
     });

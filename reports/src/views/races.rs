@@ -158,7 +158,7 @@ impl Findings for Races {
             cases.push(Case::new(&name, Status::Unexpected, witness.message(), trace));
             let file = witness.saved.as_deref().unwrap_or_default();
             flaws.push([
-                Span::marked(Status::Unexpected, name).to_run(trace),
+                Span::marked(Status::Unexpected, name).with_run(trace),
                 witness.message().into(),
                 file.into(),
             ]);

@@ -113,7 +113,11 @@ impl Findings for Repairs {
         let wrapped = |name| (name, Fit::Wrapped(44));
         let failed = self.failed.iter().map(|FailedFix { name, witness, .. }| {
             let file = witness.saved.as_deref().unwrap_or_default();
-            [Span::from(name).to_run(Some(&witness.trace)), witness.property().into(), file.into()]
+            [
+                Span::from(name).with_run(Some(&witness.trace)),
+                witness.property().into(),
+                file.into(),
+            ]
         });
         let about = "A property is still violated with these.";
         blocks.extend(Block::titled(
@@ -134,7 +138,8 @@ impl Findings for Repairs {
             repairs,
         ));
         let alone = self.without_race.iter().map(|it| {
-            let property = Span::marked(Status::Unexpected, it.property()).to_run(Some(&it.trace));
+            let property =
+                Span::marked(Status::Unexpected, it.property()).with_run(Some(&it.trace));
             [property, it.message().into(), Span::from(&it.scenario.name)]
         });
         let about = "These fail when the operations run one at a time.";

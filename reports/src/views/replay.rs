@@ -72,7 +72,7 @@ pub(super) fn holdings<'a>(holder: &str, ending: &[String]) -> Block<'a> {
 pub(super) fn violation<'a>(scenario: &Scenario, trace: &'a Trace) -> Block<'a> {
     let violated = trace.violation.iter().map(|it| format!("{}: {}", it.property.name, it.message));
     let violated =
-        violated.map(|text| Line::new("", Span::marked(Mark::Failure, text).to_run(Some(trace))));
+        violated.map(|text| Line::new("", Span::marked(Mark::Failure, text).with_run(Some(trace))));
     Block::Lines(
         violated.chain(departures(scenario).iter().map(|it| Line::new("  ", it))).collect(),
     )

@@ -86,7 +86,8 @@ fn compare(
     let _turn = host.take_turn();
     // A copy, since a setup that is run again would draw other random values. The free runs have the real clock.
     let mut plain = None;
-    let copy = &mut |fixture: &Fixture| Plain::new(fixture, plan).map(|copy| plain = Some(copy));
+    let copy =
+        &mut |fixture: &mut Fixture| Plain::new(fixture, plan).map(|copy| plain = Some(copy));
     let loaded = Loaded::at(real_time(), plan.clone(), host, copy)?;
     let uses_clock = || loaded.with(|semantics| Ok(semantics.sandbox.uses_clock()));
     uses_clock()?;

@@ -41,7 +41,9 @@ pub(super) struct Plain {
 }
 
 impl Plain {
-    pub(super) fn new(fixture: &Fixture, plan: &Plan) -> Result<Plain> {
+    pub(super) fn new(fixture: &mut Fixture, plan: &Plan) -> Result<Plain> {
+        // A database with a session cannot be copied.
+        fixture.admin = None;
         let mut database = fixture.database.copy()?;
         database.deadline.timeout = plan.timeout;
         let (mut admin, mut controller) = (database.as_admin()?, database.as_controller()?);

@@ -47,9 +47,11 @@ use crate::wire::request::{Request, Statement, awaits_copy};
 
 pub(crate) use self::roles::RoleDefinitions;
 
-/// A database with a scenario's schema and setup, and no pauses in it. No session is open on it.
+/// A database with a scenario's schema and setup, and no pauses in it.
 pub(crate) struct Fixture {
     pub(crate) launcher: Launcher<Endpoint>,
+    /// The only session on it, the superuser's. Its caches are warm, and it comes first so as to end first.
+    pub(crate) admin: Option<Connection>,
     pub(crate) database: Database,
     /// All that has run, as a psql script.
     pub(crate) script: String,
@@ -109,15 +111,25 @@ impl Fixture {
         };
         loader.run_all(plan)?;
         let Loader { launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
-        let time = oracle.borrow().time;
-        let has_drawn = has_sent_uuid || oracle.borrow().seeds > 0;
-        let admin = &mut oracle.borrow_mut().keeper;
-        let unused_level = roles::choose_actor(plan, &mut database, admin, &table_owners, &script)?;
-        admin.run("DROP SCHEMA reparent_loading CASCADE")?;
+        let oracle = Rc::into_inner(oracle).expect("every session has ended").into_inner();
+        let SetupOracle { keeper: mut admin, time, seeds, .. } = oracle;
+        let has_drawn = has_sent_uuid || seeds > 0;
+        let unused_level =
+            roles::choose_actor(plan, &mut database, &mut admin, &table_owners, &script)?;
+        admin.run("DROP SCHEMA reparent_loading CASCADE; SELECT pg_advisory_unlock_all()")?;
         let mut actor = database.as_actor(&[])?;
         let isolation = roles::isolation(&mut actor)?;
         greeting.write().parameters = actor.parameters;
-        Ok(Fixture { launcher, database, script, isolation, unused_level, time, has_drawn })
+        Ok(Fixture {
+            launcher,
+            admin: Some(admin),
+            database,
+            script,
+            isolation,
+            unused_level,
+            time,
+            has_drawn,
+        })
     }
 }
 

@@ -64,20 +64,20 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// Adds the pauses to a loaded database. `mirrored` is the same with mirrored random values.
     pub(crate) fn new(plan: &Plan, fixture: Fixture, mirrored: Option<Fixture>) -> Result<Sandbox> {
-        let Fixture { launcher, database, script, isolation, unused_level, time, .. } = fixture;
+        let Fixture { launcher, admin, database, script, isolation, unused_level, time, .. } =
+            fixture;
         let mut histories = Histories::new(launcher);
         let first_calls = (0..plan.processes.len())
             .filter_map(|process| plan.script(process).iter().find_map(|line| line.call()));
         histories.prestart_scripts(first_calls.map(|call| &plan.programs[call]))?;
         let ((mut controller, judge), (mut admin, schema)) = concurrently(
             || Ok((database.as_controller()?, database.as_controller()?)),
-            || add_pauses(&database),
+            || add_pauses(&database, admin),
         )?;
         histories.launcher.resource.greeting.write().has_hidden_locks = schema.has_session_locks();
-        let tables =
-            mirrored.map_or(Ok(Tables::default()), |Fixture { database: other, .. }| {
-                Tables::new(&schema, &mut controller, &mut other.as_controller()?)
-            })?;
+        let tables = mirrored.map_or(Ok(Tables::default()), |other| {
+            Tables::new(&schema, &mut controller, &mut other.database.as_controller()?)
+        })?;
         let graph = Graph::new(schema, tables, time);
         Ok(Sandbox {
             histories,
@@ -137,8 +137,8 @@ impl Sandbox {
 }
 
 /// The superuser's session that has added them, and the schema as it was without them.
-fn add_pauses(database: &Database) -> Result<(Connection, Schema)> {
-    let mut admin = database.as_admin()?;
+fn add_pauses(database: &Database, admin: Option<Connection>) -> Result<(Connection, Schema)> {
+    let mut admin = admin.map_or_else(|| database.as_admin(), Ok)?;
     // The search chooses a deadlock's victim.
     database.set_for_actors(&mut admin, "deadlock_timeout = '1d'")?;
     database.set_for_actors(&mut admin, "track_counts = on")?;

@@ -52,11 +52,11 @@ impl Loaded {
         epoch: i64,
         plan: Plan,
         host: &Host,
-        inspect: &mut dyn FnMut(&Fixture) -> Result<()>,
+        inspect: &mut dyn FnMut(&mut Fixture) -> Result<()>,
     ) -> Result<Loaded, Error> {
         let load = |is_mirrored| Fixture::load(&plan, host, epoch, is_mirrored);
-        let sandbox = load(false).and_then(|fixture| {
-            inspect(&fixture)?;
+        let sandbox = load(false).and_then(|mut fixture| {
+            inspect(&mut fixture)?;
             let mirrored = fixture.has_drawn.then(|| load(true)).transpose()?;
             Sandbox::new(&plan, fixture, mirrored)
         });

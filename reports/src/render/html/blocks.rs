@@ -28,9 +28,8 @@ pub(super) fn blocks(all: &[Block<'_>], links: &Links<'_>) -> Markup {
 }
 
 fn lines(all: &[Line<'_>], links: &Links<'_>) -> Markup {
-    let is_item = |line: &Line<'_>| line.lead.contains('-');
-    html! { @for lines in all.chunk_by(|one, other| is_item(one) == is_item(other)) {
-        @if is_item(&lines[0]) {
+    html! { @for lines in all.chunk_by(|one, other| one.is_item() == other.is_item()) {
+        @if lines[0].is_item() {
             ul { @for line in lines { li { (line.label()) (span(&line.span, links)) } } }
         } @else {
             @for line in lines { p { (line.label()) (span(&line.span, links)) } }

@@ -98,10 +98,15 @@ impl Page {
                     self.add(format!("## {}", text(title)));
                     self.add(text(about));
                 }
-                Block::Lines(lines) => match &lines[..] {
-                    [only] if !only.lead.contains('-') => self.add(text(&line(only))),
-                    _ => self.list(lines.iter().map(line)),
-                },
+                Block::Lines(lines) => {
+                    for lines in lines.chunk_by(|one, other| one.is_item() && other.is_item()) {
+                        if lines[0].is_item() {
+                            self.list(lines.iter().map(line))
+                        } else {
+                            self.add(text(&line(&lines[0])))
+                        }
+                    }
+                }
                 Block::Verbatim(lines) => self.code(lines),
                 Block::Table(Table { columns, rows, .. }) if !rows.is_empty() => {
                     let heading = columns.iter().map(|column| column.name.trim().into()).collect();

@@ -107,7 +107,7 @@ impl Entry {
             };
             [
                 Span::marked(found, &found.property),
-                Span::from(found.verdict.name()).to_run(found.trace.as_ref()),
+                Span::from(found.verdict.name()).with_run(found.trace.as_ref()),
                 Span::from(remarks(found)).with_aside(about),
             ]
         });
