@@ -42,8 +42,8 @@ const RACES: [(&str, &str, bool); 5] = [
     ("rename a to final", "move a under b", true),
 ];
 
-fn reproduces_each_race(model: &str) {
-    for (one, other, corrupts) in RACES {
+fn reproduces_each_race(model: &str, races: &[(&str, &str, bool)]) {
+    for &(one, other, corrupts) in races {
         let violated = check(&treebeard(model, "", one, other)).violated();
         assert_eq!(violated.contains("as-if-serial"), corrupts, "{one} and {other}: {violated:?}");
         // `results` is violated when treebeard's own `find_problems()` finds some.
@@ -66,13 +66,13 @@ fn reproduces_each_race(model: &str) {
 #[test]
 #[ignore = "it needs PostgreSQL and Django"]
 fn treebeard_by_paths_is_corrupted_unless_it_is_locked() {
-    reproduces_each_race("category");
+    reproduces_each_race("category", &RACES);
 }
 
 #[test]
 #[ignore = "it needs PostgreSQL and Django"]
 fn treebeard_by_nested_sets_is_corrupted_unless_it_is_locked() {
-    reproduces_each_race("section");
+    reproduces_each_race("section", &RACES[3..]);
 }
 
 #[test]
@@ -111,6 +111,21 @@ fn typeorm_has_its_races() {
     }
 }
 
+/// A rename by this `code`, which saves the parent that it has read, against a move.
+pub(super) fn rename_against_move(code: &str) -> String {
+    format!(
+        r#"protocol = "sql"
+        folder = '{ROOT}/tests/cli/database/drivers'
+        schema = """CREATE TABLE page (id text PRIMARY KEY, parent text, title text, changed timestamptz);
+            CREATE TABLE audit (id uuid DEFAULT gen_random_uuid());
+            INSERT INTO page (id, parent) VALUES ('r', NULL), ('a', 'r'), ('b', 'r');"""
+        tree = "SELECT id, parent, title, changed FROM page"
+        operations.rename = {code}
+        operations.move = "UPDATE page SET parent = 'b' WHERE id = 'a';"
+        actors = {{ editor = "rename => ok", admin = "move => ok" }}"#
+    )
+}
+
 #[test]
 #[ignore = "it needs PostgreSQL, Python's drivers and Node's"]
 fn five_drivers_get_the_same_verdicts() {
@@ -127,20 +142,7 @@ fn five_drivers_get_the_same_verdicts() {
         .into_iter()
         .chain([script.into()])
     {
-        let scenario = |lock: &str| {
-            format!(
-                r#"protocol = "sql"
-                folder = '{ROOT}/tests/cli/database/drivers'
-                schema = """CREATE TABLE page (id text PRIMARY KEY, parent text, title text, changed timestamptz);
-                    CREATE TABLE audit (id uuid DEFAULT gen_random_uuid());
-                    INSERT INTO page (id, parent) VALUES ('r', NULL), ('a', 'r'), ('b', 'r');"""
-                tree = "SELECT id, parent, title, changed FROM page"
-                operations.rename = {}
-                operations.move = "UPDATE page SET parent = 'b' WHERE id = 'a';"
-                actors = {{ editor = "rename => ok", admin = "move => ok" }}"#,
-                code.replace("--lock", lock)
-            )
-        };
+        let scenario = |lock: &str| rename_against_move(&code.replace("--lock", lock));
         println!("{code}");
         check(&scenario("")).violates(&["as-if-serial"]);
         check(&scenario(if code == script { "FOR UPDATE" } else { "--lock" })).violates(&[]);

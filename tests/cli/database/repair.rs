@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::applications::treebeard;
+use super::applications::rename_against_move;
 use super::{PAGES, check, race};
 use crate::{Output, Workdir};
 
@@ -196,9 +196,9 @@ fn every_report_has_the_repairs() {
 }
 
 #[test]
-#[ignore = "it needs PostgreSQL and Django"]
+#[ignore = "it needs PostgreSQL and psycopg"]
 fn an_application_is_repaired_as_a_script_is() {
-    let scenario = treebeard("category", "", "rename a1 to final", "move a1 under b");
+    let scenario = rename_against_move("{ run = 'python rename.py psycopg' }");
     let json = repair(&scenario).exits(0).json();
     assert!(kinds(&json).iter().any(|kinds| kinds.ends_with("add-lock add-lock")), "{json}");
 }

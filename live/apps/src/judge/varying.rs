@@ -263,7 +263,7 @@ impl Varying {
                     let near = earliest_near(&times, time, self.timing.tolerance + rounding);
                     match is_copied.then(|| copies(time, side)) {
                         Some(copies @ 2..) => {
-                            format!("{} <in {copies} places>", shown_time(near))
+                            format!("about {} <in {copies} places>", shown_time(near))
                         }
                         _ => shown_time(near),
                     }
