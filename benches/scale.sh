@@ -91,7 +91,7 @@ simulation() {
 }
 
 client() {
-  runs=1 measure "stamp/bad-network on zae-limiter" Bounds "$root/live/libraries.sh" \
+  runs=1 measure "stamp/bad-network on zae-limiter" Bounds "$root/tests/libraries.sh" \
     bash -c '"$0" check stamp/bad-network --timeout 300s --client "$ZAE_LIMITER $1/live/zae_driver"' "$reparent" "$root"
   target "verdicts" "$(grep -c "$checked" output || true)" '> 0'
   target seconds "$seconds" '<= 25'

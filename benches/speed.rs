@@ -26,9 +26,7 @@ fn plan(scenario: &Scenario) -> Arc<Plan> {
 }
 
 fn seeds(count: u64) -> reparent_sim::Options {
-    let mut options = reparent_sim::Options::default();
-    options.seeds = Some(count);
-    options
+    reparent_sim::Options { seeds: Some(count), ..Default::default() }
 }
 
 fn one_thread(_: &mut Criterion) {
@@ -48,7 +46,7 @@ fn fan_out(criterion: &mut Criterion) {
             profile,
             seed: 0,
             samples: Some(1),
-            interrupt: &Default::default(),
+            deadline: &Default::default(),
         };
         group.throughput(Throughput::Elements(buckets));
         group.bench_function(BenchmarkId::from_parameter(buckets), |bencher| {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Times checks of SQL and of applications on a real PostgreSQL, beside its isolation tester.
-[ -n "${POSTGRES:-}" ] || exec "$(dirname "$0")/../live/servers.sh" "$(dirname "$0")/../live/applications.sh" "$0"
+[ -n "${POSTGRES:-}" ] || exec "$(dirname "$0")/../live/servers.sh" "$(dirname "$0")/../tests/applications.sh" "$0"
 . "$(dirname "$0")/measure.sh"
 tester=$(find /usr/lib/postgresql -name isolationtester | sort -V | tail -n 1)
 needs "${tester:-isolationtester}"

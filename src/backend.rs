@@ -1,32 +1,35 @@
 //! What the commands need of a kind of thing to check, so that they work for every kind.
 //!
 //! A *backend* turns a scenario into a *job*, which is known to be good input. A job that is loaded is an
-//! *instance*, and may hold a database. Each trait needs only the methods that come first.
+//! *instance*, and may hold a database. In each trait only the first methods are required, and the rest have defaults.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use reparent_checker::{Model, Options, Replay, ScenarioResult, Screening};
-use reparent_clients::Client;
-use reparent_model::{Definition, Patience, Workloads};
-use reparent_postgres::{Host, Shaking};
+use reparent_dynamodb::Client;
+use reparent_model::{Definition, Workloads};
+use reparent_postgres::Host;
 use reparent_reports::authoring;
-use reparent_reports::views::conform::FreeRuns;
-use reparent_reports::views::races::Races;
+use reparent_reports::views::conform::Conformances;
+use reparent_reports::views::hunt::Hunt;
 use reparent_reports::views::repair::Repairs;
-use reparent_scenarios::{Catalog, Change, ChangeKind, Error, Overrides, Scenario, parse_scenario};
+use reparent_scenarios::{
+    Catalog, Change, ChangeKind, Error, Overrides, Scenario, parse_scenario, same_name,
+};
+
+use crate::hunt::search::HuntRequest;
 
 /// A protocol, as a value of a scenario's key `protocol`.
 pub trait Backend: Send + Sync {
     /// Its names. `mutate` breaks each of its rules through [`Overrides::without`].
     fn catalog(&self) -> Catalog;
 
-    /// Resolves a scenario. If that runs its setup, `patience` limits it.
+    /// Resolves a scenario. If that runs its setup, `options` limit the time.
     fn plan(
         &self,
         scenario: &Scenario,
         overrides: &Overrides,
-        patience: &Patience,
+        options: &Options,
     ) -> Result<Box<dyn Job>, Error>;
 
     /// The name and the text of each bundled scenario.
@@ -44,7 +47,7 @@ pub trait Backend: Send + Sync {
         starter_from(self.catalog(), self.scenarios().first(), file)
     }
 
-    /// The server that its jobs are loaded on, and the names for that which someone may take for the protocol's.
+    /// The name of the server that its jobs are loaded on, and the names that a user might wrongly give as `protocol`.
     fn server(&self) -> Option<(&'static str, &'static [&'static str])> {
         None
     }
@@ -54,13 +57,9 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// The job with a real `client` in the place of the protocol's code, or why that cannot be.
-    fn plan_for_client(
-        &self,
-        _client: &Arc<Client>,
-        _scenario: &Scenario,
-    ) -> Result<Result<Box<dyn Job>, String>, Error> {
-        Ok(Err(format!("--client cannot run {}", self.catalog().name)))
+    /// What puts a real client in the place of its code, if anything can.
+    fn client_planner(&self) -> Option<&ClientPlanner> {
+        None
     }
 
     /// The kinds of [`Instance::weakenings`], under the names that `--rule` takes.
@@ -69,14 +68,18 @@ pub trait Backend: Send + Sync {
     }
 
     /// Races the operations that `scenario` has code for.
-    fn hunt(
-        &self,
-        _scenario: &Scenario,
-        _length: HuntLength,
-        _host: &Host,
-        _options: &Options,
-    ) -> Result<Races, Error> {
+    fn hunt(&self, _scenario: &Scenario, _request: &HuntRequest<'_>) -> Result<Hunt, Error> {
         Err(Error::new(NEEDS_TREE))
+    }
+
+    /// Compares the checks of `scenarios` with what a real server does, and adds that to `found`.
+    fn conform(
+        &self,
+        scenarios: &[&Scenario],
+        _request: &ConformRequest<'_>,
+        _found: &mut Conformances,
+    ) -> Result<(), Error> {
+        Err(Error::new("`conform` has no server to run this on").within(&scenarios[0].name))
     }
 
     /// The least changes under which all of `scenarios` pass.
@@ -84,11 +87,50 @@ pub trait Backend: Send + Sync {
         &self,
         scenarios: &[Scenario],
         _host: &Host,
-        _limits: &Limits,
+        _options: &Options,
     ) -> Result<Repairs, Error> {
         let why = "`repair` takes scenarios of sql; `check` names the repairs of a bundled design";
         Err(Error::new(why).within(&scenarios[0].name))
     }
+}
+
+impl dyn Backend {
+    pub(crate) fn runs(&self, scenario: &Scenario) -> bool {
+        same_name(&scenario.protocol.value, self.catalog().name)
+    }
+
+    pub(crate) fn load(
+        &self,
+        scenario: &Scenario,
+        overrides: &Overrides,
+        host: &Host,
+        options: &Options,
+    ) -> Result<Box<dyn Instance>, Error> {
+        self.plan(scenario, overrides, options)?.load(host)
+    }
+
+    /// Its [`Backend::definition`], for a command that cannot do without.
+    pub(crate) fn design(&self) -> Result<&Definition, Error> {
+        let why =
+            format!("this needs a design with a store model, which {} is not", self.catalog().name);
+        self.definition().ok_or(Error::new(why))
+    }
+}
+
+/// Gives the job of a scenario with a real client in the place of the protocol's code, or why there can be none.
+pub type ClientPlanner =
+    dyn Fn(&Arc<Client>, &Scenario) -> Result<Result<Box<dyn Job>, String>, Error> + Send + Sync;
+
+/// What `conform` has been asked for.
+pub struct ConformRequest<'a> {
+    pub(crate) on: Option<&'a str>,
+    pub(crate) overrides: Overrides,
+    pub(crate) options: &'a Options,
+    pub(crate) seed: u64,
+    /// How many random schedules a store model gets.
+    pub(crate) schedules: u32,
+    /// How long a scenario's own code runs freely.
+    pub(crate) duration: std::time::Duration,
 }
 
 pub(crate) const NEEDS_TREE: &str =
@@ -100,7 +142,7 @@ pub trait Job: Send + Sync {
     fn scenario(&self) -> &Scenario;
 
     /// Does what must come before a search.
-    fn load<'a>(&'a self, host: &'a Host) -> Result<Box<dyn Instance + 'a>, Error>;
+    fn load(&self, host: &Host) -> Result<Box<dyn Instance>, Error>;
 
     /// One run for each seed.
     fn simulate(
@@ -109,28 +151,16 @@ pub trait Job: Send + Sync {
         options: &reparent_sim::Options,
     ) -> Result<ScenarioResult, Error> {
         let ((first, count), instance) = (options.range(false)?, self.load(host)?);
-        let began = Instant::now();
-        let is_in_time = |seed: &u64| {
-            *seed == first || options.duration.is_none_or(|limit| began.elapsed() < limit)
-        };
-        let seeds = (first..=first + (count - 1)).take_while(is_in_time);
+        let deadline = options.deadline.within(options.duration);
+        let seeds =
+            (first..=first + (count - 1)).take_while(|seed| *seed == first || !deadline.is_over());
         let mut seeds = seeds.inspect(|_| options.progress.iter().for_each(|progress| progress()));
         let result = reparent_checker::sample(
             instance.model(&Options::default()),
             &mut seeds,
-            &options.interrupt,
+            &options.deadline,
         );
         instance.verify().map(|()| result)
-    }
-
-    /// Compares a check with runs that nothing controls.
-    fn run_freely(
-        &self,
-        _host: &Host,
-        _options: &Options,
-        _shaking: &Shaking<'_>,
-    ) -> Result<FreeRuns, Error> {
-        Err(Error::new("`conform` has no server to run this on").within(&self.scenario().name))
     }
 }
 
@@ -182,7 +212,7 @@ impl Job for Arc<dyn Model> {
         &self.spec().scenario
     }
 
-    fn load<'a>(&'a self, _: &'a Host) -> Result<Box<dyn Instance + 'a>, Error> {
+    fn load(&self, _: &Host) -> Result<Box<dyn Instance>, Error> {
         Ok(Box::new(Arc::clone(self)))
     }
 }
@@ -202,34 +232,4 @@ pub(crate) fn starter_from(
     let why = || Error::new(format!("{} comes with no scenario to start from", catalog.name));
     let (name, text) = bundled.ok_or_else(why)?;
     Ok(authoring::starter(&catalog, parse_scenario(name, text)?, file))
-}
-
-/// How long a hunt through a scenario's operations goes on.
-#[derive(Clone, Copy)]
-pub struct HuntLength {
-    pub(crate) time: Duration,
-    /// Whether every pair is tried, however long that takes.
-    pub(crate) finishes_pairs: bool,
-    /// The most pairs and triples.
-    pub(crate) cases: usize,
-}
-
-/// The limits on each search, and on all of them together.
-#[derive(Clone)]
-pub struct Limits {
-    pub(crate) options: Options,
-    pub(crate) deadline: Option<Instant>,
-}
-
-impl Limits {
-    pub(crate) fn is_over(&self) -> bool {
-        self.options.stop.is_requested() || self.deadline.is_some_and(|end| Instant::now() >= end)
-    }
-
-    pub(crate) fn remaining(&self) -> Options {
-        let mut options = self.options.clone();
-        let left = self.deadline.map(|end| end.saturating_duration_since(Instant::now()));
-        options.timeout = options.timeout.into_iter().chain(left).min();
-        options
-    }
 }

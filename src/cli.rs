@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 use itertools::Itertools;
-use reparent_checker::{Status, Stop};
+use reparent_checker::{Options, Status};
 use reparent_model::drivable::Drivable;
 use reparent_model::{Definition, Protocol};
 use reparent_scenarios::Error;
@@ -47,7 +47,7 @@ impl Cli {
     #[doc(hidden)]
     #[must_use]
     pub fn definition(self, definition: Definition) -> Self {
-        self.backend(Box::new(Design { definition, with_client: None }))
+        self.backend(Box::new(Design::new(definition)))
     }
 
     /// Adds any kind of thing to check.
@@ -62,10 +62,7 @@ impl Cli {
     #[doc(hidden)]
     #[must_use]
     pub fn drivable<P: Drivable>(self, definition: Definition) -> Self {
-        self.backend(Box::new(Design {
-            definition,
-            with_client: Some(reparent_clients::plan::<P>),
-        }))
+        self.backend(Box::new(Design::drivable::<P>(definition)))
     }
 
     /// Adds the protocol `sql`, which runs a scenario's own code on a real PostgreSQL. It completes our own command line.
@@ -97,7 +94,7 @@ impl Cli {
             registry: self.registry,
             matches,
             format: line.format,
-            stop: Stop::default(),
+            options: Options::default(),
             host: reparent_postgres::Host::default(),
         };
         let threads = line.threads.map_or(0, |threads| threads.get().into());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reparent_clients::Client;
+use reparent_dynamodb::Client;
 use reparent_scenarios::Error;
 
 use crate::flags;

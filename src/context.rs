@@ -1,22 +1,21 @@
 //! What the commands have in common.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use clap::ArgMatches;
 use itertools::Itertools;
 use rayon::prelude::*;
-use reparent_checker::{Options, ScenarioResult, Status, Stop};
-use reparent_model::Patience;
+use reparent_checker::{Options, ScenarioResult, Status};
+
 use reparent_postgres::Host;
 use reparent_reports::views::check::{Entry, Run, Skip};
 use reparent_reports::views::mutate::Mutants;
 use reparent_reports::{Detail, Findings, Format};
-use reparent_scenarios::{Error, Scenario};
+use reparent_scenarios::{Error, Overrides, Scenario};
 
 use crate::backend::Job;
 use crate::client::Clients;
-use crate::flags::{Changes, Limits, Selection, Shard, Traces};
+use crate::flags::{Changes, Selection, Shard, Traces};
 use crate::mutate::mutate;
 use crate::output::{Errors, Progress, note, stop_on_interrupt};
 use crate::publish::Files;
@@ -31,7 +30,8 @@ pub(crate) struct Context<'a> {
     /// The command's own arguments. They hold the axes of `latency`, which depend on the protocols.
     pub(crate) matches: &'a ArgMatches,
     pub(crate) format: Format,
-    pub(crate) stop: Stop,
+    /// The limits on each setup and each search.
+    pub(crate) options: Options,
     /// Where the jobs run that need a server.
     pub(crate) host: Host,
 }
@@ -45,58 +45,49 @@ impl Context<'_> {
         }
     }
 
-    /// Refuses report files that would lose data, and from then on has Ctrl-C end the work early.
-    /// That, `--timeout` and `--duration` also end a long setup.
-    pub(crate) fn begin(&mut self, files: &Files, other: Option<&PathBuf>) -> Result<(), Error> {
-        self.refuse_bad_files(files, other)?;
-        stop_on_interrupt(&self.stop);
-        let limit = |id| self.matches.try_get_one::<Duration>(id).ok().flatten().copied();
-        let deadline = limit("duration").and_then(|time| Instant::now().checked_add(time));
-        let patience = Patience { stop: self.stop.clone(), timeout: limit("timeout"), deadline };
-        self.registry.limit_setups(&patience);
-        Ok(())
-    }
-
-    pub(crate) fn refuse_bad_files(
-        &self,
+    /// Refuses report files that would lose data. From then on, `options` limit the work, and Ctrl-C ends it early.
+    pub(crate) fn begin(
+        &mut self,
         files: &Files,
         other: Option<&PathBuf>,
+        options: Options,
     ) -> Result<(), Error> {
         let inputs =
             ["what", "profile"].into_iter().filter_map(|id| self.matches.try_get_raw(id).ok()?);
-        files.refuse_bad(other, &Vec::from_iter(inputs.flatten().map(Path::new)))
+        files.refuse_bad(other, &Vec::from_iter(inputs.flatten().map(Path::new)))?;
+        stop_on_interrupt(&options.deadline);
+        self.options = options;
+        Ok(())
     }
 
-    /// Chooses the server for those of `jobs` that need one.
-    pub(crate) fn choose_server(
+    /// Chooses the server for those of the `protocols` that need one.
+    pub(crate) fn choose_server<'a>(
         &mut self,
         on: Option<&str>,
-        jobs: &[Box<dyn Job>],
+        protocols: impl IntoIterator<Item = &'a str>,
     ) -> Result<(), Error> {
-        if on.is_some() && !jobs.iter().any(|job| self.registry.server(job.scenario()).is_some()) {
+        let needs_one = |name| self.registry.named(name).is_ok_and(|it| it.server().is_some());
+        if on.is_some() && !protocols.into_iter().any(needs_one) {
             return Err(Error::new(
                 "here, --on is for scenarios of sql; `replay` and `conform` take the others to a server",
             ));
         }
-        self.host = Host::new(on, self.stop.clone())?;
+        self.host = Host::new(on, self.options.deadline.untimed())?;
         Ok(())
     }
 
-    pub(crate) fn options(&self, limits: &Limits) -> Options {
-        let mut options = limits.options();
-        options.stop = self.stop.clone();
-        options
-    }
-
-    /// The jobs that were asked for, and the scenarios that are skipped.
+    /// The jobs that were asked for, with their scenarios as they are written, and those that are skipped.
+    /// It chooses their server too.
     pub(crate) fn plan(
-        &self,
+        &mut self,
         selection: &Selection,
-        changes: &Changes,
+        overrides: &Overrides,
         runner: Runner,
-    ) -> Result<(Jobs, Vec<Skip>), Errors> {
+        on: Option<&str>,
+    ) -> Result<(Jobs, Selected), Errors> {
         let mut selected = Selected::new(&self.registry, selection, runner)?;
-        let jobs = selected.plan(&self.registry, &changes.overrides())?;
+        let jobs = selected.plan(&self.registry, overrides, &self.options)?;
+        self.choose_server(on, selected.scenarios.iter().map(|it| &*it.protocol.value))?;
         if selection.what.is_empty() {
             let share = if selection.shard == Shard::WHOLE { "" } else { "a share of " };
             let count = jobs.len();
@@ -104,30 +95,45 @@ impl Context<'_> {
                 "No scenario is named, so this runs {share}the bundled ones ({count})."
             ));
         }
-        Ok((jobs, selected.skipped))
+        Ok((jobs, selected))
+    }
+
+    /// The one scenario that `what` names, for a `command` that takes no more.
+    pub(crate) fn one_job(
+        &mut self,
+        what: &str,
+        overrides: &Overrides,
+        command: &str,
+    ) -> Result<Box<dyn Job>, Errors> {
+        let (mut jobs, _) =
+            self.plan(&Selection::of(&[what.into()]), overrides, Runner::Checker, None)?;
+        let why = format!("`{command}` takes one scenario, and `{what}` has {}", jobs.len());
+        Ok(jobs.pop().filter(|_| jobs.is_empty()).ok_or(Error::new(why))?)
     }
 
     pub(crate) fn check(
         &self,
         jobs: &[Box<dyn Job>],
-        limits: &Limits,
+
         denies_warnings: bool,
         fails_fast: bool,
     ) -> Result<(Vec<ScenarioResult>, Vec<Skip>), Errors> {
-        let mut options = self.options(limits);
+        let mut options = self.options.clone();
         options.threads = (rayon::current_num_threads() / jobs.len().max(1)).max(1);
         options.fails_fast = fails_fast;
         options.on_violation = Some(announce);
         let progress = Progress::of_search(jobs.len(), "scenarios", &options);
-        options.stop = self.stop.child();
-        let has_failed = || options.stop.is_requested() && !self.stop.is_requested();
+        options.deadline = self.options.deadline.child();
+        let has_failed =
+            || options.deadline.is_interrupted() && !self.options.deadline.is_interrupted();
         let check = |job: &dyn Job| {
+            let _turn = self.host.take_turn();
             let mut result =
                 (!has_failed()).then(|| job.load(&self.host)?.check(&options)).transpose()?;
             progress.advance();
             result.iter_mut().for_each(|result| result.denies_warnings = denies_warnings);
             if fails_fast && result.as_ref().is_some_and(|it| it.status() == Status::Unexpected) {
-                options.stop.request();
+                options.deadline.interrupt();
                 return Ok(result);
             }
             Ok(result.filter(|result| !(has_failed() && result.coverage.is_interrupted())))
@@ -149,9 +155,8 @@ impl Context<'_> {
         scenarios: &[Scenario],
         only: &[String],
         shard: Shard,
-        limits: &Limits,
     ) -> Result<Mutants, Error> {
-        mutate(&self.registry, scenarios, only, shard, &self.host, &self.options(limits))
+        mutate(&self.registry, scenarios, only, shard, &self.host, &self.options)
     }
 
     /// Prints and writes the reports.

@@ -14,22 +14,26 @@ use reparent_reports::Witness;
 use reparent_reports::views::explain::{Cause, Explanation};
 use reparent_scenarios::{Budget, Error, Expectation, Located, NOT_OBSERVED, Overrides, Scenario};
 
+use crate::backend::Backend;
 use crate::output::Progress;
-use crate::registry::Registered;
 
 type Faults = Vec<(Located<String>, Budget)>;
 
 /// Tries the faults that `incident` lists, or else each of the protocol's up to twice, up to
 /// `max_faults` kinds at a time.
 pub(crate) fn explain(
-    protocol: &Registered,
+    backend: &(dyn Backend + 'static),
     incident: &Scenario,
     max_faults: usize,
     host: &Host,
     options: &Options,
 ) -> Result<Explanation, Error> {
     let refuse = |why: &str| Err(Error::new(why).within(&incident.name));
-    if incident.observed.is_empty() {
+    if backend.catalog().operations.is_empty() {
+        return refuse(
+            "`explain` is for designs; for your own code, put the state in `[finally]` and run `check`",
+        );
+    } else if incident.observed.is_empty() {
         return refuse(
             "`explain` needs `observed`: lines of the end state, in the words of `replay`",
         );
@@ -40,12 +44,12 @@ pub(crate) fn explain(
     let twice = |fault: &Term| (Located::nowhere(fault.name.into()), Budget::AtMost(2));
     let mut faults = incident.faults.clone();
     if faults.is_empty() {
-        faults = protocol.catalog.faults.iter().map(twice).collect();
+        faults = backend.catalog().faults.iter().map(twice).collect();
     }
     faults.retain(|(_, budget)| *budget != Budget::AtMost(0));
     let max_faults = max_faults.min(faults.len());
-    let named = protocol.backend.workloads().map_or(&[][..], |workloads| workloads.causes);
-    let inquiry = Inquiry { protocol, incident, named, host, options };
+    let named = backend.workloads().map_or(&[][..], |workloads| workloads.causes);
+    let inquiry = Inquiry { backend, incident, named, host, options };
     let mut explanation = Explanation {
         incident: Scenario::clone(incident),
         faults: faults.clone(),
@@ -72,15 +76,20 @@ pub(crate) fn explain(
     }
     explanation.causes.sort_by_key(|cause| (cause.strikes(), cause.witness.trace.steps.len()));
     if explanation.causes.is_empty() {
-        let job = protocol.plan(&inquiry.scenario(&Vec::new(), &[]), &Overrides::default())?;
-        let usual = reparent_checker::replay(job.load(host)?.model(options), None, options).trace;
+        let instance = backend.load(
+            &inquiry.scenario(&Vec::new(), &[]),
+            &Overrides::default(),
+            host,
+            options,
+        )?;
+        let usual = reparent_checker::replay(instance.model(options), None, options).trace;
         explanation.usual_ending = usual.map(|trace| trace.ending().to_vec()).unwrap_or_default();
     }
     Ok(explanation)
 }
 
 struct Inquiry<'a> {
-    protocol: &'a Registered,
+    backend: &'a (dyn Backend + 'static),
     incident: &'a Scenario,
     named: &'static [Term],
     host: &'a Host,
@@ -93,7 +102,7 @@ impl Inquiry<'_> {
         let name = |term: &Term| Located::nowhere(term.name.to_owned());
         let mut scenario = self.incident.clone();
         (scenario.faults, scenario.reach) = (faults.clone(), Vec::new());
-        let others = self.protocol.catalog.properties.iter();
+        let others = self.backend.catalog().properties.iter();
         scenario.expect = others.map(|property| (name(property), Expectation::Ignored)).collect();
         let mut lines = scenario.actors.iter().flat_map(|actor| &actor.script);
         if lines.any(|line| line.value.contains("=>")) {
@@ -107,12 +116,10 @@ impl Inquiry<'_> {
     }
 
     fn check(&self, faults: &Faults, excluded: &[Term]) -> Result<ScenarioResult, Error> {
-        self.protocol.check(
-            &self.scenario(faults, excluded),
-            &Overrides::default(),
-            self.host,
-            self.options,
-        )
+        let scenario = self.scenario(faults, excluded);
+        self.backend
+            .load(&scenario, &Overrides::default(), self.host, self.options)?
+            .check(self.options)
     }
 
     /// The causes under these `faults` that are not `known`, and why there may be more.

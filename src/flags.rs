@@ -35,6 +35,13 @@ pub(crate) struct Selection {
     pub(crate) shard: Shard,
 }
 
+impl Selection {
+    /// All that these words name, for a command that has no shards and no `--slow`.
+    pub(crate) fn of(what: &[String]) -> Selection {
+        Selection { what: what.to_vec(), slow: true, shard: Shard::WHOLE }
+    }
+}
+
 /// One share of the work, counted from 0, and the number of shares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shard(u64, u64);
@@ -84,11 +91,7 @@ pub(crate) struct Changes {
 
 impl Changes {
     pub(crate) fn overrides(&self) -> Overrides {
-        let mut overrides = Overrides::default();
-        overrides.variant = self.variant;
-        overrides.without.clone_from(&self.without);
-        overrides.with.clone_from(&self.with);
-        overrides
+        Overrides { variant: self.variant, without: self.without.clone(), with: self.with.clone() }
     }
 
     /// The flags as they would be typed again.
@@ -101,7 +104,7 @@ impl Changes {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Limits {
+pub(crate) struct SearchFlags {
     /// Stops each scenario's search as inconclusive after this long, such as 90s or 5m
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
@@ -122,12 +125,16 @@ pub(crate) fn duration(text: &str) -> Result<Duration, humantime::DurationError>
     humantime::parse_duration(&format!("{text}{unit}"))
 }
 
-impl Limits {
+impl SearchFlags {
     pub(crate) fn options(&self) -> Options {
-        let mut options = Options::default();
-        (options.timeout, options.max_states) = (self.timeout, self.max_states);
-        (options.memory, options.reduce) = (memory::limit(self.max_memory), !self.no_reduce);
-        options
+        let (memory, reduce) = (memory::limit(self.max_memory), !self.no_reduce);
+        Options {
+            timeout: self.timeout,
+            max_states: self.max_states,
+            memory,
+            reduce,
+            ..Options::default()
+        }
     }
 }
 

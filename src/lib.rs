@@ -38,6 +38,7 @@ mod commands;
 mod context;
 mod explain;
 mod flags;
+mod hunt;
 mod memory;
 mod mutate;
 mod output;
@@ -48,11 +49,6 @@ mod step;
 mod sweeps;
 mod testing;
 mod traces;
-
-mod hunt {
-    pub(crate) mod flaws;
-    pub(crate) mod generate;
-}
 
 pub use cli::Cli;
 pub use reparent_model::{

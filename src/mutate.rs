@@ -5,16 +5,19 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
-use reparent_checker::{Coverage, Effort, Options, ScenarioResult, Verdict};
+use reparent_checker::{Deadline, Effort, Options, ScenarioResult, Verdict};
 use reparent_model::Term;
 use reparent_postgres::Host;
 use reparent_reports::Witness;
 use reparent_reports::views::mutate::{Mutant, Mutants, Weakening};
-use reparent_scenarios::{Change, Error, Overrides, RESULTS, Scenario, Variant, same_name};
+use reparent_scenarios::{
+    Change, Error, Overrides, RESULTS, Scenario, Variant, refuse_unknown, same_name,
+};
 
+use crate::backend::Backend;
 use crate::flags::Shard;
 use crate::output::Progress;
-use crate::registry::{Registered, Registry};
+use crate::registry::Registry;
 
 /// A rule is broken in every scenario of up to this many states: as written, and hardened if that
 /// does not catch it. In larger ones it is broken only until it is caught.
@@ -29,21 +32,23 @@ pub(crate) fn mutate(
     host: &Host,
     options: &Options,
 ) -> Result<Mutants, Error> {
-    let protocols =
-        Vec::from_iter(registry.protocols.iter().filter(|it| scenarios.iter().any(|s| it.runs(s))));
-    refuse_unknown_names(&protocols, only)?;
+    let all = Vec::from_iter(registry.by_backend(scenarios));
+    let rules =
+        Vec::from_iter(all.iter().flat_map(|(it, _)| it.catalog().breakable()).map(|it| it.name));
+    let kinds = all.iter().flat_map(|(it, _)| it.kinds_of_weakening()).map(|it| it.0);
+    let what = if rules.is_empty() { "kind of change" } else { "rule" };
+    refuse_unknown(what, only, rules.into_iter().chain(kinds))?;
     let (mut mutants, mut is_own) = (Vec::new(), shard.dealer());
     let mut is_wanted =
         |name: &str| (only.is_empty() || only.iter().any(|it| same_name(it, name))) && is_own();
-    for protocol in protocols {
-        let mutator = Mutator { protocol, host, options };
-        let scenarios = Vec::from_iter(scenarios.iter().filter(|scenario| protocol.runs(scenario)));
-        let mut rules = protocol.catalog.breakable();
+    for (backend, scenarios) in all {
+        let mutator = Mutator { backend, host, options };
+        let mut rules = backend.catalog().breakable();
         rules.retain(|rule| is_wanted(rule.name));
         if !rules.is_empty() {
             mutants.extend(mutator.break_rules(&rules, mutator.variants(&scenarios)?)?);
         }
-        let kinds = protocol.backend.kinds_of_weakening();
+        let kinds = backend.kinds_of_weakening();
         if !kinds.is_empty() {
             let name =
                 |change: &Change| kinds.iter().find(|it| it.1 == change.kind).map_or("", |it| it.0);
@@ -60,23 +65,13 @@ pub(crate) fn mutate(
     Ok(Mutants(mutants))
 }
 
-fn refuse_unknown_names(protocols: &[&Registered], names: &[String]) -> Result<(), Error> {
-    let rules =
-        Vec::from_iter(protocols.iter().flat_map(|it| it.catalog.breakable()).map(|it| it.name));
-    let kinds = protocols.iter().flat_map(|it| it.backend.kinds_of_weakening()).map(|it| it.0);
-    let what = if rules.is_empty() { "kind of change" } else { "rule" };
-    let valid = Vec::from_iter(rules.into_iter().chain(kinds));
-    let unknown = names.iter().find(|name| !valid.iter().any(|valid| same_name(valid, name)));
-    unknown.map_or(Ok(()), |name| Err(Error::unknown(what, name, valid)))
-}
-
 /// Whether a scenario leaves the design as it is, and all its runs open.
 pub(crate) fn can_test(scenario: &Scenario) -> bool {
     scenario.without.is_empty() && scenario.with.is_empty() && scenario.trace.is_none()
 }
 
 struct Mutator<'a> {
-    protocol: &'a Registered,
+    backend: &'a (dyn Backend + 'static),
     host: &'a Host,
     options: &'a Options,
 }
@@ -89,7 +84,7 @@ type Variants<'a> = Vec<(&'a Scenario, Overrides)>;
 
 impl Mutator<'_> {
     fn blank(&self, weakening: Weakening) -> Mutant {
-        Mutant::new(self.protocol.catalog, weakening)
+        Mutant::new(self.backend.catalog(), weakening)
     }
 
     /// Notes what comes of `mutant` in the scenario of `baseline`, where `check` makes it if it can.
@@ -99,8 +94,8 @@ impl Mutator<'_> {
         baseline: &ScenarioResult,
         check: impl FnOnce() -> Option<Result<ScenarioResult, Error>>,
     ) {
-        if self.options.stop.is_requested() {
-            mutant.undecided = Some(Coverage::INTERRUPTED.into());
+        if self.options.deadline.is_interrupted() {
+            mutant.undecided = Some(Deadline::INTERRUPTED.into());
             return;
         }
         let Some(weakened) = check() else { return };
@@ -129,8 +124,12 @@ impl Mutator<'_> {
         let (mut all, mut unchecked) = (IndexMap::<Change, Option<Mutant>>::new(), Vec::new());
         let progress = Progress::new(None, "changes");
         for scenario in scenarios {
-            let job = self.protocol.plan(&scenario.unpinned(), &Overrides::default())?;
-            let instance = job.load(self.host)?;
+            let instance = self.backend.load(
+                &scenario.unpinned(),
+                &Overrides::default(),
+                self.host,
+                self.options,
+            )?;
             let baseline = instance.check(self.options)?;
             // Only a whole search has met every statement, and shown what holds.
             if let Some(why) = &baseline.coverage.cut_short {
@@ -158,9 +157,8 @@ impl Mutator<'_> {
         let mut all = Vec::new();
         for scenario in scenarios.iter().copied().filter(|scenario| can_test(scenario)) {
             for variant in [scenario.variant.value, Variant::Hardened].into_iter().dedup() {
-                let mut overrides = Overrides::default();
-                overrides.variant = Some(variant);
-                if overrides.skips(scenario, &self.protocol.catalog).is_none() {
+                let overrides = Overrides { variant: Some(variant), ..Overrides::default() };
+                if overrides.skips(scenario, &self.backend.catalog()).is_none() {
                     all.push((scenario, overrides));
                 }
             }
@@ -168,7 +166,7 @@ impl Mutator<'_> {
         if all.is_empty() {
             return Err(Error::new(format!(
                 "no scenario of {} can test a rule: each has `with`, `without` or a trace",
-                self.protocol.catalog.name
+                self.backend.catalog().name
             )));
         }
         Ok(all)
@@ -184,7 +182,10 @@ impl Mutator<'_> {
         options.max_states = options.max_states.min(max_states);
         let bar = Progress::of_search(variants.len(), "scenarios", &options);
         let check = |(scenario, overrides): &(&Scenario, Overrides)| {
-            self.protocol.check(scenario, overrides, self.host, &options).inspect(|_| bar.advance())
+            self.backend
+                .load(scenario, overrides, self.host, &options)?
+                .check(&options)
+                .inspect(|_| bar.advance())
         };
         variants.par_iter().with_max_len(1).map(check).collect()
     }
@@ -242,20 +243,23 @@ impl Mutator<'_> {
 
     /// The scenario of `baseline` with one more rule broken, if it has that rule.
     fn check_without(&self, rule: Term, baseline: &ScenarioResult) -> Option<ScenarioResult> {
-        let is_repair = self.protocol.catalog.repairs.contains(&rule);
+        let is_repair = self.backend.catalog().repairs.contains(&rule);
         if is_repair && baseline.scenario.variant.value != Variant::Hardened {
             return None;
         }
-        let mut overrides = Overrides::default();
-        overrides.without.push(rule.name.into());
+        let overrides = Overrides { without: vec![rule.name.into()], ..Overrides::default() };
         // The setup may need the rule. That shows a use for it, but no property's.
-        self.protocol.check(&baseline.scenario, &overrides, self.host, self.options).ok()
+        self.backend
+            .load(&baseline.scenario, &overrides, self.host, self.options)
+            .ok()?
+            .check(self.options)
+            .ok()
     }
 
     /// Another rule, such that a property of `baseline` holds with either and fails with neither.
     fn find_mask(&self, rule: Term, baseline: &ScenarioResult) -> Option<(Term, Witness)> {
-        let others = self.protocol.catalog.breakable().into_iter().filter(|other| *other != rule);
-        others.take_while(|_| !self.options.stop.is_requested()).find_map(|other| {
+        let others = self.backend.catalog().breakable().into_iter().filter(|other| *other != rule);
+        others.take_while(|_| !self.options.deadline.is_interrupted()).find_map(|other| {
             let without_other = self.check_without(other, baseline)?;
             let without_both = self.check_without(rule, &without_other)?;
             let mut caught = catches(&without_other, &without_both, true);

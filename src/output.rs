@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
-use reparent_checker::{Options, Stop};
+use reparent_checker::{Deadline, Options};
 use reparent_scenarios::Error;
 
 /// All that is wrong with the input, so that one run names every bad file.
@@ -50,14 +50,14 @@ pub(crate) fn print_marked(text: &str) -> Result<(), Error> {
 }
 
 /// Has Ctrl-C, SIGTERM and SIGHUP request this stop. A second one ends the process.
-pub(crate) fn stop_on_interrupt(stop: &Stop) {
-    let shared = stop.clone();
+pub(crate) fn stop_on_interrupt(deadline: &Deadline) {
+    let shared = deadline.clone();
     // It fails if the program that embeds us has a handler of its own, which then decides.
     _ = ctrlc::set_handler(move || {
-        if shared.is_requested() {
+        if shared.is_interrupted() {
             reparent_apps::cleanup::clean_up(130);
         }
-        shared.request();
+        shared.interrupt();
         note("Interrupted. What is decided follows; Ctrl-C again ends at once.");
     });
 }

@@ -2,64 +2,17 @@
 
 use std::sync::Arc;
 
-use reparent_checker::{Options, ScenarioResult};
-use reparent_clients::Client;
+use reparent_checker::Options;
+use reparent_dynamodb::Client;
+use reparent_model::Definition;
 use reparent_model::runner::AnyBenchmark;
-use reparent_model::{Definition, Patience};
-use reparent_postgres::Host;
 use reparent_scenarios::{Catalog, Error, Overrides, Scenario, parse_scenario, same_name};
 
 use crate::backend::{Backend, Job};
 
-pub(crate) struct Registered {
-    pub(crate) catalog: Catalog,
-    pub(crate) backend: Box<dyn Backend>,
-    pub(crate) patience: Patience,
-}
-
-impl Registered {
-    pub(crate) fn plan(
-        &self,
-        scenario: &Scenario,
-        overrides: &Overrides,
-    ) -> Result<Box<dyn Job>, Error> {
-        self.backend.plan(scenario, overrides, &self.patience)
-    }
-
-    pub(crate) fn check(
-        &self,
-        scenario: &Scenario,
-        overrides: &Overrides,
-        host: &Host,
-        options: &Options,
-    ) -> Result<ScenarioResult, Error> {
-        self.plan(scenario, overrides)?.load(host)?.check(options)
-    }
-
-    pub(crate) fn runs(&self, scenario: &Scenario) -> bool {
-        same_name(&scenario.protocol.value, self.catalog.name)
-    }
-
-    pub(crate) fn definition(&self) -> Result<&Definition, Error> {
-        let why = || {
-            format!("this needs a design with a store model, which {} is not", self.catalog.name)
-        };
-        self.backend.definition().ok_or_else(|| Error::new(why()))
-    }
-
-    /// Its definition, if that runs on this `store`.
-    pub(crate) fn on_store(&self, store: &str) -> Result<&Definition, Error> {
-        let (definition, name) = (self.definition()?, self.catalog.name);
-        match definition.store.constants().name {
-            own if own == store => Ok(definition),
-            own => Err(Error::new(format!("{name} runs on {own}, and not on {store}"))),
-        }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Registry {
-    pub(crate) protocols: Vec<Registered>,
+    backends: Vec<Box<dyn Backend>>,
     /// Whether they are our own, of which `--help` has examples and a bare `check` gives a tour.
     pub(crate) has_tour: bool,
     /// What runs the operations in place of the protocols' own code, if anything.
@@ -70,12 +23,7 @@ impl Registry {
     pub(crate) fn add(&mut self, backend: Box<dyn Backend>) {
         let catalog = backend.catalog();
         assert!(self.named(catalog.name).is_err(), "two protocols are named `{}`", catalog.name);
-        self.protocols.push(Registered { catalog, backend, patience: Patience::default() });
-    }
-
-    /// Limits the setup of each scenario that is planned from now on.
-    pub(crate) fn limit_setups(&mut self, patience: &Patience) {
-        self.protocols.iter_mut().for_each(|protocol| protocol.patience = patience.clone());
+        self.backends.push(backend);
     }
 
     /// A job, or why its scenario is skipped. A scenario that is skipped must be good input all the same.
@@ -83,51 +31,74 @@ impl Registry {
         &self,
         scenario: &Scenario,
         overrides: &Overrides,
+        options: &Options,
     ) -> Result<Result<Box<dyn Job>, String>, Error> {
-        let protocol = self.of(scenario)?;
-        let planned = match (&self.client, overrides.skips(scenario, &protocol.catalog)) {
-            (Some(client), _) => protocol.backend.plan_for_client(client, scenario)?,
-            (None, Some(why)) => Err(why),
-            (None, None) => Ok(protocol.plan(scenario, overrides)?),
+        let backend = self.of(scenario)?;
+        let planned = match (
+            &self.client,
+            backend.client_planner(),
+            overrides.skips(scenario, &backend.catalog()),
+        ) {
+            (Some(client), Some(planner), _) => planner(client, scenario)?,
+            (Some(_), None, _) => Err(format!("--client cannot run {}", backend.catalog().name)),
+            (None, _, Some(why)) => Err(why),
+            (None, _, None) => Ok(backend.plan(scenario, overrides, options)?),
         };
         if planned.is_err() {
-            protocol.plan(scenario, &Overrides::default())?;
+            backend.plan(scenario, &Overrides::default(), options)?;
         }
         Ok(planned)
     }
 
+    /// Each backend that runs some of `scenarios`, with those.
+    pub(crate) fn by_backend<'a>(
+        &self,
+        scenarios: &'a [Scenario],
+    ) -> impl Iterator<Item = (&(dyn Backend + 'static), Vec<&'a Scenario>)> {
+        let own = |backend: &(dyn Backend + 'static)| {
+            Vec::from_iter(scenarios.iter().filter(|it| backend.runs(it)))
+        };
+        self.backends.iter().map(move |it| (&**it, own(&**it))).filter(|(_, own)| !own.is_empty())
+    }
+
     pub(crate) fn benchmarks(&self) -> impl Iterator<Item = (&Definition, AnyBenchmark)> {
-        let definitions = self.protocols.iter().filter_map(|it| it.backend.definition());
+        let definitions = self.backends.iter().filter_map(|it| it.definition());
         definitions.filter_map(|definition| Some((definition, definition.benchmark?)))
     }
 
-    pub(crate) fn catalogs(&self) -> impl Iterator<Item = &Catalog> {
-        self.protocols.iter().map(|protocol| &protocol.catalog)
+    pub(crate) fn catalogs(&self) -> impl Iterator<Item = Catalog> {
+        self.backends.iter().map(|backend| backend.catalog())
     }
 
-    pub(crate) fn named(&self, name: &str) -> Result<&Registered, Error> {
-        let found = self.protocols.iter().find(|protocol| same_name(protocol.catalog.name, name));
-        let hint = |protocol: &Registered| {
-            let (server, names) = protocol.backend.server()?;
+    pub(crate) fn named(&self, name: &str) -> Result<&(dyn Backend + 'static), Error> {
+        let found = self
+            .backends
+            .iter()
+            .map(Box::as_ref)
+            .find(|backend| same_name(backend.catalog().name, name));
+        let hint = |backend: &(dyn Backend + 'static)| {
+            let (server, names) = backend.server()?;
             names.iter().any(|other| same_name(other, name)).then(|| {
-                let own = protocol.catalog.name;
+                let own = backend.catalog().name;
                 Error::new(format!(
                     "unknown protocol `{name}`; for your own code on {server}, it is `{own}`"
                 ))
             })
         };
         let unknown = || Error::unknown("protocol", name, self.catalogs().map(|it| it.name));
-        found.ok_or_else(|| self.protocols.iter().find_map(hint).unwrap_or_else(unknown))
+        found.ok_or_else(|| {
+            self.backends.iter().map(Box::as_ref).find_map(hint).unwrap_or_else(unknown)
+        })
     }
 
-    pub(crate) fn of(&self, scenario: &Scenario) -> Result<&Registered, Error> {
+    pub(crate) fn of(&self, scenario: &Scenario) -> Result<&(dyn Backend + 'static), Error> {
         let protocol = &scenario.protocol;
         self.named(&protocol.value).map_err(|error| error.at(protocol.line).within(&scenario.name))
     }
 
     /// The server that a scenario is loaded on, if it needs one.
     pub(crate) fn server(&self, scenario: &Scenario) -> Option<&'static str> {
-        Some(self.of(scenario).ok()?.backend.server()?.0)
+        Some(self.of(scenario).ok()?.server()?.0)
     }
 
     /// The bundled scenarios of these protocols, in the order of the protocols.
@@ -137,9 +108,9 @@ impl Registry {
 
     /// Their names and their texts.
     pub(crate) fn texts(&self) -> impl Iterator<Item = (String, &'static str)> {
-        self.protocols.iter().flat_map(|Registered { catalog, backend, .. }| {
+        self.backends.iter().flat_map(|backend| {
             let all = backend.scenarios().into_iter();
-            all.map(|(name, text)| (format!("{}/{name}", catalog.name), text))
+            all.map(|(name, text)| (format!("{}/{name}", backend.catalog().name), text))
         })
     }
 }

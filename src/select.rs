@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use reparent_model::Term;
+use reparent_checker::Options;
 use reparent_reports::views::check::Skip;
-use reparent_scenarios::{Catalog, Error, Overrides, Scenario, nearest, read_scenario, same_name};
+use reparent_scenarios::{
+    Error, Overrides, Scenario, nearest, read_scenario, refuse_unknown, same_name,
+};
 use walkdir::WalkDir;
 
 use crate::backend::Job;
-use crate::flags::{Selection, Shard};
+use crate::flags::Selection;
 use crate::output::Errors;
 use crate::registry::Registry;
 
@@ -140,11 +142,12 @@ impl Selected {
         &mut self,
         registry: &Registry,
         overrides: &Overrides,
+        options: &Options,
     ) -> Result<Vec<Box<dyn Job>>, Errors> {
         refuse_unknown_changes(registry, overrides)?;
         let mut jobs = Vec::new();
         for scenario in std::mem::take(&mut self.scenarios) {
-            match registry.plan(&scenario, overrides) {
+            match registry.plan(&scenario, overrides, options) {
                 Ok(Ok(job)) => {
                     jobs.push(job);
                     self.scenarios.push(scenario);
@@ -176,24 +179,11 @@ pub(crate) fn refuse_unknown_changes(
     if let Some(name) = overrides.with.iter().find(is_both) {
         return Err(Error::new(format!("`{name}` is given to both --with and --without")));
     }
-    let catalogs: Vec<_> = registry.catalogs().collect();
-    refuse_unknown("rule", &overrides.without, &catalogs, Catalog::breakable)?;
-    refuse_unknown("repair or alternative", &overrides.with, &catalogs, |catalog| {
-        [&catalog.optional(), catalog.rules].concat()
-    })
-}
-
-/// Refuses a name that none of `catalogs` has among its `terms`.
-pub(crate) fn refuse_unknown(
-    kind: &str,
-    names: &[String],
-    catalogs: &[&Catalog],
-    terms: fn(&Catalog) -> Vec<Term>,
-) -> Result<(), Error> {
-    let valid: Vec<_> =
-        catalogs.iter().flat_map(|catalog| terms(catalog)).map(|term| term.name).collect();
-    let unknown = names.iter().find(|name| !valid.iter().any(|valid| same_name(valid, name)));
-    unknown.map_or(Ok(()), |name| Err(Error::unknown(kind, name, valid)))
+    let rules = registry.catalogs().flat_map(|catalog| catalog.breakable());
+    refuse_unknown("rule", &overrides.without, rules.map(|rule| rule.name))?;
+    let switches =
+        registry.catalogs().flat_map(|catalog| [&catalog.optional(), catalog.rules].concat());
+    refuse_unknown("repair or alternative", &overrides.with, switches.map(|switch| switch.name))
 }
 
 /// The bundled scenario of this name. The protocol may be left out if only one has the name.
@@ -228,25 +218,6 @@ pub(crate) fn find_bundled(
             );
             let near = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
             Err(Error::new(format!("`{name}` is no {wanted}{near}")))
-        }
-    }
-}
-
-/// The one scenario that `what` names, for a `command` that takes no more.
-pub(crate) fn one_job(
-    registry: &Registry,
-    what: &str,
-    overrides: &Overrides,
-    command: &str,
-) -> Result<Box<dyn Job>, Errors> {
-    let selection = Selection { what: vec![what.to_owned()], slow: true, shard: Shard::WHOLE };
-    let mut jobs =
-        Selected::new(registry, &selection, Runner::Checker)?.plan(registry, overrides)?;
-    match jobs.len() {
-        1 => Ok(jobs.remove(0)),
-        count => {
-            Err(Error::new(format!("`{command}` takes one scenario, and `{what}` has {count}"))
-                .into())
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches};
 use rayon::prelude::*;
-use reparent_checker::Stop;
+use reparent_checker::Deadline;
 use reparent_model::Definition;
 use reparent_model::benchmark::{Axis, Metric, Spread};
 use reparent_model::runner::AnyBenchmark;
@@ -161,8 +161,7 @@ impl Timing {
                 chosen.retain(is_covered);
             }
         } else {
-            let named =
-                names.iter().map(|name| Ok(registry.named(name)?.definition()?.catalog.name));
+            let named = names.iter().map(|name| Ok(registry.named(name)?.design()?.catalog.name));
             let named = named.collect::<Result<Vec<_>, Error>>()?;
             if let Some(name) = named
                 .iter()
@@ -255,14 +254,14 @@ impl Timing {
 
 impl Sweeps<'_> {
     /// If it is interrupted, it keeps the combinations that it has timed in every variant.
-    pub(crate) fn measure(self, interrupt: &Stop) -> Result<Latencies, Error> {
+    pub(crate) fn measure(self, deadline: &Deadline) -> Result<Latencies, Error> {
         let Sweeps { timing: &Timing { seed, samples, .. }, overrides, mut latencies, rows } = self;
         let progress = Progress::new(Some(rows.len() as u64), "rows");
         let time = |(sweep, definition, values, variant): &Row<'_>| {
             let mut overrides = overrides.clone();
             overrides.variant = Some(*variant);
             let (profile, overrides) = (&latencies.sweeps[*sweep].profile, &overrides);
-            let request = Request { values, overrides, profile, seed, samples, interrupt };
+            let request = Request { values, overrides, profile, seed, samples, deadline };
             measure(definition, &request).inspect(|_| progress.advance())
         };
         let mut timed = rows.par_iter().with_max_len(1).map(time).collect::<Vec<_>>().into_iter();
@@ -270,7 +269,7 @@ impl Sweeps<'_> {
             let variants = Vec::from_iter(timed.by_ref().take(point.len()));
             match variants.into_iter().collect::<Result<Vec<_>, _>>() {
                 Ok(variants) => latencies.sweeps[point[0].0].measurements.extend(variants),
-                Err(_) if interrupt.is_requested() => latencies.is_interrupted = true,
+                Err(_) if deadline.is_interrupted() => latencies.is_interrupted = true,
                 Err(error) => return Err(error),
             }
         }

@@ -14,7 +14,7 @@ use reparent_reports::{Detail, Findings, Format, render};
 use reparent_scenarios::{Error, parse_scenario};
 
 use crate::backends::design::Design;
-use crate::flags::{Changes, Limits, Shard, Warnings};
+use crate::flags::{Changes, SearchFlags, Shard, Warnings};
 use crate::output::Progress;
 use crate::registry::Registry;
 use crate::{cli, output};
@@ -70,7 +70,7 @@ struct Flags {
     #[command(flatten)]
     changes: Changes,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     warnings: Warnings,
     /// How many threads to use
@@ -135,7 +135,7 @@ fn check_definition(
 /// If a scenario is bad, or there is no scenario or no rule.
 pub fn mutate<P: Protocol>() -> Result<Verdicts, Error> {
     let mut registry = Registry::default();
-    registry.add(Box::new(Design { definition: Definition::of::<P>(), with_client: None }));
+    registry.add(Box::new(Design::new(Definition::of::<P>())));
     let mut scenarios = registry.bundled()?;
     scenarios.retain(|scenario| scenario.sustain.is_none() && !scenario.slow);
     if scenarios.is_empty() {

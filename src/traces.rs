@@ -8,9 +8,9 @@ use reparent_checker::{PropertyResult, Status, Trace, pinned};
 use reparent_reports::Witness;
 use reparent_reports::views::check::{Entry, Run};
 use reparent_reports::views::explain::Explanation;
-use reparent_reports::views::hunt::Hunt;
+use reparent_reports::views::hunt::{Cause, Flaw, Hunt};
 use reparent_reports::views::mutate::Mutants;
-use reparent_reports::views::races::Races;
+
 use reparent_reports::views::repair::Repairs;
 use reparent_reports::views::report::Report;
 use reparent_scenarios::{Error, Located, Scenario, Source, to_toml};
@@ -176,33 +176,27 @@ impl Save for Explanation {
     }
 }
 
-/// A hunt saves scenarios, with no step pinned.
+/// A hunt saves scenarios, with no step pinned. One that has several flaws is saved once.
 impl Save for Hunt {
     fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
-        for flaw in self.flaws.iter_mut().filter(|flaw| flaw.covered_by.is_none()) {
-            let Witness { scenario, saved, .. } = &mut flaw.witness;
-            *saved = Some(archive.write(&scenario.name, &scenario.name, &to_toml(scenario))?);
-        }
-        Ok(())
-    }
-}
-
-/// A scenario that has several flaws is saved once.
-impl Save for Races {
-    fn save(&mut self, archive: &mut Archive) -> Result<(), Error> {
         let mut files = HashMap::new();
-        for flaw in &mut self.flaws {
-            let verbs = flaw.operations.iter().filter_map(|form| form.split(' ').next());
-            let stem = verbs
-                .map(|verb| verb.replace(|c: char| !c.is_alphanumeric(), "-"))
-                .join("-against-");
-            let text = to_toml(&archive.relocated(flaw.witness.scenario.clone())?);
-            if !files.contains_key(&text) {
-                let file =
-                    archive.write(&stem, &format!("{stem}.{}", flaw.witness.property()), &text)?;
-                files.insert(text.clone(), file);
+        for Flaw { cause, witness, .. } in
+            self.flaws.iter_mut().filter(|it| it.covered_by.is_none())
+        {
+            let (mut stem, mut longer) =
+                (witness.scenario.name.clone(), witness.scenario.name.clone());
+            if let Cause::Operations { forms, .. } = cause {
+                let verbs = forms.iter().filter_map(|form| form.split(' ').next());
+                stem = verbs
+                    .map(|it| it.replace(|c: char| !c.is_alphanumeric(), "-"))
+                    .join("-against-");
+                longer = format!("{stem}.{}", witness.property());
             }
-            flaw.witness.saved = files.get(&text).cloned();
+            let text = to_toml(&archive.relocated(witness.scenario.clone())?);
+            if !files.contains_key(&text) {
+                files.insert(text.clone(), archive.write(&stem, &longer, &text)?);
+            }
+            witness.saved = files.get(&text).cloned();
         }
         Ok(())
     }

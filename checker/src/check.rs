@@ -84,7 +84,6 @@ pub fn shortest(
 /// All that an exhaustive search saw. For tests that compare one way of running a scenario with another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Survey {
-    /// How the runs end.
     pub endings: BTreeSet<Ending>,
     /// Each violated property, and whether a named cause explained it.
     pub violations: BTreeSet<(SmolStr, bool)>,

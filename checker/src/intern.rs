@@ -63,7 +63,6 @@ impl<Id, T> Clone for Interner<Id, T> {
 }
 
 impl<Id: From<usize>, T: Hash + Eq> Interner<Id, T> {
-    /// The id of `value`.
     pub fn intern(&self, value: T) -> Id {
         let hash = FxBuildHasher.hash_one(&value);
         let (shard, half) = ((hash >> 32) as usize % SHARDS, hash as u32);

@@ -4,17 +4,20 @@
 //! state's labelled transitions, and what each violates. [`check`] explores every run of it, and
 //! gives a shortest [`Trace`] for each violation. The crate is internal to `reparent`.
 
+#![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
+
 mod any_number;
 mod check;
+mod deadline;
 mod error;
 mod graph;
 pub mod intern;
 mod limits;
 mod shrink;
-mod stop;
 mod system;
 mod transitions;
 
+/// Leaving out the runs and states that cannot change a verdict.
 mod reduce {
     pub(crate) mod components;
     pub(crate) mod partial_order;
@@ -22,12 +25,14 @@ mod reduce {
     pub(crate) mod symmetry;
 }
 
+/// From what a search has found to verdicts and warnings.
 mod results {
     pub(crate) mod conclude;
     pub(crate) mod verdict;
     pub(crate) mod warnings;
 }
 
+/// The ways to explore a transition system.
 mod search {
     pub(crate) mod counterexamples;
     pub(crate) mod exhaustive;
@@ -41,12 +46,14 @@ mod search {
     pub(crate) mod trail;
 }
 
+/// A scenario with its names resolved against a protocol's catalog.
 mod spec {
     pub(crate) mod resolved;
     pub(crate) mod script;
     pub(crate) mod templates;
 }
 
+/// One run: confirmed, put into words, saved and replayed.
 mod trace {
     pub(crate) mod confirm;
     pub(crate) mod file;
@@ -58,6 +65,7 @@ mod trace {
 }
 
 pub use check::{Screening, Survey, check, count_states, screen, shortest, survey};
+pub use deadline::Deadline;
 pub use error::ModelError;
 pub use graph::StateGraph;
 pub use limits::{MemoryLimit, Options};
@@ -70,9 +78,8 @@ pub use search::observations::Ending;
 pub use search::sample::sample;
 pub use shrink::Shrinker;
 pub use spec::resolved::{Expected, Property, Spec};
-pub use spec::script::{Actor, Asserted, Call, Line, Vocabulary, is_placeholder};
+pub use spec::script::{Actor, Asserted, Call, Line, Vocabulary, arguments, is_placeholder};
 pub use spec::templates::RepeatedLine;
-pub use stop::Stop;
 pub use system::{
     Exercised, Footprint, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, Observable,
     PauseKinds, Phase, ProcessId, Quiet, Reducible, SharedId, Start, Touch, Transition,

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 
-use crate::results::verdict::Coverage;
+use crate::deadline::Deadline;
 use crate::spec::resolved::Spec;
-use crate::stop::Stop;
 
 /// How many states pass between two looks at the clock, the memory and the progress count.
 const BETWEEN_LOOKS: u64 = 64;
@@ -17,11 +16,10 @@ const LONG: Duration = Duration::from_secs(2);
 
 /// Limits on a check.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Options {
     /// The most states to visit.
     pub max_states: u64,
-    /// The longest to search.
+    /// The longest that each search may take.
     pub timeout: Option<Duration>,
     /// The most memory that the whole process may come to hold.
     pub memory: Option<MemoryLimit>,
@@ -29,8 +27,8 @@ pub struct Options {
     pub reduce: bool,
     /// How many threads a large search runs on. Unless a limit stops it, no result depends on that.
     pub threads: usize,
-    /// Ends the search early.
-    pub stop: Stop,
+    /// When all searches must end.
+    pub deadline: Deadline,
     /// Counts the states as they are visited, to show progress.
     pub visited: Arc<AtomicU64>,
     /// Whether to end at the first violation that is not expected.
@@ -47,7 +45,7 @@ impl Default for Options {
             memory: None,
             reduce: true,
             threads: 1,
-            stop: Stop::default(),
+            deadline: Deadline::default(),
             visited: Arc::default(),
             fails_fast: false,
             on_violation: None,
@@ -58,7 +56,6 @@ impl Default for Options {
 /// A limit on the memory of the process.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryLimit {
-    /// The limit.
     pub bytes: u64,
     /// How many bytes the process holds now. It is called often.
     pub resident: fn() -> u64,
@@ -81,8 +78,8 @@ pub(crate) struct Limits {
     pub(crate) ends_at_unexplained: bool,
     pub(crate) fails_fast: bool,
     announcer: Option<Arc<Announcer>>,
-    deadline: Option<Instant>,
-    stop: Option<Stop>,
+
+    deadline: Option<Deadline>,
     /// The limit and its ceiling.
     memory: Option<(MemoryLimit, u64)>,
     visited: Option<Arc<AtomicU64>>,
@@ -104,7 +101,6 @@ impl Limits {
         fails_fast: false,
         announcer: None,
         deadline: None,
-        stop: None,
         memory: None,
         visited: None,
     };
@@ -118,8 +114,7 @@ impl Limits {
             announcer: options.on_violation.map(|tell| {
                 Arc::new(Announcer { tell, began: Instant::now(), told: AtomicU64::new(0) })
             }),
-            deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            stop: Some(options.stop.clone()),
+            deadline: Some(options.deadline.within(options.timeout)),
             memory: options.memory.map(|limit| (limit, limit.ceiling())),
             visited: Some(Arc::clone(&options.visited)),
         }
@@ -156,8 +151,8 @@ impl Limits {
         if states >= self.max_states {
             return Some(format!("the search stopped at its limit of {} states", self.max_states));
         }
-        if self.stop.as_ref().is_some_and(Stop::is_requested) {
-            return Some(Coverage::INTERRUPTED.into());
+        if self.deadline.as_ref().is_some_and(Deadline::is_interrupted) {
+            return Some(Deadline::INTERRUPTED.into());
         }
         if !states.is_multiple_of(BETWEEN_LOOKS) {
             return None;
@@ -165,8 +160,8 @@ impl Limits {
         if let Some(visited) = self.visited.as_ref().filter(|_| states > 0) {
             visited.fetch_add(BETWEEN_LOOKS, Ordering::Relaxed);
         }
-        if self.deadline.is_some_and(|end| Instant::now() >= end) {
-            return Some("the search ran out of time".into());
+        if let Some(why) = self.deadline.as_ref().and_then(Deadline::why_over) {
+            return Some(why.into());
         }
         let (limit, _) = self.memory.filter(|(limit, ceiling)| (limit.resident)() > *ceiling)?;
         let bytes = ByteSize(limit.bytes).display().si();

@@ -111,7 +111,6 @@ pub struct Mode {
     pub abstracts: bool,
     /// Whether the reductions are on.
     pub reduces: bool,
-    /// Which steps are fused.
     pub fusing: Fusing,
     /// Whether the partial-order reduction is on.
     pub partial_order: bool,
@@ -146,7 +145,6 @@ pub enum Fusing {
 /// The state after setup.
 #[derive(Clone, Debug)]
 pub struct Start {
-    /// The shared state.
     pub shared: SharedId,
     /// One for each of [`Spec::processes`].
     pub processes: Vec<ProcessId>,
@@ -221,7 +219,6 @@ pub struct Touch {
     pub collection: String,
     /// The row or item; `None` for all of them.
     pub key: Option<String>,
-    /// Whether it is a write.
     pub is_write: bool,
 }
 

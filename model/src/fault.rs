@@ -1,5 +1,5 @@
-//! The faults that runners inject. A protocol lists those that apply to it. On PostgreSQL, only
-//! crashes and clock skew are modelled.
+//! The faults of processes and of the network. A protocol lists those that apply to it. Of these, the
+//! PostgreSQL model has only crashes and clock skew.
 
 use reparent_scenarios::Term;
 

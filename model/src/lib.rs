@@ -6,17 +6,19 @@
 //! and reports violations. A [`Definition`] hides a protocol's types, so that every runner is
 //! compiled once. A [`Plan`] is a scenario resolved against one, and is what the checker explores.
 
-pub mod benchmark;
+mod channel;
 mod clock;
 mod cx;
 pub mod drivable;
 pub mod dynamo;
 pub mod fault;
 mod hashed;
-mod monitor;
+mod measurement;
 mod observed;
 mod operation;
-mod patience;
+mod report;
+mod value;
+
 mod pause;
 mod plan;
 pub mod postgres;
@@ -28,6 +30,7 @@ mod store;
 mod text;
 mod workloads;
 
+/// A protocol and its store with their types hidden, so that a runner is compiled once for all protocols.
 mod erased {
     pub(crate) mod definition;
     pub(crate) mod protocol;
@@ -35,6 +38,7 @@ mod erased {
     pub(crate) mod value;
 }
 
+/// A scenario of a protocol as the checker's transition system.
 mod semantics {
     mod activity;
     mod cache;
@@ -52,23 +56,31 @@ mod semantics {
     pub(crate) mod typed;
 }
 
-pub use cx::Cx;
 pub use erased::definition::Definition;
-pub use monitor::{Monitor, Report, Scene, Violation};
-pub use patience::Patience;
+pub use protocol::Cx;
+pub use protocol::{Monitor, Scene};
+pub use report::{Report, Violation};
+
 pub use pause::{Footprint, Pause};
 pub use plan::Plan;
-pub use protocol::{Call, Daemon, Outcome, Protocol, Value};
+pub use protocol::{Call, Daemon, Protocol};
 pub use reparent_checker::{Narration, Node, Touch};
 pub use reparent_scenarios::Term;
 pub use store::{
     Access, Bill, Exchange, Handled, NoFaults, Nondeterminism, Precision, Store, Waiting,
 };
+pub use value::{Outcome, Value};
 pub use workloads::Workloads;
+
+/// What a protocol supplies so that `latency` can time its move.
+pub mod benchmark {
+    pub use crate::measurement::*;
+    pub use crate::protocol::{Benchmark, Gauge, NewGauge};
+}
 
 /// What a runner needs in order to execute a [`Plan`].
 pub mod runner {
-    pub use crate::cx::{Answer, Effect};
+    pub use crate::channel::{Answer, Effect};
     pub use crate::erased::definition::AnyBenchmark;
     pub use crate::erased::protocol::{AnyGauge, AnyProtocol, AnyScene, Judge};
     pub use crate::erased::store::{StoreConstants, StoreModel};

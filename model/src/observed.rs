@@ -4,8 +4,8 @@ use reparent_checker::{Line, ModelError, Spec};
 use reparent_scenarios::NOT_OBSERVED;
 
 use crate::erased::value::{AnyOp, AnyOutcome};
-use crate::monitor::{Report, Violation};
 use crate::program::Program;
+use crate::report::{Report, Violation};
 use crate::sequential::World;
 
 /// More remedies than this are mostly variations on them.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use reparent_checker::ModelError;
 use reparent_scenarios::Term;
 
-use crate::cx::{Answer, Channel, Effect, Mailbox};
+use crate::channel::{Answer, Channel, Effect, Mailbox};
 use crate::erased::protocol::Running;
 use crate::erased::value::{AnyMemory, AnyOp, AnyOutcome, AnyReply, AnyRequest};
 use crate::program::Program;

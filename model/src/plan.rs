@@ -4,15 +4,17 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use reparent_checker::{Learnt, Mode, Model, ModelError, Spec, TransitionSystem};
+use reparent_checker::{
+    Deadline, Learnt, Mode, Model, ModelError, Options, Spec, TransitionSystem,
+};
 use reparent_scenarios::{Error, Overrides, Scenario, Term};
 
-use crate::cx::Assumed;
+use crate::channel::Assumed;
 use crate::erased::definition::Definition;
 use crate::erased::value::AnyStore;
 use crate::fault::{LATE_WRITE, LOST_REPLY};
-use crate::monitor::Violation;
-use crate::patience::Patience;
+use crate::report::Violation;
+
 use crate::program::Program;
 use crate::semantics::system::Semantics;
 use crate::sequential::{SetupFailure, World};
@@ -27,7 +29,8 @@ pub struct Plan {
     start: Result<Start, ModelError>,
     /// The same with levels; and with the real counts that those stand for.
     coarse_starts: [OnceLock<Result<Start, ModelError>>; 2],
-    patience: Patience,
+    /// What has limited the setup.
+    options: Options,
     /// How long the setup has taken.
     pub setup_time: Duration,
 }
@@ -48,15 +51,15 @@ impl Plan {
         scenario: &Scenario,
         overrides: &Overrides,
     ) -> Result<Arc<Plan>, Error> {
-        Plan::with_patience(definition, scenario, overrides, &Patience::default())
+        Plan::within(definition, scenario, overrides, &Options::default())
     }
 
-    /// The same. A setup that is cut short leaves every verdict inconclusive.
-    pub fn with_patience(
+    /// The same within the time that `options` give. A setup that is cut short leaves every verdict inconclusive.
+    pub fn within(
         definition: &Definition,
         scenario: &Scenario,
         overrides: &Overrides,
-        patience: &Patience,
+        options: &Options,
     ) -> Result<Arc<Plan>, Error> {
         let began = Instant::now();
         definition.refuse_bad()?;
@@ -64,7 +67,7 @@ impl Plan {
         let program = ModelError::catch(definition.catalog.name, resolve).map_err(Error::from);
         let program = Arc::new(program.and_then(|it| it).map_err(|it| it.within(&scenario.name))?);
         let store = || program.protocol.store(Precision::Exact);
-        let go_on = &patience.starting_at(began);
+        let go_on = &until(options.deadline.within(options.timeout));
         let set_up = || Ok(World::set_up(&program, store(), Precision::Exact, None, go_on));
         // An error of the protocol is not bad input: the runner will meet it too, and report it as a verdict.
         let start = match ModelError::catch("setup", set_up) {
@@ -72,20 +75,20 @@ impl Plan {
             Ok(Err(SetupFailure::Refused(error))) => return Err(error.within(&scenario.name)),
             Ok(Err(SetupFailure::Broken(error))) | Err(error) => Err(error),
         };
-        let (patience, setup_time) = (patience.clone(), began.elapsed());
+        let (options, setup_time) = (options.clone(), began.elapsed());
         Ok(Arc::new(Plan {
             program,
             start,
             coarse_starts: Default::default(),
-            patience,
+            options,
             setup_time,
         }))
     }
 
     /// Another scenario for the same code.
     pub fn for_scenario(&self, scenario: &Scenario) -> Result<Arc<Plan>, Error> {
-        let patience = Patience { stop: self.patience.stop.clone(), ..Patience::default() };
-        Plan::with_patience(&self.definition, scenario, &Overrides::default(), &patience)
+        let options = Options { deadline: self.options.deadline.untimed(), ..Options::default() };
+        Plan::within(&self.definition, scenario, &Overrides::default(), &options)
     }
 
     /// Where setup leaves the world, with real numbers.
@@ -112,8 +115,8 @@ impl Plan {
     fn set_up_coarsely(&self, store: AnyStore) -> Result<Start, ModelError> {
         let spent = self.setup_time
             * (1 + self.coarse_starts.iter().flat_map(OnceLock::get).count() as u32);
-        let now = Instant::now();
-        let go_on = &self.patience.starting_at(now.checked_sub(spent).unwrap_or(now));
+        let left = self.options.timeout.map(|all| all.saturating_sub(spent));
+        let go_on = &until(self.options.deadline.within(left));
         ModelError::catch("setup", || {
             match World::set_up(self, store, Precision::Levels, None, go_on) {
                 Ok(start) => Ok(start),
@@ -123,6 +126,15 @@ impl Plan {
                 }
             }
         })
+    }
+}
+
+/// A test of whether a setup may go on.
+fn until(deadline: Deadline) -> impl Fn() -> Result<(), ModelError> {
+    move || match deadline.is_over() {
+        true if deadline.is_interrupted() => Err(ModelError::new(Deadline::INTERRUPTED)),
+        true => Err(ModelError::new("the setup ran out of time")),
+        false => Ok(()),
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use reparent_checker::{Actor, Spec};
 use reparent_scenarios::{Error, FINISHES, Overrides, RESULTS, Scenario, resolve};
 
-use crate::cx::Context;
+use crate::channel::Context;
 use crate::erased::definition::Definition;
 use crate::erased::protocol::AnyProtocol;
 use crate::erased::store::StoreModel;
 use crate::erased::value::{AnyOp, AnyOutcome};
-use crate::monitor::Report;
 use crate::protocol::Daemon;
+use crate::report::Report;
 
 /// A scenario resolved against its protocol.
 pub struct Program {

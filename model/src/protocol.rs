@@ -1,41 +1,15 @@
-//! What a protocol supplies.
+//! What a protocol supplies, with the types that are defined in terms of it.
 
 use std::fmt::{Debug, Display};
-use std::hash::Hash;
+use std::marker::PhantomData;
 
 use reparent_scenarios::{Error, Setting};
 
-use crate::{Cx, Exchange, Monitor, Narration, Precision, Store, Term, Workloads};
-
-/// Plain data that the checker can copy, compare and intern.
-pub trait Value: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
-
-impl<T: Clone + Eq + Hash + Debug + Send + Sync + 'static> Value for T {}
-
-/// What an operation returns.
-pub trait Outcome: Value + Display {
-    /// Which of [`Protocol::RESULTS`] this is.
-    fn result(&self) -> Term;
-
-    /// Whether the operation did what it was asked. A setup step that does not is an error.
-    fn succeeded(&self) -> bool;
-
-    /// Whether the process ends here, skipping the rest of its script.
-    fn ends_process(&self) -> bool {
-        false
-    }
-}
-
-/// An operation may simply return one of [`Protocol::RESULTS`]. It has succeeded if that is `ok`.
-impl Outcome for Term {
-    fn result(&self) -> Term {
-        *self
-    }
-
-    fn succeeded(&self) -> bool {
-        self.name == "ok"
-    }
-}
+use crate::channel::Channel;
+use crate::measurement::{Axis, Workload};
+use crate::report::Report;
+use crate::value::{Outcome, Value};
+use crate::{Exchange, Narration, Node, Precision, Store, Term, Workloads};
 
 /// An operation in its place in a scenario.
 #[derive(Clone, Debug)]
@@ -173,7 +147,7 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     }
 
     /// How `latency` times its move, if it can.
-    fn benchmark() -> Option<crate::benchmark::Benchmark<Self>> {
+    fn benchmark() -> Option<Benchmark<Self>> {
         None
     }
 
@@ -193,5 +167,144 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// DynamoDB items, or the names of PostgreSQL tables.
     fn narrate(&self, exchange: &Exchange<Self::Store>) -> Narration {
         Self::Store::narrate(exchange)
+    }
+}
+
+/// An operation's only source of replies, time, ids, random picks and process memory.
+///
+/// Await one call at a time. Requests that travel together go through [`Cx::send_all`].
+pub struct Cx<P: Protocol> {
+    pub(super) channel: Channel,
+    pub(super) protocol: PhantomData<P>,
+}
+
+/// The judge of a protocol's properties. It is part of every state that the checker stores, so
+/// it should remember no more than its properties need.
+pub trait Monitor<P: Protocol>: Value + Default {
+    /// What it remembers about one process.
+    type Watch: Value + Default;
+
+    /// A promise that a run which violates a property still does when an operation starts later,
+    /// all requests and replies staying the same. It lets the checker fuse an operation's first
+    /// reads with what follows.
+    const LATER_STARTS_ARE_STRICTER: bool = false;
+
+    /// Whether [`Monitor::applied`] needs to see this request. Only unseen reads can be fused.
+    fn observes(_protocol: &P, _request: &<P::Store as Store>::Request) -> bool {
+        true
+    }
+
+    /// A promise that it makes nothing of this write, nor of its row in an open transaction, until
+    /// that is committed. The checker can then fuse an insert with what follows it.
+    fn awaits_commit(_protocol: &P, _request: &<P::Store as Store>::Request) -> bool {
+        false
+    }
+
+    /// An operation starts.
+    fn started(&self, _scene: &Scene<'_, P>, _watch: &mut Self::Watch) {}
+
+    /// The store has handled one of an operation's requests. A late write comes with the watch
+    /// as its operation left it.
+    fn applied(
+        &mut self,
+        _scene: &Scene<'_, P>,
+        _watch: &mut Self::Watch,
+        _exchange: &Exchange<P::Store>,
+        _report: &mut Report,
+    ) {
+    }
+
+    /// An operation has returned, or, with no outcome, its process has crashed.
+    fn ended(
+        &mut self,
+        _scene: &Scene<'_, P>,
+        _watch: &mut Self::Watch,
+        _outcome: Option<&P::Outcome>,
+        _report: &mut Report,
+    ) {
+    }
+
+    /// No process can move and nothing is in flight.
+    fn quiet(&self, _protocol: &P, _store: &P::Store, _report: &mut Report) {}
+
+    /// The properties that have nothing to judge in this store, each with what it lacks, such as
+    /// `"row"`. If one lacks it in every state, its pass gets a warning.
+    fn nothing_to_judge(&self, _protocol: &P, _store: &P::Store) -> Vec<(Term, &'static str)> {
+        Vec::new()
+    }
+
+    /// Scripts to try from a quiet state. Each runs alone and without faults, on a copy.
+    fn probes(&self, _protocol: &P, _store: &P::Store) -> Vec<Vec<P::Op>> {
+        Vec::new()
+    }
+
+    /// A probe has run. The scene and the outcome are those of its last operation.
+    fn probed(&self, _scene: &Scene<'_, P>, _outcome: &P::Outcome, _report: &mut Report) {}
+
+    /// Scripts that might put wrong data right. `explain` tries each on a copy, and offers those
+    /// that do. By default, the probes.
+    fn remedies(&self, protocol: &P, store: &P::Store) -> Vec<Vec<P::Op>> {
+        self.probes(protocol, store)
+    }
+
+    /// The state of the store for a reader. By default, all that it holds.
+    fn describe(&self, _protocol: &P, store: &P::Store) -> Vec<String> {
+        store.inspect().into_iter().map(|(name, held)| format!("{name}: {held}")).collect()
+    }
+
+    /// The tree that the store holds, for the HTML report. Without one, that shows the description.
+    fn tree(&self, _protocol: &P, _store: &P::Store) -> Vec<Node> {
+        Vec::new()
+    }
+}
+
+/// What a monitor can see at an event.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Scene<'a, P: Protocol> {
+    /// The protocol's configuration.
+    pub protocol: &'a P,
+    /// The store after the event.
+    pub store: &'a P::Store,
+    /// The operation that the event belongs to.
+    pub op: &'a P::Op,
+}
+
+impl<'a, P: Protocol> Scene<'a, P> {
+    /// Puts the three together.
+    pub fn new(protocol: &'a P, store: &'a P::Store, op: &'a P::Op) -> Self {
+        Scene { protocol, store, op }
+    }
+}
+
+/// A family of workloads, one for each combination of the axes' values.
+pub struct Benchmark<P: Protocol> {
+    /// What varies. The first is the size, which plots have along the bottom.
+    pub axes: &'static [Axis],
+    /// The workload for one value of each axis.
+    pub workload: fn(&[u64]) -> Workload,
+    /// How to tell that copies of the parent lag behind the move, if they can.
+    pub gauge: Option<NewGauge<P>>,
+    /// What is measured: `move`, then `stale` if there is a gauge, then the gauge's count if it has one.
+    pub metrics: &'static [Term],
+}
+
+/// Makes a gauge for one move.
+pub type NewGauge<P> = fn() -> Box<dyn Gauge<P>>;
+
+/// Watches the copies of the parent during one move.
+pub trait Gauge<P: Protocol>: Send {
+    /// The store has handled a request.
+    fn applied(&mut self, scene: &Scene<'_, P>, exchange: &Exchange<P::Store>);
+
+    /// An operation has returned.
+    fn ended(&mut self, _scene: &Scene<'_, P>, _outcome: &P::Outcome) {}
+
+    /// Whether a copy lags behind the move.
+    fn is_stale(&self) -> bool;
+
+    /// How much harm that has done so far.
+    fn count(&self) -> u64 {
+        0
     }
 }

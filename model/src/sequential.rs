@@ -11,9 +11,9 @@ use crate::erased::value::{
     AnyExchange, AnyMemory, AnyMonitor, AnyOp, AnyOutcome, AnyReply, AnyRequest, AnySession,
     AnyStore, AnyWatch,
 };
-use crate::monitor::{Report, Violation};
 use crate::operation::{Environment, Operation};
 use crate::program::Program;
+use crate::report::{Report, Violation};
 use crate::store::{Handled, NoFaults, Precision};
 
 /// More rounds than the daemons would need after one step of a setup.

@@ -8,13 +8,10 @@ use crate::words::Mark;
 /// A page folds more scenarios or runs than this into groups, and gets a filter for them.
 pub(crate) const FEW: usize = 6;
 
-/// The results of a command.
-pub trait Findings {
+/// The results of a command, as a reader sees them.
+pub trait View {
     /// The document, of which most have one section.
     fn sections(&self, medium: Medium) -> Vec<Section<'_>>;
-
-    /// The same for a program.
-    fn json(&self) -> String;
 
     /// The rows for a spreadsheet, if there is a better form than the cells of the document's tables.
     fn rows(&self) -> Option<Vec<Vec<String>>> {

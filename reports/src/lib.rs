@@ -1,8 +1,10 @@
 //! What the commands have found, as text, JSON, CSV, JUnit, Markdown or HTML.
 //!
 //! Each command's results have a *view*, which lays them out as a *document*, and each format has a *renderer*, which
-//! knows only documents. JSON has types of its own, since programs rely on its keys. Nothing here knows a
-//! protocol. The crate is internal to `reparent`, whose output formats are the stable part.
+//! knows only documents. JSON has types of its own, since programs rely on its keys. The
+//! crate is internal to `reparent`, whose output formats are the stable part.
+
+#![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
 
 pub mod authoring;
 mod document;
@@ -13,7 +15,7 @@ pub mod views;
 mod witness;
 mod words;
 
-pub use document::{Detail, Findings};
-pub use render::{Format, render};
+pub use document::Detail;
+pub use render::{Findings, Format, render};
 pub use witness::Witness;
 pub use words::PROGRAM;

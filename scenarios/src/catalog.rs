@@ -51,7 +51,6 @@ pub fn resolve_all(
 
 /// Everything that a protocol names. The constants of the trait `Protocol` say what each list is.
 #[derive(Clone, Copy, Debug, Default)]
-#[expect(missing_docs)]
 pub struct Catalog {
     pub name: &'static str,
     pub title: &'static str,
@@ -72,6 +71,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Its name and its title.
+    pub fn heading(&self) -> String {
+        format!("{}: {}", self.name, self.title)
+    }
+
     /// Each list of terms, under the name of its kind.
     pub fn sections(&self) -> [(&'static str, Vec<Term>); 9] {
         [

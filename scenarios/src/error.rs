@@ -119,3 +119,13 @@ pub fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Opti
     let distances = valid.into_iter().map(|candidate| (distance(candidate), candidate));
     distances.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
+
+/// Refuses the first of `names` that is not among the `valid` ones of its `kind`.
+pub fn refuse_unknown<'a>(
+    kind: &str,
+    names: &[String],
+    valid: impl IntoIterator<Item = &'a str>,
+) -> Result<(), Error> {
+    let valid = Vec::from_iter(valid);
+    names.iter().try_for_each(|name| position(kind, &name.as_str().into(), &valid).map(drop))
+}

@@ -3,6 +3,8 @@
 //! This crate knows the shape of a file but no protocol. Names of operations, rules, faults and
 //! properties stay text here, each with its line, so that whoever resolves them can point at it.
 
+#![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
+
 mod bundled;
 mod catalog;
 mod error;
@@ -21,7 +23,7 @@ mod write;
 
 pub use bundled::{bundled, bundled_profile};
 pub use catalog::{Catalog, FINISHES, NOT_OBSERVED, RESULTS, Term, resolve, resolve_all};
-pub use error::{Error, abridged, is_typo_of, nearest, position, same_name};
+pub use error::{Error, abridged, is_typo_of, nearest, position, refuse_unknown, same_name};
 pub use format::json_schema;
 pub use located::Located;
 pub use overrides::Overrides;

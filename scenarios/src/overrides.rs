@@ -7,7 +7,6 @@ use crate::scenario::{Scenario, Variant};
 
 /// Changes to a scenario that are asked for from outside its file.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Overrides {
     /// The variant to run in place of the file's own.
     pub variant: Option<Variant>,

@@ -17,7 +17,6 @@ const SLOWEST: Duration = Duration::from_secs(3600);
 
 /// How long requests take.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Profile {
     /// The bundled name, or the path it was read from.
     pub name: String,

@@ -5,14 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::located::Located;
 use crate::setting::Setting;
-use crate::sql::Sql;
+use crate::sql::{Change, Sql};
 
 /// The most processes of a scenario, all copies counted.
 pub const MAX_PROCESSES: usize = 256;
 
 /// One scenario file.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Scenario {
     /// The bundled name, or the path it was read from.
     pub name: String,
@@ -78,7 +77,6 @@ impl Variant {
 
 /// A process, or several alike, and the operations it runs in order.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Actor {
     /// Its name.
     pub name: Located<String>,
@@ -126,7 +124,6 @@ pub enum Expectation {
 
 /// How a scenario counts in the summary of a check, and the words that stand for it there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Purpose {
     /// It shows the protocol withstanding this.
     Against(String),
@@ -169,6 +166,19 @@ pub struct Pin {
 }
 
 impl Scenario {
+    pub fn without_faults(&self) -> Scenario {
+        Scenario { faults: Vec::new(), ..self.clone() }
+    }
+
+    /// The same with those of `changes` that are to its own code.
+    pub fn changed(&self, changes: &[Change]) -> Scenario {
+        let has = |form: &String| self.sql.operations.iter().any(|(own, _)| own.value == *form);
+        let own = changes.iter().filter(|change| change.operation.as_ref().is_none_or(has));
+        let mut scenario = self.clone();
+        scenario.sql.changes.extend(own.cloned().map(Located::nowhere));
+        scenario
+    }
+
     /// The same with all its runs open, and expecting each property that it judges to hold.
     pub fn unpinned(&self) -> Scenario {
         let mut scenario = self.clone();

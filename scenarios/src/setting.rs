@@ -13,7 +13,6 @@ const MAX_DURATION: Duration = Duration::from_secs((365 * 24 + 6) * 60 * 60);
 /// A named value. Each accessor's error names the setting, its line and what it should be.
 #[derive(Clone, Debug)]
 pub struct Setting {
-    /// The setting's name.
     pub name: Located<String>,
     pub(crate) value: Value,
 }

@@ -78,9 +78,9 @@ pub enum ChangeKind {
     AddLock,
     /// Runs the operation at this level.
     ReadCommitted,
-    /// The same, and runs it again after a serialization failure.
+    /// Runs the operation at this level, and again after a serialization failure.
     RepeatableRead,
-    /// The same.
+    /// Runs the operation at this level, and again after a serialization failure.
     Serializable,
     /// Leaves out FOR UPDATE or its like.
     DropLockingClause,

@@ -65,7 +65,6 @@ impl Template {
             .any(|text| text.contains("..") || text.contains(',') || Values::parse(text).is_some())
     }
 
-    /// Reads a line.
     pub fn parse(line: &str) -> Result<Template, Error> {
         let (mut parts, mut rest) = (Vec::<(String, Placeholder)>::new(), line);
         while let Some((before, after)) = rest.split_once('{') {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rayon::prelude::*;
-use reparent_checker::{Coverage, Stop};
+use reparent_checker::{Deadline, Options};
 use reparent_model::benchmark::{Measurement, Spread};
-use reparent_model::{Definition, Patience, Plan};
+use reparent_model::{Definition, Plan};
 use reparent_scenarios::{Error, Overrides, Profile, parse_scenario};
 
 use crate::processes::Script;
@@ -26,12 +26,11 @@ pub struct Request<'a> {
     pub overrides: &'a Overrides,
     /// How long requests take.
     pub profile: &'a Profile,
-    /// The first seed.
     pub seed: u64,
     /// How many moves to time, each with a seed of its own.
     pub samples: Option<u64>,
     /// Ends the work early, with an error.
-    pub interrupt: &'a Stop,
+    pub deadline: &'a Deadline,
 }
 
 /// The benchmark's plan for these `values`, and how often its daemons poll.
@@ -39,33 +38,33 @@ pub fn workload(
     definition: &Definition,
     values: &[u64],
     overrides: &Overrides,
-    interrupt: &Stop,
+    deadline: &Deadline,
 ) -> Result<(Arc<Plan>, Duration), Error> {
     let (name, benchmark) = (definition.catalog.name, definition.benchmark);
     let benchmark = benchmark.ok_or_else(|| Error::new(format!("{name} has no benchmark")))?;
     let workload = (benchmark.workload)(values);
     let scenario = parse_scenario(&format!("the benchmark of {name}"), &workload.scenario)?;
-    let patience = Patience { stop: interrupt.clone(), ..Patience::default() };
-    Ok((Plan::with_patience(definition, &scenario, overrides, &patience)?, workload.poll_interval))
+    let options = Options { deadline: deadline.clone(), ..Options::default() };
+    Ok((Plan::within(definition, &scenario, overrides, &options)?, workload.poll_interval))
 }
 
 /// Times moves, on all of rayon's threads.
 pub fn measure(definition: &Definition, request: &Request<'_>) -> Result<Measurement, Error> {
     crate::available()?;
-    let go_on = || match request.interrupt.is_requested() {
-        true => Err(Error::new(Coverage::INTERRUPTED)),
+    let go_on = || match request.deadline.is_interrupted() {
+        true => Err(Error::new(Deadline::INTERRUPTED)),
         false => Ok(()),
     };
     go_on()?;
     let (plan, poll_interval) =
-        workload(definition, request.values, request.overrides, request.interrupt)?;
+        workload(definition, request.values, request.overrides, request.deadline)?;
     let latency = |kind: &&'static str| Ok((*kind, request.profile.of(kind)?.clone()));
     let latencies =
         plan.store.constants().kinds.iter().map(latency).collect::<Result<_, Error>>()?;
     let mut config = RunConfig::new(&plan, request.seed);
     config.profile = FaultProfile::Profiled(Arc::new(LatencyProfile { latencies, poll_interval }));
     config.mode = RunMode::Time;
-    config.stop = request.interrupt.clone();
+    config.deadline = request.deadline.clone();
     Arc::make_mut(&mut config.processes)[0].script = Script::Repeats(1);
 
     let sample = |index: u64| {

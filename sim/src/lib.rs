@@ -3,6 +3,7 @@
 //! Each process and the store is a node, requests cross the simulated network, and replicas lag by
 //! simulated time. A seed decides everything, so a run is the same on every machine.
 
+#![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
 // Without the flag nothing can run, but all of it is compiled, so that callers need no `cfg`.
 #![cfg_attr(not(madsim), allow(dead_code))]
 

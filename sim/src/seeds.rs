@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use reparent_checker::{
-    Counterexample, Coverage, Effort, ModelError, ScenarioResult, Statistics, Stop, Trace, conclude,
+    Counterexample, Coverage, Deadline, Effort, ModelError, ScenarioResult, Statistics, Trace,
+    conclude,
 };
 use reparent_model::{Plan, Term, Violation};
 use reparent_scenarios::Error;
@@ -22,9 +23,7 @@ const SEEDS_IF_SUSTAINED: u64 = 4;
 
 /// Which runs to make.
 #[derive(Clone, Default)]
-#[non_exhaustive]
 pub struct Options {
-    /// The first seed.
     pub seed: u64,
     /// How many consecutive seeds. By default, all that fit in `duration` if that is given.
     pub seeds: Option<u64>,
@@ -35,7 +34,7 @@ pub struct Options {
     /// Called after each seed.
     pub progress: Option<Arc<dyn Fn() + Send + Sync>>,
     /// Ends the work early, which leaves it inconclusive.
-    pub interrupt: Stop,
+    pub deadline: Deadline,
 }
 
 impl Options {
@@ -97,9 +96,7 @@ impl Totals {
 
 /// A run that is cut off is not counted, but what it has met has been reached.
 fn met_only(whole: Statistics) -> Statistics {
-    let mut statistics = Statistics::default();
-    statistics.situations = whole.situations;
-    statistics
+    Statistics { situations: whole.situations, ..Statistics::default() }
 }
 
 /// How many copies stand for any number.
@@ -126,8 +123,8 @@ pub fn simulate(plan: &Arc<Plan>, options: &Options) -> Result<ScenarioResult, E
     let work = |_| {
         let mut totals = Totals::default();
         let take = |taken: u64| {
-            let may_begin = taken < count && (taken == 0 || !base.stop.is_requested());
-            let may_begin = may_begin && !options.interrupt.is_requested();
+            let may_begin = taken < count && (taken == 0 || !base.deadline.is_interrupted());
+            let may_begin = may_begin && !options.deadline.is_interrupted();
             may_begin.then_some(taken + 1)
         };
         while let Ok(index) = next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
@@ -138,14 +135,15 @@ pub fn simulate(plan: &Arc<Plan>, options: &Options) -> Result<ScenarioResult, E
         totals
     };
     let workers = (0..rayon::current_num_threads()).into_par_iter().with_max_len(1);
-    let mut totals =
-        stopping(options, &base.stop, || workers.map(work).reduce(Totals::default, Totals::merge));
+    let mut totals = stopping(options, &base.deadline, || {
+        workers.map(work).reduce(Totals::default, Totals::merge)
+    });
 
-    let is_interrupted = options.interrupt.is_requested();
+    let is_interrupted = options.deadline.is_interrupted();
     let shrunk = totals.violations.par_iter().map(|(&(property, explained), (seed, found))| {
-        let config = RunConfig { seed: *seed, stop: options.interrupt.clone(), ..base.clone() };
+        let config = RunConfig { seed: *seed, deadline: options.deadline.clone(), ..base.clone() };
         match shrink(config, property, explained) {
-            Err(_) if options.interrupt.is_requested() => Ok(Counterexample {
+            Err(_) if options.deadline.is_interrupted() => Ok(Counterexample {
                 property: property.into(),
                 explained,
                 trace: Some(Trace::without_steps(found.into())),
@@ -164,9 +162,9 @@ pub fn simulate(plan: &Arc<Plan>, options: &Options) -> Result<ScenarioResult, E
     let cut_short = match totals.error {
         Some((seed, error)) => Some(format!("with seed {seed}, {error}")),
         None if is_interrupted
-            || options.interrupt.is_requested() && !counterexamples.is_empty() =>
+            || options.deadline.is_interrupted() && !counterexamples.is_empty() =>
         {
-            Some(Coverage::INTERRUPTED.into())
+            Some(Deadline::INTERRUPTED.into())
         }
         None if totals.finished == 0 => Some("no run was finished in the time given".into()),
         None => (plan.spec.sustained().is_some() && totals.statistics.operations == 0)
@@ -187,20 +185,16 @@ pub fn simulate(plan: &Arc<Plan>, options: &Options) -> Result<ScenarioResult, E
 }
 
 /// Inside a simulation every clock is fake, so a thread outside keeps the time.
-fn stopping<T>(options: &Options, stop: &Stop, work: impl FnOnce() -> T) -> T {
-    let began = Instant::now();
-    let is_due = || {
-        options.interrupt.is_requested()
-            || options.duration.is_some_and(|duration| began.elapsed() >= duration)
-    };
+fn stopping<T>(options: &Options, deadline: &Deadline, work: impl FnOnce() -> T) -> T {
+    let real = options.deadline.within(options.duration);
     std::thread::scope(|scope| {
         let (_working, done) = mpsc::channel::<()>();
         scope.spawn(move || {
-            while !is_due()
+            while !real.is_over()
                 && done.recv_timeout(Duration::from_millis(10)) == Err(RecvTimeoutError::Timeout)
             {
             }
-            stop.request();
+            deadline.interrupt();
         });
         work()
     })

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use reparent_live::Target;
+use reparent_conform::Target;
 use reparent_model::Definition;
 use reparent_model::benchmark::Axis;
 use reparent_reports::views::calibration::Calibration;
-use reparent_scenarios::{Error, Profile};
+use reparent_scenarios::{Error, Overrides, Profile};
 
 use crate::context::Context;
 use crate::flags::Changes;
@@ -26,7 +26,7 @@ pub(crate) struct Calibrate {
     save_profile: Option<PathBuf>,
 }
 
-/// Two sizes, of which one is ten times the other; no traffic; and else the usual first value.
+/// The first axis gets 10 and 100. Another gets 0 if it allows that, and else its first default.
 fn defaults(position: usize, axis: &Axis) -> Vec<u64> {
     match (position, axis.range) {
         (0, (least, most)) => vec![10.clamp(least, most), 100.clamp(least, most)],
@@ -38,18 +38,18 @@ fn defaults(position: usize, axis: &Axis) -> Vec<u64> {
 impl Calibrate {
     pub(crate) fn run(
         &self,
-        Context { registry, matches, stop, .. }: &Context<'_>,
+        Context { registry, matches, options, .. }: &Context<'_>,
         protocols: &[String],
         timing: &Timing,
         changes: &Changes,
     ) -> Result<Calibration, Error> {
-        let target = Target::new(self.on.as_deref().unwrap_or_default(), stop.clone())?;
-        let (store, server) = target.names();
+        let target = Target::new(self.on.as_deref().unwrap_or_default(), options.deadline.clone())?;
+        let server = target.to_string();
         let [name] = protocols else {
             return Err(Error::new("with --on, name one protocol to time"));
         };
-        let protocol = registry.named(name)?;
-        protocol.on_store(store)?;
+        let protocol = registry.named(name)?.design()?;
+        target.admit(protocol)?;
         if let Some(path) = self.save_profile.as_ref().filter(|path| path.exists()) {
             return Err(Error::new("this exists already").within(&path.to_string_lossy()));
         }
@@ -66,7 +66,7 @@ impl Calibrate {
                 )?,
             };
             sweeps.latencies.sweeps[0].profile = Profile::parse(&file, &text)?;
-            let mut simulated = sweeps.measure(stop)?;
+            let mut simulated = sweeps.measure(&options.deadline)?;
             found.predicted = simulated.sweeps.pop().filter(|_| !simulated.is_interrupted);
             found.saved = Some(file);
         }
@@ -82,8 +82,7 @@ fn time(
     found: &mut Calibration,
 ) -> Result<Option<String>, Error> {
     let workload = |(_, definition, values, variant): &(_, &Definition, Vec<u64>, _)| {
-        let mut overrides = sweeps.overrides.clone();
-        overrides.variant = Some(*variant);
+        let overrides = Overrides { variant: Some(*variant), ..sweeps.overrides.clone() };
         reparent_sim::latency::workload(definition, values, &overrides, &Default::default())
     };
     let workloads = sweeps.rows.iter().map(workload).collect::<Result<Vec<_>, _>>()?;
@@ -92,10 +91,10 @@ fn time(
     let size = sweeps.rows[0].2[0];
     for ((plan, poll_interval), (_, _, values, variant)) in workloads.into_iter().zip(&sweeps.rows)
     {
-        let Some(samples) = reparent_live::time(target, &plan, poll_interval, samples)? else {
+        let Some(samples) = reparent_conform::time(target, &plan, poll_interval, samples)? else {
             return Ok(None);
         };
-        found.measured.push(reparent_live::measurement(values, *variant, &samples));
+        found.measured.push(reparent_conform::measurement(values, *variant, &samples));
         smallest.extend(samples.into_iter().filter(|_| values[0] == size));
         progress.advance();
     }
@@ -104,5 +103,5 @@ fn time(
         "Measured on {}, in `{}` moves with {} {size}.",
         found.server, sweep.catalog.name, sweep.axes[0].term
     );
-    Ok(Some(reparent_live::fit(&source, smallest.iter())))
+    Ok(Some(reparent_conform::fit(&source, smallest.iter())))
 }

@@ -4,10 +4,10 @@ use reparent_checker::Status;
 
 use crate::client::Clients;
 use crate::context::{Context, findings};
-use crate::flags::{Changes, Limits, Selection, Server, Shard, Traces, Warnings};
+use crate::flags::{Changes, SearchFlags, Selection, Server, Shard, Traces, Warnings};
 use crate::output::Errors;
 use crate::publish::Files;
-use crate::select::Runner;
+use crate::select::{Runner, Selected};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -18,7 +18,7 @@ pub(super) struct Args {
     #[command(flatten)]
     clients: Clients,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     /// With no scenario named, lists every bundled one in place of the short tour
     #[arg(long)]
     table: bool,
@@ -37,15 +37,18 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        context.begin(&self.files, None)?;
+        context.begin(&self.files, None, self.limits.options())?;
         context.registry.client = self.clients.start()?;
-        let (mut jobs, mut skipped) =
-            context.plan(&self.selection, &self.changes, Runner::Checker)?;
-        context.choose_server(self.server.on.as_deref(), &jobs)?;
+        let (mut jobs, Selected { mut skipped, .. }) = context.plan(
+            &self.selection,
+            &self.changes.overrides(),
+            Runner::Checker,
+            self.server.on.as_deref(),
+        )?;
         let mut is_in_shard = self.selection.shard.dealer();
         jobs.retain(|_| is_in_shard());
         let (results, left_out) =
-            context.check(&jobs, &self.limits, self.warnings.deny_warnings, self.fail_fast)?;
+            context.check(&jobs, self.warnings.deny_warnings, self.fail_fast)?;
         skipped.extend(left_out);
         let mut findings = findings(results, skipped, &self.changes, Some(&self.clients))?;
         // The tour is of our own three designs, as they are written.

@@ -4,10 +4,9 @@ use reparent_checker::Status;
 
 use crate::context::Context;
 use crate::explain::explain;
-use crate::flags::{Changes, Limits, Traces};
-use crate::output::{Errors, stop_on_interrupt};
+use crate::flags::{Changes, SearchFlags, Traces};
+use crate::output::Errors;
 use crate::publish::Files;
-use crate::select::one_job;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -19,7 +18,7 @@ pub(super) struct Args {
     #[command(flatten)]
     changes: Changes,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     traces: Traces,
     #[command(flatten)]
@@ -27,13 +26,12 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(&self, context: &Context<'_>) -> Result<Status, Errors> {
-        context.refuse_bad_files(&self.files, None)?;
-        let job = one_job(&context.registry, &self.what, &self.changes.overrides(), "explain")?;
-        let (protocol, options) =
-            (context.registry.of(job.scenario())?, context.options(&self.limits));
-        stop_on_interrupt(&context.stop);
-        let found = explain(protocol, job.scenario(), self.max_faults, &context.host, &options)?;
+    pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
+        context.begin(&self.files, None, self.limits.options())?;
+        let job = context.one_job(&self.what, &self.changes.overrides(), "explain")?;
+        let backend = context.registry.of(job.scenario())?;
+        let found =
+            explain(backend, job.scenario(), self.max_faults, &context.host, &context.options)?;
         context.save_and_publish(found, &self.files, &self.traces)
     }
 }

@@ -34,14 +34,14 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
         let Args { protocols, timing, changes, .. } = self;
-        context.begin(&self.files, self.svg.as_ref())?;
+        context.begin(&self.files, self.svg.as_ref(), Default::default())?;
         if self.calibrate.on.is_some() {
             return context
                 .publish(&self.calibrate.run(context, protocols, timing, changes)?, &self.files);
         }
         reparent_sim::available()?;
         let sweeps = timing.plan(&context.registry, protocols, changes, context.matches)?;
-        let latencies = sweeps.measure(&context.stop)?;
+        let latencies = sweeps.measure(&context.options.deadline)?;
         let plotted = self.svg.as_ref().map_or(Ok(()), |path| write_file(path, &svg(&latencies)));
         context.publish_after(plotted, &latencies, &self.files, Detail::KeySteps)
     }

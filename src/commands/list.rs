@@ -16,7 +16,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &Context<'_>) -> Result<(), Error> {
-        let named = self.protocols.iter().map(|name| Ok(context.registry.named(name)?.catalog));
+        let named = self.protocols.iter().map(|name| Ok(context.registry.named(name)?.catalog()));
         let mut catalogs = named.collect::<Result<Vec<_>, Error>>()?;
         if self.protocols.is_empty() {
             catalogs.extend(context.registry.catalogs());

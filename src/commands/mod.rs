@@ -1,4 +1,4 @@
-//! The commands, a file for each.
+//! The commands, a file for each. `calibrate` is `latency --on`.
 
 mod calibrate;
 mod check;

@@ -4,10 +4,10 @@ use reparent_checker::Status;
 use reparent_scenarios::{Error, Overrides};
 
 use crate::context::Context;
-use crate::flags::{Limits, Selection, Server, Traces};
+use crate::flags::{SearchFlags, Selection, Server, Traces};
 use crate::output::Errors;
 use crate::publish::Files;
-use crate::select::{Runner, Selected};
+use crate::select::Runner;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -17,7 +17,7 @@ pub(super) struct Args {
     #[arg(long = "rule", value_name = "RULE", value_delimiter = ',')]
     rules: Vec<String>,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     server: Server,
     #[command(flatten)]
@@ -28,12 +28,14 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        context.begin(&self.files, None)?;
-        let mut selected = Selected::new(&context.registry, &self.selection, Runner::Checker)?;
-        let jobs = selected.plan(&context.registry, &Overrides::default())?;
-        context.choose_server(self.server.on.as_deref(), &jobs)?;
-        let mutants =
-            context.mutate(&selected.scenarios, &self.rules, self.selection.shard, &self.limits)?;
+        context.begin(&self.files, None, self.limits.options())?;
+        let (_, selected) = context.plan(
+            &self.selection,
+            &Overrides::default(),
+            Runner::Checker,
+            self.server.on.as_deref(),
+        )?;
+        let mutants = context.mutate(&selected.scenarios, &self.rules, self.selection.shard)?;
         if mutants.0.is_empty() {
             let why = "there is no rule to break, and no lock, transaction or isolation level to take away";
             return Err(Error::new(why).into());

@@ -19,7 +19,7 @@ impl Args {
     pub(super) fn run(&self, context: &Context<'_>) -> Result<(), Error> {
         context.refuse_format()?;
         let shown = self.file.as_deref().map_or("FILE".into(), Path::to_string_lossy);
-        let text = context.registry.named(&self.protocol)?.backend.starter(&shown)?;
+        let text = context.registry.named(&self.protocol)?.starter(&shown)?;
         let Some(file) = &self.file else { return print(&text) };
         if file.symlink_metadata().is_ok() {
             return Err(Error::new("it exists already, and is left as it is").within(&shown));

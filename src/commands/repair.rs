@@ -1,13 +1,12 @@
 //! `repair`: the least changes under which a team's code passes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use reparent_checker::Status;
+use reparent_checker::{Deadline, Options, Status};
 use reparent_scenarios::{Error, Overrides};
 
-use crate::backend;
 use crate::context::Context;
-use crate::flags::{self, Limits, Selection, Server, Shard, Traces};
+use crate::flags::{self, SearchFlags, Selection, Server, Traces};
 use crate::output::Errors;
 use crate::publish::Files;
 use crate::select::{Runner, Selected};
@@ -21,7 +20,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "100s")]
     duration: Duration,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     server: Server,
     #[command(flatten)]
@@ -32,21 +31,20 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        context.begin(&self.files, None)?;
-        let selection = Selection { what: self.what.clone(), slow: true, shard: Shard::WHOLE };
-        let mut selected = Selected::new(&context.registry, &selection, Runner::Checker)?;
-        let jobs = selected.plan(&context.registry, &Overrides::default())?;
-        context.choose_server(self.server.on.as_deref(), &jobs)?;
-        let limits = backend::Limits {
-            options: context.options(&self.limits),
-            deadline: Instant::now().checked_add(self.duration),
-        };
-        let protocol = context.registry.of(&selected.scenarios[0])?;
-        if let Some(other) = selected.scenarios.iter().find(|scenario| !protocol.runs(scenario)) {
+        let deadline = Deadline::default().within(Some(self.duration));
+        context.begin(&self.files, None, Options { deadline, ..self.limits.options() })?;
+        let (_, Selected { scenarios, .. }) = context.plan(
+            &Selection::of(&self.what),
+            &Overrides::default(),
+            Runner::Checker,
+            self.server.on.as_deref(),
+        )?;
+        let backend = context.registry.of(&scenarios[0])?;
+        if let Some(other) = scenarios.iter().find(|scenario| !backend.runs(scenario)) {
             let why = "`repair` takes scenarios of sql alone, since one repair must pass them all";
             return Err(Error::new(why).within(&other.name).into());
         }
-        let repairs = protocol.backend.repair(&selected.scenarios, &context.host, &limits)?;
+        let repairs = backend.repair(&scenarios, &context.host, &context.options)?;
         context.save_and_publish(repairs, &self.files, &self.traces)
     }
 }

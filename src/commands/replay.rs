@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use reparent_checker::{Options, Replay, Replayed, Status, Stepper, Stop};
-use reparent_live::Target;
+use reparent_checker::{Deadline, Options, Replay, Replayed, Status, Stepper};
+use reparent_conform::Target;
 use reparent_model::Plan;
 use reparent_reports::Format;
 use reparent_scenarios::{Error, Overrides, Scenario, same_name};
@@ -11,10 +11,10 @@ use reparent_scenarios::{Error, Overrides, Scenario, same_name};
 use crate::backend::Instance;
 use crate::client::Clients;
 use crate::context::Context;
-use crate::flags::{Changes, Limits};
+use crate::flags::{Changes, SearchFlags};
 use crate::output::{Errors, Progress, note, stop_on_interrupt, write_file};
 use crate::publish::Files;
-use crate::select::one_job;
+
 use crate::step;
 
 #[derive(Debug, clap::Args)]
@@ -38,37 +38,44 @@ pub(super) struct Args {
     #[command(flatten)]
     clients: Clients,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     files: Files,
 }
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        context.refuse_bad_files(&self.files, self.sql.as_ref())?;
-        if !self.step {
-            stop_on_interrupt(&context.stop);
-        } else if context.format != Format::Text {
+        if self.step && context.format != Format::Text {
             return Err(Error::new("`--step` is a dialogue, and prints only text").into());
-        }
-        context.registry.client = self.clients.start()?;
-        let job = one_job(&context.registry, &self.what, &self.changes.overrides(), "replay")?;
-        self.refuse_other_property(job.scenario())?;
-        // A job that needs a server is loaded on it. Any other is followed there in lockstep.
-        let (host, follower) = match context.registry.server(job.scenario()) {
-            Some(_) => (self.on.as_deref(), None),
-            None => (None, self.on.as_deref()),
-        };
-        if self.step && follower.is_some() {
-            return Err(Error::new("for a bundled design, --on cannot be used with --step").into());
-        } else if self.step && context.registry.server(job.scenario()).is_some() {
+        } else if self.step {
             // A dialogue has no partial result, so the first interrupt ends it, after the cleanup.
-            let at_once = Stop::default();
-            at_once.request();
+            let at_once = Deadline::default();
+            at_once.interrupt();
             stop_on_interrupt(&at_once);
         }
-        let target = follower.map(|on| Target::new(on, context.stop.clone())).transpose()?;
-        context.choose_server(host, std::slice::from_ref(&job))?;
+        let threads = rayon::current_num_threads();
+        context.begin(
+            &self.files,
+            self.sql.as_ref(),
+            Options { threads, ..self.limits.options() },
+        )?;
+        context.registry.client = self.clients.start()?;
+        let job = context.one_job(&self.what, &self.changes.overrides(), "replay")?;
+        self.refuse_other_property(job.scenario())?;
+        // A store model is followed on the server in lockstep. Any other job is loaded there.
+        let definition = context.registry.of(job.scenario())?.definition().cloned();
+        let mut follower = None;
+        match self.on.as_deref().zip(definition) {
+            None => context.choose_server(self.on.as_deref(), [&*job.scenario().protocol.value])?,
+            Some(_) if self.step => {
+                return Err(
+                    Error::new("for a bundled design, --on cannot be used with --step").into()
+                );
+            }
+            Some((on, definition)) => {
+                follower = Some((Target::new(on, context.options.deadline.clone())?, definition))
+            }
+        }
         let instance = job.load(&context.host)?;
         let replay = self.find(context, &*instance)?;
         if self.step && replay.trace.is_some() {
@@ -80,10 +87,10 @@ impl Args {
             write_file(path, &instance.script(&replay)?)?;
         }
         drop(instance);
-        if let Some(target) = target.filter(|_| is_whole(&replay)) {
-            let definition = context.registry.of(&replay.scenario)?.definition()?;
-            let plan = Plan::new(definition, &replay.scenario, &Overrides::default())?;
-            return context.publish(&reparent_live::replay(&target, &plan, &replay)?, &self.files);
+        if let Some((target, definition)) = follower.filter(|_| is_whole(&replay)) {
+            let plan = Plan::new(&definition, &replay.scenario, &Overrides::default())?;
+            return context
+                .publish(&reparent_conform::replay(&target, &plan, &replay)?, &self.files);
         } else if (self.on.is_some() || self.sql.is_some()) && !is_whole(&replay) {
             note("There is no such run, so none is taken elsewhere.");
         }
@@ -105,13 +112,13 @@ impl Args {
     }
 
     fn find(&self, context: &Context<'_>, instance: &dyn Instance) -> Result<Replay, Error> {
-        let mut options = context.options(&self.limits);
-        let model = instance.model(&options);
+        let options = &context.options;
+        let model = instance.model(options);
         let property =
             self.property.as_ref().map(|name| model.spec().property(name)).transpose()?;
-        options.threads = rayon::current_num_threads();
-        let _progress = Progress::of_search(1, "scenarios", &options);
-        let replay = reparent_checker::replay(model, property, &options);
+
+        let _progress = Progress::of_search(1, "scenarios", options);
+        let replay = reparent_checker::replay(model, property, options);
         instance.verify().map(|()| replay)
     }
 }

@@ -6,11 +6,11 @@ use reparent_reports::views::report::Report;
 use reparent_scenarios::{Error, same_name};
 
 use crate::context::{Context, findings};
-use crate::flags::{Changes, Limits, Selection, Server, Shard, Traces, Warnings};
+use crate::flags::{Changes, SearchFlags, Selection, Server, Shard, Traces, Warnings};
 use crate::mutate::can_test;
 use crate::output::{Errors, note};
 use crate::publish::Files;
-use crate::select::Runner;
+use crate::select::{Runner, Selected};
 use crate::sweeps::Timing;
 
 #[derive(Debug, clap::Args)]
@@ -20,7 +20,7 @@ pub(super) struct Args {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    limits: Limits,
+    limits: SearchFlags,
     #[command(flatten)]
     timing: Timing,
     #[command(flatten)]
@@ -33,16 +33,20 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        let Args { selection, limits, timing, .. } = self;
-        context.begin(&self.files, None)?;
+        let Args { selection, timing, .. } = self;
+        context.begin(&self.files, None, self.limits.options())?;
         if context.format == Format::Csv || selection.shard != Shard::WHOLE {
             return Err(
                 Error::new("`report` has no CSV and no shards; `check` and `mutate` do").into()
             );
         }
         let changes = &Changes::default();
-        let (jobs, skipped) = context.plan(selection, changes, Runner::Checker)?;
-        context.choose_server(self.server.on.as_deref(), &jobs)?;
+        let (jobs, Selected { skipped, .. }) = context.plan(
+            selection,
+            &changes.overrides(),
+            Runner::Checker,
+            self.server.on.as_deref(),
+        )?;
         let registry = &context.registry;
         let mut scenarios = Vec::from_iter(jobs.iter().map(|job| job.scenario().clone()));
         let timed = registry.benchmarks().map(|(protocol, _)| protocol.catalog.name);
@@ -62,15 +66,15 @@ impl Args {
         };
 
         let check = findings(
-            context.check(&jobs, limits, self.warnings.deny_warnings, false)?.0,
+            context.check(&jobs, self.warnings.deny_warnings, false)?.0,
             skipped,
             changes,
             None,
         )?;
         scenarios.retain(can_test);
-        let mutate = Some(context.mutate(&scenarios, &[], Shard::WHOLE, limits)?)
-            .filter(|it| !it.0.is_empty());
-        let latency = sweeps.map(|sweeps| sweeps.measure(&context.stop)).transpose()?;
+        let mutate =
+            Some(context.mutate(&scenarios, &[], Shard::WHOLE)?).filter(|it| !it.0.is_empty());
+        let latency = sweeps.map(|sweeps| sweeps.measure(&context.options.deadline)).transpose()?;
         context.save_and_publish(Report { check, mutate, latency }, &self.files, &self.traces)
     }
 }

@@ -10,5 +10,5 @@ pub(super) fn run(context: &Context<'_>) -> Result<(), Error> {
     if context.format != Format::Json {
         context.refuse_format()?;
     }
-    print(&authoring::schema(&Vec::from_iter(context.registry.catalogs().copied())))
+    print(&authoring::schema(&Vec::from_iter(context.registry.catalogs())))
 }

@@ -1,9 +1,9 @@
 //! `simulate`: seeded runs of each scenario.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use reparent_checker::Status;
+use reparent_checker::{Deadline, Options, Status};
 use reparent_reports::views::check::Skip;
 
 use crate::client::Clients;
@@ -11,7 +11,7 @@ use crate::context::{Context, findings};
 use crate::flags::{Changes, Selection, Server, Traces, duration};
 use crate::output::{Errors, Progress};
 use crate::publish::Files;
-use crate::select::Runner;
+use crate::select::{Runner, Selected};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -41,20 +41,35 @@ pub(super) struct Args {
 impl Args {
     /// Scenarios run one after another, each on all threads and for an equal share of the time that is left.
     pub(super) fn run(&self, context: &mut Context<'_>) -> Result<Status, Errors> {
-        context.begin(&self.files, None)?;
+        let deadline = Deadline::default().within(self.duration);
+        context.begin(
+            &self.files,
+            None,
+            Options { deadline: deadline.clone(), ..Options::default() },
+        )?;
         context.registry.client = self.clients.start()?;
-        let (began, mut options) = (Instant::now(), reparent_sim::Options::default());
-        (options.seed, options.seeds, options.duration) = (self.seed, self.seeds, self.duration);
-        (options.shard, options.interrupt) =
-            (Some(self.selection.shard.into()), context.stop.clone());
-        let (all, mut skipped) = context.plan(&self.selection, &self.changes, Runner::Simulator)?;
-        if all
-            .iter()
-            .any(|job| context.registry.of(job.scenario()).is_ok_and(|it| it.definition().is_ok()))
-        {
+        let (&Args { seed, seeds, duration, .. }, shard) =
+            (self, Some(self.selection.shard.into()));
+        let mut options = reparent_sim::Options {
+            seed,
+            seeds,
+            duration,
+            shard,
+            progress: None,
+            deadline: deadline.untimed(),
+        };
+        let (all, Selected { mut skipped, .. }) = context.plan(
+            &self.selection,
+            &self.changes.overrides(),
+            Runner::Simulator,
+            self.server.on.as_deref(),
+        )?;
+        if all.iter().any(|job| {
+            context.registry.of(job.scenario()).is_ok_and(|it| it.definition().is_some())
+        }) {
             reparent_sim::available()?;
         }
-        context.choose_server(self.server.on.as_deref(), &all)?;
+
         let (mut jobs, mut total) = (Vec::new(), 0u64);
         for job in all {
             let (_, count) = options.range(job.scenario().sustain.is_some())?;
@@ -70,8 +85,7 @@ impl Args {
         options.progress = Some(Arc::new(move || progress.advance()));
         let mut results = Vec::new();
         for (index, job) in jobs.iter().enumerate() {
-            let left = self.duration.map(|all| all.saturating_sub(began.elapsed()));
-            options.duration = left.map(|left| left / (jobs.len() - index) as u32);
+            options.duration = deadline.time_left().map(|left| left / (jobs.len() - index) as u32);
             results.push(job.simulate(&context.host, &options)?);
         }
         drop(options);

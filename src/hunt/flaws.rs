@@ -1,18 +1,18 @@
 //! From a violation to its smallest scenario and its cause.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
 use reparent_checker::{Options, Screening, Shrinker, Status};
-use reparent_model::Term;
+use reparent_model::{Term, Workloads};
 use reparent_postgres::Host;
 use reparent_reports::Witness;
-use reparent_reports::views::hunt::Flaw;
-use reparent_scenarios::{Error, Expectation, Located, Overrides, Scenario, same_name};
+use reparent_reports::views::hunt::{Cause, Flaw};
+use reparent_scenarios::{Error, Expectation, Located, Overrides, Scenario};
 
 use super::generate::{smaller, stricter, with_each};
-use crate::registry::Registered;
+use super::known::ingredients;
+use crate::backend::Backend;
 
 /// A shrunk scenario may have this many times the states of one that is only being tried.
 const ROOM_TO_CONFIRM: u64 = 10;
@@ -21,9 +21,8 @@ const LOOKS: usize = 8;
 
 /// The flaws found so far.
 pub(crate) struct FlawSet<'a> {
-    pub(crate) protocol: &'a Registered,
-    pub(crate) causes: &'static [Term],
-    pub(crate) special_cases: &'static [(Term, Term)],
+    pub(crate) backend: &'a (dyn Backend + 'static),
+    pub(crate) workloads: Workloads,
     pub(crate) host: &'a Host,
     pub(crate) options: &'a Options,
     /// The properties that are not hunted.
@@ -41,15 +40,6 @@ pub(crate) enum Accounted {
     InPart,
     /// A violation of this property is new, and could not be shrunk and confirmed.
     ButFor(Term),
-}
-
-/// The verbs of a scenario's operations, and its faults. They tell apart flaws with no named cause.
-fn ingredients(scenario: &Scenario) -> BTreeSet<String> {
-    let lines = scenario.actors.iter().flat_map(|actor| &actor.script);
-    let verbs = lines.filter_map(|line| line.value.split_whitespace().next());
-    let words = verbs.chain(scenario.faults.iter().map(|(fault, _)| &*fault.value));
-    let words = words.map(|word| word.to_lowercase().replace('_', "-"));
-    words.filter(|word| !["after", "wait", "restart"].contains(&&**word)).collect()
 }
 
 fn named(term: &Term) -> Located<String> {
@@ -78,9 +68,18 @@ fn least_such(mut least: Scenario, test: impl Fn(&Scenario) -> bool) -> Scenario
 }
 
 impl FlawSet<'_> {
+    fn property(&self, flaw: &Flaw) -> Option<Term> {
+        self.backend
+            .catalog()
+            .properties
+            .iter()
+            .copied()
+            .find(|it| it.name == flaw.witness.property())
+    }
+
     fn known_causes(&self, property: Term) -> Vec<Term> {
-        let flaws = self.flaws.iter().filter(|flaw| flaw.property == property);
-        flaws.filter_map(|flaw| flaw.cause).collect()
+        let flaws = self.flaws.iter().filter(|flaw| flaw.witness.property() == property.name);
+        flaws.filter_map(|flaw| flaw.named_cause()).collect()
     }
 
     /// `scenario`, expecting each of these properties to be violated only for its causes.
@@ -103,7 +102,7 @@ impl FlawSet<'_> {
 
     /// The same for one property alone.
     fn excusing_one(&self, scenario: &Scenario, property: Term, causes: &[Term]) -> Scenario {
-        let others = without(self.protocol.catalog.properties, property);
+        let others = without(self.backend.catalog().properties, property);
         Self::excusing(scenario, [(property, causes.to_vec())], &others)
     }
 
@@ -114,7 +113,9 @@ impl FlawSet<'_> {
         options: &Options,
         first: bool,
     ) -> Result<Screening, Error> {
-        self.protocol.plan(scenario, &Overrides::default())?.load(self.host)?.screen(options, first)
+        self.backend
+            .load(scenario, &Overrides::default(), self.host, options)?
+            .screen(options, first)
     }
 
     /// Looks for a run that violates `property` and meets none of `causes`. `None` if the scenario is invalid.
@@ -130,16 +131,16 @@ impl FlawSet<'_> {
 
     /// Searches `scenario` for violations that no cause found so far explains.
     pub(crate) fn screen(&self, scenario: &Scenario) -> Result<Screening, Error> {
-        let properties = BTreeSet::from_iter(self.flaws.iter().map(|flaw| flaw.property));
         let excuses =
-            properties.into_iter().map(|property| (property, self.known_causes(property)));
+            self.backend.catalog().properties.iter().map(|it| (*it, self.known_causes(*it)));
         self.search(&Self::excusing(scenario, excuses, &self.ignored), self.options, false)
     }
 
     fn roomy(&self) -> Options {
-        let mut options = self.options.clone();
-        options.max_states = options.max_states.saturating_mul(ROOM_TO_CONFIRM);
-        options
+        Options {
+            max_states: self.options.max_states.saturating_mul(ROOM_TO_CONFIRM),
+            ..self.options.clone()
+        }
     }
 
     /// Whether some run of `scenario` violates `property` and meets none of `causes`.
@@ -166,17 +167,17 @@ impl FlawSet<'_> {
     pub(crate) fn investigate(
         &mut self,
         scenario: &Scenario,
-        screened: Screening,
+        screened: &Screening,
         known: usize,
     ) -> Accounted {
         let mut accounted = Accounted::Wholly;
-        let declared = self.protocol.catalog.properties.iter().copied();
-        for property in declared.filter(|property| violates(&screened, *property)) {
+        let declared = self.backend.catalog().properties.iter().copied();
+        for property in declared.filter(|property| violates(screened, *property)) {
             if self.has_unnamed_flaw(scenario, property) {
                 continue;
             }
             // A flaw that has been added since the screening may explain the violation.
-            if self.flaws[known..].iter().any(|flaw| flaw.property == property) {
+            if self.flaws[known..].iter().any(|flaw| flaw.witness.property() == property.name) {
                 let again =
                     self.seek(scenario, property, &self.known_causes(property), self.options);
                 if let Some(again) = again.filter(|again| again.unexplained.is_empty()) {
@@ -191,10 +192,10 @@ impl FlawSet<'_> {
                 flaw => self.add(flaw),
             }
         }
-        for &(special, general) in self.special_cases {
+        for &(special, general) in self.workloads.special_cases {
             let broken_by = |cause| {
-                let flaws = self.flaws.iter().filter(move |flaw| flaw.cause == Some(cause));
-                flaws.map(|flaw| flaw.property)
+                let flaws = self.flaws.iter().filter(move |flaw| flaw.named_cause() == Some(cause));
+                flaws.filter_map(|flaw| self.property(flaw))
             };
             let looks =
                 |property| self.looks.iter().filter(|look| **look == (special, property)).count();
@@ -213,10 +214,13 @@ impl FlawSet<'_> {
 
     fn add(&mut self, flaw: Option<Flaw>) {
         let is_new = |flaw: &Flaw| {
-            !flaw.cause.is_some_and(|cause| self.known_causes(flaw.property).contains(&cause))
+            !flaw
+                .named_cause()
+                .zip(self.property(flaw))
+                .is_some_and(|(cause, it)| self.known_causes(it).contains(&cause))
         };
         // Once it is interrupted, a search finds nothing, and so seems to excuse any cause.
-        let flaw = flaw.filter(is_new).filter(|_| !self.options.stop.is_requested());
+        let flaw = flaw.filter(is_new).filter(|_| !self.options.deadline.is_interrupted());
         self.flaws.extend(flaw);
     }
 
@@ -229,12 +233,12 @@ impl FlawSet<'_> {
         general: Term,
         properties: &[Term],
     ) -> Option<Flaw> {
-        let with_special = without(self.causes, general);
+        let with_special = without(self.workloads.causes, general);
         let others = without(&with_special, special);
         let meets = |scenario: &Scenario| {
             self.screen(scenario).is_ok_and(|seen| seen.met.contains(&special))
         };
-        let faults = with_each(&least_such(scenario.clone(), meets), self.protocol.catalog.faults);
+        let faults = with_each(&least_such(scenario.clone(), meets), self.backend.catalog().faults);
         let near = Vec::from_iter(faults.iter().flat_map(stricter));
         properties.iter().find_map(|&property| {
             let needs = |scenario: &Scenario| {
@@ -244,22 +248,23 @@ impl FlawSet<'_> {
             let least =
                 least_such(near.par_iter().find_first(|scenario| needs(scenario))?.clone(), needs);
             self.blame(&least, property, &without(&self.known_causes(property), general))
-                .filter(|flaw| flaw.cause == Some(special))
+                .filter(|flaw| flaw.named_cause() == Some(special))
         })
     }
 
     /// Whether it has all the ingredients of a known flaw of `property` that has no named cause.
     fn has_unnamed_flaw(&self, scenario: &Scenario, property: Term) -> bool {
-        let mut unnamed =
-            self.flaws.iter().filter(|flaw| flaw.property == property && flaw.cause.is_none());
+        let mut unnamed = self.flaws.iter().filter(|flaw| {
+            flaw.witness.property() == property.name && flaw.named_cause().is_none()
+        });
         unnamed.any(|flaw| ingredients(&flaw.witness.scenario).is_subset(&ingredients(scenario)))
     }
 
     fn flaw(&self, scenario: &Scenario, property: Term) -> Option<Flaw> {
         let known = self.known_causes(property);
         let least = self.shrink(scenario, property, &known)?;
-        match self.shrink(&least, property, self.causes) {
-            Some(least) => self.confirm(&least, property, None, self.causes),
+        match self.shrink(&least, property, self.workloads.causes) {
+            Some(least) => self.confirm(&least, property, None, self.workloads.causes),
             None => self.blame(&least, property, &known),
         }
     }
@@ -268,11 +273,16 @@ impl FlawSet<'_> {
     fn blame(&self, least: &Scenario, property: Term, known: &[Term]) -> Option<Flaw> {
         // Each violating run meets one of `needed`. Known and telling causes are kept for longest.
         let whole = self
-            .search(&self.excusing_one(least, property, self.causes), &self.roomy(), false)
+            .search(
+                &self.excusing_one(least, property, self.workloads.causes),
+                &self.roomy(),
+                false,
+            )
             .ok()?;
         whole.coverage.is_exhaustive().then_some(())?;
-        let mut needed =
-            Vec::from_iter(self.causes.iter().copied().filter(|cause| whole.met.contains(cause)));
+        let mut needed = Vec::from_iter(
+            self.workloads.causes.iter().copied().filter(|cause| whole.met.contains(cause)),
+        );
         let new = needed.iter().rev().filter(|cause| !known.contains(cause));
         for cause in Vec::from_iter(new.chain(known).copied()) {
             let rest = self.seek(least, property, &without(&needed, cause), &self.roomy())?;
@@ -295,8 +305,12 @@ impl FlawSet<'_> {
     ) -> Option<Flaw> {
         let others = cause.map_or(causes.to_vec(), |cause| without(causes, cause));
         let excusing = self.excusing_one(least, property, &others);
-        let checked =
-            self.protocol.check(&excusing, &Overrides::default(), self.host, &self.roomy()).ok()?;
+        let checked = self
+            .backend
+            .load(&excusing, &Overrides::default(), self.host, self.options)
+            .ok()?
+            .check(&self.roomy())
+            .ok()?;
         checked.property(property.name).filter(|found| found.status == Status::Unexpected)?;
         let witness = Witness::of(&checked, property.name)?;
 
@@ -315,30 +329,7 @@ impl FlawSet<'_> {
         );
         scenario.name = format!("{words}-breaks-{}", property.name);
         scenario.title = Some(witness.message().into());
-        Some(Flaw {
-            property,
-            cause,
-            words,
-            witness: Witness { scenario, ..witness },
-            covered_by: None,
-        })
+        let cause = cause.map_or(Cause::Ingredients(words), Cause::Named);
+        Some(Flaw { cause, witness: Witness { scenario, ..witness }, covered_by: None })
     }
-}
-
-/// Whether `scenario` expects `flaw`: its property to be violated, for its cause or by its ingredients.
-pub(crate) fn covers(scenario: &Scenario, flaw: &Flaw) -> bool {
-    let design = |scenario: &Scenario| {
-        let names =
-            |all: &[Located<String>]| Vec::from_iter(all.iter().map(|one| one.value.clone()));
-        (scenario.variant.value, names(&scenario.with), names(&scenario.without))
-    };
-    let expected =
-        scenario.expect.iter().find(|(name, _)| same_name(&name.value, flaw.property.name));
-    let Some((_, Expectation::Violated(causes))) = expected else { return false };
-    design(scenario) == design(&flaw.witness.scenario)
-        && match (flaw.cause, &causes[..]) {
-            (_, []) => ingredients(&flaw.witness.scenario).is_subset(&ingredients(scenario)),
-            (Some(cause), _) => causes.iter().any(|named| same_name(&named.value, cause.name)),
-            (None, _) => false,
-        }
 }

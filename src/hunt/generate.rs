@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use proptest::{collection, option};
 use reparent_model::{Term, Workloads};
 use reparent_scenarios::{Actor, Budget, Catalog, Error, Located, Scenario, parse_scenario};
@@ -22,49 +24,46 @@ fn after(actor: &str) -> String {
     format!("after {actor}")
 }
 
-/// The `phrases` that have no operation which begins with words to `avoid`.
-fn allowed(phrases: &[&'static str], avoid: &[String]) -> Result<Vec<&'static str>, Error> {
-    let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase));
-    let has = |phrase: &str, start: &str| {
-        lines(phrase).any(|line| words(&line.value).starts_with(&words(start)))
-    };
-    if let Some(idle) = avoid.iter().find(|start| !phrases.iter().any(|phrase| has(phrase, start)))
-    {
-        return Err(Error::new(format!("--avoid: no generated operation begins with `{idle}`")));
-    }
-    let mut allowed = phrases.to_vec();
-    allowed.retain(|phrase| !avoid.iter().any(|start| has(phrase, start)));
-    match allowed.is_empty() {
-        true => Err(Error::new("--avoid leaves no operation to generate")),
-        false => Ok(allowed),
-    }
+/// A scenario of the protocol with no actor yet, and with this line under `[settings]`.
+fn blank(catalog: &Catalog, setting: &str) -> Result<Scenario, Error> {
+    let text = format!("protocol = ''\nactors.first = ['restart']\n[settings]\n{setting}");
+    let blank = parse_scenario(catalog.name, &text)?;
+    Ok(Scenario { protocol: catalog.name.into(), actors: Vec::new(), ..blank })
 }
 
-/// Up to three actors, of which the later may wait for an earlier, and up to two faults.
-pub(crate) fn scenarios(
+/// Every two of `phrases` after each setup, with no fault.
+pub(super) fn pairs(
     catalog: &Catalog,
     workloads: &Workloads,
-    avoid: &[String],
-) -> Result<impl Strategy<Value = Scenario> + use<>, Error> {
-    if workloads.setups.is_empty() || workloads.phrases.is_empty() {
-        return Err(Error::new("its workloads need a setup and a phrase").within(catalog.name));
-    }
-    let blank = |setting: &str| {
-        let text = format!("protocol = ''\nactors.first = ['restart']\n[settings]\n{setting}");
-        let mut blank = parse_scenario("a setting of the workloads", &text)?;
-        blank.protocol.value = catalog.name.into();
-        Ok::<_, Error>(blank)
+    phrases: &[&str],
+) -> Result<Vec<Scenario>, Error> {
+    let (blank, pairs) = (blank(catalog, "")?, phrases.iter().combinations_with_replacement(2));
+    let scenario = |(pair, setup): (Vec<&&str>, &&str)| {
+        let actor =
+            |(name, phrase): (&str, &&str)| Actor::new(name.into(), lines(phrase).collect());
+        let actors = NAMES.into_iter().zip(pair).map(actor).collect();
+        Scenario { setup: lines(setup).collect(), actors, ..blank.clone() }
     };
+    Ok(pairs.cartesian_product(workloads.setups).map(scenario).collect())
+}
+
+/// Draws scenarios of up to three actors, of which the later may wait for an earlier, and up to two faults.
+pub(super) fn random(
+    catalog: &Catalog,
+    workloads: &Workloads,
+    phrases: Vec<&'static str>,
+    seed: u64,
+) -> Result<impl FnMut() -> Scenario + use<>, Error> {
     // Half of the scenarios have no setting.
     let settings = workloads.settings.iter().flat_map(|setting| [setting, ""]).chain([""]);
-    let blanks = settings.map(blank).collect::<Result<Vec<_>, _>>()?;
-    let phrases = collection::vec(select(allowed(workloads.phrases, avoid)?), 1..=MAX_PHRASES);
+    let blanks: Vec<_> = settings.map(|setting| blank(catalog, setting)).try_collect()?;
+    let phrases = collection::vec(select(phrases), 1..=MAX_PHRASES);
     let scripts = collection::vec((phrases, option::of(any::<[Index; 2]>())), 1..=NAMES.len());
     let faults = subsequence(catalog.faults, 0..=MAX_FAULTS.min(catalog.faults.len()));
     let parts = (select(blanks), select(workloads.setups), scripts, faults, select(&BUDGETS));
-    Ok(parts.prop_map(|(mut scenario, setup, scripts, faults, budget)| {
+    let scenarios = parts.prop_map(|(mut scenario, setup, scripts, faults, budget)| {
         scenario.setup = lines(setup).collect();
-        scenario.actors.clear();
+
         for (index, (phrases, wait)) in scripts.into_iter().enumerate() {
             let mut script = Vec::from_iter(phrases.into_iter().flat_map(lines));
             if let Some([other, place]) = wait.filter(|_| index > 0 && !script.is_empty()) {
@@ -76,7 +75,10 @@ pub(crate) fn scenarios(
         let names = faults.iter().map(|fault| Located::nowhere(fault.name.to_owned()));
         scenario.faults = names.map(|fault| (fault, Budget::AtMost(budget))).collect();
         scenario
-    }))
+    });
+    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    let mut runner = TestRunner::new_with_rng(Config::default(), rng);
+    Ok(move || scenarios.new_tree(&mut runner).expect("nothing is filtered").current())
 }
 
 /// `scenario` without one fault, second strike, actor, line or setting, in each way.

@@ -93,8 +93,7 @@ fn violations_replay_from_their_files(words: &'static Vocabulary, cases: u32) {
     for_all(cases / 2, scenarios(words, SMALL), |text| {
         let checked = check::check(plan(text), &options(true));
         prop_assume!(checked.coverage.is_exhaustive());
-        let mut seeds = reparent_sim::Options::default();
-        seeds.seeds = Some(30);
+        let seeds = reparent_sim::Options { seeds: Some(30), ..Default::default() };
         let simulated = reparent_sim::simulate(&plan(text), &seeds)?;
         for result in [&checked, &simulated] {
             for found in &result.properties {

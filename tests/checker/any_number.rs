@@ -12,8 +12,7 @@ use crate::{assert_inconclusive, plan};
 #[test]
 fn what_holds_for_any_number_holds_for_each_and_what_does_not_has_a_trace() {
     let size = Size { actors: 2, operations: 2, copies: 1, faults: 1 };
-    let mut options = Options::default();
-    options.max_states = 4_000;
+    let options = Options { max_states: 4_000, ..Default::default() };
     let (proved, refuted) = (Cell::new(0), Cell::new(0));
     for_all(20, scenarios(&STAMP, size), |text| {
         let with = |copies: &str| plan(&text.replace("p0 = 1", &format!("p0 = {copies}")));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use reparent::backend::{Backend, Job};
 use reparent_checker::*;
-use reparent_model::{Patience, Workloads};
+use reparent_model::Workloads;
 use reparent_scenarios::{Catalog, Error, Overrides, Scenario, Term};
 
 const ADD: Term = Term { name: "add", about: "Reads the counter, and writes it plus one." };
@@ -24,7 +24,7 @@ impl Backend for Counter {
         &self,
         scenario: &Scenario,
         overrides: &Overrides,
-        _: &Patience,
+        _: &Options,
     ) -> Result<Box<dyn Job>, Error> {
         let spec = Spec::new(self.catalog(), scenario, overrides)?;
         Ok(Box::new(Arc::new(Adds { spec, processes: IndexSet::new() }) as Arc<dyn Model>))

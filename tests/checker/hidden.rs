@@ -7,8 +7,7 @@ use crate::plan;
 /// The verdict on a scenario, which is the same with the reductions off.
 fn verdict(text: &str) -> Verdict {
     let [reduced, plain] = [true, false].map(|reduce| {
-        let mut options = Options::default();
-        options.reduce = reduce;
+        let options = Options { reduce, ..Default::default() };
         check(plan(&format!("protocol = 'unruly'\n{text}")), &options).properties[0].verdict
     });
     assert_eq!(reduced, plain, "{text}");
@@ -79,8 +78,7 @@ fn the_bounds_name_retries_and_levels() {
     );
     let stamp = plan("protocol = 'stamp'\nsetup = ['create a']\nactors.x = ['acquire a r']");
     for reduce in [true, false] {
-        let mut options = Options::default();
-        options.reduce = reduce;
+        let options = Options { reduce, ..Default::default() };
         assert_assumes(&check(stamp.clone(), &options), "`tk` is taken never to run out", reduce);
     }
 }

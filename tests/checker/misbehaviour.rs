@@ -46,8 +46,7 @@ fn a_malformed_request_is_reported_though_the_operation_ignores_its_reply() {
 
 #[test]
 fn an_endless_operation_is_reported() {
-    let mut options = Options::default();
-    options.max_states = 10;
+    let options = Options { max_states: 10, ..Default::default() };
     assert_inconclusive(&check(unruly("loop"), &options), "limit of 10 states");
 }
 
@@ -82,8 +81,7 @@ fn a_search_that_is_one_state_short_is_inconclusive() {
 
 #[test]
 fn a_search_that_runs_out_of_time_is_inconclusive() {
-    let mut options = Options::default();
-    options.timeout = Some(Duration::ZERO);
+    let options = Options { timeout: Some(Duration::ZERO), ..Default::default() };
     assert_inconclusive(&check(plan(RACE), &options), "ran out of time");
 }
 

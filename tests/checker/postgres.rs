@@ -30,8 +30,10 @@ fn assert_table(protocol: &str, table: &[(&str, &[&str], &str, Levels)]) {
         let scenario = bundled(protocol)
             .find(|scenario| scenario.name == format!("{protocol}/{name}"))
             .unwrap();
-        let mut overrides = Overrides::default();
-        overrides.with = with.iter().map(ToString::to_string).collect();
+        let overrides = Overrides {
+            with: with.iter().map(ToString::to_string).collect(),
+            ..Default::default()
+        };
         let verdict =
             |level| check_at(&scenario, level, &overrides).property(property).unwrap().verdict;
         let expected =
@@ -127,8 +129,7 @@ fn tree_fails_where_it_did_and_each_smallest_fix_holds() {
 
 /// Each scenario, level and property that the hardened design does not hold.
 fn hardened_failures(protocol: &str) -> Vec<String> {
-    let mut overrides = Overrides::default();
-    overrides.variant = Some(Variant::Hardened);
+    let overrides = Overrides { variant: Some(Variant::Hardened), ..Default::default() };
     let mut failures = Vec::new();
     for scenario in
         bundled(protocol).filter(|s| !s.slow && s.with.is_empty() && s.without.is_empty())
@@ -186,7 +187,6 @@ actors = { admin = ["move t under b", "move t under a"], app = ["insert s at a"]
 faults.duplicate = true
 settings.isolation = "serializable"
 "#;
-    let mut options = Options::default();
-    options.max_states = 20_000;
+    let options = Options { max_states: 20_000, ..Default::default() };
     assert_eq!(check(plan(text), &options).coverage.cut_short, None);
 }

@@ -92,8 +92,7 @@ fn race(one: &str, other: &str, copies: usize) -> String {
 }
 
 fn endings(text: &str, reduce: bool) -> String {
-    let mut options = Options::default();
-    options.reduce = reduce;
+    let options = Options { reduce, ..Default::default() };
     format!("{:?}", survey(plan(text), &options).unwrap().endings)
 }
 

@@ -17,8 +17,8 @@ fn a_driver_that_does_not_get_going_is_bad_input() {
     Workdir::new().run("check --client ' '").exits(2).says("it is empty");
     let starts = |script: &str| check("stamp/two-moves", script).exits(2);
     starts("echo no such module >&2; exit 7").says("dies (exit status: 7)").says("no such module");
-    // Its last words arrive only once what it has started is killed too.
-    starts("echo stuck >&2; sleep 60; true").says("hangs").says("words: stuck");
+
+    starts("echo stuck >&2; sleep 60; true").says("hangs").says("ends: stuck");
     starts("echo Welcome; read _").says("not in the protocol").says("Welcome");
     starts(&HELLO.replace(": 1,", ": 2,")).says("speaks protocol 2");
     let result = r#"read _; echo '{"say": "result", "result": "ok"}'; read _"#;

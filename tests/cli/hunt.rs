@@ -65,6 +65,15 @@ fn the_hardened_stamp_has_a_flaw_only_once_a_repair_is_broken() {
 }
 
 #[test]
+fn every_pair_of_a_protocols_phrases_is_tried_whatever_the_seed() {
+    let hunt = |seed| {
+        let flags = format!("--pairs --no-bundled --max-states 100 --seed {seed}");
+        Workdir::new().run(&format!("hunt outbox {flags} --format json")).exits(1).json()
+    };
+    assert_eq!(hunt(0)["flaws"], hunt(1)["flaws"]);
+}
+
+#[test]
 fn a_hunt_in_which_no_check_ends_is_inconclusive() {
     Workdir::new().run("hunt outbox --cases 4 --max-states 1").exits(3);
 }

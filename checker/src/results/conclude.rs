@@ -11,7 +11,6 @@ use crate::trace::steps::Trace;
 /// A violation that a search or a simulation has come upon.
 #[derive(Clone, Debug)]
 pub struct Counterexample {
-    /// The property.
     pub property: Property,
     /// Whether the run had met one of the causes that the scenario names.
     pub explained: bool,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use reparent_scenarios::{Budget, Catalog, Scenario, Term};
 
+use crate::deadline::Deadline;
 use crate::spec::resolved::{Expected, Property, Spec};
 use crate::trace::steps::Trace;
 
@@ -35,7 +36,6 @@ impl Verdict {
 /// How a result compares with what was expected. A worse one is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
-    /// It agrees.
     AsExpected,
     /// It is not known whether it agrees.
     Undecided,
@@ -56,23 +56,18 @@ impl Status {
 
 /// How much of a scenario was explored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Coverage {
-    /// By what means.
     pub effort: Effort,
     /// Why the work ended before it was done, if it did.
     pub cut_short: Option<String>,
 }
 
 impl Coverage {
-    /// The reason for work that a [`crate::Stop`] has ended.
-    pub const INTERRUPTED: &str = "it was interrupted";
     /// Why a search has ended at its first unexpected violation.
     pub const FAILED_FAST: &'static str = "--fail-fast stopped the search at a violation";
 
-    /// Whether a [`crate::Stop`] ended the work.
     pub fn is_interrupted(&self) -> bool {
-        self.cut_short.as_deref() == Some(Self::INTERRUPTED)
+        self.cut_short.as_deref() == Some(Deadline::INTERRUPTED)
     }
 
     /// Puts the two together.
@@ -101,23 +96,14 @@ pub enum Effort {
     /// The checker visited this many states.
     States(u64),
     /// The simulator ran consecutive seeds.
-    Seeds {
-        /// The first seed.
-        first: u64,
-        /// How many.
-        count: u64,
-    },
+    Seeds { first: u64, count: u64 },
 }
 
-/// The result for one property.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PropertyResult {
-    /// The property.
     pub property: Property,
     /// What is known of it.
     pub verdict: Verdict,
-    /// What was expected.
     pub expected: Expected,
     /// How the two compare.
     pub status: Status,
@@ -131,9 +117,7 @@ pub struct PropertyResult {
 
 /// The size of a scenario, beyond which a pass says nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Bounds {
-    /// The number of processes.
     pub processes: usize,
     /// The number of operations that they run in all.
     pub operations: usize,
@@ -153,9 +137,7 @@ pub struct Bounds {
 
 /// A reason to think that a pass is hollow.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Warning {
-    /// Which reason.
     pub kind: WarningKind,
     /// The line of the scenario that it is about.
     pub line: Option<usize>,
@@ -213,19 +195,14 @@ impl WarningKind {
     }
 }
 
-/// The result for one scenario.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ScenarioResult {
     /// The scenario, with any overrides written into it.
     pub scenario: Scenario,
-    /// Its protocol.
     pub catalog: Catalog,
-    /// Its size.
     pub bounds: Bounds,
     /// How much of it was explored.
     pub coverage: Coverage,
-    /// The properties judged.
     pub properties: Vec<PropertyResult>,
     /// The properties left out.
     pub ignored: Vec<Property>,
@@ -243,7 +220,6 @@ pub struct ScenarioResult {
 
 /// What the runs of a simulation came upon, all together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Statistics {
     /// The operations that their actors ran.
     pub operations: u64,

@@ -7,11 +7,11 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
 use super::shortest::{End, Goal, Path};
+use crate::deadline::Deadline;
 use crate::error::ModelError;
 use crate::graph::StateGraph;
 use crate::results::conclude::{Counterexample, conclude};
 use crate::results::verdict::{Coverage, Effort, ScenarioResult};
-use crate::stop::Stop;
 use crate::system::Model;
 use crate::trace::render::render;
 
@@ -25,13 +25,14 @@ const FAULT_CHANCE: f64 = 0.2;
 pub fn sample(
     model: Arc<dyn Model>,
     seeds: &mut dyn Iterator<Item = u64>,
-    stop: &Stop,
+    deadline: &Deadline,
 ) -> ScenarioResult {
     let (mut first, mut count, mut found) = (None, 0, Vec::new());
     let mut shortest = vec![None::<(u64, Path)>; model.spec().properties.len()];
     let sampled = ModelError::catch("the protocol", || {
         let mut graph = StateGraph::exact(Arc::clone(&model))?;
-        let ended = sample_into(&mut shortest, &mut graph, seeds, stop, (&mut first, &mut count));
+        let ended =
+            sample_into(&mut shortest, &mut graph, seeds, deadline, (&mut first, &mut count));
         for (property, (seed, path)) in
             shortest.iter().enumerate().filter_map(|(index, best)| Some((index, best.as_ref()?)))
         {
@@ -43,9 +44,9 @@ pub fn sample(
         }
         ended
     });
-    let cut_short = stop
-        .is_requested()
-        .then(|| Coverage::INTERRUPTED.into())
+    let cut_short = deadline
+        .is_interrupted()
+        .then(|| Deadline::INTERRUPTED.into())
         .or(sampled.err().map(|error| error.to_string()));
     conclude(
         &*model,
@@ -61,14 +62,14 @@ fn sample_into(
     shortest: &mut [Option<(u64, Path)>],
     graph: &mut StateGraph,
     seeds: &mut dyn Iterator<Item = u64>,
-    stop: &Stop,
+    deadline: &Deadline,
     (first, count): (&mut Option<u64>, &mut u64),
 ) -> Result<(), ModelError> {
     let (mut taken, mut again) = (Vec::new(), 0..0);
     loop {
         let next = again.next().map(|index| taken[index]);
         let next = next.or_else(|| seeds.next().inspect(|seed| taken.push(*seed)));
-        let next = next.filter(|_| !stop.is_requested());
+        let next = next.filter(|_| !deadline.is_interrupted());
         if let Some(seed) = next {
             first.get_or_insert(seed);
             run(graph, seed, &mut |violated, path| {

@@ -11,7 +11,6 @@ use smol_str::SmolStr;
 /// A script and how many processes run it.
 #[derive(Clone, Debug, Default)]
 pub struct Actor {
-    /// Its name.
     pub name: String,
     /// The number of processes.
     pub copies: usize,
@@ -211,7 +210,7 @@ pub fn is_placeholder(word: &str) -> bool {
 }
 
 /// The arguments in `words`, if they have this `form`.
-fn arguments<'a>(form: &str, words: &[&'a str]) -> Option<Vec<&'a str>> {
+pub fn arguments<'a>(form: &str, words: &[&'a str]) -> Option<Vec<&'a str>> {
     let mut arguments = Vec::new();
     let mut words = words.iter();
     for expected in form.split(' ') {

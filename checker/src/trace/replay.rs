@@ -21,13 +21,11 @@ use crate::system::{Mode, Model};
 
 /// A run that is shown for its own sake.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Replay {
     /// The scenario, with any overrides written into it.
     pub scenario: Scenario,
     /// The run, as far as it went.
     pub trace: Option<Trace>,
-    /// What it amounts to.
     pub outcome: Replayed,
 }
 
@@ -40,7 +38,6 @@ pub enum Replayed {
     NotAsRecorded(Property),
     /// A pinned step cannot be taken.
     Misfit {
-        /// The step.
         pin: Located<Pin>,
         /// What could happen in its place.
         possible: Vec<Step>,

@@ -4,7 +4,6 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Node {
-    /// Its name.
     pub name: String,
     /// The name of its parent.
     pub parent: Option<String>,

@@ -17,9 +17,7 @@ use crate::transitions::State;
 /// A step that can be taken, or has been.
 #[derive(Clone, Debug)]
 pub struct Choice {
-    /// The step.
     pub step: Step,
-    /// What it violates.
     pub violations: Vec<Violation>,
     state: State,
 }

@@ -10,7 +10,6 @@ use crate::spec::resolved::Property;
 /// A property that does not hold, in words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Violation {
-    /// The property.
     pub property: Property,
     /// What went wrong.
     pub message: String,
@@ -87,7 +86,6 @@ pub struct Step {
     pub aliases: Vec<String>,
     /// The part of the store that it goes to, if it is a request.
     pub lane: Option<String>,
-    /// What comes of it.
     pub narration: Narration,
     /// The fault that strikes it.
     pub fault: Option<Term>,
@@ -141,7 +139,6 @@ impl Step {
 pub struct Trace {
     /// The violation that it ends in.
     pub violation: Option<Violation>,
-    /// Its steps.
     pub steps: Vec<Step>,
     /// Whether no run gets there in fewer steps.
     pub shortest: bool,

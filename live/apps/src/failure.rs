@@ -12,7 +12,7 @@ pub enum Failure {
     Undecided(String),
     /// The run has come upon something that had to be known at its start, such as a table whose rows must be saved.
     Unprepared,
-    /// The server does not go the way to a state that the memo has predicted.
+    /// The resource has not reached a state that was predicted.
     Unreachable,
 }
 

@@ -6,7 +6,6 @@
 #![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
 
 pub mod cleanup;
-pub mod deadline;
 pub mod digest;
 pub mod failure;
 pub mod histories;
@@ -18,6 +17,7 @@ pub mod spellings;
 pub mod supervisor;
 pub mod terms;
 pub mod time;
+pub mod timeout;
 pub mod values;
 pub mod variant;
 pub mod workload;

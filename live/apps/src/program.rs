@@ -1,14 +1,13 @@
 //! What is run for a schema or for one call of an operation.
 
 use std::io::{Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use reparent_scenarios::Error;
 
 use crate::digest::{Digest, digest};
 use crate::failure::Failure;
-use crate::resource::Resource;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Program {
@@ -84,10 +83,14 @@ impl Program {
         }
     }
 
-    pub(crate) fn command(&self, resource: &impl Resource) -> std::io::Result<Command> {
+    /// A script is run by the `interpreter`, which is given its file if it has one.
+    pub(crate) fn command(
+        &self,
+        interpreter: impl FnOnce(Option<&Path>) -> Command,
+    ) -> std::io::Result<Command> {
         let mut command = match &self.code {
             Code::Script { text, file } => {
-                let mut command = resource.interpreter(self, file.as_deref());
+                let mut command = interpreter(file.as_deref());
                 let mut input = tempfile::tempfile()?;
                 input.write_all(if file.is_none() { text.as_bytes() } else { b"" })?;
                 input.rewind()?;

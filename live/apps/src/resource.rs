@@ -132,8 +132,8 @@ pub trait Proxy {
         reply: Option<&[<Self::Request as Request>::Message]>,
     ) -> Result<()>;
 
-    /// Has the request that has been taken on a connection come again, once no other is left but those that
-    /// are postponed later. They are taken in this `order`.
+    /// Puts the request that has been taken on a connection back, behind those that are not postponed.
+    /// Postponed requests are taken in this `order`.
     fn postpone(&mut self, connection: usize, order: RequestOrder);
 
     /// Whether the process has asked for the request on a connection to be cancelled.

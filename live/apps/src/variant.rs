@@ -64,8 +64,8 @@ impl Variant {
     /// the range apart, and so never choose alike. With ties, they choose alike among up to some
     /// thousands, and still differ in a code of five digits.
     ///
-    /// Its complement asks for a small number. Only the first few `statements` that draw get one, so
-    /// that a loop which draws until it has something new comes to an end. Its bit 40 asks for that number to be repeated.
+    /// A negative offset asks for a small number. Only the first few `statements` that draw get one, so
+    /// that a loop which draws until it has something new comes to an end. Bit 40 asks for that number to be repeated.
     pub fn offset(&self, process: usize, statements: i64) -> i64 {
         const WITH_SMALL_NUMBERS: i64 = 4;
         let near = process as i64 * 214_013 + (i64::from(self.repeats_numbers) << 40);

@@ -12,8 +12,8 @@ use smol_str::SmolStr;
 use crate::graph::state::{ConfigId, Ordered};
 use crate::graph::tables::{Data, Difference};
 use crate::sandbox::schema::Columns;
+use crate::search::answers::answer;
 use crate::search::loaded::Loaded;
-use crate::search::properties::answer;
 
 /// What some run of the last exhaustive search has had. A call is known by its position in the spec.
 #[derive(Clone, Debug, Default, PartialEq)]

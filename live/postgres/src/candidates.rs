@@ -8,7 +8,7 @@ use reparent_apps::histories::HistoryId;
 use reparent_scenarios::{Change, ChangeKind};
 
 use crate::graph::statements::Class;
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 use crate::rewrite::change::edited;
 use crate::rewrite::edit::{chains, lockable_queries, shape};
 use crate::rewrite::routine::{Block, body_statements};
@@ -34,7 +34,7 @@ impl Loaded {
         })
     }
 
-    /// Each change that adds one. The level that an operation has already is among them, for its retry.
+    /// Each change that adds a protection. That includes the level which an operation has already, since the change adds a retry.
     pub fn strengthenings(&self) -> Vec<Change> {
         self.candidates(&[ChangeKind::ForUpdate], |operation| {
             let kinds = [

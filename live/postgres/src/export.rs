@@ -11,19 +11,20 @@ use crate::gates::gate::{FIRST_GATE, ROW_GATE};
 use crate::graph::state::{Activity, Session};
 use crate::graph::statements::paused;
 use crate::graph::step::{Action, Slot};
-use crate::replica::plans;
+use crate::plan::Plan;
+use crate::psql_script::{GATES, Windows};
+use crate::replica::planner;
 use crate::rewrite::tokens::terminated;
 use crate::sandbox::harness;
+use crate::sandbox::schema::ATOMIC_BODIES;
 use crate::search::loaded::Loaded;
 use crate::search::narration;
 use crate::search::semantics::Semantics;
-use crate::search::steps::{Granularity, Step, Stop, steps};
+use crate::search::steps::step::{Step, Stop};
+use crate::search::steps::{Granularity, steps};
 use crate::search::system::System;
 use crate::search::world::World;
 use crate::wire::request::Transaction;
-
-/// The window that holds the locks at which statements pause.
-const GATES: &str = "the gates";
 
 /// The SQL of the run that `replay` tells.
 pub fn script(loaded: &Loaded, replay: &Replay) -> Result<String, Error> {
@@ -48,15 +49,18 @@ pub fn script(loaded: &Loaded, replay: &Replay) -> Result<String, Error> {
                     .map(|step| (process, step)),
             );
         }
-        let mut script = Script {
-            semantics,
-            taken: &taken,
-            text: String::new(),
-            gated: BTreeSet::new(),
-            uncommitted: BTreeSet::new(),
-        };
-        script.write(replay);
-        Ok(script.text)
+        let moves = taken.iter().flat_map(|(_, step)| &step.moves).map(|(taken, _)| taken);
+        let moves = moves.filter(|(_, action)| !matches!(action, Action::Elapse { .. }));
+        let slots = Vec::from_iter(moves.map(|(slot, _)| *slot).unique());
+        let mut first_moves = taken.iter().filter_map(|(_, step)| step.moves.first());
+        let has_gates = first_moves.any(|((_, action), _)| *action == Action::Resume);
+        let names = slots.iter().map(|slot| window(semantics.plan, *slot)).collect();
+        let windows =
+            Windows::new(replay, names, has_gates, "They all need the same empty database.");
+        let (gated, uncommitted) = Default::default();
+        let mut script = Script { semantics, taken: &taken, windows, gated, uncommitted };
+        script.write(replay, &slots, has_gates);
+        Ok(script.windows.text)
     });
     loaded.unless_wrong(text)?.map_err(|failure| Error::new(failure.to_string()))
 }
@@ -64,7 +68,7 @@ pub fn script(loaded: &Loaded, replay: &Replay) -> Result<String, Error> {
 struct Script<'a, 'b> {
     semantics: &'a Semantics<'b>,
     taken: &'a [(usize, Step)],
-    text: String,
+    windows: Windows,
     /// The sessions that have a gate closed.
     gated: BTreeSet<Slot>,
     /// Those whose implicit transaction has been written as a block.
@@ -72,72 +76,29 @@ struct Script<'a, 'b> {
 }
 
 impl Script<'_, '_> {
-    fn comment(&mut self, text: &str) {
-        self.text += &format!("-- {}\n", text.replace(char::is_control, " "));
-    }
-
-    fn heading(&mut self, window: &str, what: &str) {
-        self.text.push('\n');
-        self.comment(&format!("[{window}] {what}"));
-    }
-
-    fn window(&self, slot: Slot) -> String {
-        let name = &self.semantics.plan.processes[slot.process()].1;
-        if slot.connection() == 0 {
-            name.clone()
-        } else {
-            format!("{name}, connection {}", slot.connection() + 1)
-        }
-    }
-
-    fn write(&mut self, replay: &Replay) {
+    fn write(&mut self, replay: &Replay, slots: &[Slot], has_gates: bool) {
         let (plan, sandbox) = (self.semantics.plan, &*self.semantics.sandbox);
-        let slots = Vec::from_iter(
-            self.taken
-                .iter()
-                .flat_map(|(_, step)| &step.moves)
-                .filter(|((_, action), _)| !matches!(action, Action::Elapse { .. }))
-                .map(|((slot, _), _)| *slot)
-                .unique(),
-        );
-        let has_gates = self.taken.iter().any(|(_, step)| {
-            step.moves.first().is_some_and(|((_, action), _)| *action == Action::Resume)
-        });
-        let windows = slots
-            .iter()
-            .map(|slot| self.window(*slot))
-            .chain(has_gates.then(|| GATES.into()))
-            .join("; ");
-        self.comment(&replay.scenario.name);
-        for violation in replay.trace.iter().flat_map(|trace| &trace.violation) {
-            self.comment(&format!("{}: {}", violation.property.name, violation.message));
-        }
-        self.comment(&format!(
-            "Make an empty database, and open a psql window on it for each of: {windows}."
-        ));
-        self.comment("Paste each part, in order, into the window that it names.");
-        let first = slots.first().map_or("any".into(), |slot| self.window(*slot));
-        self.heading(&first, "The schema and the setup.");
-        self.text += &format!("{}RESET ALL;\n", sandbox.script);
+        self.windows.common_part("The schema and the setup.");
+        self.windows.text += &format!("{}RESET ALL;\n", sandbox.script);
         let start = self.taken.first().map(|(_, step)| sandbox.graph.config(step.from));
         for table in start.iter().flat_map(|config| &config.reversed) {
-            self.heading(&first, "Stores a table in reverse. This part needs a superuser.");
-            self.text += &sandbox.graph.tables.saved[table].reversal();
+            self.windows.common_part("Stores a table in reverse. This part needs a superuser.");
+            self.windows.text += &sandbox.graph.tables.saved[table].reversal();
         }
         if has_gates {
-            self.heading(&first, "The pauses inside statements. This part needs a superuser.");
+            self.windows.common_part("The pauses inside statements. This part needs a superuser.");
             let definitions = harness::pauses_in_definitions(&sandbox.graph.schema, str::to_owned);
-            self.text +=
-                &[harness::GATES, harness::PAUSES, harness::ATOMIC_BODIES, &definitions].concat();
+            self.windows.text +=
+                &[harness::GATES, harness::PAUSES, ATOMIC_BODIES, &definitions].concat();
         }
-        for slot in &slots {
-            self.heading(&self.window(*slot), "Its session.");
-            self.text += &format!("SET application_name = 'session {}';\n", number(*slot));
-            self.text += &format!(
+        for slot in slots {
+            self.windows.part(&window(self.semantics.plan, *slot), "Its session.");
+            self.windows.text += &format!("SET application_name = 'session {}';\n", number(*slot));
+            self.windows.text += &format!(
                 "SET default_transaction_isolation = '{}';\n",
                 sandbox.isolation(plan).sql()
             );
-            self.text.extend(
+            self.windows.text.extend(
                 plan.role.iter().map(|role| {
                     format!("SET ROLE {};\n", pg_escape::quote_identifier(&role.value))
                 }),
@@ -156,9 +117,9 @@ impl Script<'_, '_> {
             .chain(&plan.finally)
             .find(|query| violated.is_some_and(|name| *name == query.name));
         if let Some(query) = query.or(plan.tree.as_ref()) {
-            self.heading(&first, &format!("The query of `{}`.", query.name));
-            self.text.extend(plan.role.iter().map(|_| "RESET ROLE;\n"));
-            self.text += &terminated(&query.sql.value);
+            self.windows.common_part(&format!("The query of `{}`.", query.name));
+            self.windows.text.extend(plan.role.iter().map(|_| "RESET ROLE;\n"));
+            self.windows.text += &terminated(&query.sql.value);
         }
     }
 
@@ -193,7 +154,7 @@ impl Script<'_, '_> {
                             indexed.contains(&graph.statements[statement].plan_label());
                         sql += &format!(
                             "{}; DISCARD PLANS;\n",
-                            plans::settings(is_indexed).join("; ")
+                            planner::settings(is_indexed).join("; ")
                         );
                     }
                     let is_whole = step.stop == Stop::AtEnd
@@ -248,18 +209,19 @@ impl Script<'_, '_> {
         let starts_here =
             step.moves.first().is_some_and(|((_, action), _)| *action != Action::Resume);
         if starts_here || passes == 0 {
-            self.heading(&self.window(slot), &what);
-            self.text += &std::mem::take(&mut sql);
+            self.windows.part(&window(self.semantics.plan, slot), &what);
+            self.windows.text += &std::mem::take(&mut sql);
         }
         if passes > 0 && last_resume.is_some() {
             self.pass(index, slot, passes, &what);
         }
         if !sql.is_empty() {
-            self.heading(&self.window(slot), &what);
-            self.text += &sql;
+            self.windows.part(&window(self.semantics.plan, slot), &what);
+            self.windows.text += &sql;
         }
         if step.moves.iter().any(|((_, action), _)| *action == Action::Abort) {
-            self.comment("The server picks the victim by a timer, and may pick another session.");
+            self.windows
+                .comment("The server picks the victim by a timer, and may pick another session.");
         }
     }
 
@@ -280,8 +242,8 @@ impl Script<'_, '_> {
         if !self.is_resumed_later(index, slot) {
             self.gated.remove(&slot);
             let both = format!("pg_advisory_unlock({FIRST_GATE} + gate, pid)");
-            self.heading(GATES, what);
-            self.text += &format!(
+            self.windows.part(GATES, what);
+            self.windows.text += &format!(
                 "SELECT {both} FROM pg_stat_activity, (VALUES (0), (1), (2)) AS gates (gate) WHERE {}\n  AND {};\n",
                 is_session(slot),
                 held("gate")
@@ -289,11 +251,14 @@ impl Script<'_, '_> {
             return;
         }
         for _ in 0..passes {
-            self.heading(GATES, &format!("Lets {} go on to its next pause.", self.window(slot)));
+            self.windows.part(
+                GATES,
+                &format!("Lets {} go on to its next pause.", window(self.semantics.plan, slot)),
+            );
             let swap = format!(
                 "pg_advisory_lock({FIRST_GATE} + 1 - gate, pid), pg_advisory_unlock({FIRST_GATE} + gate, pid)"
             );
-            self.text += &format!(
+            self.windows.text += &format!(
                 "SELECT {swap} FROM pg_stat_activity, (VALUES (0), (1)) AS gates (gate) WHERE {}\n  AND {} LIMIT 1;\n",
                 is_session(slot),
                 held("gate")
@@ -302,8 +267,9 @@ impl Script<'_, '_> {
     }
 
     fn gates(&mut self, slot: Slot, what: &str, call: &str) {
-        self.heading(GATES, &format!("{}: {what}", self.window(slot)));
-        self.text += &format!("SELECT {call} FROM pg_stat_activity WHERE {};\n", is_session(slot));
+        self.windows.part(GATES, &format!("{}: {what}", window(self.semantics.plan, slot)));
+        self.windows.text +=
+            &format!("SELECT {call} FROM pg_stat_activity WHERE {};\n", is_session(slot));
     }
 }
 
@@ -320,4 +286,13 @@ fn held(gate: &str) -> String {
     format!(
         "EXISTS (SELECT FROM pg_locks l WHERE l.pid = pg_backend_pid() AND classid = ({FIRST_GATE} + {gate})::oid AND objid = pg_stat_activity.pid::oid)"
     )
+}
+
+fn window(plan: &Plan, slot: Slot) -> String {
+    let name = &plan.processes[slot.process()].1;
+    if slot.connection() == 0 {
+        name.clone()
+    } else {
+        format!("{name}, connection {}", slot.connection() + 1)
+    }
 }

@@ -4,6 +4,8 @@
 //! server (`replica`), and what comes of each is kept (`graph`). `search` composes those for the checker.
 //! The crate is internal to `reparent`.
 
+#![allow(missing_docs, reason = "the crate is internal, so a comment must say more than the name")]
+
 mod answer;
 mod behaviour;
 mod candidates;
@@ -13,9 +15,11 @@ mod connect;
 mod export;
 mod gates;
 mod graph;
+mod isolation;
 mod load;
 mod plan;
 mod proxy;
+pub mod psql_script;
 mod replica;
 mod rewrite;
 mod sandbox;

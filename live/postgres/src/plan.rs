@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reparent_apps::deadline::Deadline;
 use reparent_apps::program::{Code, Program};
 use reparent_apps::terms::{NO_RACE_ERROR, OF_TREE, STALL};
+use reparent_apps::timeout::Timeout;
 use reparent_apps::values::times_in;
 use reparent_apps::workload::{Query, Workload};
 use reparent_checker::{Line, Property, Spec, Vocabulary, is_placeholder};
@@ -16,7 +16,7 @@ use reparent_scenarios::{
 };
 
 use crate::catalog::{CATALOG, ISOLATION, NOW, RETRIES, ROLE, STALL_LENGTH};
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 use crate::proxy::psql::code_of;
 use crate::rewrite::change::Changes;
 use crate::rewrite::tokens::tokens;
@@ -47,7 +47,7 @@ pub struct Plan {
     pub(crate) epoch: Option<i64>,
     pub(crate) changes: Changes,
     /// Whether an operation begins only when no other is under way.
-    pub is_serial: bool,
+    pub(crate) is_serial: bool,
 }
 
 impl std::ops::Deref for Plan {
@@ -125,7 +125,7 @@ impl Plan {
             isolation: None,
             role: None,
             retries: 0,
-            timeout: Deadline::DEFAULT_TIMEOUT,
+            timeout: Timeout::default().each,
             given_stall: None,
             epoch: None,
             changes: Changes::new(&sql.changes, &forms)?,

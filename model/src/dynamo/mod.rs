@@ -14,6 +14,8 @@ mod keyed;
 mod narrate;
 mod request;
 mod schema;
+mod size;
+mod store;
 mod table;
 mod usage;
 mod versions;

@@ -149,7 +149,7 @@ impl Schema {
     pub(super) fn bytes(&self, listing: &Listing) -> usize {
         let index = self.indexes.iter().find(|index| index.name == listing.index);
         let names = index.map_or(0, |index| index.partition.len() + index.sort.len());
-        super::capacity::key_bytes(&listing.item)
+        super::size::key_bytes(&listing.item)
             + names
             + listing.at.partition.len()
             + listing.at.sort.len()

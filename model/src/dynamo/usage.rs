@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Consistency, Key, Name, Request, Response, STALE_READ, Table};
-use crate::{Access, Exchange, Touch};
+use super::{Action, Consistency, Key, Name, Request, STALE_READ};
+use crate::Access;
 
 /// The footprint of the requests seen so far.
 #[derive(Debug, Default)]
@@ -80,23 +80,4 @@ impl Usage {
         }
         self.read_late.get(key).map(Option::as_deref)
     }
-}
-
-/// The items that an exchange has read or written.
-pub(super) fn touches(Exchange { request, reply, changes }: &Exchange<Table>) -> Vec<Touch> {
-    let read = match (request, reply) {
-        (Request::Get { key, .. } | Request::ReadStream(key), _) => vec![key],
-        (Request::Query { partition, .. }, _) => {
-            return vec![Touch { collection: partition.to_string(), key: None, is_write: false }];
-        }
-        (_, Ok(Response::Keys { keys, .. })) => keys.iter().collect(),
-        (_, Ok(Response::Entries(entries))) => entries.iter().map(|(key, _)| key).collect(),
-        _ => request.writes().iter().map(|write| &write.key).collect(),
-    };
-    let touch = |key: &Key| Touch {
-        collection: key.partition.to_string(),
-        key: Some(key.sort.to_string()),
-        is_write: changes.iter().any(|change| change.key == *key),
-    };
-    read.into_iter().map(touch).collect()
 }

@@ -9,10 +9,12 @@ use reparent_scenarios::Term;
 use super::value::{
     AnyExchange, AnyMemory, AnyMonitor, AnyOp, AnyOutcome, AnyRequest, AnyStore, AnyWatch, Erased,
 };
-use crate::benchmark::Gauge;
-use crate::cx::{Channel, Cx};
-use crate::monitor::{Monitor, Report, Scene};
+use crate::channel::Channel;
+use crate::protocol::Cx;
+use crate::protocol::Gauge;
 use crate::protocol::{Daemon, Protocol};
+use crate::protocol::{Monitor, Scene};
+use crate::report::Report;
 use crate::store::{Exchange, Precision};
 
 /// The store after an event, and the operation that the event belongs to.

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use reparent_scenarios::Term;
 use rustc_hash::FxBuildHasher;
 
-use crate::protocol::{self, Value};
+use crate::value::{Outcome, Value};
 
 trait AnyValue: Any + Send + Sync {
     fn boxed(&self) -> Box<dyn AnyValue>;
@@ -144,7 +144,7 @@ pub struct AnyOutcome {
 }
 
 impl AnyOutcome {
-    pub(crate) fn new<T: protocol::Outcome>(outcome: T) -> AnyOutcome {
+    pub(crate) fn new<T: Outcome>(outcome: T) -> AnyOutcome {
         AnyOutcome {
             result: outcome.result(),
             succeeded: outcome.succeeded(),

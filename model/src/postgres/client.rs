@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{Cluster, Failure, Isolation, Name, Query, Reply, Request, Row, Statement, Value};
-use crate::cx::Assumed;
+use crate::channel::Assumed;
 use crate::{Cx, Protocol};
 
 /// Why the body of a transaction gives up.

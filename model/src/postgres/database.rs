@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::execute::Running;
 use super::rows::Rows;
 use super::serializable::Dependencies;
-use super::{Change, Failure, Lock, Row, Schema, Value};
+use super::{Assignments, Change, Column, Expr, Failure, Lock, Row, Schema, Value};
 use crate::hashed::Hashed;
 
 /// Where a row is, or would be.
@@ -161,4 +160,49 @@ impl Database {
         }
         Ok(changes)
     }
+}
+
+/// A statement that has begun. Its expressions are resolved under the snapshot that it began with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Running {
+    /// What it waits for, on behalf of its next action.
+    pub(super) need: Option<Need>,
+    pub(super) table: usize,
+    pub(super) filter: Expr,
+    pub(super) set: Assignments,
+    /// What the table's policy asks of a row that is read, and of one that is written.
+    pub(super) using: Expr,
+    pub(super) check: Expr,
+    /// What is left to do, the next last.
+    pub(super) actions: Vec<RowAction>,
+    /// The checks of foreign keys, which are made at its end.
+    pub(super) deferred: Vec<RowAction>,
+    pub(super) draws: usize,
+    /// Whether its transaction goes on with its snapshot.
+    pub(super) keeps_snapshot: bool,
+    /// The rows that it has locked or written, each as it was and as it is.
+    pub(super) done: Vec<(Option<Row>, Option<Row>)>,
+}
+
+/// What a statement needs before it can go on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Need {
+    pub(super) place: Place,
+    /// `None` for an insert, which needs only to know what becomes of another's write.
+    pub(super) lock: Option<Lock>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum RowAction {
+    /// Lock a row that the snapshot showed, judge it again, and act on it.
+    Take(Place, Lock),
+    /// Draw the first value that a new row still needs from a sequence.
+    Draw(Assignments),
+    Insert(Place, Row),
+    /// Check that the row which a foreign key names is there, and keep it so.
+    Refer(Place),
+    /// Check that no row still names this deleted one.
+    Release(Value),
+    /// Check that this row, which did, is gone.
+    Outlive(Place, Column, Value),
 }

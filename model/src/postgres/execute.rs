@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::database::{Database, Place, Transaction};
-use super::footprint::Mentions;
-use super::locks::{Need, denies};
+use super::database::{Database, Need, Place, RowAction, Running, Transaction};
+use super::locks::denies;
+use super::mentions::Mentions;
 use super::read::{Reader, Settings};
 use super::schema::invalid;
 use super::{
@@ -24,43 +24,6 @@ pub(super) enum Executed {
     Done(Response, Vec<Change>),
     Waits,
     Paused(Pause),
-}
-
-/// A statement that has begun. Its expressions are resolved under the snapshot that it began with.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Running {
-    /// What it waits for, on behalf of its next action.
-    pub(super) need: Option<Need>,
-    table: usize,
-    filter: Expr,
-    set: Assignments,
-    /// What the table's policy asks of a row that is read, and of one that is written.
-    using: Expr,
-    check: Expr,
-    /// What is left to do, the next last.
-    actions: Vec<RowAction>,
-    /// The checks of foreign keys, which are made at its end.
-    deferred: Vec<RowAction>,
-    draws: usize,
-    /// Whether its transaction goes on with its snapshot.
-    keeps_snapshot: bool,
-    /// The rows that it has locked or written, each as it was and as it is.
-    done: Vec<(Option<Row>, Option<Row>)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum RowAction {
-    /// Lock a row that the snapshot showed, judge it again, and act on it.
-    Take(Place, Lock),
-    /// Draw the first value that a new row still needs from a sequence.
-    Draw(Assignments),
-    Insert(Place, Row),
-    /// Check that the row which a foreign key names is there, and keep it so.
-    Refer(Place),
-    /// Check that no row still names this deleted one.
-    Release(Value),
-    /// Check that this row, which did, is gone.
-    Outlive(Place, Column, Value),
 }
 
 impl Running {

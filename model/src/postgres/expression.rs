@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::mem::discriminant;
 
-use super::rows::Sought;
-use super::{Column, Failure, Name, Path, Query, Row, Type, Value};
+use super::{Column, Failure, Name, Path, Row, Type, Value};
 
 /// An expression over one row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -284,8 +283,7 @@ impl Expr {
             Value::Null => "NULL",
         };
         let kinds = Vec::from_iter(operands.iter().copied().map(kind)).join(" and ");
-        let sql = super::sql::expression(self);
-        Failure::Invalid(format!("the operator in `{sql}` does not take {kinds}").into())
+        Failure::Invalid(format!("the operator in `{self}` does not take {kinds}").into())
     }
 }
 
@@ -343,4 +341,97 @@ impl Operator {
             _ => return Ok(None),
         }))
     }
+}
+
+/// A `SELECT`. Rows come in the order asked for, and then by primary key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub(super) table: Name,
+    pub(super) columns: Vec<Column>,
+    pub(super) walk: Option<Walk>,
+    pub(super) filter: Expr,
+    pub(super) order: Vec<Column>,
+    pub(super) limit: Option<usize>,
+    pub(super) unlocked: bool,
+}
+
+impl Query {
+    /// In a walk, the column that lists the keys from the starting row to this one.
+    pub const TRAIL: Column = "trail";
+
+    /// These columns of every row.
+    pub fn new(table: &str, columns: &[Column]) -> Query {
+        Query {
+            table: table.into(),
+            columns: columns.to_vec(),
+            walk: None,
+            filter: Expr::TRUE,
+            order: Vec::new(),
+            limit: None,
+            unlocked: false,
+        }
+    }
+
+    /// `WHERE`. In a walk, it filters the result.
+    #[must_use]
+    pub fn filter(self, filter: Expr) -> Query {
+        Query { filter, ..self }
+    }
+
+    /// `ORDER BY`, ascending.
+    #[must_use]
+    pub fn order(self, order: &[Column]) -> Query {
+        Query { order: order.to_vec(), ..self }
+    }
+
+    /// `LIMIT`
+    #[must_use]
+    pub fn limit(self, rows: usize) -> Query {
+        Query { limit: Some(rows), ..self }
+    }
+
+    /// `WITH RECURSIVE`: begins at the rows that meet `start`, and goes from each row to those
+    /// whose column `to` equals its column `from`. A `guarded` walk does not enter a row that is
+    /// on its trail; any other fails with [`super::Failure::Endless`] if it does.
+    #[must_use]
+    pub fn walk(self, start: Expr, from: Column, to: Column, guarded: bool) -> Query {
+        Query { walk: Some(Walk { start, from, to, guarded }), ..self }
+    }
+
+    /// `FOR SHARE SKIP LOCKED`: passes over rows that an open transaction has updated. Only a
+    /// [`Statement::Poll`] may ask for it, since a poll keeps no lock.
+    #[must_use]
+    pub fn unlocked(self) -> Query {
+        Query { unlocked: true, ..self }
+    }
+
+    /// The query as [`Expr::Array`].
+    pub fn array(self) -> Expr {
+        Expr::Array(Box::new(self))
+    }
+
+    /// The table that it reads.
+    pub fn table(&self) -> &Name {
+        &self.table
+    }
+
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.walk.iter().map(|walk| &walk.start).chain([&self.filter])
+    }
+}
+
+/// The recursive part of a query.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Walk {
+    pub(super) start: Expr,
+    pub(super) from: Column,
+    pub(super) to: Column,
+    pub(super) guarded: bool,
+}
+
+/// What an index can be asked for.
+#[derive(Clone, Copy)]
+pub(super) enum Sought<'a> {
+    Equal(&'a Value),
+    Within(&'a Path),
 }

@@ -5,13 +5,12 @@ use std::collections::HashSet;
 use rustc_hash::FxBuildHasher;
 
 use super::database::{Place, Transaction};
-use super::execute::MAX_PAUSED_ROWS;
+use super::mentions::Mentions;
 use super::{
-    Cluster, Column, Conflict, Expr, Isolation, Lock, Name, Operator, Query, Request, Schema,
-    Statement, Table,
+    Column, Conflict, Expr, Isolation, Lock, Name, Operator, Query, Schema, Statement, Table,
 };
+use crate::Footprint;
 use crate::pause::Pauses;
-use crate::{Exchange, Footprint, Touch};
 
 /// The tables that the scenario's statements use in ways which few statements do.
 #[derive(Default)]
@@ -73,51 +72,8 @@ fn finds_only_its_key(schema: &Schema, query: &Query) -> bool {
     })
 }
 
-fn table_of<'a>(schema: &'a Schema, statement: &Statement) -> Option<&'a Table> {
+pub(super) fn table_of<'a>(schema: &'a Schema, statement: &Statement) -> Option<&'a Table> {
     Some(&schema.tables[schema.position(statement.table()?).ok()?])
-}
-
-/// The subqueries and sequences that a statement has in its expressions, or in the policies that apply to it.
-#[derive(Default)]
-pub(super) struct Mentions<'a> {
-    pub(super) subqueries: Vec<&'a Query>,
-    pub(super) sequences_read: Vec<&'a Name>,
-    sequences_drawn: Vec<&'a Name>,
-}
-
-impl<'a> Mentions<'a> {
-    pub(super) fn of(schema: &'a Schema, statement: &'a Statement) -> Self {
-        let policy = |table: &Name| {
-            let policy =
-                schema.position(table).ok().and_then(|at| schema.tables[at].policy.as_ref());
-            policy.into_iter().flat_map(|policy| [&policy.using, &policy.check])
-        };
-        let (mut found, mut open) = (Mentions::default(), statement.expressions());
-        // An insert reads no row, unless it updates those that it meets.
-        let only_adds = matches!(
-            statement,
-            Statement::Insert { conflict: Conflict::Fail | Conflict::Skip, .. }
-        );
-        open.extend(statement.table().into_iter().flat_map(policy).skip(only_adds.into()));
-        while let Some(expr) = open.pop() {
-            expr.visit(&mut |part| match part {
-                Expr::Array(query) if !found.subqueries.contains(&&**query) => {
-                    found.subqueries.push(query);
-                    open.extend(policy(&query.table));
-                }
-                Expr::Last(table) => found.sequences_read.push(table),
-                Expr::Next(table) => found.sequences_drawn.push(table),
-                _ => {}
-            });
-        }
-        found
-    }
-
-    fn is_empty(&self) -> bool {
-        self.subqueries.is_empty()
-            && self.sequences_read.is_empty()
-            && self.sequences_drawn.is_empty()
-    }
 }
 
 /// A session that is about to send a statement to one database.
@@ -264,77 +220,4 @@ impl Sender<'_> {
             | Pauses::SEQUENCE.only_if(!has_own_key || !mentions.sequences_read.is_empty())
             | Pauses::COMMIT.only_if(!commits_unseen)
     }
-}
-
-/// The rows that an exchange has read or written. A scan counts as a read of its whole table.
-pub(super) fn touches(schemas: &[Schema], exchange: &Exchange<Cluster>) -> Vec<Touch> {
-    let Request::Sql { database, statement, .. } = &exchange.request else {
-        return vec![Touch { collection: "the broker".into(), key: None, is_write: true }];
-    };
-    let Some(schema) = schemas.iter().find(|schema| schema.name == *database) else {
-        return vec![];
-    };
-    let touch = |table: &str, key: Option<String>, is_write| Touch {
-        collection: format!("{database}/{table}"),
-        key,
-        is_write,
-    };
-    let Some(table) = table_of(schema, statement) else {
-        let Statement::AdvisoryLock(key) = statement else { return Vec::new() };
-        return vec![touch("", Some(key.to_string()), true)];
-    };
-    let keys = match statement {
-        Statement::Select(query) | Statement::Poll(query) | Statement::Lock(query, _) => {
-            query.filter.pins(table.key()).filter(|_| query.walk.is_none())
-        }
-        Statement::Update { filter, .. } | Statement::Delete { filter, .. } => {
-            filter.pins(table.key())
-        }
-        _ => (!exchange.changes.is_empty()).then_some(&[][..]),
-    };
-    let mentions = Mentions::of(schema, statement);
-    let read =
-        keys.into_iter().flatten().map(|key| touch(&table.name, Some(key.to_string()), false));
-    let scanned =
-        (mentions.subqueries.into_iter().map(Query::table).chain(mentions.sequences_read))
-            .chain(keys.is_none().then_some(&table.name));
-    let rows = exchange.changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
-    let referred = rows.clone().flat_map(|row| {
-        let references = table.references.iter();
-        references.map(|(link, parent)| touch(parent, Some(row.get(link).to_string()), false))
-    });
-    let written = rows.map(|row| touch(&table.name, Some(row.get(table.key()).to_string()), true));
-    let drawn = mentions
-        .sequences_drawn
-        .into_iter()
-        .map(|table| touch(table, Some("sequence".into()), true));
-    read.chain(scanned.map(|table| touch(table, None, false)))
-        .chain(referred)
-        .chain(written)
-        .chain(drawn)
-        .collect()
-}
-
-/// What the model leaves out of an exchange.
-pub(super) fn assumptions(schemas: &[Schema], exchange: &Exchange<Cluster>) -> Vec<String> {
-    let (Request::Sql { database, statement, .. }, Ok(response)) =
-        (&exchange.request, &exchange.reply)
-    else {
-        return Vec::new();
-    };
-    let mut all = Vec::new();
-    let is_scan = matches!(statement, Statement::Update { .. } | Statement::Delete { .. });
-    if is_scan && response.count > MAX_PAUSED_ROWS {
-        all.push(format!(
-            "An update or delete with over {MAX_PAUSED_ROWS} rows to go stops among them only to wait for a lock."
-        ));
-    }
-    if is_scan && response.rows.len() > 1 {
-        all.push("An update returns its rows by key, though SQL promises no order.".into());
-    }
-    let schema = schemas.iter().find(|schema| schema.name == *database);
-    if schema.is_some_and(|schema| !Mentions::of(schema, statement).sequences_read.is_empty()) {
-        all.push("A statement reads a sequence's last value once, before it locks a row.".into());
-    }
-    all
 }

@@ -2,37 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::database::{Database, Place, Transaction, TransactionId};
-
-/// A row lock, weakest first. It lasts until its transaction ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Lock {
-    /// `FOR KEY SHARE`, which a foreign key takes on the row that it refers to.
-    KeyShare,
-    /// `FOR SHARE`
-    Share,
-    /// `FOR NO KEY UPDATE`, which an update takes.
-    NoKeyUpdate,
-    /// `FOR UPDATE`, which a delete takes.
-    Update,
-}
-
-impl Lock {
-    fn conflicts_with(self, other: Lock) -> bool {
-        matches!(
-            (self.min(other), self.max(other)),
-            (_, Lock::Update) | (Lock::Share | Lock::NoKeyUpdate, Lock::NoKeyUpdate)
-        )
-    }
-}
-
-/// What a statement needs before it can go on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Need {
-    pub(super) place: Place,
-    /// `None` for an insert, which needs only to know what becomes of another's write.
-    pub(super) lock: Option<Lock>,
-}
+use super::database::{Database, Need, Transaction, TransactionId};
 
 impl Need {
     fn is_denied_by(&self, other: &Transaction) -> bool {

@@ -11,10 +11,12 @@ mod database;
 mod dump;
 mod execute;
 mod expression;
+mod failure;
 mod footprint;
 mod inserters;
 mod inspect;
 mod locks;
+mod mentions;
 mod narrate;
 mod read;
 mod request;
@@ -23,6 +25,8 @@ mod schema;
 mod serializable;
 pub mod sql;
 mod statement;
+mod store;
+mod touches;
 mod value;
 mod view;
 
@@ -30,11 +34,13 @@ pub use client::{Abort, Connection};
 pub use cluster::Cluster;
 #[doc(hidden)]
 pub use dump::Dump;
+pub use expression::Query;
 pub use expression::{Expr, Operator, column, literal};
-pub use locks::Lock;
-pub use request::{Change, Failure, Reply, Request, Response};
+pub use failure::Failure;
+pub use request::{Change, Reply, Request, Response};
 pub use schema::{Schema, Table};
-pub use statement::{Assignments, Conflict, Isolation, Query, Statement};
+pub use statement::Lock;
+pub use statement::{Assignments, Conflict, Isolation, Statement};
 pub use value::{Column, Name, Path, Row, Type, Value};
 pub use view::OpenTransaction;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::database::{Database, Place, Transaction};
-use super::statement::Walk;
+use super::expression::Walk;
 use super::{Column, Expr, Failure, Operator, Query, Row, Schema, Value, column};
 
 /// What `SET LOCAL` has set.

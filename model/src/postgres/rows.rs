@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use itertools::Either;
 
-use super::{Column, Path, Row, Table, Value};
+use super::expression::Sought;
+use super::{Column, Row, Table, Value};
 
 /// Scanning fewer rows costs less than keeping an index.
 const INDEXED_FROM: usize = 64;
@@ -16,13 +17,6 @@ const INDEXED_FROM: usize = 64;
 type Index = BTreeMap<(Value, Value), Row>;
 /// A place for the index of each column.
 type Indexes = Box<[(Column, OnceLock<Index>)]>;
-
-/// What an index can be asked for.
-#[derive(Clone, Copy)]
-pub(super) enum Sought<'a> {
-    Equal(&'a Value),
-    Within(&'a Path),
-}
 
 /// The indexes are made when they are first needed, and are no part of its identity.
 #[derive(Clone, Debug, Default)]

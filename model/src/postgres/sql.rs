@@ -3,9 +3,9 @@
 //! An `ltree` label may have few kinds of character, so in a label each byte that is not an ASCII
 //! letter or digit is written as `_` and two hexadecimal digits.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
-use super::statement::Walk;
+use super::expression::Walk;
 use super::{
     Assignments, Column, Conflict, Expr, Isolation, Lock, Operator, Path, Query, Row, Schema,
     Statement, Table, Type, Value,
@@ -70,9 +70,10 @@ pub fn with_pauses(schema: &Schema, statement: &Statement, function: &str) -> St
     render(schema, statement, Some(function))
 }
 
-/// An expression by itself, for a message.
-pub(super) fn expression(expr: &Expr) -> String {
-    Sql::on(&Schema::new("", []), "").expr(expr)
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Sql::on(&Schema::new("", []), "").expr(self))
+    }
 }
 
 fn render(schema: &Schema, statement: &Statement, pause: Option<&str>) -> String {

@@ -1,6 +1,7 @@
 //! Queries and statements.
 
-use super::{Column, Expr, Lock, Name, Row, Value};
+use super::expression::Query;
+use super::{Column, Expr, Name, Row, Value};
 
 /// A transaction's isolation level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,92 +13,6 @@ pub enum Isolation {
     RepeatableRead,
     /// That, and an error in place of any outcome that no serial order gives.
     Serializable,
-}
-
-/// A `SELECT`. Rows come in the order asked for, and then by primary key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Query {
-    pub(super) table: Name,
-    pub(super) columns: Vec<Column>,
-    pub(super) walk: Option<Walk>,
-    pub(super) filter: Expr,
-    pub(super) order: Vec<Column>,
-    pub(super) limit: Option<usize>,
-    pub(super) unlocked: bool,
-}
-
-/// The recursive part of a query.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Walk {
-    pub(super) start: Expr,
-    pub(super) from: Column,
-    pub(super) to: Column,
-    pub(super) guarded: bool,
-}
-
-impl Query {
-    /// In a walk, the column that lists the keys from the starting row to this one.
-    pub const TRAIL: Column = "trail";
-
-    /// These columns of every row.
-    pub fn new(table: &str, columns: &[Column]) -> Query {
-        Query {
-            table: table.into(),
-            columns: columns.to_vec(),
-            walk: None,
-            filter: Expr::TRUE,
-            order: Vec::new(),
-            limit: None,
-            unlocked: false,
-        }
-    }
-
-    /// `WHERE`. In a walk, it filters the result.
-    #[must_use]
-    pub fn filter(self, filter: Expr) -> Query {
-        Query { filter, ..self }
-    }
-
-    /// `ORDER BY`, ascending.
-    #[must_use]
-    pub fn order(self, order: &[Column]) -> Query {
-        Query { order: order.to_vec(), ..self }
-    }
-
-    /// `LIMIT`
-    #[must_use]
-    pub fn limit(self, rows: usize) -> Query {
-        Query { limit: Some(rows), ..self }
-    }
-
-    /// `WITH RECURSIVE`: begins at the rows that meet `start`, and goes from each row to those
-    /// whose column `to` equals its column `from`. A `guarded` walk does not enter a row that is
-    /// on its trail; any other fails with [`super::Failure::Endless`] if it does.
-    #[must_use]
-    pub fn walk(self, start: Expr, from: Column, to: Column, guarded: bool) -> Query {
-        Query { walk: Some(Walk { start, from, to, guarded }), ..self }
-    }
-
-    /// `FOR SHARE SKIP LOCKED`: passes over rows that an open transaction has updated. Only a
-    /// [`Statement::Poll`] may ask for it, since a poll keeps no lock.
-    #[must_use]
-    pub fn unlocked(self) -> Query {
-        Query { unlocked: true, ..self }
-    }
-
-    /// The query as [`Expr::Array`].
-    pub fn array(self) -> Expr {
-        Expr::Array(Box::new(self))
-    }
-
-    /// The table that it reads.
-    pub fn table(&self) -> &Name {
-        &self.table
-    }
-
-    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        self.walk.iter().map(|walk| &walk.start).chain([&self.filter])
-    }
 }
 
 /// Columns, and what each is set to.
@@ -242,5 +157,27 @@ impl Statement {
             | Statement::Delete { table, .. } => Some(table),
             _ => None,
         }
+    }
+}
+
+/// A row lock, weakest first. It lasts until its transaction ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lock {
+    /// `FOR KEY SHARE`, which a foreign key takes on the row that it refers to.
+    KeyShare,
+    /// `FOR SHARE`
+    Share,
+    /// `FOR NO KEY UPDATE`, which an update takes.
+    NoKeyUpdate,
+    /// `FOR UPDATE`, which a delete takes.
+    Update,
+}
+
+impl Lock {
+    pub(super) fn conflicts_with(self, other: Lock) -> bool {
+        matches!(
+            (self.min(other), self.max(other)),
+            (_, Lock::Update) | (Lock::Share | Lock::NoKeyUpdate, Lock::NoKeyUpdate)
+        )
     }
 }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::history::{History, Link, drop_suspended};
 use super::state::{ContinuationId, MemoryId, OutcomeId, ReplyId, RequestId};
 use super::tables::Tables;
-use crate::cx::Answer;
+use crate::channel::Answer;
 use crate::operation::{Operation, Yield};
 use crate::program::Program;
 

@@ -15,8 +15,8 @@ use super::state::{
 };
 use super::store_outcomes::{SharedUsage, StoreMemo};
 use super::tables::Tables;
+use crate::channel::{Answer, Effect};
 use crate::clock::Clock;
-use crate::cx::{Answer, Effect};
 use crate::observed;
 use crate::operation::Yield;
 use crate::pause::{Footprint, Pauses};

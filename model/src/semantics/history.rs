@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::state::{ContinuationId, MemoryId, ReplyId};
-use crate::cx::Answer;
+use crate::channel::Answer;
 use crate::operation::Operation;
 
 /// A shorter history is run again from its start.

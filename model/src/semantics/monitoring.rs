@@ -7,8 +7,8 @@ use super::cache::Cache;
 use super::state::{ExchangeId, MonitorId, OutcomeId, ProcessStep, StoreId, ViolationId, WatchId};
 use super::tables::Tables;
 use crate::erased::value::{AnyMonitor, AnyWatch};
-use crate::monitor::{Report, Violation};
 use crate::program::{Program, judge_result};
+use crate::report::{Report, Violation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Event {

@@ -11,7 +11,7 @@ use super::state::{
     SentRequest, SessionId, WatchId,
 };
 use super::store_outcomes::StoreOutcome;
-use crate::cx::Answer;
+use crate::channel::Answer;
 use crate::fault::{LATE_WRITE, LOST_REPLY, LOST_REQUEST};
 use crate::pause::{Footprint, Pause, Pauses};
 use crate::store::Access;

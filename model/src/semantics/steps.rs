@@ -11,7 +11,7 @@ use super::engine::{Done, Engine};
 use super::monitoring::Event;
 use super::network::Network;
 use super::state::{Action, ContinuationId, Phase, Process, ProcessStep, Shared};
-use crate::cx::{Answer, Effect};
+use crate::channel::{Answer, Effect};
 use crate::fault::{CLOCK_SKEW, CRASH};
 use crate::operation::Yield;
 

@@ -7,7 +7,7 @@ use reparent_model::benchmark::{Axis, Benchmark, Gauge, Workload};
 use reparent_model::postgres::{Cluster, Name};
 use reparent_model::{Exchange, Scene, Term};
 
-use super::Outbox;
+use super::client::Outbox;
 use super::schema::NODES;
 
 mod metric {

@@ -14,8 +14,8 @@ use reparent_model::postgres::{
 };
 
 use super::catalog::result;
+use super::client::{Client, Done, Outbox};
 use super::schema::{Event, FENCES, LABEL, OUTBOX};
-use super::{Client, Done, Outbox};
 use crate::common::counter::{self, VERSION};
 use crate::common::{ID, require};
 

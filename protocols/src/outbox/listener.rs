@@ -5,9 +5,9 @@ use reparent_model::postgres::{
 };
 
 use super::catalog::{self, alternative, repair, result, rule};
+use super::client::{Client, Done, Outbox};
 use super::fence::lift_fences;
 use super::schema::{self, Event, INBOX, MIRROR, PATH, REPATHING, SCOPE};
-use super::{Client, Done, Outbox};
 use crate::common::counter::{self, VERSION};
 use crate::common::{ID, Refusal, require};
 

@@ -7,6 +7,7 @@
 
 mod benchmark;
 mod catalog;
+mod client;
 mod fence;
 mod listener;
 mod monitor;
@@ -20,14 +21,15 @@ mod settings;
 mod workloads;
 
 use reparent_model::benchmark::Benchmark;
-use reparent_model::postgres::{self, Cluster, Connection, Name, Request};
+use reparent_model::postgres::{Cluster, Name, Request};
 use reparent_model::{
-    Call, Cx, Daemon, Exchange, Narration, Precision, Protocol, Term, Workloads, fault,
+    Call, Cx, Daemon, Exchange, Narration, Precision, Protocol, Term, Workloads, fault, postgres,
 };
 use reparent_scenarios::{Error, Setting};
 
-use crate::common::{self, Refusal};
+use crate::common;
 use catalog::{alternative, operation, property, repair, result, rule, setting, situation};
+use client::Client;
 use fence::sweep;
 use listener::listen;
 use nodes::{add, move_node};
@@ -36,25 +38,7 @@ use relay::relay;
 use rows::{delete, insert, read};
 use settings::Settings;
 
-/// Subtree re-path through a transactional outbox, on PostgreSQL.
-#[derive(Debug)]
-pub struct Outbox {
-    settings: Settings,
-    /// Whether an actor deletes a row or asserts the result of a read. Those depend on all
-    /// services at once.
-    spans_services: bool,
-    /// Whether an actor inserts at a node that setup does not add, and so may wait for a mirror.
-    inserts_at_new_node: bool,
-}
-
-/// One operation's way to the databases and the broker.
-struct Client<'a> {
-    cx: &'a Cx<Outbox>,
-    settings: &'a Settings,
-    tree: Connection<'a, Outbox>,
-}
-
-type Done = Result<(), Refusal>;
+pub use client::Outbox;
 
 impl Protocol for Outbox {
     const NAME: &'static str = "outbox";
@@ -79,7 +63,7 @@ impl Protocol for Outbox {
     type Op = Op;
     type Outcome = Outcome;
     type Memory = ();
-    type Monitor = monitor::OutboxMonitor;
+    type Monitor = monitor::lineage::OutboxMonitor;
 
     fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
         Ok(Op::parse(form, arguments))
@@ -146,7 +130,7 @@ impl Protocol for Outbox {
     }
 
     fn store(&self, precision: Precision) -> Cluster {
-        Cluster::new(schema::databases(&self.settings), precision)
+        Cluster::new(schema::databases(&self.settings.services, &self.settings.tables), precision)
     }
 
     async fn run(&self, cx: &Cx<Self>, op: &Op) -> Outcome {

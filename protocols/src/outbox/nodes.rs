@@ -5,10 +5,10 @@ use reparent_model::postgres::{
 };
 
 use super::catalog::{self, alternative, repair, result, rule};
+use super::client::{Client, Done};
 use super::fence::fence;
 use super::op::Move;
 use super::schema::{self, Event, NODES, OUTBOX, PARENT, PATH, SCOPE};
-use super::{Client, Done};
 use crate::common::{ID, Refusal, counter, id_is, require};
 
 /// A move that has passed its checks.

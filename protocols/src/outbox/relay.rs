@@ -3,8 +3,8 @@
 use reparent_model::postgres::{Expr, Query, Request, Statement, column, literal};
 
 use super::catalog::rule;
+use super::client::{Client, Done};
 use super::schema::{CURSOR, Event, LAST_SENT, OUTBOX, SENT};
-use super::{Client, Done};
 use crate::common::{ID, id_is};
 
 pub(super) async fn relay(client: &Client<'_>) -> Done {

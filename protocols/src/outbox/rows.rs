@@ -7,9 +7,9 @@ use reparent_model::postgres::{
 };
 
 use super::catalog::{self, alternative, result};
+use super::client::{Client, Done, Outbox};
 use super::nodes::look_up;
 use super::schema::{self, MIRROR, NODE, PATH, SCOPE};
-use super::{Client, Done, Outbox};
 use crate::common::{ID, Refusal, id_is, require};
 
 pub(super) async fn insert(

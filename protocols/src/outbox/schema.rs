@@ -4,7 +4,6 @@ use reparent_model::postgres::{
     Column, Expr, Name, Path, Query, Row, Schema, Table, Type, Value, column,
 };
 
-use super::settings::Settings;
 use crate::common::ID;
 use crate::common::counter::{self, COUNTER, VERSION};
 
@@ -38,7 +37,7 @@ pub(super) const SCOPE: &str = "app.scope_paths";
 pub(super) const REPATHING: &str = "app.repathing";
 
 /// Every table is there in every variant. Those of a repair that is off stay as they start.
-pub(super) fn databases(settings: &Settings) -> Vec<Schema> {
+pub(super) fn databases(services: &[Name], declared: &[Name]) -> Vec<Schema> {
     let in_scope = || column(PATH).within(Expr::Setting(SCOPE, Type::Paths));
     let nodes = Table::new(NODES, ID, Type::Text)
         .columns(&[PARENT], Type::Text)
@@ -64,15 +63,14 @@ pub(super) fn databases(settings: &Settings) -> Vec<Schema> {
             .columns(&[VERSION], Type::Number),
         Table::new(INBOX, ID, Type::Number),
     ];
-    tables.extend(settings.tables.iter().map(|name| {
+    tables.extend(declared.iter().map(|name| {
         Table::new(name, ID, Type::Text)
             .columns(&[NODE], Type::Text)
             .columns(&[PATH], Type::Path)
             .policy(readable.clone(), in_scope())
     }));
 
-    let services =
-        settings.services.iter().map(|name| Schema::new(name, tables.clone()).subscribed());
+    let services = services.iter().map(|name| Schema::new(name, tables.clone()).subscribed());
     [Schema::new(TREE, [counter::table(), nodes, outbox, cursor])]
         .into_iter()
         .chain(services)

@@ -1,17 +1,16 @@
 //! Creating, deleting and moving an entity, and changing a policy.
 
-use std::collections::BTreeSet;
-
 use reparent_model::dynamo::Consistency::{Eventual, Strong};
 use reparent_model::dynamo::{Condition, Edit, Failure, Item, Key, Reason, Request, Write};
 use smol_str::format_smolstr;
 
+use super::ancestry::walk_ancestors;
 use super::catalog::{repair, rule, situation};
 use super::client::Client;
 use super::fan_out::fan_out;
-use super::hardened::ancestors::{ancestor_check, checks_for_create};
+use super::hardened::ancestors::checks_for_create;
 use super::hardened::directory::{bucket_delete, buckets_of};
-use super::hardened::recovery::marker;
+use super::hardened::marker::marker;
 use super::hardened::tombstone::{bury, next_life};
 use super::hardened::{change_meta, meta_update, write_policy_on_meta};
 use super::items::{
@@ -22,7 +21,6 @@ use super::memory::Memory;
 use super::op::Refusal;
 use super::rejection_cache::clear_rejection_cache;
 
-const MAX_ANCESTORS: usize = 32;
 const GATE_ATTEMPTS: usize = 3;
 
 type Done = Result<(), Refusal>;
@@ -67,31 +65,6 @@ async fn raise_minimum_client(client: &Client<'_>, version: i64) -> Done {
         }
     }
     Err(Refusal::Unavailable)
-}
-
-/// Refuses a parent that lies below the entity, or is missing. As written nothing holds what it
-/// reads, so it returns no checks.
-pub(super) async fn walk_ancestors(
-    client: &Client<'_>,
-    entity: &Entity,
-    parent: &Entity,
-) -> Result<Vec<Write>, Refusal> {
-    let (mut next, mut checks) = (Some(parent.clone()), Vec::new());
-    for depth in 0..=MAX_ANCESTORS {
-        let Some(ancestor) = next.take_if(|ancestor| ancestor != entity) else { break };
-        let meta = client.read_meta(&ancestor, Strong).await?;
-        if meta.is_none() && depth == 0 {
-            return Err(Refusal::EntityNotFound(ancestor));
-        }
-        checks.extend(ancestor_check(client, &ancestor, meta.as_ref()));
-        next = meta.and_then(|meta| meta.link.parent);
-    }
-    if next.is_some() {
-        return Err(Refusal::InvalidParent);
-    }
-    // A walk that ends has met an ancestor twice only if that was moved meanwhile.
-    let keys = BTreeSet::from_iter(checks.iter().map(|check| &check.key));
-    if keys.len() < checks.len() { Err(Refusal::AncestorChanged) } else { Ok(checks) }
 }
 
 /// As written, the only condition of the update is that the entity exists.

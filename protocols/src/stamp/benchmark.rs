@@ -7,7 +7,7 @@ use reparent_model::benchmark::{Axis, Benchmark, Gauge, Workload};
 use reparent_model::dynamo::Table;
 use reparent_model::{Exchange, Scene, Term};
 
-use super::Stamp;
+use super::client::Stamp;
 use super::items::{Entity, Link, Record};
 use super::op::{Admission, Outcome};
 

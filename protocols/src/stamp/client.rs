@@ -1,5 +1,6 @@
 //! One process's view of the table: the reads and writes that every operation shares.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use reparent_model::dynamo::{
 };
 use reparent_model::{Cx, Term};
 
-use super::Stamp;
 use super::catalog::repair;
-use super::items::{BucketId, CASCADE, Entity, Image, Meta, PolicyId, Record};
+use super::items::{BucketId, CASCADE, Entity, Image, Meta, PolicyId, Record, Resource};
+use super::settings::Settings;
 
 /// How often the library sends a write again after a transaction conflict.
 const CONFLICT_RETRIES: u32 = 3;
@@ -152,4 +153,19 @@ impl Client<'_> {
         };
         self.send_patiently(vec![request]).await.remove(0).map(Response::into_item)
     }
+}
+
+/// Generation-stamped fan-out on DynamoDB.
+#[derive(Debug)]
+pub struct Stamp {
+    pub(super) settings: Settings,
+    pub(super) entities: BTreeSet<Entity>,
+    pub(super) resources: BTreeSet<Resource>,
+    /// The entities whose META an actor may write.
+    pub(super) changing: BTreeSet<Entity>,
+    /// The policies that some operation sets.
+    pub(super) policies: BTreeSet<PolicyId>,
+    /// Whether a bucket can run out of tokens.
+    pub(super) can_run_dry: bool,
+    pub(super) missing_shards: Vec<(usize, String)>,
 }

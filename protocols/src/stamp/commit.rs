@@ -5,14 +5,15 @@ use reparent_model::dynamo::{Condition, Edit, Failure, Reason, Write};
 
 use super::catalog::{alternative, rule, situation};
 use super::client::Client;
+use super::debit::debit;
 use super::fan_out::restamp;
-use super::fast_path::debit;
 use super::hardened::directory::directory_entry;
-use super::items::{Balance, BucketId, CONSUMED, Image, Link, REFILLED, TOKEN, TOKENS};
+use super::items::{
+    Balance, BucketId, BucketStamp, CONSUMED, Image, Link, REFILLED, TOKEN, TOKENS,
+};
 use super::op::Refusal;
 use super::pins::{meta_check, strong_pin, weak_pin};
 use super::rejection_cache::{cache_image, forget_image};
-use super::slow_pass::Part;
 
 /// Why a commit took no token.
 #[derive(Hash)]
@@ -244,4 +245,16 @@ async fn commit_consumption_only(
             .collect();
     }
     unreachable!("the last try returns")
+}
+
+/// What a slow pass means to do to one bucket.
+#[derive(Clone, Hash)]
+pub(super) struct Part {
+    pub(super) bucket: BucketId,
+    /// Its own owner's stamp; `None` if no META was read.
+    pub(super) stamp: Option<BucketStamp>,
+    /// Its balance as read, or the one it will be created with.
+    pub(super) balance: Balance,
+    pub(super) exists: bool,
+    pub(super) refill: i64,
 }

@@ -9,7 +9,7 @@ use reparent_model::dynamo::{Condition, Consistency, Failure, Request, Write};
 use super::catalog::{alternative, repair, rule, situation};
 use super::client::Client;
 use super::hardened::directory::buckets_of;
-use super::hardened::recovery::{clear_marker, marker};
+use super::hardened::marker::{clear_marker, marker};
 use super::items::{BY_RESOURCE, BucketId, BucketStamp, Entity, Meta, PolicyId, Resource};
 use super::op::Refusal;
 use super::pins::strong_pin;

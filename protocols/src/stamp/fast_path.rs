@@ -3,16 +3,15 @@
 use std::slice::from_ref;
 use std::time::Duration;
 
-use reparent_model::dynamo::{Condition, Edit, Failure, Reason, Reply, Request, Write};
+use reparent_model::dynamo::{Failure, Reason, Reply, Request};
 
 use super::catalog::{alternative, rule, situation};
 use super::client::Client;
-use super::items::{BucketId, BucketStamp, CONSUMED, Entity, Image, TOKEN, TOKENS};
+use super::debit::{consume, debit};
+use super::items::{BucketId, BucketStamp, Entity, Image, TOKEN};
 use super::op::{Admission, Refusal, Target};
-use super::rejection_cache::KnownShort;
-use super::rejection_cache::{cache_image, consult_rejection_cache, forget_image};
-use super::slow_pass::SlowStart;
-use super::slow_pass::{parent_only_pass, slow_pass};
+use super::rejection_cache::{KnownShort, cache_image, consult_rejection_cache, forget_image};
+use super::slow_pass::{SlowStart, parent_only_pass, pick_shard, slow_pass};
 
 const SIBLING_RETRIES: usize = 2;
 /// How long the `cache-ttl` alternative trusts a remembered parent.
@@ -32,17 +31,6 @@ struct Debit {
 enum Fast {
     Admitted(Admission),
     Slow(SlowStart),
-}
-
-/// One token from a bucket that has one. The stamp plays no part in the condition.
-pub(super) fn debit(bucket: &BucketId) -> Write {
-    consume(bucket, TOKEN).only_if(Condition::at_least(TOKENS, TOKEN))
-}
-
-/// Takes `amount` from a bucket that still exists, or gives it back if it is negative.
-pub(super) fn consume(bucket: &BucketId, amount: i64) -> Write {
-    Write::update(bucket.key(), vec![Edit::add(TOKENS, -amount), Edit::add(CONSUMED, amount)])
-        .only_if(Condition::Exists)
 }
 
 pub(super) async fn acquire(client: &Client<'_>, target: &Target) -> Result<Admission, Refusal> {
@@ -212,15 +200,6 @@ async fn after_parent_failed(
     };
     refund(client, &child).await;
     verdict.map(|parent| Fast::Slow(SlowStart { child, parent }))
-}
-
-/// One of the shards that this process knows of, not among `avoid` if it can help it.
-pub(super) async fn pick_shard(client: &Client<'_>, bucket: &BucketId, avoid: &[u32]) -> BucketId {
-    let all: Vec<_> = (0..client.cx.recall(|memory| memory.shards(bucket))).collect();
-    let roomy: Vec<_> = all.iter().copied().filter(|shard| !avoid.contains(shard)).collect();
-    bucket.sibling(
-        client.cx.pick(if roomy.is_empty() { &all } else { &roomy }).await.unwrap_or_default(),
-    )
 }
 
 async fn debit_one(client: &Client<'_>, bucket: BucketId) -> Result<Debit, Refusal> {

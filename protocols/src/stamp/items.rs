@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use reparent_model::Precision;
-use reparent_model::dynamo::{Edit, Item, Key, Name, Schema, Table};
+use reparent_model::dynamo::{Edit, Item, Key, Name, Schema};
 use smol_str::format_smolstr;
-
-use super::settings::{PLENTY, Settings};
 
 pub(super) const PARENT: &str = "parent_id";
 pub(super) const CASCADE: &str = "cascade";
@@ -44,18 +41,6 @@ pub(super) fn indexes() -> Schema {
         .index(BY_ENTITY, BY_ENTITY, INDEX_ORDER)
         .index(BY_RESOURCE, BY_RESOURCE, INDEX_ORDER)
         .index(MARKER, MARKER, MARKER)
-}
-
-pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
-    let mut schema = indexes().stream(SHARDS).transaction_items(settings.transaction_items);
-    if precision == Precision::Levels {
-        let (full, well_stocked) = (PLENTY * TOKEN, PLENTY * TOKEN / 100);
-        schema = schema.level(TOKENS, well_stocked, full).lock(REFILLED);
-        if !settings.count_debits {
-            schema = schema.level(CONSUMED, i64::MIN, 0);
-        }
-    }
-    Table::new(schema, [(version_key(), Item::default().with(MIN_CLIENT, OLD_CLIENT))])
 }
 
 pub(super) fn version_key() -> Key {
@@ -436,3 +421,7 @@ impl Image {
         Image { stamp: BucketStamp::of(item), balance: Balance::of(item) }
     }
 }
+
+/// The default capacity in tokens. The limits on scripts keep any run from using a tenth of a
+/// shard's share of it.
+pub(super) const PLENTY: i64 = 1_000_000_000_000_000;

@@ -6,10 +6,12 @@
 //! so that a stale writer loses.
 
 mod admin;
+mod ancestry;
 mod benchmark;
 mod catalog;
 mod client;
 mod commit;
+mod debit;
 mod fan_out;
 mod fast_path;
 mod hardened;
@@ -27,11 +29,11 @@ mod shards;
 mod slow_pass;
 mod workloads;
 
-use std::collections::BTreeSet;
-
 use reparent_model::benchmark::Benchmark;
-use reparent_model::dynamo::{self, Request, Table};
-use reparent_model::{Call, Cx, Exchange, Narration, Precision, Protocol, Term, Workloads, fault};
+use reparent_model::dynamo::{Request, Table};
+use reparent_model::{
+    Call, Cx, Exchange, Narration, Precision, Protocol, Term, Workloads, dynamo, fault,
+};
 use reparent_scenarios::{Error, Setting};
 
 use admin::{create_entity, delete_entity, open_old_client, set_cascade, set_parent};
@@ -39,27 +41,13 @@ use catalog::{alternative, operation, property, repair, result, rule, setting, s
 use client::Client;
 use fast_path::acquire;
 use hardened::recovery::recover;
-use items::{Entity, PolicyId, Resource};
 use lease::{adjust, open_lease, rollback};
 use op::{Op, Outcome};
 use settings::Settings;
 use shards::{clone_shards, exhaust, split, top_up};
 use slow_pass::slow_acquire;
 
-/// Generation-stamped fan-out on DynamoDB.
-#[derive(Debug)]
-pub struct Stamp {
-    settings: Settings,
-    entities: BTreeSet<Entity>,
-    resources: BTreeSet<Resource>,
-    /// The entities whose META an actor may write.
-    changing: BTreeSet<Entity>,
-    /// The policies that some operation sets.
-    policies: BTreeSet<PolicyId>,
-    /// Whether a bucket can run out of tokens.
-    can_run_dry: bool,
-    missing_shards: Vec<(usize, String)>,
-}
+pub use client::Stamp;
 
 impl Protocol for Stamp {
     const NAME: &'static str = "stamp";
@@ -91,7 +79,7 @@ impl Protocol for Stamp {
     type Op = Op;
     type Outcome = Outcome;
     type Memory = memory::Memory;
-    type Monitor = monitor::StampMonitor;
+    type Monitor = monitor::lineage::StampMonitor;
 
     fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
         Op::parse(form, arguments)
@@ -104,7 +92,7 @@ impl Protocol for Stamp {
         let by_actors = calls.iter().filter(|call| !call.in_setup);
         let settings = Settings::read(settings)?;
         Ok(Stamp {
-            can_run_dry: settings.capacity < settings::PLENTY
+            can_run_dry: settings.capacity < items::PLENTY
                 || ops().any(|op| matches!(op, Op::Exhaust(_))),
             settings,
             missing_shards: op::missing_shards(calls),
@@ -137,7 +125,7 @@ impl Protocol for Stamp {
     }
 
     fn store(&self, precision: Precision) -> Table {
-        items::empty_table(&self.settings, precision)
+        settings::empty_table(&self.settings, precision)
     }
 
     async fn run(&self, cx: &Cx<Self>, op: &Op) -> Outcome {

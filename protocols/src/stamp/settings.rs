@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use reparent_model::Term;
+use reparent_model::dynamo::{Item, Table};
+use reparent_model::{Precision, Term};
 use reparent_scenarios::{Error, Setting};
 
 use super::catalog::setting;
-use super::items::{Balance, TOKEN};
-
-/// The default capacity in tokens. The limits on scripts keep any run from using a tenth of a
-/// shard's share of it.
-pub(super) const PLENTY: i64 = 1_000_000_000_000_000;
+use super::items::{
+    Balance, CONSUMED, MIN_CLIENT, OLD_CLIENT, PLENTY, REFILLED, SHARDS, TOKEN, TOKENS, indexes,
+    version_key,
+};
 
 /// The checker takes it that operations are over too soon to earn a token.
 const FASTEST_REFILL: Duration = Duration::from_secs(10);
@@ -82,4 +82,16 @@ impl Settings {
     pub(super) fn is_short(&self, balance: &Balance, now: Duration) -> bool {
         balance.tokens + self.refill(balance, now) < TOKEN
     }
+}
+
+pub(super) fn empty_table(settings: &Settings, precision: Precision) -> Table {
+    let mut schema = indexes().stream(SHARDS).transaction_items(settings.transaction_items);
+    if precision == Precision::Levels {
+        let (full, well_stocked) = (PLENTY * TOKEN, PLENTY * TOKEN / 100);
+        schema = schema.level(TOKENS, well_stocked, full).lock(REFILLED);
+        if !settings.count_debits {
+            schema = schema.level(CONSUMED, i64::MIN, 0);
+        }
+    }
+    Table::new(schema, [(version_key(), Item::default().with(MIN_CLIENT, OLD_CLIENT))])
 }

@@ -1,6 +1,7 @@
 //! Acquire by reading first: the slow pass and its plan.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow;
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use reparent_model::dynamo::Consistency::{Eventual, Strong};
@@ -8,9 +9,7 @@ use reparent_model::dynamo::{Name, Request};
 
 use super::catalog::{alternative, situation};
 use super::client::Client;
-use super::commit::Loss;
-use super::commit::commit;
-use super::fast_path::pick_shard;
+use super::commit::{Loss, Part, commit};
 use super::items::{Balance, BucketId, BucketStamp, Meta};
 use super::op::{Admission, Refusal, Target};
 
@@ -21,18 +20,6 @@ type Acquired = Result<Admission, Refusal>;
 pub(super) struct SlowStart {
     pub(super) child: BucketId,
     pub(super) parent: Option<BucketId>,
-}
-
-/// What a slow pass means to do to one bucket.
-#[derive(Clone, Hash)]
-pub(super) struct Part {
-    pub(super) bucket: BucketId,
-    /// Its own owner's stamp; `None` if no META was read.
-    pub(super) stamp: Option<BucketStamp>,
-    /// Its balance as read, or the one it will be created with.
-    pub(super) balance: Balance,
-    pub(super) exists: bool,
-    pub(super) refill: i64,
 }
 
 pub(super) async fn slow_acquire(client: &Client<'_>, target: &Target) -> Acquired {
@@ -165,4 +152,13 @@ pub(super) async fn parent_only_pass(
         Err(Loss::Refused(Refusal::Unavailable)) => Err(Refusal::Unavailable),
         committed => Ok(committed.is_ok()),
     }
+}
+
+/// One of the shards that this process knows of, not among `avoid` if it can help it.
+pub(super) async fn pick_shard(client: &Client<'_>, bucket: &BucketId, avoid: &[u32]) -> BucketId {
+    let all: Vec<_> = (0..client.cx.recall(|memory| memory.shards(bucket))).collect();
+    let roomy: Vec<_> = all.iter().copied().filter(|shard| !avoid.contains(shard)).collect();
+    bucket.sibling(
+        client.cx.pick(if roomy.is_empty() { &all } else { &roomy }).await.unwrap_or_default(),
+    )
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reparent_model::Term;
 use reparent_model::benchmark::{Axis, Benchmark, Workload};
 
-use super::Tree;
+use super::client::Tree;
 
 const AXES: &[Axis] = &[
     Axis {

@@ -5,10 +5,10 @@ use reparent_model::postgres::{
 };
 
 use super::catalog::{repair, result, rule};
+use super::client::{Client, Done, Version};
 use super::schema::{
     self, ADDRESSES, CACHE, CURRENT, DEPTH, PARENT, PATH, ROOT, SORT_ORDER, UNITS,
 };
-use super::{Client, Done, Version};
 use crate::common::counter::{self, VERSION};
 use crate::common::{ID, Refusal, id_is, require};
 

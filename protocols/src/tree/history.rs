@@ -1,16 +1,14 @@
 //! What a reparent leaves on record, and its compensation.
 
-use reparent_model::postgres::{Conflict, Failure, Name, Query, Row, Statement, column, literal};
+use reparent_model::postgres::{Conflict, Failure, Name, Row, Statement};
 use smol_str::format_smolstr;
 
-use super::catalog::{repair, result, rule, situation};
-use super::reparent::reparent;
+use super::catalog::rule;
+use super::client::{Client, Done, Version};
 use super::schema::{
-    self, APPLIED, EVENTS, KIND, OPERATIONS, PARENT, PRIOR, PROVENANCE, REPARENTED, ROLLED_BACK,
-    STATUS, UNIT,
+    APPLIED, EVENTS, KIND, OPERATIONS, PARENT, PRIOR, PROVENANCE, REPARENTED, STATUS, UNIT,
 };
-use super::{Client, Done, Version};
-use crate::common::{ID, Refusal, id_is, require};
+use crate::common::{ID, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Reparent {
@@ -80,25 +78,4 @@ async fn record(client: &Client<'_>, operation: u64, made: &[Reparent]) -> Resul
             .await?;
     }
     Ok(())
-}
-
-/// A new reparent, back to the prior parent of the unit's first operation.
-pub(super) async fn undo(client: &Client<'_>, unit: &Name) -> Done {
-    with_history(client, async |version| {
-        let query = Query::new(OPERATIONS, &[ID, UNIT, PRIOR, PARENT, STATUS])
-            .filter(column(UNIT).equals(unit));
-        let operations = client.db.select(format!("read the operations of {unit}"), query).await?;
-        let (first, later) = operations.split_first().ok_or(result::NOT_FOUND)?;
-        require(schema::has_status(first, APPLIED), result::ALREADY_UNDONE)?;
-        if !later.is_empty() {
-            client.cx.meet(situation::UNDO_AFTER_LATER_MOVE);
-            require(!client.cx.on(repair::LATEST_ONLY), result::SUPERSEDED)?;
-        }
-        let made = reparent(client, unit, first.text(PRIOR), version).await?;
-        let mark =
-            Statement::update(OPERATIONS, [(STATUS, literal(ROLLED_BACK))], id_is(first.get(ID)));
-        client.db.execute("mark it rolled back", mark).await?;
-        Ok(vec![made])
-    })
-    .await
 }

@@ -3,11 +3,11 @@
 use reparent_model::postgres::{Name, Query, Statement, Value, column, literal};
 
 use super::catalog::{result, rule};
+use super::client::{Client, Done};
 use super::history::with_history;
 use super::op::Action;
 use super::reparent::{read_unit, reparent};
 use super::schema::{self, CACHE, DRAFT, ENACTED, PARENT, STATUS, UNITS};
-use super::{Client, Done};
 use crate::common::{ID, id_is, require};
 
 /// It leaves the tree's shape alone, so it takes no turn at the counter.

@@ -7,6 +7,7 @@
 mod benchmark;
 mod cache;
 mod catalog;
+mod client;
 mod history;
 mod lifecycle;
 mod monitor;
@@ -15,64 +16,25 @@ mod op;
 mod propagation;
 mod reparent;
 mod schema;
+mod undo;
 mod workloads;
 
 use reparent_model::benchmark::Benchmark;
-use reparent_model::postgres::{Cluster, Connection, Failure, Isolation, Request};
+use reparent_model::postgres::{Cluster, Request};
 use reparent_model::{Call, Cx, Exchange, Narration, Precision, Protocol, Term, Workloads, fault};
 use reparent_scenarios::{Error, Setting};
 
-use crate::common::{self, Refusal, counter};
+use crate::common;
 use cache::{drop_cache, list, order, rebuild};
 use catalog::{alternative, operation, property, repair, result, rule, setting, situation};
-use history::undo;
+use client::Client;
 use lifecycle::{delete, enact, end};
 use op::{Op, Outcome};
 use propagation::{edit, link, notify};
 use reparent::{add, move_unit};
+use undo::undo;
 
-/// An adjacency pointer with a path cache, on PostgreSQL.
-#[derive(Debug, Default)]
-pub struct Tree {
-    isolation: Isolation,
-    /// A root has depth 0.
-    max_depth: Option<usize>,
-}
-
-/// One operation's way to the database.
-struct Client<'a> {
-    cx: &'a Cx<Tree>,
-    tree: &'a Tree,
-    db: Connection<'a, Tree>,
-}
-
-type Done = Result<(), Refusal>;
-
-/// The number of a change, if it has taken one.
-type Version = Option<i64>;
-
-impl Client<'_> {
-    /// Runs a change of the tree's shape, or of which units are live, in a transaction.
-    async fn change<T: std::hash::Hash>(
-        &self,
-        body: impl AsyncFn(Version) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        self.db
-            .transaction(self.tree.isolation, async || body(self.begin_change().await?).await)
-            .await
-    }
-
-    async fn begin_change(&self) -> Result<Version, Failure> {
-        if self.cx.on(alternative::ADVISORY_LOCK) {
-            counter::take_advisory_lock(&self.db).await?;
-        }
-        if self.cx.on(repair::COUNTER) {
-            counter::take_number(&self.db).await.map(Some)
-        } else {
-            Ok(None)
-        }
-    }
-}
+pub use client::Tree;
 
 impl Protocol for Tree {
     const NAME: &'static str = "tree";
@@ -97,7 +59,7 @@ impl Protocol for Tree {
     type Op = Op;
     type Outcome = Outcome;
     type Memory = ();
-    type Monitor = monitor::TreeMonitor;
+    type Monitor = monitor::state::TreeMonitor;
 
     fn operation(form: Term, arguments: &[&str]) -> Result<Op, Error> {
         Op::parse(form, arguments)

@@ -4,13 +4,13 @@ use reparent_model::postgres::{Conflict, Expr, Name, Query, Row, Statement, colu
 use smol_str::format_smolstr;
 
 use super::catalog::{result, rule};
+use super::client::{Client, Done};
 use super::history::record_id;
 use super::reparent::read_unit;
 use super::schema::{
     self, CHILD_CHANGED, EVENTS, INHERIT, ISOLATE, KIND, LINKS, PARENT, POLICY, PROPAGATED,
     REVISION, UNIT, UNITS,
 };
-use super::{Client, Done};
 use crate::common::{ID, id_is};
 
 fn event(operation: u64, kind: &str, child: &Name, parent: &Name) -> Row {

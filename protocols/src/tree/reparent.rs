@@ -6,10 +6,10 @@ use reparent_model::postgres::{
 
 use super::cache::refresh;
 use super::catalog::{alternative, repair, result, rule};
+use super::client::{Client, Done, Version};
 use super::history::Reparent;
 use super::history::with_history;
 use super::schema::{self, DRAFT, ENACTED, PARENT, REVISION, SORT_ORDER, STATUS, UNITS};
-use super::{Client, Done, Version};
 use crate::common::{ID, Refusal, id_is, require};
 
 pub(super) async fn add(client: &Client<'_>, unit: &Name, parent: Option<&Name>) -> Done {

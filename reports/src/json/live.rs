@@ -6,16 +6,16 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::latency::{RowJson, SpreadJson, row, spread};
-use super::shared::{ReplayedJson, StepJson, document, replayed, steps};
-use crate::Findings;
+use super::shared::{ReplayedJson, StepJson, replayed, steps};
+use crate::document::View;
 use crate::views::calibration::{Calibration, error};
-use crate::views::check::Skip;
+use crate::views::check::results::Skip;
 use crate::views::conform::{Conformances, FreeRuns, conditions};
 use crate::views::latency::unit;
 use crate::views::server_replay::{Difference, ServerOutcome, ServerReplay, Tally};
 
 /// The results of `replay --on`.
-pub(crate) fn server_replay(result: &ServerReplay) -> String {
+pub(crate) fn server_replay(result: &ServerReplay) -> impl Serialize {
     #[derive(Serialize)]
     struct ServerReplayJson<'a> {
         #[serde(flatten)]
@@ -31,13 +31,13 @@ pub(crate) fn server_replay(result: &ServerReplay) -> String {
     let difference =
         if let ServerOutcome::Differs(difference) = outcome { Some(difference) } else { None };
     let reproduced = matches!(outcome, ServerOutcome::Reproduced);
-    document(ServerReplayJson { run, server, reproduced, difference, tally })
+    ServerReplayJson { run, server, reproduced, difference, tally }
 }
 
 /// The results of `conform`.
 pub(crate) fn conformances(
     all @ Conformances { server, seed, protocols, scenarios, skipped }: &Conformances,
-) -> String {
+) -> impl Serialize {
     #[derive(Serialize)]
     struct ConformancesJson<'a> {
         status: &'a str,
@@ -86,7 +86,7 @@ pub(crate) fn conformances(
             difference: &found.difference,
         }),
     });
-    document(ConformancesJson {
+    ConformancesJson {
         status: all.status().name(),
         server,
         seed: *seed,
@@ -96,13 +96,13 @@ pub(crate) fn conformances(
             .iter()
             .map(|found| FreeRunsJson { status: found.status().name(), found })
             .collect(),
-    })
+    }
 }
 
 /// The results of `latency --on`.
 pub(crate) fn calibration(
     all @ Calibration { server, predicted, measured, saved }: &Calibration,
-) -> String {
+) -> impl Serialize {
     #[derive(Serialize)]
     struct CalibrationJson<'a> {
         status: &'a str,
@@ -147,5 +147,5 @@ pub(crate) fn calibration(
             metrics: metrics.collect(),
         });
     }
-    document(CalibrationJson { status: all.status().name(), server, profile_file: saved, results })
+    CalibrationJson { status: all.status().name(), server, profile_file: saved, results }
 }

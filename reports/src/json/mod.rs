@@ -1,23 +1,64 @@
 //! Results as JSON. Fields may be added; those that are here stay.
 
-pub(crate) mod inquiries;
-pub(crate) mod latency;
-pub(crate) mod live;
-pub(crate) mod repair;
+mod explain;
+mod hunt;
+mod latency;
+mod live;
+mod repair;
 mod shared;
-pub(crate) mod verdicts;
+mod verdicts;
 
 use indexmap::IndexMap;
+use reparent_checker::Replay;
 use reparent_scenarios::Scenario;
 use serde::Serialize;
-pub(crate) use shared::document;
 
-use crate::Findings;
+use crate::document::View;
+use crate::views::calibration::Calibration;
+use crate::views::check::Run;
+use crate::views::conform::Conformances;
+use crate::views::explain::Explanation;
+use crate::views::hunt::Hunt;
+use crate::views::latency::Latencies;
 use crate::views::list::Listing;
+use crate::views::mutate::Mutants;
+use crate::views::repair::Repairs;
 use crate::views::report::Report;
+use crate::views::server_replay::ServerReplay;
+
+use self::shared::document;
+
+pub trait Json {
+    fn json(&self) -> String;
+}
+
+macro_rules! written_by {
+    ($($results:ty => $write:expr,)*) => {$(
+        impl Json for $results {
+            fn json(&self) -> String {
+                document($write(self))
+            }
+        }
+    )*};
+}
+
+written_by! {
+    Calibration => live::calibration,
+    Conformances => live::conformances,
+    Explanation => explain::explanation,
+    Hunt => hunt::hunt,
+    Latencies => latency::latencies,
+    Listing => list,
+    Mutants => verdicts::mutants,
+    Repairs => repair::repairs,
+    Replay => verdicts::replay,
+    Report => report,
+    Run => verdicts::run,
+    ServerReplay => live::server_replay,
+}
 
 /// Each part has its command's name.
-pub(crate) fn report(report: &Report) -> String {
+fn report(report: &Report) -> impl Serialize {
     #[derive(Serialize)]
     struct ReportJson<'a> {
         status: &'a str,
@@ -27,15 +68,15 @@ pub(crate) fn report(report: &Report) -> String {
         #[serde(skip_serializing_if = "Option::is_none")]
         latency: Option<latency::LatenciesJson<'a>>,
     }
-    document(ReportJson {
+    ReportJson {
         status: report.status().name(),
         check: verdicts::run(&report.check),
         mutate: report.mutate.as_ref().map(verdicts::mutants),
         latency: report.latency.as_ref().map(latency::latencies),
-    })
+    }
 }
 
-pub(crate) fn list(Listing { catalogs, scenarios }: &Listing) -> String {
+fn list(Listing { catalogs, scenarios }: &Listing) -> impl Serialize {
     #[derive(Serialize)]
     struct List<'a> {
         protocols: Vec<Protocol<'a>>,
@@ -69,5 +110,5 @@ pub(crate) fn list(Listing { catalogs, scenarios }: &Listing) -> String {
             slow: *slow,
             sustained: sustain.is_some(),
         });
-    document(List { protocols: protocols.collect(), scenarios: scenarios.collect() })
+    List { protocols: protocols.collect(), scenarios: scenarios.collect() }
 }

@@ -1,94 +1,13 @@
-//! The results of `hunt` and `repair` on sql.
+//! The results of `repair`.
 
-use reparent_scenarios::{Change, to_toml};
+use reparent_scenarios::Change;
 use serde::Serialize;
 
-use super::shared::{document, trace};
-use crate::Witness;
-use crate::views::races::{PairCounts, Races};
+use super::shared::{WitnessJson, witness};
+
 use crate::views::repair::Repairs;
 
-#[derive(Serialize)]
-struct WitnessJson<'a> {
-    property: &'a str,
-    message: &'a str,
-    trace: Vec<String>,
-    file: &'a Option<String>,
-}
-
-fn witness(it: &Witness) -> WitnessJson<'_> {
-    WitnessJson {
-        property: it.property(),
-        message: it.message(),
-        trace: trace(Some(&it.trace)),
-        file: &it.saved,
-    }
-}
-
-pub(crate) fn races(races: &Races) -> String {
-    #[derive(Serialize)]
-    struct RacesJson<'a> {
-        status: &'a str,
-        protocol: &'a str,
-        interrupted: bool,
-        pairs: usize,
-        pairs_tried: usize,
-        triples_tried: usize,
-        matrix: Vec<CellJson<'a>>,
-        flaws: Vec<FlawJson<'a>>,
-        unfinished: Vec<UnfinishedJson<'a>>,
-        assumptions: &'a [String],
-    }
-    #[derive(Serialize)]
-    struct CellJson<'a> {
-        operations: [&'a str; 2],
-        #[serde(flatten)]
-        counts: PairCounts,
-    }
-    #[derive(Serialize)]
-    struct FlawJson<'a> {
-        operations: &'a [String],
-        calls: Vec<&'a str>,
-        needs_race: bool,
-        scenario: String,
-        #[serde(flatten)]
-        witness: WitnessJson<'a>,
-    }
-    #[derive(Serialize)]
-    struct UnfinishedJson<'a> {
-        calls: &'a [String],
-        why: &'a str,
-    }
-    let matrix = races.matrix.iter().map(|(forms, counts)| CellJson {
-        operations: forms.map(|form| &*races.operations[form]),
-        counts: *counts,
-    });
-    let flaws = races.flaws.iter().map(|flaw| FlawJson {
-        operations: &flaw.operations,
-        calls: flaw.calls(),
-        needs_race: flaw.needs_race,
-        scenario: to_toml(&flaw.witness.scenario),
-        witness: witness(&flaw.witness),
-    });
-    document(RacesJson {
-        status: races.status().name(),
-        protocol: "sql",
-        interrupted: races.is_interrupted,
-        pairs: races.total().pairs,
-        pairs_tried: races.total().tried,
-        triples_tried: races.triples_tried,
-        matrix: matrix.collect(),
-        flaws: flaws.collect(),
-        unfinished: races
-            .unfinished
-            .iter()
-            .map(|(calls, why)| UnfinishedJson { calls, why })
-            .collect(),
-        assumptions: &races.assumptions,
-    })
-}
-
-pub(crate) fn repairs(found: &Repairs) -> String {
+pub(crate) fn repairs(found: &Repairs) -> impl Serialize {
     #[derive(Serialize)]
     struct RepairsJson<'a> {
         status: &'a str,
@@ -128,7 +47,7 @@ pub(crate) fn repairs(found: &Repairs) -> String {
         edits: edits(&it.changes),
         witness: witness(&it.witness),
     });
-    document(RepairsJson {
+    RepairsJson {
         status: found.status().name(),
         repairs: repairs.collect(),
         violated: &found.violated,
@@ -137,5 +56,5 @@ pub(crate) fn repairs(found: &Repairs) -> String {
         tried: found.tried,
         cut_short: &found.cut_short,
         assumptions: &found.assumptions,
-    })
+    }
 }

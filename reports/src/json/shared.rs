@@ -4,11 +4,12 @@ use reparent_checker::{Step, Trace};
 use reparent_scenarios::{Scenario, Term};
 use serde::Serialize;
 
+use crate::Witness;
 pub(super) use crate::words::scenario::{message, steps as trace};
 
 const VERSION: u32 = 1;
 
-pub(crate) fn document(body: impl Serialize) -> String {
+pub(super) fn document(body: impl Serialize) -> String {
     #[derive(Serialize)]
     struct Document<T> {
         version: u32,
@@ -69,5 +70,22 @@ pub(super) fn replayed<'a>(
         message: message(trace),
         steps: steps(trace.map_or(&[], |trace| &trace.steps)),
         ending: trace.map(Trace::ending),
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct WitnessJson<'a> {
+    property: &'a str,
+    message: &'a str,
+    trace: Vec<String>,
+    file: &'a Option<String>,
+}
+
+pub(super) fn witness(it: &Witness) -> WitnessJson<'_> {
+    WitnessJson {
+        property: it.property(),
+        message: it.message(),
+        trace: trace(Some(&it.trace)),
+        file: &it.saved,
     }
 }

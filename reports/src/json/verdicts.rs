@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use reparent_checker::{
-    Effort, Expected, PropertyResult, Replay, Replayed, ScenarioResult, Warning,
-};
+use reparent_checker::{Effort, Expected, PropertyResult, Replay, Replayed, ScenarioResult};
 use reparent_scenarios::Change;
 use reparent_scenarios::{Budget, Located};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::shared::{ReplayedJson, StepJson, message, names, replayed, steps, trace};
-use crate::views::check::{Entry, Run, Skip};
+use crate::views::check::results::{Entry, Run, Skip};
 use crate::views::mutate::{Mutants, Weakening};
 
 #[derive(Serialize)]
@@ -125,10 +123,10 @@ fn result(entry @ Entry { result, .. }: &Entry) -> ResultJson<'_> {
         }
     };
     let warnings = result.warnings.iter();
-    let warnings = warnings.map(|Warning { kind, line, message, .. }| WarningJson {
-        kind: kind.name(),
-        line: *line,
-        message,
+    let warnings = warnings.map(|warning| WarningJson {
+        kind: warning.kind.name(),
+        line: warning.line,
+        message: &warning.message,
     });
     ResultJson {
         scenario: &scenario.name,

@@ -7,11 +7,16 @@ mod markdown;
 mod page;
 pub(crate) mod text;
 
-use crate::document::{Detail, Findings, Medium};
+use crate::document::{Detail, Medium, View};
+use crate::json::Json;
+
+/// The results of a command, which every format can show.
+pub trait Findings: View + Json {}
+
+impl<T: View + Json> Findings for T {}
 
 /// A format in which results can be written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs)]
 pub enum Format {
     #[default]
     Text,
@@ -23,7 +28,6 @@ pub enum Format {
 }
 
 impl Format {
-    /// Every format.
     pub const ALL: [Format; 6] =
         [Format::Text, Format::Json, Format::Csv, Format::Markdown, Format::Junit, Format::Html];
 

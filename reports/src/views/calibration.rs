@@ -5,7 +5,7 @@ use reparent_model::benchmark::Measurement;
 use thousands::Separable;
 
 use super::latency::{Sweep, figure};
-use crate::document::{Block, Case, Findings, Fit, Medium, Section};
+use crate::document::{Block, Case, Fit, Medium, Section, View};
 use crate::words::listed;
 
 /// Real times beside simulated ones.
@@ -27,7 +27,7 @@ pub(crate) fn error(predicted: f64, measured: f64) -> Option<f64> {
     (measured > 0.0).then(|| (predicted / measured - 1.0) * 100.0)
 }
 
-impl Findings for Calibration {
+impl View for Calibration {
     fn sections(&self, _: Medium) -> Vec<Section<'_>> {
         let Calibration { server, predicted, measured, saved } = self;
         let Some(sweep) = predicted else {
@@ -35,8 +35,7 @@ impl Findings for Calibration {
                 Block::Conclusion(Status::Undecided, "Interrupted, so there is no profile.".into());
             return Section::new("latency", "Latency", vec![conclusion]).tested("latency", []);
         };
-        let mut blocks =
-            vec![Block::heading(format!("{}: {}", sweep.catalog.name, sweep.catalog.title))];
+        let mut blocks = vec![Block::heading(sweep.catalog.heading())];
         for (index, metric) in sweep.metrics.iter().enumerate().take(measured[0].spreads.len()) {
             let axes = sweep.axes.iter().map(|axis| format!("\n{}", axis.term));
             let rest = [
@@ -81,9 +80,5 @@ impl Findings for Calibration {
         };
         section
             .tested("latency", [Case::new("every move is timed", Status::AsExpected, &basis, None)])
-    }
-
-    fn json(&self) -> String {
-        crate::json::live::calibration(self)
     }
 }

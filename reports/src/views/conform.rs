@@ -6,10 +6,10 @@ use reparent_checker::{Status, Trace};
 use reparent_scenarios::Scenario;
 use thousands::Separable;
 
-use super::check::Skip;
+use super::check::results::Skip;
 use super::check::summary::skipped;
 use super::server_replay::{Difference, Tally};
-use crate::document::{Block, Case, Example, Findings, Line, Medium, Section, Span};
+use crate::document::{Block, Case, Example, Line, Medium, Section, Span, View};
 use crate::words::{Mark, counted, listed};
 
 /// The setting whose every value `conform` tries.
@@ -26,20 +26,17 @@ pub struct Divergence {
     pub drawn: usize,
     /// Those that do now.
     pub trace: Trace,
-    /// The difference.
     pub difference: Difference,
 }
 
 /// The schedules of one protocol.
 #[derive(Clone, Debug, Default)]
 pub struct Conformance {
-    /// How many ran.
     pub schedules: u64,
     /// The scenarios that they were drawn from.
     pub scenarios: BTreeSet<String>,
     /// How many ran in each variant, and at each isolation level.
     pub settings: BTreeMap<String, u64>,
-    /// Their requests.
     pub tally: Tally,
     /// The first on which the two differ.
     pub divergence: Option<Divergence>,
@@ -83,9 +80,7 @@ impl Conformance {
 /// The free runs of one scenario of sql.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct FreeRuns {
-    /// Its name.
     pub scenario: String,
-    /// How many there were.
     pub runs: u64,
     /// How many different endings they had.
     pub endings: usize,
@@ -100,7 +95,6 @@ pub struct FreeRuns {
 /// How some free runs have ended.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct FreeEnding {
-    /// How many runs.
     pub count: u64,
     /// Whether no run of the check ends so.
     pub is_unknown: bool,
@@ -234,7 +228,7 @@ impl FreeEnding {
     }
 }
 
-impl Findings for Conformances {
+impl View for Conformances {
     fn sections(&self, _: Medium) -> Vec<Section<'_>> {
         let (mut blocks, mut cases) = (Vec::new(), Vec::new());
         let mut summary = |name: &str, status: Status, text: String| {
@@ -269,9 +263,5 @@ impl Findings for Conformances {
             Block::Conclusion(Conformances::status(self), self.conclusion()),
         ]);
         Section::new("conform", "Comparisons", blocks).tested("conform", cases)
-    }
-
-    fn json(&self) -> String {
-        crate::json::live::conformances(self)
     }
 }

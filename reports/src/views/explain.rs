@@ -7,14 +7,13 @@ use reparent_model::fault;
 use reparent_scenarios::{Budget, Located, Scenario, Term};
 
 use crate::Witness;
-use crate::document::{Block, Case, Findings, Line, Medium, Section, Span};
+use crate::document::{Block, Case, Line, Medium, Section, Span, View};
 use crate::words::scenario::budget;
 use crate::words::{counted, listed};
 
 /// The causes that fit an incident.
 #[derive(Clone, Debug)]
 pub struct Explanation {
-    /// The incident.
     pub incident: Scenario,
     /// The faults that were tried.
     pub faults: Vec<(Located<String>, Budget)>,
@@ -113,7 +112,7 @@ impl Explanation {
     }
 }
 
-impl Findings for Explanation {
+impl View for Explanation {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         const STEPWISE: &str = "run each operation only once every copy has caught up with the one before. \
             Only the end is judged: in between, a node really is under the other parent, whose owner can read it.";
@@ -146,10 +145,6 @@ impl Findings for Explanation {
             .then_some((None, "What could have led to it"));
         Section { headline, ..Section::new("causes", "Causes", blocks) }
             .tested(&format!("explain {}", self.incident.name), cases)
-    }
-
-    fn json(&self) -> String {
-        crate::json::inquiries::explanation(self)
     }
 }
 

@@ -2,16 +2,15 @@
 
 use reparent_scenarios::{Catalog, Scenario};
 
-use crate::document::{Block, Findings, Fit, Medium, Section};
+use crate::document::{Block, Fit, Medium, Section, View};
 
 /// Each protocol with all that it names, and its bundled scenarios.
-#[expect(missing_docs)]
 pub struct Listing {
     pub catalogs: Vec<Catalog>,
     pub scenarios: Vec<Scenario>,
 }
 
-impl Findings for Listing {
+impl View for Listing {
     fn sections(&self, _: Medium) -> Vec<Section<'_>> {
         let mut blocks = Vec::new();
         for catalog @ Catalog { name, title, .. } in &self.catalogs {
@@ -41,9 +40,5 @@ impl Findings for Listing {
             headline: Some((None, "Protocols")),
             ..Section::new("list", "Names", blocks)
         }]
-    }
-
-    fn json(&self) -> String {
-        crate::json::list(self)
     }
 }

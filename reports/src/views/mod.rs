@@ -8,7 +8,7 @@ pub mod hunt;
 pub mod latency;
 pub mod list;
 pub mod mutate;
-pub mod races;
+
 pub mod repair;
 mod replay;
 pub mod report;

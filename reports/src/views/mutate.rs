@@ -5,7 +5,7 @@ use reparent_checker::{Property, Status};
 use reparent_scenarios::{Catalog, Change, ChangeKind, Term};
 
 use crate::Witness;
-use crate::document::{Block, Case, Findings, Fit, Link, Medium, Notice, Section, Span, Suite};
+use crate::document::{Block, Case, Fit, Link, Medium, Notice, Section, Span, Suite, View};
 use crate::words::{counted, strings};
 
 /// Those of one protocol are next to each other.
@@ -26,9 +26,7 @@ pub enum Weakening {
 /// What has come of a weakening.
 #[derive(Clone, Debug)]
 pub struct Mutant {
-    /// Its protocol.
     pub catalog: Catalog,
-    /// The weakening.
     pub weakening: Weakening,
     /// The shortest violation of each property that holds without it, shortest first.
     pub catches: Vec<Witness>,
@@ -169,7 +167,7 @@ fn matrix(mutants: &[Mutant]) -> [Block<'_>; 2] {
     ]
 }
 
-impl Findings for Mutants {
+impl View for Mutants {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         let (mut section, is_page) =
             (Section::new("rules", "Rules", Vec::new()), medium == Medium::Page);
@@ -222,10 +220,6 @@ impl Findings for Mutants {
             ),
         ));
         vec![section]
-    }
-
-    fn json(&self) -> String {
-        crate::json::document(crate::json::verdicts::mutants(self))
     }
 
     fn rows(&self) -> Option<Vec<Vec<String>>> {

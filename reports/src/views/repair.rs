@@ -4,7 +4,7 @@ use reparent_checker::Status;
 use reparent_scenarios::Change;
 
 use crate::Witness;
-use crate::document::{Block, Case, Detail, Findings, Fit, Medium, Section, Span};
+use crate::document::{Block, Case, Detail, Fit, Medium, Section, Span, View};
 use crate::words::{counted, listed};
 
 /// The repairs of some scenarios of sql.
@@ -29,7 +29,6 @@ pub struct Repairs {
 /// Changes under which every property holds, and of which none can be left out.
 #[derive(Clone, Debug)]
 pub struct Repair {
-    /// The changes.
     pub changes: Vec<Change>,
     /// The pairs of operations of which one waits for the other in some run.
     pub waits: Vec<[String; 2]>,
@@ -42,7 +41,6 @@ pub struct Repair {
 pub struct FailedFix {
     /// What they amount to, in a few words.
     pub name: &'static str,
-    /// The changes.
     pub changes: Vec<Change>,
     /// A run that still violates a property.
     pub witness: Witness,
@@ -100,7 +98,7 @@ impl Repairs {
     }
 }
 
-impl Findings for Repairs {
+impl View for Repairs {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         let failed = self.failed.iter().map(|fix| (&fix.witness, Status::AsExpected));
         let witnesses = failed.chain(self.without_race.iter().map(|it| (it, Status::Unexpected)));
@@ -160,9 +158,5 @@ impl Findings for Repairs {
         };
         let cases = repairs.chain(self.without_race.iter().map(failure));
         Section::new("code", "Your code", blocks).tested("repair sql", cases)
-    }
-
-    fn json(&self) -> String {
-        crate::json::repair::repairs(self)
     }
 }

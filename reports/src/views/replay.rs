@@ -4,12 +4,12 @@ use reparent_checker::{Replay, Replayed, Status, Step, Trace};
 use reparent_scenarios::Scenario;
 
 use crate::document::{
-    Block, Case, Example, Findings, Fit, Line, Medium, Notice, Section, Span, Suite,
+    Block, Case, Example, Fit, Line, Medium, Notice, Section, Span, Suite, View,
 };
 use crate::words::scenario::{departures, effect, title};
 use crate::words::{Mark, strings};
 
-impl Findings for Replay {
+impl View for Replay {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         let (status, conclusion) = (Replay::status(self), conclusion(self));
         let mut blocks = vec![Block::heading(title(&self.scenario))];
@@ -44,10 +44,6 @@ impl Findings for Replay {
             suites: vec![Suite::new(&self.scenario.name, [case])],
             ..Section::new("replay", "Ending", blocks)
         }]
-    }
-
-    fn json(&self) -> String {
-        crate::json::document(crate::json::verdicts::replay(self))
     }
 
     fn rows(&self) -> Option<Vec<Vec<String>>> {

@@ -6,7 +6,7 @@ use reparent_checker::{Replay, Status, Trace};
 use reparent_scenarios::Term;
 
 use super::replay::{conclusion, holdings, violation};
-use crate::document::{Block, Example, Findings, Line, Medium, Section, Span};
+use crate::document::{Block, Example, Line, Medium, Section, Span, View};
 use crate::words::scenario::title;
 use crate::words::{Mark, counted};
 
@@ -70,7 +70,6 @@ pub struct ServerReplay {
     pub trace: Trace,
     /// The store after them.
     pub ending: Vec<String>,
-    /// What that amounts to.
     pub outcome: ServerOutcome,
     /// How much was real.
     pub tally: Tally,
@@ -133,7 +132,7 @@ impl Difference {
     }
 }
 
-impl Findings for ServerReplay {
+impl View for ServerReplay {
     fn sections(&self, _: Medium) -> Vec<Section<'_>> {
         let (scenario, status) = (&self.replay.scenario, ServerReplay::status(self));
         let run = Block::Run(Example::new(scenario, &self.trace, status));
@@ -146,9 +145,5 @@ impl Findings for ServerReplay {
         blocks.extend([violation(scenario, &self.trace), self.tally.notes()]);
         blocks.push(Block::Conclusion(status, self.conclusion()));
         Section::new("replay", "Ending", blocks).tested(&scenario.name, [])
-    }
-
-    fn json(&self) -> String {
-        crate::json::live::server_replay(self)
     }
 }

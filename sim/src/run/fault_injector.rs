@@ -27,7 +27,7 @@ pub(super) struct FaultInjector {
     faults: Vec<(Term, Budget)>,
     phase: u64,
     rates: FaultRates,
-    /// Each process's rngs, and the time that they are for.
+    /// Each process's generator, and the time that it is for.
     rngs: Vec<Option<(Duration, Pcg64Mcg)>>,
     /// How often each kind of trouble has struck.
     pub(super) troubles: BTreeMap<&'static str, u64>,

@@ -1,6 +1,6 @@
 //! The kinds of run, and how much trouble each has.
 //!
-//! The rates differs from seed to seed, since no one rates finds every race.
+//! The rates differ from seed to seed, since no one set of rates finds every race.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -12,7 +12,7 @@ mod workload;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reparent_checker::{Ending, Statistics, Stop};
+use reparent_checker::{Deadline, Ending, Statistics};
 use reparent_model::{Plan, Term, Violation};
 use reparent_scenarios::Pin;
 
@@ -37,7 +37,7 @@ pub(crate) struct RunConfig {
     pub(crate) profile: FaultProfile,
     pub(crate) mode: RunMode,
     /// Breaks off a run whose scripts repeat.
-    pub(crate) stop: Stop,
+    pub(crate) deadline: Deadline,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,7 @@ impl RunConfig {
             seed,
             profile: plan.spec.sustained().map_or(FaultProfile::Brief, FaultProfile::Sustained),
             mode: RunMode::Judge,
-            stop: Stop::default(),
+            deadline: Deadline::default(),
         }
     }
 }

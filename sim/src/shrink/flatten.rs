@@ -1,6 +1,7 @@
 //! What the processes of a run did, as an ordinary scenario.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reparent_checker::{Property, Trace};
@@ -201,4 +202,8 @@ fn bare(plan: &Plan, property: Term) -> Scenario {
     (scenario.actors, scenario.reach, scenario.expect_hardened) = Default::default();
     (scenario.sustain, scenario.purpose, scenario.trace, scenario.slow) = (None, None, None, false);
     scenario
+}
+
+pub(super) fn resolve(like: &Plan, scenario: &Scenario) -> Option<Arc<Plan>> {
+    (!scenario.actors.is_empty()).then(|| like.for_scenario(scenario))?.ok()
 }

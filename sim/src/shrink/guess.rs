@@ -25,7 +25,7 @@ impl Names {
         self.0.extend(words(operation).skip(1).map(Into::into));
     }
 
-    /// The lines of `setup` that step_name on one of these names, or on a name that such a line has.
+    /// The lines of `setup` that touch one of these names, or on a name that such a line has.
     pub(super) fn needed(mut self, setup: &[Located<String>]) -> Vec<Located<String>> {
         let mut needed = Vec::new();
         for line in setup.iter().rev() {

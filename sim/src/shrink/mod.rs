@@ -11,12 +11,12 @@ mod miniature;
 use std::sync::Arc;
 
 use reparent_checker::{self as check, Counterexample, ModelError, Shrinker, Trace};
-use reparent_model::{Plan, Term};
+use reparent_model::Term;
 use reparent_scenarios::{Located, RESULTS, Scenario, Template};
 
 use crate::processes::{ProcessSpec, Processes, ScheduledLine, Script, ScriptLine};
 use crate::run::{FaultProfile, Goal, Incarnation, Run, RunConfig, RunMode, run};
-use flatten::Flat;
+use flatten::{Flat, resolve};
 use guess::Names;
 
 /// The most requests that are spent on trials, for one violation.
@@ -135,12 +135,21 @@ impl ShrinkingRun {
             self.best.violations.iter().any(|found| self.goal.is_met_by(found) && found.1);
         let is_long = self.best.record.scheduled.len() > SEARCHED_OPERATIONS;
         if is_long
-            && !self.config.stop.is_requested()
+            && !self.config.deadline.is_interrupted()
             && matches!(self.config.profile, FaultProfile::Sustained(_))
             && self.setup.len() <= MAX_LINES
-            && let Some(trace) = miniature::search(self, explained)?
         {
-            return Ok(Some((trace, explained)));
+            let goal = Goal { explained: Some(explained), ..self.goal };
+            for (flat, config) in
+                miniature::worlds(&self.config, &self.setup, &self.best.record.scheduled, goal)
+            {
+                if let Some(trace) = shrink(config, property, explained)?.trace {
+                    return Ok(Some((
+                        if trace.shrunk.is_some() { trace } else { flat.attach(trace) },
+                        explained,
+                    )));
+                }
+            }
         }
         if self.size() > MAX_LINES {
             return Ok(None);
@@ -175,7 +184,7 @@ impl ShrinkingRun {
     }
 
     fn may_try(&self) -> bool {
-        self.spent < MAX_REQUESTS && !self.config.stop.is_requested()
+        self.spent < MAX_REQUESTS && !self.config.deadline.is_interrupted()
     }
 
     fn size(&self) -> usize {
@@ -278,7 +287,7 @@ impl ShrinkingRun {
         meets_goal
     }
 
-    /// The same processes, with only these scheduled. They assert no results.
+    /// The same processes, with only these lines. They assert no results.
     fn processes<'a>(
         &self,
         scheduled: impl IntoIterator<Item = &'a (Incarnation, ScheduledLine)>,
@@ -310,8 +319,4 @@ impl ShrinkingRun {
         flat.scenario.setup = setup.to_vec();
         flat
     }
-}
-
-fn resolve(like: &Plan, scenario: &Scenario) -> Option<Arc<Plan>> {
-    (!scenario.actors.is_empty()).then(|| like.for_scenario(scenario))?.ok()
 }

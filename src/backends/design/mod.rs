@@ -1,25 +1,40 @@
 //! A `Protocol` on a store model, with its own code or with a real client in its place.
 
+mod conform;
 mod partial_replies;
 
 use std::sync::Arc;
 
 use reparent_checker::{Model, Options, Replay, ScenarioResult};
-use reparent_clients::Client;
-use reparent_model::{Definition, Patience, Plan, Workloads};
+use reparent_dynamodb::Client;
+use reparent_model::drivable::Drivable;
+use reparent_model::{Definition, Plan, Workloads};
 use reparent_postgres::Host;
+use reparent_reports::views::conform::Conformances;
 use reparent_scenarios::{Catalog, Error, Overrides, Scenario};
 
 use self::partial_replies::ClientPlans;
-use crate::backend::{Backend, Instance, Job, starter_from};
-
-/// A scenario with a real client in the place of its protocol's code, or why it cannot be run so.
-pub(crate) type WithClient =
-    fn(&Arc<Client>, &Definition, &Scenario) -> Result<Result<Arc<Plan>, String>, Error>;
+use crate::backend::{Backend, ClientPlanner, ConformRequest, Instance, Job, starter_from};
 
 pub(crate) struct Design {
-    pub(crate) definition: Definition,
-    pub(crate) with_client: Option<WithClient>,
+    definition: Definition,
+    client_planner: Option<Box<ClientPlanner>>,
+}
+
+impl Design {
+    pub(crate) fn new(definition: Definition) -> Design {
+        Design { definition, client_planner: None }
+    }
+
+    /// The design `P`, whose scenarios can run on a real client too.
+    pub(crate) fn drivable<P: Drivable>(definition: Definition) -> Design {
+        let port = definition.clone();
+        let planner = move |client: &Arc<Client>, scenario: &Scenario| {
+            let plan = reparent_dynamodb::plan::<P>(client, &port, scenario)?;
+            Ok(plan.map(|plan| Box::new(Planned { apart: ClientPlans::new(&plan), plan }) as _))
+        };
+        Design { definition, client_planner: Some(Box::new(planner)) }
+    }
 }
 
 impl Backend for Design {
@@ -31,9 +46,9 @@ impl Backend for Design {
         &self,
         scenario: &Scenario,
         overrides: &Overrides,
-        patience: &Patience,
+        options: &Options,
     ) -> Result<Box<dyn Job>, Error> {
-        let plan = Plan::with_patience(&self.definition, scenario, overrides, patience)?;
+        let plan = Plan::within(&self.definition, scenario, overrides, options)?;
         Ok(Box::new(Planned { plan, apart: None }))
     }
 
@@ -55,19 +70,21 @@ impl Backend for Design {
         Some(&self.definition)
     }
 
-    fn plan_for_client(
+    fn client_planner(&self) -> Option<&ClientPlanner> {
+        self.client_planner.as_deref()
+    }
+
+    fn conform(
         &self,
-        client: &Arc<Client>,
-        scenario: &Scenario,
-    ) -> Result<Result<Box<dyn Job>, String>, Error> {
-        let Some(with_client) = self.with_client else {
-            return Ok(Err(format!("--client cannot run {}", self.catalog().name)));
-        };
-        let plan = with_client(client, &self.definition, scenario)?;
-        Ok(plan.map(|plan| Box::new(Planned { apart: ClientPlans::new(&plan), plan }) as _))
+        scenarios: &[&Scenario],
+        request: &ConformRequest<'_>,
+        found: &mut Conformances,
+    ) -> Result<(), Error> {
+        conform::conform(&self.definition, scenarios, request, found)
     }
 }
 
+#[derive(Clone)]
 struct Planned {
     plan: Arc<Plan>,
     /// A real client's partial replies are tried apart from its races.
@@ -79,8 +96,8 @@ impl Job for Planned {
         &self.plan.spec.scenario
     }
 
-    fn load<'a>(&'a self, _: &'a Host) -> Result<Box<dyn Instance + 'a>, Error> {
-        Ok(Box::new(self))
+    fn load(&self, _: &Host) -> Result<Box<dyn Instance>, Error> {
+        Ok(Box::new(self.clone()))
     }
 
     fn simulate(&self, _: &Host, options: &reparent_sim::Options) -> Result<ScenarioResult, Error> {
@@ -88,7 +105,7 @@ impl Job for Planned {
     }
 }
 
-impl Instance for &Planned {
+impl Instance for Planned {
     fn model(&self, _: &Options) -> Arc<dyn Model> {
         self.apart.as_ref().map_or(&self.plan, |apart| &apart.races).clone()
     }
@@ -103,6 +120,6 @@ impl Instance for &Planned {
     }
 
     fn script(&self, replay: &Replay) -> Result<String, Error> {
-        reparent_live::script(&*self.plan.for_scenario(&replay.scenario)?, replay)
+        reparent_conform::script(&*self.plan.for_scenario(&replay.scenario)?, replay)
     }
 }

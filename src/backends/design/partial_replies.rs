@@ -5,7 +5,6 @@
 //! left out of the races, and tried in a second check in which the actors take turns.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use reparent_checker::{Effort, Options, ScenarioResult, Verdict, check, pinned};
 use reparent_model::Plan;
@@ -15,6 +14,7 @@ use reparent_scenarios::{Budget, Copies, Expectation, Located, Scenario};
 /// A fan-out looks for its items twice, so one partial reply would hide nothing from it.
 const STRIKES: u16 = 2;
 
+#[derive(Clone)]
 pub(super) struct ClientPlans {
     pub(super) races: Arc<Plan>,
     in_turn: Arc<Plan>,
@@ -54,10 +54,10 @@ impl ClientPlans {
     }
 
     pub(super) fn check(&self, options: &Options) -> ScenarioResult {
-        let (began, mut result) = (Instant::now(), check(self.races.clone(), options));
-        let mut options = options.clone();
-        options.timeout = options.timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
-        let in_turn = check(self.in_turn.clone(), &options);
+        let options =
+            &Options { deadline: options.deadline.within(options.timeout), ..options.clone() };
+        let [mut result, in_turn] =
+            [&self.races, &self.in_turn].map(|plan| check(plan.clone(), options));
         for found in result.properties.iter_mut().filter(|found| found.trace.is_none()) {
             let other = in_turn.property(&found.property.name);
             let Some(other) = other.filter(|other| other.verdict != Verdict::Holds) else {

@@ -1,23 +1,22 @@
 //! The protocol `sql`: a scenario's own code on a real PostgreSQL.
 
 mod hunt;
+mod instance;
 mod repair;
-mod trial;
 
-use std::sync::Arc;
-
-use parking_lot::MutexGuard;
-use reparent_checker::{Model, Options, Replay, ScenarioResult};
-use reparent_model::Patience;
-use reparent_postgres::{CATALOG, Host, Loaded, Plan, STARTER, Shaking};
+use reparent_checker::Options;
+use reparent_postgres::{CATALOG, Host, Plan, STARTER, Shaking};
 use reparent_reports::authoring;
-use reparent_reports::views::conform::FreeRuns;
-use reparent_reports::views::races::Races;
+use reparent_reports::views::conform::Conformances;
+use reparent_reports::views::hunt::Hunt;
 use reparent_reports::views::repair::Repairs;
-use reparent_scenarios::{Catalog, Change, ChangeKind, Error, Overrides, Scenario};
+use reparent_scenarios::{Catalog, ChangeKind, Error, Overrides, Scenario};
 
-use self::trial::{Trial, changed, without_faults};
-use crate::backend::{Backend, HuntLength, Instance, Job, Limits, NEEDS_TREE};
+use crate::backend::{Backend, ConformRequest, Job, NEEDS_TREE};
+use crate::hunt::search::HuntRequest;
+use crate::output::Progress;
+
+const SERVER: &str = "PostgreSQL";
 
 pub(crate) struct Sql;
 
@@ -30,7 +29,7 @@ impl Backend for Sql {
         &self,
         scenario: &Scenario,
         overrides: &Overrides,
-        _: &Patience,
+        _: &Options,
     ) -> Result<Box<dyn Job>, Error> {
         Ok(Box::new(Plan::new(scenario, overrides)?))
     }
@@ -45,7 +44,7 @@ impl Backend for Sql {
     }
 
     fn server(&self) -> Option<(&'static str, &'static [&'static str])> {
-        Some(("PostgreSQL", &["postgres", "postgresql", "pg", "psql"]))
+        Some((SERVER, &["postgres", "postgresql", "pg", "psql"]))
     }
 
     fn kinds_of_weakening(&self) -> &'static [(&'static str, ChangeKind)] {
@@ -58,79 +57,38 @@ impl Backend for Sql {
         ]
     }
 
-    fn hunt(
-        &self,
-        scenario: &Scenario,
-        length: HuntLength,
-        host: &Host,
-        options: &Options,
-    ) -> Result<Races, Error> {
+    fn hunt(&self, scenario: &Scenario, request: &HuntRequest<'_>) -> Result<Hunt, Error> {
         scenario.sql.tree.as_ref().ok_or(Error::new(NEEDS_TREE))?;
-        hunt::hunt(scenario, length, host, options)
+        hunt::hunt(scenario, request)
+    }
+
+    /// A free run has no fault and follows no pinned step, so the check that it is compared with has neither.
+    fn conform(
+        &self,
+        scenarios: &[&Scenario],
+        request: &ConformRequest<'_>,
+        found: &mut Conformances,
+    ) -> Result<(), Error> {
+        let ConformRequest { on, options, seed, duration, .. } = *request;
+        let (host, progress) =
+            (Host::new(on, options.deadline.clone())?, Progress::new(None, "free runs"));
+        let shaking = Shaking { duration, seed, progress: &|| progress.advance() };
+        for scenario in scenarios {
+            let plan = Plan::new(&scenario.unpinned().without_faults(), &Overrides::default())?;
+            found.scenarios.push(reparent_postgres::conform(&plan, &host, options, &shaking)?);
+        }
+        if found.server.is_empty() {
+            found.server = SERVER.into();
+        }
+        Ok(())
     }
 
     fn repair(
         &self,
         scenarios: &[Scenario],
         host: &Host,
-        limits: &Limits,
-    ) -> Result<Repairs, Error> {
-        repair::repair(scenarios, host, limits)
-    }
-}
-
-impl Job for Plan {
-    fn scenario(&self) -> &Scenario {
-        &self.spec.scenario
-    }
-
-    fn load<'a>(&'a self, host: &'a Host) -> Result<Box<dyn Instance + 'a>, Error> {
-        let _turn = host.take_turn();
-        Ok(Box::new(OnServer { trial: Trial(Loaded::new(self.clone(), host)?), _turn }))
-    }
-
-    /// A free run has no fault and follows no pinned step, so the check that it is compared with has neither.
-    fn run_freely(
-        &self,
-        host: &Host,
         options: &Options,
-        shaking: &Shaking<'_>,
-    ) -> Result<FreeRuns, Error> {
-        let plan = Plan::new(&without_faults(&self.scenario().unpinned()), &Overrides::default())?;
-        reparent_postgres::conform(&plan, host, options, shaking)
-    }
-}
-
-struct OnServer<'a> {
-    trial: Trial,
-    /// It comes last, so that the database is gone before another scenario has the server.
-    _turn: Option<MutexGuard<'a, ()>>,
-}
-
-impl Instance for OnServer<'_> {
-    fn model(&self, options: &Options) -> Arc<dyn Model> {
-        self.trial.0.model(options)
-    }
-
-    fn verify(&self) -> Result<(), Error> {
-        self.trial.0.unless_wrong(())
-    }
-
-    fn weakenings(&self) -> Vec<Change> {
-        self.trial.0.weakenings()
-    }
-
-    fn check_weakened(&self, change: &Change, options: &Options) -> Result<ScenarioResult, Error> {
-        let weakened =
-            self.trial.with(&changed(self.trial.scenario(), std::slice::from_ref(change)))?;
-        let mut result = weakened.check(&Limits { options: options.clone(), deadline: None })?;
-        if !weakened.0.behaviour().succeeded.is_superset(&self.trial.0.behaviour().succeeded) {
-            result.coverage.cut_short.get_or_insert("an operation then never succeeds".into());
-        }
-        Ok(result)
-    }
-
-    fn script(&self, replay: &Replay) -> Result<String, Error> {
-        reparent_postgres::script(&self.trial.0, replay)
+    ) -> Result<Repairs, Error> {
+        repair::repair(scenarios, host, options)
     }
 }

@@ -1,4 +1,4 @@
-//! Unmodified applications, which `live/applications.sh` installs.
+//! Unmodified applications, which `tests/applications.sh` installs.
 
 use super::check;
 use crate::Workdir;

@@ -139,3 +139,26 @@ fn the_first_pairs_show_two_corruptions_of_treebeard() {
     assert_eq!(json["pairs_tried"], 10);
     assert!(races(&json, "as-if-serial").is_superset(&corrupting), "{json}");
 }
+
+#[test]
+fn the_flags_of_a_protocols_hunt_work_in_a_file() {
+    needs_postgres!();
+    let operations = "[operations]
+        'move NODE under PARENT' = \"UPDATE page SET parent = :'parent' WHERE id = :'node'\"
+        'copy NODE to PARENT' = \"INSERT INTO page SELECT id || 2, :'parent' FROM page WHERE id = :'node'\"";
+    let workdir = Workdir::with("tree.toml", format!("{PAGES}{operations}"));
+    let hunt = |flags: &str| workdir.on_server(&format!("hunt tree.toml --cases 1 {flags}"));
+    hunt("--property no-orphn").exits(2).says("the nearest is `no-orphan`");
+    hunt("--avoid fly").exits(2).says("no generated operation begins with `fly`");
+    hunt("--without pin-fan-out").exits(2).says("unknown rule");
+    let flaws = |json: Value| json["flaws"].as_array().unwrap().clone();
+    let flags = "--property acyclic --avoid copy --seed 3 --no-bundled --format json";
+    let found = flaws(hunt(flags).exits(1).json());
+    assert!(
+        found
+            .iter()
+            .all(|it| it["property"] == "acyclic" && !it["calls"].to_string().contains("copy"))
+    );
+    let again = flaws(hunt(&format!("{flags} --known found")).exits(3).json());
+    assert!(again.iter().map(|it| &it["covered_by"]).eq(found.iter().map(|it| &it["file"])));
+}

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use proptest::{option, prop_oneof};
-use reparent_clients::{Endpoint, Rejection};
+use reparent_dynamodb::{Endpoint, Rejection};
 use serde_json::{Value, json};
 
 use super::variable;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reparent_checker::{Options, survey};
-use reparent_clients::Client;
+use reparent_dynamodb::Client;
 use reparent_model::Plan;
 use reparent_protocols::Stamp;
 use reparent_scenarios::{Budget, Overrides, parse_scenario};
@@ -218,8 +218,10 @@ fn the_port_ends_with_the_librarys_stamps_and_debits() {
     let wanted = std::env::var("SCENARIOS").unwrap_or(quick.into());
     let drivers = [driver("ZAE_LIMITER"), driver("ZAE_LIMITER_OLD")];
     let client = Client::start(&drivers, Duration::from_secs(60)).unwrap();
-    let mut options = Options::default();
-    options.timeout = (wanted == "all").then_some(Duration::from_secs(120));
+    let options = Options {
+        timeout: (wanted == "all").then_some(Duration::from_secs(120)),
+        ..Default::default()
+    };
     let counting = "protocol = ''\nactors.a = ['restart']\nsettings.count-debits = true";
     let [stamp, ..] = reparent_protocols::definitions();
     let (mut compared, mut differences) = (0, Vec::new());
@@ -232,7 +234,7 @@ fn the_port_ends_with_the_librarys_stamps_and_debits() {
         }
         scenario.settings.extend(parse_scenario("", counting).unwrap().settings);
         scenario.faults.push(("partial-reply".into(), Budget::AtMost(0)));
-        let real = reparent_clients::plan::<Stamp>(&client, &stamp, &scenario)
+        let real = reparent_dynamodb::plan::<Stamp>(&client, &stamp, &scenario)
             .unwrap()
             .and_then(|plan| endings(plan, &options));
         let Ok(real) = real.inspect_err(|why| println!("{name} is not compared: {why}")) else {

@@ -53,7 +53,7 @@ fn what_was_not_compared_is_no_pass() {
     output.says("(too few --schedules)").says("Skipped: stamp/unpinned-fan-out");
 }
 
-/// What `conform` finds once the wrong behaviours of `live/planted.patch` are on, and the actors
+/// What `conform` finds once the wrong behaviours of `tests/planted.patch` are on, and the actors
 /// of that trace.
 fn catch(scenario: &str, server: &str) -> (Value, Vec<String>) {
     let workdir = Workdir::with("own.toml", scenario);

@@ -3,55 +3,20 @@
 //! Its own generator is only seeded by us, so we cannot make it choose. But we can run it with one stream
 //! after another, and keep a stream for each thing that it is then seen to do. A search tries each of those.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::dependencies::{Choices, TO_NOTICE};
 use super::{Histories, HistoryId};
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
-use crate::program::Program;
 use crate::resource::Resource;
-use crate::supervisor::clock::Start;
+
 use crate::supervisor::process::{Awaited, Output};
 use crate::variant::{OtherStream, Randomness};
 
-/// After so many streams with which it is alike, a segment is taken to make no choice.
-pub(super) const TO_NOTICE: u8 = 6;
 /// After so many that all differ, it is taken to make a value, which two processes seldom share.
 const TO_REPEAT: u8 = 10;
-
-/// The code that a program runs between two of its outputs, known by their shapes.
-pub(super) type Segment = Digest;
-
-#[derive(Default)]
-pub(super) struct Choices {
-    pub(super) streams: BTreeSet<OtherStream>,
-    /// For each segment, the other streams with which it has been alike.
-    alike: FxHashMap<Segment, FxHashSet<u64>>,
-    /// The segments that have been seen to choose.
-    choosing: FxHashSet<Segment>,
-    /// Those whose choices have been collected, each for one process and line.
-    sampled: FxHashSet<(Segment, Program, usize, usize)>,
-}
-
-impl Choices {
-    pub(super) fn note_alike(&mut self, segment: Segment, start: Start) {
-        self.alike.entry(segment).or_default().insert(start.stream);
-    }
-
-    /// Whether a run of these segments from this `start` would tell more of one. Those after a choice are
-    /// left out, since few streams reach them.
-    fn would_test(&self, segments: &[Segment], start: Start) -> bool {
-        let mut reached = segments.iter().take_while(|segment| !self.choosing.contains(segment));
-        reached.any(|segment| {
-            self.alike.get(segment).is_none_or(|streams| {
-                streams.len() < TO_NOTICE.into() && !streams.contains(&start.stream)
-            })
-        })
-    }
-}
 
 /// The numbers of the streams that each give a new choice. `choose` gives `None` for the usual one.
 fn sample(mut choose: impl FnMut(u8) -> Result<Option<Digest>>) -> Result<Vec<u8>> {
@@ -81,7 +46,8 @@ impl<R: Resource> Histories<R> {
                 && root.is_simulated == Some(true);
             let Some((process, line, _)) = key.occasion.filter(|_| is_usual) else { continue };
             let (program, start) = (key.program.clone(), root.start);
-            let segments = Vec::from_iter(self.path(leaf).into_iter().map(|id| self[id].segment));
+            let segments =
+                Vec::from_iter(self.tree.path(leaf).into_iter().map(|id| self[id].segment));
             let is_random = self.dependencies.random.contains(&program.kind());
             for number in 1..=OtherStream::MAX {
                 if !self.choices.would_test(&segments, start.with_other_stream(number)) {
@@ -109,11 +75,11 @@ impl<R: Resource> Histories<R> {
         let (root, start) = (self[leaf].root, self.roots[self[leaf].root].start);
         let mut run = self.begin(root, start.with_other_stream(number))?;
         self.prestart(root, start.with_other_stream(number + 1))?;
-        for at in self.path(leaf) {
+        for at in self.tree.path(leaf) {
             self.give_kept(&mut run, at)?;
             run.process.foresee_sleep(self[at].slept);
             let actual =
-                run.process.next(self.program(at), &self.launcher.deadline, Awaited::InOrder)?;
+                run.process.next(self.program(at), &self.launcher.timeout, Awaited::InOrder)?;
             run.at = at;
             let choice = match (&actual, &self[at].output) {
                 (Output::Request(actual), Output::Request(kept)) => run.fresh.choice(actual, kept),
@@ -135,6 +101,8 @@ impl<R: Resource> Histories<R> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::histories::dependencies::Segment;
+    use crate::supervisor::clock::Start;
 
     fn streams(choices: u128) -> usize {
         sample(|number| Ok(Some(digest(number) % choices).filter(|choice| *choice != 0)))

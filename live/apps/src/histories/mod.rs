@@ -5,12 +5,15 @@
 //! told apart by the time and by the random stream only where those are seen to matter (`probe`).
 
 mod choices;
+mod dependencies;
 pub mod fresh;
 mod path;
 mod polling;
 mod probe;
 mod replay;
+mod run;
 mod timers;
+pub mod tree;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,28 +21,29 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::choices::{Choices, Segment};
-use self::fresh::Place;
-pub use self::polling::Polling;
-use self::replay::Run;
-pub use self::timers::Lateness;
-use self::timers::Timers;
+use self::dependencies::Timers;
+use self::dependencies::{Choices, Segment};
+use self::dependencies::{Dependencies, Site};
+use self::run::Run;
+use self::tree::{Node, Tree};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::{Message, MessageOf, Proxy, Request, RequestOrder, Resource};
-use crate::supervisor::child::Launcher;
 use crate::supervisor::clock::Start;
 use crate::supervisor::delay::Delay;
+use crate::supervisor::launcher::Launcher;
 use crate::supervisor::pool::Pool;
 use crate::supervisor::process::Output;
 use crate::time::SECOND;
 use crate::variant::{OtherStream, Randomness, Variant};
 
+pub use self::dependencies::Lateness;
+pub use self::polling::Polling;
+pub use self::tree::HistoryId;
+
 /// More requests than an operation that ends would send.
 const MAX_REQUESTS: usize = 1000;
-
-reparent_checker::ids!(pub HistoryId);
 
 /// What a client is given.
 #[derive(Clone, Hash)]
@@ -55,12 +59,8 @@ pub enum Input<M> {
     Delay(Delay),
 }
 
-/// A place in a program's code at which it gets an input: its start, or after a request of some shape.
-type Site = Digest;
-
 pub struct History<R: Resource> {
     root: usize,
-    parent: Option<(HistoryId, Input<MessageOf<R>>)>,
     length: usize,
     when: When,
     /// A digest of its inputs and of the shapes of its outputs, but not of its times or its stream.
@@ -121,24 +121,10 @@ struct Root {
     is_simulated: Option<bool>,
 }
 
-/// What runs have shown that the programs depend on. A program is known by [`Program::kind`].
-#[derive(Default)]
-struct Dependencies {
-    /// The sites after which the time makes a difference.
-    sensitive_sites: FxHashSet<Site>,
-    /// Those of them at which a reading has come after the next request, as it can if that is not
-    /// awaited at once. There we cannot wait to see whether the clock is read.
-    late_sites: FxHashSet<Site>,
-    /// The programs to which the random stream makes one, or which have fresh values.
-    random: FxHashSet<Digest>,
-    fresh: FxHashMap<Digest, FxHashSet<Place>>,
-}
-
 pub struct Histories<R: Resource> {
     pub launcher: Launcher<R>,
     roots: IndexMap<RootKey, Root>,
-    all: Vec<History<R>>,
-    children: FxHashMap<(HistoryId, Digest, When), HistoryId>,
+    tree: Tree<(Digest, When), Input<MessageOf<R>>, History<R>>,
     /// Processes in the middle of an operation. The one that was used longest ago comes first.
     waiting: Vec<Run<R>>,
     pool: Pool<R>,
@@ -159,10 +145,10 @@ pub struct Histories<R: Resource> {
 }
 
 impl<R: Resource> std::ops::Index<HistoryId> for Histories<R> {
-    type Output = History<R>;
+    type Output = Node<Input<MessageOf<R>>, History<R>>;
 
-    fn index(&self, id: HistoryId) -> &History<R> {
-        &self.all[usize::from(id)]
+    fn index(&self, id: HistoryId) -> &Self::Output {
+        &self.tree[id]
     }
 }
 
@@ -191,8 +177,7 @@ impl<R: Resource> Histories<R> {
         Histories {
             launcher,
             roots: IndexMap::new(),
-            all: Vec::new(),
-            children: FxHashMap::default(),
+            tree: Tree::default(),
             waiting: Vec::new(),
             pool: Pool::new(),
             dependencies: Dependencies::default(),
@@ -297,7 +282,7 @@ impl<R: Resource> Histories<R> {
             }
         };
         let when = self[child].when;
-        self.children.extend([((id, key, when), child), ((id, shared_key, when), child)]);
+        [key, shared_key].into_iter().for_each(|key| self.tree.link(Some(id), (key, when), child));
         self.probe_if_first(child)?;
         Ok(child)
     }
@@ -305,7 +290,7 @@ impl<R: Resource> Histories<R> {
     fn child(&self, id: HistoryId, key: Digest, now: i64) -> Option<HistoryId> {
         let times = [When::Presumed, When::Unread, When::At(now)].into_iter();
         let mut valid = times.filter(|when| self.is_valid(self[id].next_site, *when));
-        valid.find_map(|when| self.children.get(&(id, key, when)).copied())
+        valid.find_map(|when| self.tree.child(Some(id), (key, when)))
     }
 
     /// Whether a history that begins at a site still holds for the times that it was made for.
@@ -320,8 +305,8 @@ impl<R: Resource> Histories<R> {
 
     /// The time for the input that follows a history. Where it does not matter, the clock stands still.
     fn time_after(&self, id: HistoryId, when: When) -> i64 {
-        let History { root, parent, when: last, slept, .. } = &self[id];
-        match (when, parent, last) {
+        let History { root, when: last, slept, .. } = &*self[id];
+        match (when, &self[id].parent, last) {
             (When::At(time), ..) => time,
             (_, _, When::At(time)) => time + slept,
             (_, Some((parent, _)), _) => self.time_after(*parent, *last) + slept,
@@ -394,7 +379,7 @@ impl<R: Resource> Histories<R> {
     /// Looks again at the interval before a run's last, which is now sure to be over.
     fn note_late_reading(&mut self, run: &Run<R>) {
         let mut awaited =
-            self.path(run.at).into_iter().rev().filter(|id| self.site_before(*id).is_some());
+            self.tree.path(run.at).into_iter().rev().filter(|id| self.site_before(*id).is_some());
         let earlier = awaited.nth(1).filter(|id| self[*id].when == When::Unread);
         if let Some(id) =
             earlier.filter(|_| run.process.has_read_clock_in(run.process.interval() - 1))
@@ -433,7 +418,7 @@ impl<R: Resource> Histories<R> {
         if let Some(micros) = site.and_then(|site| self.longest_sleeps.get(&site)) {
             run.process.foresee_sleep(*micros);
         }
-        let output = run.new_output(program, &self.launcher.deadline)?;
+        let output = run.new_output(program, &self.launcher.timeout)?;
         // A process goes on by itself after a close, and may yet read the clock.
         let is_unread = !run.process.has_read_clock() && !matches!(output, Output::Close(_));
         if site.is_some()
@@ -462,7 +447,6 @@ impl<R: Resource> Histories<R> {
                 parent.as_ref().map(|(parent, _)| self[*parent].output.shape()),
                 output.shape(),
             )),
-            parent,
             length,
             when,
             next_site: site_after(program, &output),
@@ -481,13 +465,13 @@ impl<R: Resource> Histories<R> {
             self.key(root).occasion.filter(|_| history.other_requests > 0 && !was_delayed);
         self.concurrent.extend(occasion.map(|(process, ..)| process));
         self.has_abandoned_request |= !was_delayed && run.process.proxy.has_abandoned_request();
-        let id = HistoryId::from(self.all.len());
+
         if let Some(site) = site.filter(|_| slept > 0) {
             let longest = self.longest_sleeps.entry(site).or_default();
             *longest = slept.max(*longest);
         }
-        self.all.push(history);
-        self.all[usize::from(id)].polling = self.polling(id);
+        let id = self.tree.add(parent, history);
+        self.tree.seen_mut(id).polling = self.polling(id);
         run.at = id;
         self.note_late_reading(&run);
         self.keep(run);

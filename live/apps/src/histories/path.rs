@@ -35,21 +35,8 @@ impl<R: Resource> Histories<R> {
         &self,
         id: HistoryId,
     ) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
-        self.steps_back(id).filter(|(_, input)| !matches!(input, Input::Postpone | Input::Delay(_)))
-    }
-
-    pub(super) fn steps_back(
-        &self,
-        id: HistoryId,
-    ) -> impl Iterator<Item = &(HistoryId, Input<MessageOf<R>>)> {
-        std::iter::successors(self[id].parent.as_ref(), |(parent, _)| self[*parent].parent.as_ref())
-    }
-
-    /// The histories from the root to this one.
-    pub(super) fn path(&self, id: HistoryId) -> Vec<HistoryId> {
-        let mut path =
-            Vec::from_iter([id].into_iter().chain(self.steps_back(id).map(|(parent, _)| *parent)));
-        path.reverse();
-        path
+        self.tree
+            .steps_back(id)
+            .filter(|(_, input)| !matches!(input, Input::Postpone | Input::Delay(_)))
     }
 }

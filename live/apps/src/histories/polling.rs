@@ -48,7 +48,7 @@ impl<R: Resource> Histories<R> {
             return Polling::default();
         }
         let mut rounds = vec![Vec::new()];
-        for history in self.path(id).into_iter().map(|id| &self[id]) {
+        for history in self.tree.path(id).into_iter().map(|id| &self[id]) {
             if let Some(((_, Input::Reply(reply)), round)) =
                 history.parent.as_ref().zip(rounds.last_mut())
             {

@@ -8,7 +8,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::choices::TO_NOTICE;
+use super::dependencies::TO_NOTICE;
 use super::replay::Freshness;
 use super::{Histories, HistoryId, Input, When};
 use crate::digest::{Digest, digest};
@@ -42,8 +42,8 @@ struct Deviation<R: Resource> {
     readings: Vec<usize>,
 }
 
-/// The last of some `candidates` that `deviates`, if any does. All before it do too. The very last is
-/// the likeliest, and after that none.
+/// The last of the `candidates` that `deviates`, if any does. All before that one deviate too. The likeliest
+/// answers are the very last candidate and none, so those are tried first.
 pub(super) fn latest_cause(
     candidates: &[usize],
     mut deviates: impl FnMut(usize) -> Result<bool>,
@@ -138,7 +138,7 @@ impl<R: Resource> Histories<R> {
     /// The histories that look at their replies, and that nothing learnt since has replaced.
     pub(super) fn current(&self) -> Vec<HistoryId> {
         let mut is_current = Vec::new();
-        for id in (0..self.all.len()).map(HistoryId::from) {
+        for id in self.tree.ids() {
             let key = self.key(self[id].root);
             let is_reached = match &self[id].parent {
                 Some((parent, _)) => is_current[usize::from(*parent)],
@@ -194,7 +194,7 @@ impl<R: Resource> Histories<R> {
         if self.roots[root].is_simulated != Some(true) {
             self.finds_fresh_values(leaf)?;
         }
-        let courses = Vec::from_iter(self.path(leaf).into_iter().map(|id| self[id].course));
+        let courses = Vec::from_iter(self.tree.path(leaf).into_iter().map(|id| self[id].course));
         self.probed_courses.extend(courses);
         Ok(())
     }
@@ -220,7 +220,7 @@ impl<R: Resource> Histories<R> {
             let clock_alone = Variation { jumps_from, other_stream: None };
             Ok(is_as_before || self.vary(*at, clock_alone, None)?.is_some())
         })?;
-        Ok(match position.and_then(|position| self.site_before(self.path(*at)[position])) {
+        Ok(match position.and_then(|position| self.site_before(self.tree.path(*at)[position])) {
             Some(site) => self.dependencies.sensitive_sites.insert(site),
             None => self.dependencies.random.insert(self.program(*at).kind()),
         })
@@ -240,7 +240,7 @@ impl<R: Resource> Histories<R> {
             self.prestart(root, self.start_of(root, self.full_variation(root, number)))?;
         }
         let (mut jumps, mut ahead) = (Vec::new(), start.time - self.roots[root].start.time);
-        for (position, at) in self.path(id).into_iter().enumerate() {
+        for (position, at) in self.tree.path(id).into_iter().enumerate() {
             let site = self.site_before(at);
             let is_jump = position >= variation.jumps_from
                 && site.is_some()
@@ -274,7 +274,7 @@ impl<R: Resource> Histories<R> {
 
     /// A probe's failure is a deviation, unless the whole search is to end or the probe does not count.
     pub(super) fn unless_stopped(&self, failure: Failure) -> Result<Failure> {
-        if self.launcher.deadline.is_over().is_some() || matches!(failure, Failure::Unprepared) {
+        if self.launcher.timeout.deadline.is_over() || matches!(failure, Failure::Unprepared) {
             Err(failure)
         } else {
             Ok(failure)

@@ -5,29 +5,19 @@ use std::time::Duration;
 use reparent_scenarios::abridged;
 
 use super::fresh::{FreshValues, Place};
+use super::run::Run;
 use super::{Histories, HistoryId, Input, RootKey};
-use crate::deadline::Deadline;
 use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
 use crate::supervisor::clock::Start;
-use crate::supervisor::process::{Awaited, Output, Process, unique_stream};
+use crate::supervisor::process::{Awaited, Output, unique_stream};
 
 /// How many processes may wait in the middle of an operation: in all, and of one resident command.
 const MAX_WAITING: usize = 16;
 const MAX_RESIDENTS: usize = 2;
 /// How long we may hold a process whose timers are real. Few timeouts are shorter.
 const MAX_REAL_HOLD: Duration = Duration::from_millis(400);
-
-/// A process in the middle of an operation.
-pub(super) struct Run<R: Resource> {
-    pub(super) process: Process<R>,
-    pub(super) fresh: FreshValues,
-    /// Where it waits for input.
-    pub(super) at: HistoryId,
-    /// As in [`super::History`].
-    pub(super) has_acted_in_delay: bool,
-}
 
 /// Where a run may have other values than the history that it repeats.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,29 +26,6 @@ pub(super) enum Freshness {
     Observed,
     /// Only where that has been seen before, since its clock or its stream may be the cause.
     Known,
-}
-
-impl<R: Resource> Run<R> {
-    /// What it does next, where no run has been before.
-    pub(super) fn new_output(
-        &mut self,
-        program: &Program,
-        deadline: &Deadline,
-    ) -> Result<Output<R::Request>> {
-        let output = match self.process.next(program, deadline, Awaited::InOrder)? {
-            Output::Request(request) if !program.is_script() => {
-                self.fresh.new_request(request).map(Output::Request)
-            }
-            output => Some(output),
-        };
-        output.filter(|_| !self.fresh.is_misled()).ok_or_else(|| {
-            Failure::undecided(format!(
-                "`{}` is not deterministic: a value that it sends differs from run to run, and is too \
-                 short or too common to be told from others",
-                program.label
-            ))
-        })
-    }
 }
 
 impl<R: Resource> Histories<R> {
@@ -87,7 +54,7 @@ impl<R: Resource> Histories<R> {
         let RootKey { order, occasion, has_slow_logins, .. } = *self.key(root);
         process.order = order;
         process.is_concurrent = occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
-        process.begin(&program, &self.launcher.deadline)?;
+        process.begin(&program, &self.launcher.timeout)?;
         if has_slow_logins {
             process.proxy.hold_logins();
         }
@@ -147,7 +114,7 @@ impl<R: Resource> Histories<R> {
     pub(super) fn replay(&mut self, id: HistoryId) -> Result<Run<R>> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
-        for at in self.path(id) {
+        for at in self.tree.path(id) {
             self.give_kept(&mut run, at)?;
             if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {
                 return Err(self.not_deterministic(at, &actual));
@@ -176,7 +143,7 @@ impl<R: Resource> Histories<R> {
             _ => false,
         };
         run.process.foresee_sleep(self[at].slept);
-        let actual = run.process.next(program, &self.launcher.deadline, Awaited::Due(&is_due))?;
+        let actual = run.process.next(program, &self.launcher.timeout, Awaited::Due(&is_due))?;
         run.at = at;
         let fresh_places = match (&actual, kept) {
             (Output::Request(actual), Output::Request(kept)) if program.is_script() => {

@@ -3,34 +3,14 @@
 //! Most timers only keep house, and a search could not afford a delay at every request. So each history is
 //! repeated once with a delay before each reply. If it then goes otherwise, further runs find the site.
 
-use rustc_hash::FxHashSet;
-
+use super::dependencies::Lateness;
 use super::probe::latest_cause;
 use super::replay::Freshness;
-use super::{Histories, HistoryId, Site};
-use crate::digest::Digest;
+use super::{Histories, HistoryId};
 use crate::failure::Result;
 use crate::resource::Resource;
 use crate::supervisor::delay::Delay;
 use crate::supervisor::process::Output;
-
-/// Why a reply is late.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Lateness {
-    /// It takes as long as any request may.
-    Ordinary,
-    Stall,
-}
-
-#[derive(Default)]
-pub(super) struct Timers {
-    /// Where each kind of delay makes a difference.
-    pub(super) sites: FxHashSet<(Site, Lateness)>,
-    /// The programs that set timers which can run out with no fault.
-    pub(super) short: FxHashSet<Digest>,
-    /// For each [`Lateness`], the courses that have been repeated with it.
-    probed: [FxHashSet<Digest>; 2],
-}
 
 impl<R: Resource> Histories<R> {
     /// Whether it is known to matter if the reply that a history waits for is late.
@@ -65,7 +45,7 @@ impl<R: Resource> Histories<R> {
     }
 
     fn probe_timers(&mut self, leaf: HistoryId, lateness: Lateness, delay: Delay) -> Result<()> {
-        let path = self.path(leaf);
+        let path = self.tree.path(leaf);
         loop {
             let is_open = |id: HistoryId| self.can_delay(id) && !self.minds(id, lateness);
             let mut open =

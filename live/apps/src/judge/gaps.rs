@@ -11,7 +11,6 @@ use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
 use super::answer::{Answer, TextRow};
-use super::serial::SequenceShifts;
 
 /// A date, or what a comparison has put in place of a value. The numbers in these are no ids.
 pub(super) const NO_ID: &str =
@@ -170,6 +169,9 @@ pub(super) fn differ_only_in_numbers(pair: &[Vec<TextRow>; 2]) -> bool {
     };
     pair.iter().map(|rows| rows.iter().cloned().map(blanked).sorted().collect_vec()).all_equal()
 }
+
+/// How far each sequence is ahead at some start, and the table whose primary key it gives, if any.
+pub type SequenceShifts = BTreeMap<i64, Option<String>>;
 
 #[cfg(test)]
 mod tests {

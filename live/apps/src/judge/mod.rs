@@ -3,7 +3,7 @@
 
 pub mod answer;
 pub mod durations;
-mod gaps;
+pub mod gaps;
 pub mod new_nodes;
 pub mod origins;
 pub mod outcome;

@@ -6,7 +6,7 @@ use reparent_checker::{Asserted, Call, Violation};
 use reparent_scenarios::RESULTS;
 use smol_str::SmolStr;
 
-use crate::supervisor::child::Exit;
+use crate::supervisor::launcher::Exit;
 
 const OK: &str = "ok";
 const FAILED: &str = "failed";

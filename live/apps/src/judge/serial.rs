@@ -1,13 +1,13 @@
 //! `as-if-serial` and `no-race-error`, which compare a run with those in which the operations go one at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use reparent_checker::Violation;
 
 use super::answer::{Answer, TextRow};
-use super::gaps::{Fields, differ_only_in_numbers};
+use super::gaps::{Fields, SequenceShifts, differ_only_in_numbers};
 use super::new_nodes::{Evidence, NewNodes};
 use super::outcome::OperationOutcome;
 use crate::failure::Result;
@@ -46,9 +46,6 @@ pub enum SequenceStart {
     /// At least this many values ahead of that, and with other random values, which shows what in `tree` has been drawn.
     Advanced(usize),
 }
-
-/// How far each sequence is ahead at some start, and the table whose primary key it gives, if any.
-pub type SequenceShifts = BTreeMap<i64, Option<String>>;
 
 pub struct SerialRun {
     pub endings: Endings,

@@ -1,57 +1,28 @@
-//! The operating system's process for a program: starting it, giving it an operation, and seeing it end.
+//! A child process: its lines of output, its end, and its last words. It is killed with all that it has started.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufRead, BufReader, PipeReader, Read, Seek, Write};
-use std::os::fd::AsFd;
+use std::io::{BufRead, BufReader, ErrorKind, PipeReader, Read, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
-use std::process::{ChildStdout, ExitStatus};
+
+use std::process::{ChildStdout, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use rustix::event::PollFd;
-use serde_json::{Value, json};
-use smol_str::SmolStr;
+use rustix::event::{PollFd, PollFlags};
 
 use super::clock::path_of;
-use super::exception::exception;
+
 use crate::cleanup::Cleanup;
-use crate::deadline::Deadline;
-use crate::failure::{Failure, Result};
-use crate::program::{Program, variable};
+use crate::timeout::Timeout;
+
 use crate::readiness::{readable, wait};
-use crate::resource::Resource;
 
 const LINES_OF_STDERR: usize = 6;
 /// Enough for the stack trace of a large framework.
 const BYTES_OF_STDERR: u64 = 64 << 10;
-
-/// What all the processes of one resource are started with.
-#[derive(Clone)]
-pub struct Launcher<R> {
-    pub resource: R,
-    pub deadline: Deadline,
-}
-
-/// How a process has ended its operation.
-#[derive(Clone, Debug)]
-pub struct Exit {
-    /// 0 for a success. A resident process has 1 for any failure.
-    pub code: i32,
-    /// The class of the exception that it has printed, or a resident's own name for its failure.
-    pub exception: Option<SmolStr>,
-    /// The last lines of its standard error.
-    pub printed: String,
-}
-
-impl Exit {
-    pub fn succeeded(&self) -> bool {
-        self.code == 0
-    }
-}
 
 enum Handle {
     Spawned(std::process::Child),
@@ -85,48 +56,25 @@ pub struct Child {
     pid: i32,
     group: Option<Cleanup>,
     stderr: File,
-    /// A resident process's output, and the part of a line that has come so far.
+    /// Its output if that is piped, and the part of a line that has come so far.
     lines: Option<(BufReader<ChildStdout>, Vec<u8>)>,
-    has_greeted: bool,
-}
-
-impl<R: Resource> Launcher<R> {
-    /// Starts the process of `program`, which is to find the resource at this `port` of the loopback address.
-    pub fn spawn(&self, program: &Program, port: u16) -> Result<Child> {
-        self.spawn_with(Vec::new(), program, port)
-    }
-
-    /// The same with more `variables`.
-    pub(super) fn spawn_with(
-        &self,
-        variables: Vec<(&str, OsString)>,
-        program: &Program,
-        port: u16,
-    ) -> Result<Child> {
-        let spawn = || {
-            let (mut command, stderr) = (program.command(&self.resource)?, tempfile::tempfile()?);
-            self.resource.set_environment(&mut command, port);
-            command.envs(variables);
-            let mut process = command.stderr(stderr.try_clone()?).process_group(0).spawn()?;
-            let (pid, stdout) = (process.id() as i32, process.stdout.take());
-            let mut child = Child::new(Handle::Spawned(process), pid, stderr);
-            stdout.iter().try_for_each(|stdout| rustix::io::ioctl_fionbio(stdout, true))?;
-            child.lines = stdout.map(|stdout| (BufReader::new(stdout), Vec::new()));
-            Ok(child)
-        };
-        spawn().map_err(|error: std::io::Error| {
-            let interpreter = self.resource.interpreter(program, None);
-            let interpreter = Path::new(interpreter.get_program())
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy();
-            let name = program.executable().unwrap_or(&interpreter);
-            program.error(format!("{}: cannot run `{name}`: {error}", program.label)).into()
-        })
-    }
+    pub(super) has_greeted: bool,
 }
 
 impl Child {
+    /// It gets a group of its own, so that Ctrl-C reaches only us.
+    pub fn spawn(command: &mut Command) -> std::io::Result<Child> {
+        let stderr = tempfile::tempfile()?;
+        let mut process = command.stderr(stderr.try_clone()?).process_group(0).spawn()?;
+        let (pid, stdout) = (process.id() as i32, process.stdout.take());
+        let pipes = stdout.iter().map(AsFd::as_fd).chain(process.stdin.iter().map(AsFd::as_fd));
+        let unblocked = { pipes }.try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true));
+        let mut child = Child::new(Handle::Spawned(process), pid, stderr);
+        unblocked?;
+        child.lines = stdout.map(|stdout| (BufReader::new(stdout), Vec::new()));
+        Ok(child)
+    }
+
     fn new(handle: Handle, pid: i32, stderr: File) -> Child {
         let group = Some(Cleanup::new(move || _ = killpg(Pid::from_raw(pid), Signal::SIGKILL)));
         Child { handle, pid, group, stderr, lines: None, has_greeted: false }
@@ -136,7 +84,7 @@ impl Child {
     pub(super) fn fork(
         &mut self,
         order: impl FnOnce(&str, &str) -> std::io::Result<()>,
-        deadline: &Deadline,
+        timeout: &Timeout,
     ) -> Option<Child> {
         let ((mut status, writer), mut stderr) =
             (std::io::pipe().ok()?, tempfile::tempfile().ok()?);
@@ -146,8 +94,8 @@ impl Child {
         order(&path_of(&writer), &if is_redirected { String::new() } else { path_of(&stderr) })
             .ok()?;
         let began = Instant::now();
-        while !wait(&mut [readable(status.as_fd())], Deadline::INTERVAL) {
-            (self.handle.status().is_none() && began.elapsed() < deadline.timeout).then_some(())?;
+        while !wait(&mut [readable(status.as_fd())], Timeout::INTERVAL) {
+            (self.handle.status().is_none() && began.elapsed() < timeout.each).then_some(())?;
         }
         let pid = number(&mut status)?;
         Some(Child::new(Handle::Forked(status, None), pid, stderr))
@@ -162,80 +110,49 @@ impl Child {
         is_idle(&self.pid.to_string())
     }
 
-    /// Whether it can be given an operation. A resident one must first have written its greeting.
-    pub fn is_ready(&mut self, program: &Program) -> Result<bool> {
-        if self.is_resident() && !self.has_greeted {
-            let why = match self.line(program)? {
-                Some(hello) if hello["protocol"] == 1 => None,
-                Some(_) => Some("a resident process must first write {\"protocol\": 1}".into()),
-                None if self.handle.status().is_some() => {
-                    Some(format!("the resident process has ended{}", self.last_words()))
-                }
-                None => return Ok(false),
-            };
-            why.map_or(Ok(()), |why: String| Err(program.error(why)))?;
-            self.has_greeted = true;
-        }
-        Ok(true)
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.handle.status()
     }
 
-    /// Tells a resident process to run an operation. Any other has its operation in its command line.
-    pub fn order(&mut self, program: &Program) {
+    /// Writes a line to its input, for at most so long. If it has died or does not read, the wait for its answer says so.
+    pub fn tell(&mut self, line: &str, longest: Duration) {
         let Handle::Spawned(std::process::Child { stdin: Some(stdin), .. }) = &mut self.handle
         else {
             return;
         };
-        let fields = program.arguments.iter().map(|(name, value)| (variable(name), json!(value)));
-        let mut order = Value::from_iter(fields);
-        (order["do"], order["operation"]) = ("run".into(), program.label.split(' ').next().into());
-        order["arguments"] = program.arguments.iter().map(|(_, value)| json!(value)).collect();
-        _ = self.stderr.set_len(0).and(self.stderr.rewind());
-        // If it has died, the wait for its result says so.
-        _ = stdin.write_all(format!("{order}\n").as_bytes());
-    }
-
-    /// How its operation has ended, once it has. A resident one says so only once.
-    pub fn exit(&mut self, program: &Program) -> Result<Option<Exit>> {
-        let (code, own_name) = if let Some(line) = self.line(program)? {
-            let why = || format!("the resident process has written {line}, which has no `result`");
-            let result = line["result"].as_str().ok_or_else(|| program.error(why()))?;
-            let name = result.split(':').next().filter(|name| !["ok", "failed"].contains(name));
-            (i32::from(result != "ok"), name.map(SmolStr::from))
-        } else {
-            let Some(status) = self.handle.status() else { return Ok(None) };
-            let died = || format!("`{}` has died ({status}){}", program.label, self.last_words());
-            let code = status.code().filter(|_| !self.is_resident());
-            (code.ok_or_else(|| Failure::undecided(died()))?, None)
-        };
-        let stderr = self.stderr();
-        let exception =
-            own_name.or_else(|| exception(&stderr).map(SmolStr::from)).filter(|_| code != 0);
-        Ok(Some(Exit { code, exception, printed: last_lines(&stderr) }))
-    }
-
-    fn line(&mut self, program: &Program) -> Result<Option<Value>> {
-        let Some((stdout, line)) = &mut self.lines else { return Ok(None) };
-        if stdout.read_until(b'\n', line).is_err() || !line.ends_with(b"\n") {
-            return Ok(None);
+        let mut rest = &*format!("{line}\n").into_bytes();
+        while !rest.is_empty() && wait(&mut [PollFd::new(stdin, PollFlags::OUT)], longest) {
+            match stdin.write(rest) {
+                Ok(written) => rest = &rest[written..],
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => break,
+            }
         }
-        let line = std::mem::take(line);
-        serde_json::from_slice(&line).map(Some).map_err(|_| {
-            let line = plain(&line);
-            let why =
-                format!("the resident process has written `{}`, which is not JSON", line.trim());
-            program.error(why).into()
-        })
+    }
+
+    /// Its next line of output, once that is whole. At the end of its output, it is the rest, which has no newline.
+    pub fn line(&mut self) -> Option<Vec<u8>> {
+        let (stdout, line) = self.lines.as_mut()?;
+        stdout.read_until(b'\n', line).ok().map(|_| std::mem::take(line))
+    }
+
+    pub fn stdout(&self) -> Option<BorrowedFd<'_>> {
+        self.lines.as_ref().map(|(stdout, _)| stdout.get_ref().as_fd())
+    }
+
+    pub(super) fn clear_stderr(&mut self) {
+        _ = self.stderr.set_len(0).and(self.stderr.rewind());
     }
 
     /// What to wait on for a resident process's next line, or for a copy's exit.
     pub fn interest(&self) -> Option<PollFd<'_>> {
         match &self.handle {
             Handle::Forked(pipe, None) => Some(readable(pipe.as_fd())),
-            _ => self.lines.as_ref().map(|(stdout, _)| readable(stdout.get_ref().as_fd())),
+            _ => self.stdout().map(readable),
         }
     }
 
-    fn stderr(&self) -> String {
+    pub(super) fn stderr(&self) -> String {
         let length = self.stderr.metadata().map_or(0, |metadata| metadata.len());
         let mut bytes = vec![0; length.min(BYTES_OF_STDERR) as usize];
         _ = self.stderr.read_exact_at(&mut bytes, length.saturating_sub(BYTES_OF_STDERR));
@@ -269,12 +186,12 @@ fn is_idle(pid: &str) -> bool {
 }
 
 /// A process's output without its colours, or anything else that a terminal would obey.
-fn plain(bytes: &[u8]) -> String {
+pub(super) fn plain(bytes: &[u8]) -> String {
     let text = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
-fn last_lines(text: &str) -> String {
+pub(super) fn last_lines(text: &str) -> String {
     let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
     lines[lines.len().saturating_sub(LINES_OF_STDERR)..].join("\n")
 }

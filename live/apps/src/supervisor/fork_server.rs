@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use super::child::Child;
 use super::clock::{Clock, path_of};
 use super::layout::{ORDER_BYTES, ORDERS_VARIABLE};
-use crate::deadline::Deadline;
 use crate::failure::{Failure, Result};
 use crate::readiness::wait;
 use crate::resource::{Proxy, Resource};
+use crate::timeout::Timeout;
 
 /// The pipe on which a process gets orders, if it turns out to be one that can be forked.
 pub(super) struct Orders(PipeReader, PipeWriter);
@@ -42,14 +42,14 @@ pub(super) struct ForkServer<R: Resource> {
 
 impl<R: Resource> ForkServer<R> {
     /// A copy, whose connections lead to this `port`.
-    pub(super) fn fork(&mut self, port: u16, deadline: &Deadline) -> Result<(Child, Clock)> {
+    pub(super) fn fork(&mut self, port: u16, timeout: &Timeout) -> Result<(Child, Clock)> {
         let clock = self.clock.for_copy(port).ok_or(Failure::Unprepared)?;
         let order = |status: &str, stderr: &str| {
             let mut order = [&clock.address(), status, stderr].join("\0").into_bytes();
             order.resize(ORDER_BYTES, 0);
             self.orders.1.write_all(&order)
         };
-        Ok((self.child.fork(order, deadline).ok_or(Failure::Unprepared)?, clock))
+        Ok((self.child.fork(order, timeout).ok_or(Failure::Unprepared)?, clock))
     }
 
     /// Whether a copy has removed a file, or has a subprocess that would use the server's clock or its port.

@@ -1,8 +1,8 @@
 //! Processes that are ready for an operation: started ahead, waiting to be forked, or resident with nothing to do.
 
-use super::child::Launcher;
 use super::clock::Start;
 use super::fork_server::SharedForkServer;
+use super::launcher::Launcher;
 use super::process::{Process, Started};
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
@@ -13,7 +13,7 @@ const MAX_PRESTARTED: usize = 16;
 const MAX_FORK_SERVERS: usize = 16;
 
 pub(crate) struct Pool<R: Resource> {
-    /// In these two, the one that was used longest ago comes first.
+    /// `prestarted` and `fork_servers` have the least recently used first.
     prestarted: Vec<(Digest, Process<R>)>,
     fork_servers: Vec<(Digest, SharedForkServer<R>)>,
     residents: Vec<(Digest, Process<R>)>,
@@ -65,7 +65,7 @@ impl<R: Resource> Pool<R> {
                     if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
                 let ready = take(all, wanted);
                 let process = ready.map_or_else(|| self.start(launcher, program, start), Ok)?;
-                match process.await_start(program, start, &launcher.deadline)? {
+                match process.await_start(program, start, &launcher.timeout)? {
                     Started::ForkServer(server) => server,
                     Started::Alone(process) => {
                         let kind =

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::child::{Child, Exit, Launcher};
+use super::child::Child;
 use super::clock::{Clock, Start};
 use super::fork_server::{ForkServer, Orders, SharedForkServer};
-use crate::deadline::Deadline;
+use super::launcher::{Exit, Launcher};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::{Code, Program};
 use crate::readiness::wait;
 use crate::resource::{Event, MessageOf, Proxy, Request, RequestOrder, Resource};
+use crate::timeout::Timeout;
 
 /// How long to wait for another connection, where what is at hand is not what is due.
 const FOR_OTHER_CONNECTIONS: Duration = Duration::from_secs(1);
@@ -152,7 +153,7 @@ impl<R: Resource> Process<R> {
         start: Start,
     ) -> Result<Process<R>> {
         let proxy = launcher.resource.proxy()?;
-        let (child, clock) = server.lock().fork(proxy.port(), &launcher.deadline)?;
+        let (child, clock) = server.lock().fork(proxy.port(), &launcher.timeout)?;
         Ok(Process { server: Some(server), ..Process::new(child, proxy, Some(clock), start) })
     }
 
@@ -162,7 +163,7 @@ impl<R: Resource> Process<R> {
         mut self,
         program: &Program,
         start: Start,
-        deadline: &Deadline,
+        timeout: &Timeout,
     ) -> Result<Started<R>> {
         let began = Instant::now();
         self.start = start;
@@ -174,7 +175,7 @@ impl<R: Resource> Process<R> {
             }
             self.notice_exit(program)?;
             if self.exit.is_none() && !wait(&mut self.proxy.interests(), Duration::ZERO) {
-                self.check_deadline(began, program, deadline)?;
+                self.check_timeout(began, program, timeout)?;
                 self.wait(began, BETWEEN_LOOKS);
                 self.orders = Some(orders);
             }
@@ -183,7 +184,7 @@ impl<R: Resource> Process<R> {
     }
 
     /// Tells a resident process to run an operation.
-    pub fn begin(&mut self, program: &Program, deadline: &Deadline) -> Result<()> {
+    pub fn begin(&mut self, program: &Program, timeout: &Timeout) -> Result<()> {
         let began = Instant::now();
         self.set_awaited(true);
         while !self.child.is_ready(program)? {
@@ -192,8 +193,7 @@ impl<R: Resource> Process<R> {
                 let why = "a resident process may not use the database before it is told to run";
                 return Err(program.error(why).into());
             }
-            deadline
-                .check(began, &|| "a resident process had not written its first line".into())?;
+            timeout.check(began, &|| "a resident process had not written its first line".into())?;
             self.wait(began, BETWEEN_LOOKS);
         }
         if self.child.is_resident() {
@@ -209,12 +209,12 @@ impl<R: Resource> Process<R> {
     pub fn next(
         &mut self,
         program: &Program,
-        deadline: &Deadline,
+        timeout: &Timeout,
         awaited: Awaited<'_, R::Request>,
     ) -> Result<Output<R::Request>> {
         let held = self.held();
         self.set_awaited(true);
-        let output = self.await_output(program, deadline, awaited);
+        let output = self.await_output(program, timeout, awaited);
         self.set_awaited(false);
         self.held = (Instant::now(), held);
         self.require_undisturbed().and(output)
@@ -223,7 +223,7 @@ impl<R: Resource> Process<R> {
     fn await_output(
         &mut self,
         program: &Program,
-        deadline: &Deadline,
+        timeout: &Timeout,
         awaited: Awaited<'_, R::Request>,
     ) -> Result<Output<R::Request>> {
         let began = Instant::now();
@@ -263,7 +263,7 @@ impl<R: Resource> Process<R> {
                 return Ok(Output::Exit(exit));
             }
             self.require_undisturbed()?;
-            self.check_deadline(began, program, deadline)?;
+            self.check_timeout(began, program, timeout)?;
             let is_leaving = self.proxy.connections().are_used
                 && self.proxy.connections().are_closed
                 && !self.child.is_resident();
@@ -290,8 +290,8 @@ impl<R: Resource> Process<R> {
         Ok(())
     }
 
-    fn check_deadline(&self, began: Instant, program: &Program, deadline: &Deadline) -> Result<()> {
-        deadline.check(began, &|| {
+    fn check_timeout(&self, began: Instant, program: &Program, timeout: &Timeout) -> Result<()> {
+        timeout.check(began, &|| {
             let are_used = self.proxy.connections().are_used;
             let doing = if are_used { "had sent nothing more" } else { "had not connected" };
             format!("`{}` {doing}, and had not ended{}", program.label, self.child.last_words())

@@ -83,7 +83,6 @@ fn compare(
     shaking: &Shaking<'_>,
     found: &mut FreeRuns,
 ) -> Result<()> {
-    let _turn = host.take_turn();
     // A copy, since a setup that is run again would draw other random values. The free runs have the real clock.
     let mut plain = None;
     let copy =

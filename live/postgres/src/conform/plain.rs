@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use reparent_apps::deadline::Deadline;
 use reparent_apps::failure::Result;
 use reparent_apps::judge::answer::Answer;
 use reparent_apps::judge::serial::SequenceStart;
-use reparent_apps::supervisor::child::Launcher;
+use reparent_apps::supervisor::launcher::Launcher;
+use reparent_apps::timeout::Timeout;
 use reparent_apps::workload::Query;
 
 use crate::answer::read_answer;
 use crate::connect::connection::{Connection, Row, has_met_lock};
-use crate::graph::step::Isolation;
 use crate::graph::tables::{Data, Difference, difference};
+use crate::isolation::Isolation;
 use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::proxy::Endpoint;
@@ -45,7 +45,7 @@ impl Plain {
         // A database with a session cannot be copied.
         fixture.admin = None;
         let mut database = fixture.database.copy()?;
-        database.deadline.timeout = plan.timeout;
+        database.timeout.each = plan.timeout;
         let (mut admin, mut controller) = (database.as_admin()?, database.as_controller()?);
         database.set_for_actors(&mut admin, DEADLOCK_TIMEOUT)?;
         let (schema, mut tables, mut sequences) =
@@ -61,7 +61,7 @@ impl Plain {
                 _ => {}
             }
         }
-        let launcher = Launcher { deadline: database.deadline.clone(), ..fixture.launcher.clone() };
+        let launcher = Launcher { timeout: database.timeout.clone(), ..fixture.launcher.clone() };
         let isolation = plan.isolation.unwrap_or(fixture.isolation);
         let mut plain = Plain {
             launcher,
@@ -78,8 +78,8 @@ impl Plain {
         Ok(plain)
     }
 
-    pub(super) fn deadline(&self) -> &Deadline {
-        &self.launcher.deadline
+    pub(super) fn timeout(&self) -> &Timeout {
+        &self.launcher.timeout
     }
 
     /// Every write gives a row a higher transaction id, or changes the number of rows.

@@ -9,7 +9,8 @@ use reparent_apps::judge::answer::Answer;
 use reparent_apps::judge::serial::{Endings, LineEnding, SequenceStart};
 use reparent_apps::program::Code;
 use reparent_apps::readiness::wait;
-use reparent_apps::supervisor::child::{Child, Exit};
+use reparent_apps::supervisor::child::Child;
+use reparent_apps::supervisor::launcher::Exit;
 use reparent_apps::supervisor::process::BETWEEN_SHORT_LOOKS;
 use reparent_apps::workload::Query;
 use reparent_checker::Violation;
@@ -115,7 +116,7 @@ impl<'a> Actors<'a> {
         mut timing: Option<&mut Timing>,
         next: &dyn Fn(usize, &[usize]) -> Option<usize>,
     ) -> Result<Run> {
-        if let Some(why) = self.plain.deadline().is_over() {
+        if let Some(why) = self.plain.timeout().deadline.why_over() {
             return Err(Failure::undecided(why));
         }
         self.plain.reset(sequences)?;
@@ -168,7 +169,7 @@ impl<'a> Actors<'a> {
                 ));
                 return Ok(Run { is_stuck: true, ..run });
             }
-            self.plain.deadline().check(latest, &|| "a free run had not ended".into())?;
+            self.plain.timeout().check(latest, &|| "a free run had not ended".into())?;
             let mut interests = Vec::new();
             for Operation { child, port, relays, .. } in running.iter().flatten() {
                 interests.extend(

@@ -7,9 +7,8 @@ use std::time::Duration;
 use itertools::Itertools;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
-use reparent_apps::judge::serial::{
-    Part, Parts, SequenceShifts, SequenceStart, SerialRun, SerialRuns, parts,
-};
+use reparent_apps::judge::gaps::SequenceShifts;
+use reparent_apps::judge::serial::{Part, Parts, SequenceStart, SerialRun, SerialRuns, parts};
 
 use super::round::{Actors, Run};
 use crate::plan::Plan;

@@ -48,7 +48,6 @@ const DEFAULT_CONNECT_SECONDS: u64 = 5;
 pub struct Address {
     /// A host's name, or the folder of a socket.
     pub host: String,
-    /// The port.
     pub port: u16,
     /// The role to log in as.
     pub user: String,

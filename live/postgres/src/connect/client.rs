@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use reparent_apps::deadline::Deadline;
+use reparent_apps::timeout::Timeout;
 use reparent_scenarios::Error;
 
 use super::address::Address;
@@ -30,7 +30,6 @@ pub struct Rows {
 
 /// The error that a request has ended in.
 pub struct Refusal {
-    /// Its SQLSTATE.
     pub code: String,
     /// The constraint that it is of, or nothing.
     pub constraint: String,
@@ -41,10 +40,9 @@ pub struct Refusal {
 impl Client {
     /// Logs in. The server lists the session under this `application` name.
     pub fn open(address: &Address, application: &str) -> Result<Client, Error> {
-        let (settings, deadline) =
-            ([("application_name", application)], Deadline::new(Default::default()));
+        let (settings, timeout) = ([("application_name", application)], Timeout::default());
         let connection =
-            Connection::log_in(address, &address.database, &settings, &deadline, "cannot connect");
+            Connection::log_in(address, &address.database, &settings, &timeout, "cannot connect");
         let connection = connection.map_err(|failure| Error::new(failure.to_string()))?;
         Ok(Client { connection, unanswered: 0, reply: Vec::new() })
     }

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use reparent_apps::deadline::Deadline;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::readiness::wait;
+use reparent_apps::timeout::Timeout;
 
 use super::address::Address;
 use super::login;
@@ -22,7 +22,7 @@ pub(crate) struct Connection {
     pub(crate) pid: usize,
     /// The ParameterStatus messages of its startup.
     pub(crate) parameters: Vec<Message>,
-    pub(crate) deadline: Deadline,
+    pub(crate) timeout: Timeout,
 }
 
 impl Connection {
@@ -31,13 +31,13 @@ impl Connection {
         address: &Address,
         database: &str,
         settings: &[(&str, &str)],
-        deadline: &Deadline,
+        timeout: &Timeout,
     ) -> Result<Connection> {
         Connection::log_in(
             address,
             database,
             settings,
-            deadline,
+            timeout,
             &format!("cannot connect to {address}"),
         )
     }
@@ -47,7 +47,7 @@ impl Connection {
         address: &Address,
         database: &str,
         settings: &[(&str, &str)],
-        deadline: &Deadline,
+        timeout: &Timeout,
         complaint: &str,
     ) -> Result<Connection> {
         let refuse = |why| Failure::input(format!("{complaint}: {why}"));
@@ -59,12 +59,11 @@ impl Connection {
             ("client_encoding", "UTF8"),
         ];
         channel.send_bytes(&login::startup_packet(&[&login, settings].concat()));
-        let brief = Deadline { timeout: address.connect_timeout(), ..deadline.clone() };
-        let mut connection =
-            Connection { channel, pid: 0, parameters: Vec::new(), deadline: brief };
+        let brief = Timeout { each: address.connect_timeout(), ..timeout.clone() };
+        let mut connection = Connection { channel, pid: 0, parameters: Vec::new(), timeout: brief };
         loop {
             let message = connection.next().map_err(|failure| match failure {
-                Failure::Undecided(why) if !deadline.stop.is_requested() => refuse(why.into()),
+                Failure::Undecided(why) if !timeout.deadline.is_interrupted() => refuse(why.into()),
                 failure => failure,
             })?;
             match message.tag {
@@ -75,7 +74,7 @@ impl Connection {
                 backend::PARAMETER_STATUS => connection.parameters.push(message),
                 backend::ERROR => return Err(refuse(message.complaint().into())),
                 backend::READY => {
-                    return Ok(Connection { deadline: deadline.clone(), ..connection });
+                    return Ok(Connection { timeout: timeout.clone(), ..connection });
                 }
                 _ => {}
             }
@@ -104,8 +103,8 @@ impl Connection {
                 return Ok(message);
             }
             let hangs = || "the server had not answered".into();
-            self.deadline.check(*began.get_or_insert_with(Instant::now), &hangs)?;
-            wait(&mut [self.channel.interest()], Deadline::INTERVAL);
+            self.timeout.check(*began.get_or_insert_with(Instant::now), &hangs)?;
+            wait(&mut [self.channel.interest()], Timeout::INTERVAL);
         }
     }
 
@@ -140,7 +139,7 @@ impl Connection {
 
     /// The reply to a property's query. It fails soon at a table that an actor has locked against readers.
     pub(crate) fn ask_read_only(&mut self, sql: &str, pass: Pass<'_>) -> Result<Vec<Message>> {
-        let timeout = self.deadline.timeout.as_millis() / 2;
+        let timeout = self.timeout.each.as_millis() / 2;
         let begin =
             format!("BEGIN READ ONLY; {GIVE_UP_AT_LOCKS} SET LOCAL statement_timeout = {timeout}");
         let mut messages = vec![Message::query(&begin)];
@@ -210,7 +209,7 @@ impl InFlight {
     ) -> Result<(Vec<Message>, Transaction)> {
         loop {
             let message = connection.next_past_gate(pass)?;
-            if let Some(transaction) = self.take(connection, message) {
+            if let Some(transaction) = self.take(&mut connection.channel, message) {
                 return Ok((self.received, transaction));
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use reparent_apps::failure::Result;
-use reparent_checker::Stop;
+use reparent_checker::Deadline;
 use reparent_scenarios::Error;
 
 use super::address::Address;
@@ -14,7 +14,7 @@ use super::throwaway::Throwaway;
 #[derive(Default)]
 pub struct Host {
     given: Option<Address>,
-    pub(crate) stop: Stop,
+    pub(crate) deadline: Deadline,
     throwaways: Mutex<Vec<Arc<Throwaway>>>,
     turn: Mutex<()>,
 }
@@ -30,8 +30,8 @@ pub(crate) enum Cluster {
 
 impl Host {
     /// `on` is the value of `--on`.
-    pub fn new(on: Option<&str>, stop: Stop) -> Result<Host, Error> {
-        Ok(Host { given: on.map(Address::parse).transpose()?, stop, ..Host::default() })
+    pub fn new(on: Option<&str>, deadline: Deadline) -> Result<Host, Error> {
+        Ok(Host { given: on.map(Address::parse).transpose()?, deadline, ..Host::default() })
     }
 
     /// Whether all scenarios share one server.

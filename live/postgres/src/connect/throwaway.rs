@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::{User, geteuid};
 use reparent_apps::cleanup::Cleanup;
-use reparent_apps::deadline::Deadline;
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::timeout::Timeout;
 use reparent_scenarios::Error;
 
 use super::address::Address;
@@ -108,7 +108,7 @@ impl Throwaway {
         loop {
             if let Ok(shared) = shared_state(&address) {
                 return Ok(Throwaway { address, shared, _server, _folder });
-            } else if folder.join("ended").exists() || began.elapsed() > Deadline::DEFAULT_TIMEOUT {
+            } else if folder.join("ended").exists() || began.elapsed() > Timeout::default().each {
                 return Err(refuse(
                     &std::fs::read_to_string(folder.join("log")).unwrap_or_default(),
                 ));
@@ -120,8 +120,8 @@ impl Throwaway {
 
 /// It is not interrupted, since a server that is still starting cannot be stopped.
 fn shared_state(address: &Address) -> Result<Vec<Row>> {
-    let deadline = Deadline::new(Default::default());
-    Connection::open(address, &address.database, &[], &deadline)?
+    let timeout = Timeout::default();
+    Connection::open(address, &address.database, &[], &timeout)?
         .rows(include_str!("../queries/shared.sql"))
 }
 

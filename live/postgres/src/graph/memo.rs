@@ -12,8 +12,9 @@ use smallvec::SmallVec;
 use super::counters::Reading;
 use super::state::{Activity, Config, Session, SessionId, State};
 use super::statements::{Analysis, Class};
-use super::step::{Action, Isolation, Move, OutcomeId, Progress, SequencesId, Slot};
+use super::step::{Action, Move, OutcomeId, Progress, SequencesId, Slot};
 use super::transition::Transition;
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 
 pub(super) type Outcomes = SmallVec<[OutcomeId; 2]>;

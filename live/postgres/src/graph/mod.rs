@@ -14,11 +14,13 @@ pub(crate) mod tables;
 #[cfg(test)]
 pub(crate) mod testing;
 mod transition;
-pub(crate) mod trials;
+mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::time::{DAY, SECOND};
 use reparent_apps::values::whole_seconds_in;
@@ -31,20 +33,33 @@ use self::memo::{Memo, Outcomes};
 use self::paths::{Edge, Paths, Run};
 use self::state::{Activity, Config, ConfigId, Ordered, Session, SessionId, State, StateId};
 use self::statements::{Analysis, StatementId, Statements};
-use self::step::{
-    Action, DataId, Isolation, Move, Outcome, OutcomeId, Progress, ReplyId, SequencesId, Slot,
-};
+use self::step::{Action, DataId, Move, Outcome, OutcomeId, Progress, ReplyId, SequencesId, Slot};
 use self::tables::{Data, Sequences, Tables};
 use self::transition::Transition;
-use self::trials::Trials;
 use crate::connect::connection::{Row, text};
 use crate::gates::question::Asked;
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::{Footprint, RelationId, Schema};
 use crate::wire::message::{Message, frontend};
 use crate::wire::request::Transaction;
 
 pub(crate) type Successors = SmallVec<[(OutcomeId, StateId); 1]>;
+
+/// A statement, to be run alone in a transaction that is rolled back.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Trial {
+    /// The statement that has set its session's startup parameters.
+    pub(crate) startup: Option<StatementId>,
+    /// The earlier ones that have set the session up.
+    pub(crate) settings: Vec<StatementId>,
+    pub(crate) statement: StatementId,
+    /// Whether it is a property's query, whose rows may come in any order.
+    pub(crate) is_property: bool,
+}
+
+/// For each committed data and each set of function bodies: the latest state that has them, and the trials.
+pub(crate) type Trials = IndexMap<Digest, (StateId, BTreeSet<Trial>)>;
 
 struct Known {
     successors: Successors,

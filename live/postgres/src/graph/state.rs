@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 
 use super::counters::Counters;
 use super::statements::{PlanLabel, StatementId};
-use super::step::{DataId, Isolation, SequencesId, Slot};
+use super::step::{DataId, SequencesId, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::sandbox::harness::Bodies;

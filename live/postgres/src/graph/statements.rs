@@ -5,7 +5,7 @@ use pg_escape::quote_literal;
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::{Failure, Result};
 
-use super::step::Isolation;
+use crate::isolation::Isolation;
 use crate::rewrite::edit::shape;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::locks::{pauses_at_locks, table_locks};

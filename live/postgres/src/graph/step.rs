@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::counters::{Counter, Reading};
 use super::statements::StatementId;
-use crate::proxy::MAX_CONNECTIONS;
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Pause, PauseKind};
 use crate::sandbox::schema::RelationId;
@@ -15,6 +15,8 @@ use crate::wire::request::Transaction;
 
 reparent_checker::ids!(pub(crate) ReplyId, pub(crate) DataId, pub(crate) SequencesId, pub(crate) OutcomeId);
 
+/// The most connections on which one operation may send requests.
+pub(crate) const MAX_CONNECTIONS: usize = 16;
 /// How many pauses of one statement are all tried, of kind `Row` and of the other kinds. A later one is
 /// tried if the statement has been seen to wait after it.
 pub(crate) const FIRST_PAUSES: u32 = 32;
@@ -74,35 +76,6 @@ pub(crate) enum Action {
 }
 
 pub(crate) type Move = (Slot, Action);
-
-/// A transaction's isolation level.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Isolation {
-    #[default]
-    ReadCommitted,
-    RepeatableRead,
-    Serializable,
-}
-
-impl Isolation {
-    pub(crate) const ALL: [Isolation; 3] =
-        [Isolation::ReadCommitted, Isolation::RepeatableRead, Isolation::Serializable];
-
-    pub(crate) const NAMED: [(&str, Isolation); 3] = [
-        ("read-committed", Isolation::ReadCommitted),
-        ("repeatable-read", Isolation::RepeatableRead),
-        ("serializable", Isolation::Serializable),
-    ];
-
-    /// The level that the server has this name for. It runs READ UNCOMMITTED as READ COMMITTED.
-    pub(crate) fn of_sql(name: &str) -> Isolation {
-        Isolation::ALL.into_iter().find(|level| level.sql() == name).unwrap_or_default()
-    }
-
-    pub(crate) fn sql(self) -> &'static str {
-        ["read committed", "repeatable read", "serializable"][self as usize]
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Progress {

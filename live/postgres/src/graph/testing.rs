@@ -7,8 +7,9 @@ use reparent_checker::intern::Interner;
 
 use super::state::{Config, Session, SessionId, State};
 use super::statements::{Analysis, Class, StatementId};
-use super::step::{Action, Isolation, Outcome, OutcomeId, Progress, Slot};
+use super::step::{Action, Outcome, OutcomeId, Progress, Slot};
 use super::transition::Transition;
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::sandbox::schema::Footprint;

@@ -2,34 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexMap;
 use itertools::Itertools;
-use reparent_apps::digest::{Digest, digest};
+use reparent_apps::digest::digest;
 use reparent_apps::failure::Result;
 
-use super::Graph;
 use super::counters::Counter;
 use super::paths::{Edge, Run};
 use super::state::StateId;
 use super::statements::{Analysis, StatementId};
 use super::step::{Action, Progress, Slot};
+use super::{Graph, Trial};
 use crate::rewrite::effects::Effects;
 use crate::wire::request::{Statement, Transaction};
-
-/// A statement, to be run alone in a transaction that is rolled back.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Trial {
-    /// The statement that has set its session's startup parameters.
-    pub(crate) startup: Option<StatementId>,
-    /// The earlier ones that have set the session up.
-    pub(crate) settings: Vec<StatementId>,
-    pub(crate) statement: StatementId,
-    /// Whether it is a property's query, whose rows may come in any order.
-    pub(crate) is_property: bool,
-}
-
-/// For each committed data and each set of function bodies: the latest state that has them, and the trials.
-pub(crate) type Trials = IndexMap<Digest, (StateId, BTreeSet<Trial>)>;
 
 fn sets_up_session(statement: &Analysis) -> bool {
     const VERBS: [&str; 8] =

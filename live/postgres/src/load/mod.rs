@@ -15,15 +15,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use reparent_apps::deadline::Deadline;
 use reparent_apps::digest::digest;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::outcome::OperationOutcome;
 use reparent_apps::program::Program;
-use reparent_apps::supervisor::child::{Launcher, last_words};
+use reparent_apps::supervisor::child::last_words;
 use reparent_apps::supervisor::clock::Start;
+use reparent_apps::supervisor::launcher::Launcher;
 use reparent_apps::supervisor::process::{Awaited, Output, Process};
 use reparent_apps::time::MILLISECOND;
+use reparent_apps::timeout::Timeout;
 use reparent_apps::values::has_uuid;
 use reparent_apps::variant::Randomness;
 use reparent_checker::{Asserted, Warning};
@@ -34,7 +35,7 @@ use self::session::Session;
 use crate::connect::binaries;
 use crate::connect::connection::Connection;
 use crate::connect::host::Host;
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 use crate::plan::Plan;
 use crate::proxy::startup::Greeting;
 use crate::proxy::{Endpoint, psql};
@@ -69,14 +70,14 @@ impl Fixture {
     /// Loads it with a clock that starts at `epoch`, and perhaps with mirrored random values.
     pub(crate) fn load(plan: &Plan, host: &Host, epoch: i64, is_mirrored: bool) -> Result<Fixture> {
         // A migration may well take longer than a statement of an operation.
-        let deadline = Deadline { timeout: plan.timeout * 10, ..Deadline::new(host.stop.clone()) };
+        let timeout = Timeout { each: plan.timeout * 10, deadline: host.deadline.clone() };
         let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
         let psql = if has_script { binaries::psql()? } else { Default::default() };
         let schema = digest(Vec::from_iter(plan.schema.iter().map(|program| &program.code)));
         let (name, time) = (Database::new_name(), epoch);
         let greeting = Arc::new(RwLock::new(Greeting::new()));
         let resource = Endpoint { psql, database: name.clone(), greeting: greeting.clone() };
-        let launcher = Launcher { resource, deadline };
+        let launcher = Launcher { resource, timeout };
         // An interpreter takes about as long to start as a server and a database do.
         let start = |program| Process::start(&launcher, program, start_of(1, is_mirrored, time));
         let first = plan.schema.first().map(start).transpose()?;
@@ -86,7 +87,7 @@ impl Fixture {
         let preparation =
             [harness::UNCHECKED_BODIES, &loading, harness::GATES, harness::TWINS].concat();
         let (mut database, admin) =
-            Database::create(cluster, name, schema, &preparation, &launcher.deadline)?;
+            Database::create(cluster, name, schema, &preparation, &launcher.timeout)?;
         greeting.write().parameters.clone_from(&database.parameters);
         let randomness = Randomness { is_mirrored, ..Randomness::default() };
         let oracle = SetupOracle::new(admin, time, randomness);
@@ -204,15 +205,15 @@ impl Loader<'_> {
     /// Runs a program to its end. It must succeed, unless other results are `asserted`.
     fn run(&mut self, program: &Program, asserted: Option<&Asserted>) -> Result<()> {
         let (mut sessions, mut last_error) = (BTreeMap::new(), None);
-        let deadline = self.launcher.deadline.clone();
+        let timeout = self.launcher.timeout.clone();
         self.programs += 1;
         let SetupOracle { randomness, time, .. } = *self.oracle.borrow();
         let start = start_of(self.programs, randomness.is_mirrored, time);
         let launch = || Process::start(&self.launcher, program, start);
         let mut process = self.first.take().map_or_else(launch, Ok)?;
-        process.begin(program, &deadline)?;
+        process.begin(program, &timeout)?;
         let exit = loop {
-            let output = process.next(program, &deadline, Awaited::Due(&|_| true))?;
+            let output = process.next(program, &timeout, Awaited::Due(&|_| true))?;
             self.oracle.borrow_mut().time +=
                 i64::from(process.has_read_clock()) * MILLISECOND + process.slept();
             let request = match output {

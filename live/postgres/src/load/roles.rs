@@ -8,7 +8,7 @@ use reparent_checker::{Warning, WarningKind};
 use reparent_scenarios::{Error, Located};
 
 use crate::connect::connection::Connection;
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 use crate::plan::Plan;
 use crate::rewrite::tokens::tokens;
 use crate::sandbox::database::{Database, Settings, THROWAWAY_CAN};

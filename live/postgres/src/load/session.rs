@@ -126,7 +126,8 @@ impl Session {
     }
 
     fn exchange(&mut self, messages: &[Message], syncs: bool) -> Result<Vec<Message>> {
-        let in_flight = InFlight::send(&mut self.connection, messages, syncs, self.transaction);
+        let in_flight =
+            InFlight::send(&mut self.connection.channel, messages, syncs, self.transaction);
         let pass = &mut |question| self.oracle.borrow_mut().pass(&mut self.gate, question);
         let received;
         (received, self.transaction) = in_flight.finish(&mut self.connection, pass)?;

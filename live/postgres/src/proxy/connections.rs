@@ -9,9 +9,9 @@ use reparent_apps::resource::{Connections, Event, Proxy, RequestOrder};
 use rustix::event::PollFd;
 
 use super::decoder::Decoder;
-use super::parts;
 use super::startup::{Greeting, Login, Port, Startup};
-use super::{MAX_CONNECTIONS, housekeeping};
+use super::{housekeeping, parts};
+use crate::graph::step::MAX_CONNECTIONS;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::tokens::{tokens, word_at};
 use crate::wire::channel::Channel;

@@ -22,9 +22,6 @@ use self::connections::WireProxy;
 use self::startup::Greeting;
 use crate::wire::request::Request;
 
-/// The most connections on which one operation may send requests.
-pub(crate) const MAX_CONNECTIONS: usize = 16;
-
 /// The characters to escape in a part of a URL.
 const IN_URL: &percent_encoding::AsciiSet =
     &percent_encoding::NON_ALPHANUMERIC.remove(b'_').remove(b'-');

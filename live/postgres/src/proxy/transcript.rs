@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use reparent_apps::histories::{Histories, HistoryId};
 use reparent_apps::judge::outcome::OperationOutcome;
-use reparent_apps::supervisor::child::Exit;
+use reparent_apps::supervisor::launcher::Exit;
 
 use super::Endpoint;
 use crate::rewrite::tokens::{tokens, word_at};

@@ -6,13 +6,14 @@ use reparent_apps::failure::{Failure, Result};
 use smol_str::SmolStr;
 
 use super::oracle::Starts;
-use super::plans::Planner;
+use super::planner::Planner;
 use super::timeouts::{Interruption, Timeouts, micros};
 use crate::connect::connection::{Connection, Row, rows_of, text};
 use crate::gates::gate::Gate;
 use crate::gates::question::{AT_GATE, Question};
 use crate::graph::statements::{Analysis, Class};
-use crate::graph::step::{DataId, Isolation, MAX_ROW_PAUSES};
+use crate::graph::step::{DataId, MAX_ROW_PAUSES};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
 use crate::rewrite::simulation::KEPT;
@@ -176,7 +177,7 @@ impl Backend {
     fn send_messages(&mut self, messages: &[Message], syncs: bool) {
         (self.is_used, self.is_copying) = (true, false);
         self.in_flight =
-            Some(InFlight::send(&mut self.connection, messages, syncs, self.transaction));
+            Some(InFlight::send(&mut self.connection.channel, messages, syncs, self.transaction));
     }
 
     /// Reads what has arrived, up to a pause or the end of the statement.
@@ -198,7 +199,7 @@ impl Backend {
                 }
                 _ => {}
             }
-            if let Some(transaction) = in_flight.take(&mut self.connection, message) {
+            if let Some(transaction) = in_flight.take(&mut self.connection.channel, message) {
                 let mut received = std::mem::take(&mut in_flight.received);
                 if std::mem::take(&mut self.has_prelude) {
                     let reply = received.iter().take(PRELUDE_REPLY_LENGTH);
@@ -264,8 +265,9 @@ impl Backend {
             statements.iter().flat_map(|sql| Statement::named("reparent", sql).messages),
         );
         let syncs = self.transaction != Transaction::Implicit;
-        let reply = InFlight::send(&mut self.connection, &messages, syncs, self.transaction)
-            .finish(&mut self.connection, &mut |_| Ok(()))?;
+        let reply =
+            InFlight::send(&mut self.connection.channel, &messages, syncs, self.transaction)
+                .finish(&mut self.connection, &mut |_| Ok(()))?;
         rows_of(&reply.0)
     }
 

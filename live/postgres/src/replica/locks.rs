@@ -11,7 +11,8 @@ use super::contents::unless_locked;
 use crate::connect::connection::Row;
 use crate::gates::gate::{FIRST_GATE, ROW_GATE};
 use crate::graph::Graph;
-use crate::graph::step::{Action, Isolation, Move, Slot};
+use crate::graph::step::{Action, Move, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::RelationId;
 

@@ -8,7 +8,8 @@ mod locks;
 mod notes;
 mod oracle;
 mod picks;
-pub(crate) mod plans;
+pub(crate) mod planner;
+mod plans;
 mod position;
 mod probes;
 mod reply;
@@ -18,15 +19,15 @@ mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reparent_apps::deadline::Deadline;
+use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::timeout::Timeout;
 use reparent_apps::variant::Variant;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::backend::Report;
 use self::contents::Contents;
 use self::oracle::{Oracle, Start};
-use self::picks::Tried;
-use self::position::Position;
 use self::reply::{has_unnamed_cursor, repeatable};
 use self::sessions::Sessions;
 use self::timeouts::Interruption;
@@ -35,6 +36,7 @@ use crate::gates::gate::Gate;
 use crate::gates::question::Question;
 use crate::graph::Graph;
 use crate::graph::counters::Counter;
+use crate::graph::paths::{Edge, Run};
 use crate::graph::state::{Config, StateId};
 use crate::graph::statements::{Class, PlanLabel, StatementId};
 use crate::graph::step::{
@@ -45,7 +47,9 @@ use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Pause, PauseKind};
 use crate::rewrite::simulation::simulated;
 use crate::sandbox::database::Database;
-use crate::sandbox::harness::{self, Bodies};
+use crate::sandbox::harness;
+use crate::sandbox::harness::Bodies;
+use crate::sandbox::schema::RelationId;
 use crate::wire::message::{Message, error_in, row_count};
 use crate::wire::request::Transaction;
 
@@ -106,13 +110,13 @@ impl Replica {
         })
     }
 
-    pub(crate) fn set_deadline(&mut self, deadline: &Deadline) {
+    pub(crate) fn set_timeout(&mut self, timeout: &Timeout) {
         let backends = self.sessions.backends.values_mut().map(|backend| &mut backend.connection);
         let own = [&mut self.sessions.controller, &mut self.admin, &mut self.judge.0];
         for connection in backends.chain(own) {
-            connection.deadline.clone_from(deadline);
+            connection.timeout.clone_from(timeout);
         }
-        self.database.deadline.clone_from(deadline);
+        self.database.timeout.clone_from(timeout);
     }
 
     /// Goes back to the end of the setup, which is the state `first`.
@@ -397,3 +401,25 @@ impl Replica {
 
 const ALL_SEQUENCES: &str = "SELECT pg_sequence_last_value(seqrelid) FROM pg_sequence JOIN pg_class ON oid = seqrelid \
                              WHERE relpersistence <> 't' AND relnamespace <> 'reparent_harness'::regnamespace ORDER BY oid";
+
+/// What the trials so far have covered.
+#[derive(Default)]
+struct Tried {
+    /// Each is of a trial, the table to reverse and the contents of the tables that it uses.
+    trials: FxHashSet<Digest>,
+    /// The shapes of statement that need no more trials on a table, since they pick from it or cannot be run alone.
+    picking: FxHashSet<(Digest, RelationId)>,
+    /// For each shape, whether its plan could pick.
+    plans: FxHashMap<Digest, bool>,
+    /// Whether the tables have a trial's data.
+    has_loaded: bool,
+    /// The replica's count of misses at the last look.
+    misses: u64,
+}
+
+struct Position {
+    state: StateId,
+    run: Run,
+    /// The states that known steps lead to from here, so that they need no reset.
+    nearby: FxHashMap<StateId, Edge>,
+}

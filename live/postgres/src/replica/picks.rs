@@ -10,17 +10,17 @@ use itertools::{Itertools, izip};
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::Result;
 use reparent_apps::judge::serial::SequenceStart;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::oracle::Starts;
 use super::plans::{is_single_scan, picks_in_query, runs_other_statements};
 use super::{ALL_SEQUENCES, Replica};
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
+use crate::graph::Trial;
 use crate::graph::state::{Config, ConfigId, StateId};
 use crate::graph::statements::StatementId;
 use crate::graph::step::Slot;
-use crate::graph::trials::Trial;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::simulation::simulated;
 use crate::rewrite::tokens::tokens;
@@ -38,21 +38,6 @@ const NOT_ALONE: [&str; 7] = ["0A", "25", "26", "2D", "34", "42", "57"];
 
 /// How many steps the server takes before the first trials, unless the search ends sooner.
 const FIRST_LOOK: u64 = 100;
-
-/// What the trials so far have covered.
-#[derive(Default)]
-pub(super) struct Tried {
-    /// Each is of a trial, the table to reverse and the contents of the tables that it uses.
-    trials: FxHashSet<Digest>,
-    /// The shapes of statement that need no more trials on a table, since they pick from it or cannot be run alone.
-    picking: FxHashSet<(Digest, RelationId)>,
-    /// For each shape, whether its plan could pick.
-    plans: FxHashMap<Digest, bool>,
-    /// Whether the tables have a trial's data.
-    has_loaded: bool,
-    /// The replica's count of misses at the last look.
-    misses: u64,
-}
 
 /// The tables that a statement uses, among those that the actors write.
 fn tables_of(graph: &mut Graph, id: StatementId) -> BTreeSet<RelationId> {

@@ -3,45 +3,11 @@
 use reparent_apps::failure::Result;
 
 use super::Replica;
+use super::planner::settings;
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
 use crate::graph::statements::StatementId;
 use crate::sandbox::schema::Footprint;
-
-/// Without these, a small table gets the plans of a large one, of which a statement wants few rows.
-const AVOIDED: [&str; 4] = ["seqscan", "bitmapscan", "hashjoin", "mergejoin"];
-
-/// The statements after which a session plans in one way or the other.
-pub(crate) fn settings(prefers_indexes: bool) -> [String; 4] {
-    let value = if prefers_indexes { "off" } else { "DEFAULT" };
-    AVOIDED.map(|plan| format!("SET enable_{plan} = {value}"))
-}
-
-/// How one session has been told to plan.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Planner {
-    /// Whether the plans that it has kept prefer indexes.
-    prefers_indexes: bool,
-    /// Whether it has been given settings since it was reset. A rollback or a RESET may undo any of
-    /// them, so each later statement gets them again.
-    is_set: bool,
-}
-
-impl Planner {
-    /// What to run before a statement that is to be planned in this way.
-    pub(super) fn choose(&mut self, prefers_indexes: bool) -> Vec<String> {
-        let is_other =
-            std::mem::replace(&mut self.prefers_indexes, prefers_indexes) != prefers_indexes;
-        self.is_set |= prefers_indexes;
-        let settings = self.is_set.then(|| settings(prefers_indexes)).into_iter().flatten();
-        is_other.then(|| "DISCARD PLANS".into()).into_iter().chain(settings).collect()
-    }
-
-    /// A reset of the session undoes its settings, and keeps its plans.
-    pub(super) fn after_reset(self) -> Planner {
-        Planner { is_set: false, ..self }
-    }
-}
 
 /// Whether a plan, in the lines of EXPLAIN, sorts all its rows before it locks or returns any.
 fn sorts(plan: &[String]) -> bool {
@@ -121,15 +87,6 @@ pub(super) fn runs_other_statements(graph: &mut Graph, id: StatementId) -> bool 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn settings_are_repeated_once_a_session_has_had_any() {
-        let mut planner = Planner::default();
-        let counts = [false, true, true, false, false].map(|way| planner.choose(way).len());
-        assert_eq!(counts, [0, 5, 4, 5, 4]);
-        planner.choose(true);
-        assert_eq!(planner.after_reset().choose(false), ["DISCARD PLANS"]);
-    }
 
     #[test]
     fn a_limit_a_join_or_a_subquery_is_more_than_a_single_scan() {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use reparent_apps::failure::{Failure, Result};
 use rustc_hash::FxHashMap;
 
-use super::Replica;
+use super::{Position, Replica};
 use crate::graph::paths::{Edge, Run};
 use crate::graph::state::{Ordered, StateId};
 use crate::graph::step::{Move, OutcomeId};
@@ -19,13 +19,6 @@ use crate::wire::message::Message;
 const ATTEMPTS_AT_RACE: usize = 400;
 /// How often such a step is tried for other outcomes, where no later replay would show them.
 const SAMPLES_OF_RACE: usize = 12;
-
-pub(super) struct Position {
-    state: StateId,
-    run: Run,
-    /// The states that known steps lead to from here, so that they need no reset.
-    nearby: FxHashMap<StateId, Edge>,
-}
 
 impl Position {
     fn new(state: StateId, run: Run) -> Position {

@@ -5,16 +5,17 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use reparent_apps::deadline::Deadline;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::readiness::wait;
+use reparent_apps::timeout::Timeout;
 use smallvec::SmallVec;
 
 use super::backend::{Backend, Report};
 use super::timeouts::Interruption;
 use crate::connect::connection::Connection;
 use crate::gates::gate::{Gate, answer_call};
-use crate::graph::step::{Isolation, Leftovers, MAX_ROW_PAUSES, Slot};
+use crate::graph::step::{Leftovers, MAX_ROW_PAUSES, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::simulation::{kept_timeout, kept_timeouts};
 use crate::sandbox::database::{Database, REPEATABLE};
@@ -158,7 +159,7 @@ impl Sessions {
                 self.blockers.clear();
                 return Ok(reports);
             } else if !delay.is_zero() && wait(&mut interests, delay) {
-                if began.elapsed() < self.controller.deadline.timeout {
+                if began.elapsed() < self.controller.timeout.each {
                     continue;
                 }
             } else if let Some(blockers) = self
@@ -173,8 +174,8 @@ impl Sessions {
                 (delay, seen) = (Duration::ZERO, Some(blockers));
                 continue;
             }
-            self.controller.deadline.check(began, &|| "a statement was still running".into())?;
-            (delay, seen) = ((delay * 2).clamp(BEFORE_FIRST_LOOK / 4, Deadline::INTERVAL), None);
+            self.controller.timeout.check(began, &|| "a statement was still running".into())?;
+            (delay, seen) = ((delay * 2).clamp(BEFORE_FIRST_LOOK / 4, Timeout::INTERVAL), None);
         }
     }
 
@@ -238,8 +239,8 @@ impl Sessions {
                 Some(Report::Paused(..) | Report::Asks(_)) => self.resume(slot, Some(0))?,
                 Some(Report::Done(_)) => {}
                 None => {
-                    wait(&mut [backend.connection.channel.interest()], Deadline::INTERVAL);
-                    self.controller.deadline.check(began, &|| "a COPY could not be ended".into())?
+                    wait(&mut [backend.connection.channel.interest()], Timeout::INTERVAL);
+                    self.controller.timeout.check(began, &|| "a COPY could not be ended".into())?
                 }
             }
         }
@@ -280,9 +281,9 @@ impl Sessions {
             let mut interests =
                 Vec::from_iter(busy.map(|backend| backend.connection.channel.interest()));
             self.controller
-                .deadline
+                .timeout
                 .check(began, &|| "a statement could not be cancelled".into())?;
-            if interests.is_empty() || !wait(&mut interests, Deadline::INTERVAL) {
+            if interests.is_empty() || !wait(&mut interests, Timeout::INTERVAL) {
                 return Ok(());
             }
         }

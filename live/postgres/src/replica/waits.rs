@@ -34,7 +34,7 @@ impl Replica {
                 }
             }
             let Some((slot, question)) = asking.pop_first() else { return Ok(reports) };
-            self.admin.deadline.check(began, &|| "a statement was still running".into())?;
+            self.admin.timeout.check(began, &|| "a statement was still running".into())?;
             matches!(question, Question::SimulatedId(_))
                 .then(|| self.number_transactions(graph))
                 .transpose()?;

@@ -1,4 +1,4 @@
-//! Changes that the proxy makes to what a client sends, for `mutate` and `repair`.
+//! Changes to what a client sends, for `mutate` and `repair`.
 
 use std::cmp::Reverse;
 
@@ -12,7 +12,7 @@ use super::edit::{
 use super::routine::{Block, body_statements};
 use super::tokens::{spliced, tokens, word_at};
 use crate::graph::statements::StatementId;
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 use crate::sandbox::harness::Bodies;
 use crate::sandbox::schema::{Function, Schema};
 use crate::wire::request::{Origin, Request, Statement};

@@ -9,7 +9,7 @@ use sqlparser::parser::Parser;
 
 use super::pause::HARNESS;
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
-use crate::graph::step::Isolation;
+use crate::isolation::Isolation;
 
 /// A statement that does nothing, and has no rows.
 pub(crate) const NOTHING: &str = "UNLISTEN dropped_statement";

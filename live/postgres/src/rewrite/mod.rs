@@ -1,4 +1,4 @@
-//! Reading and editing the text of SQL. Text places pauses, and gives a first guess at a footprint.
+//! Reading and editing the text of SQL. The text decides where pauses go, and gives a first guess at what a statement touches.
 
 pub(crate) mod change;
 mod dynamic;

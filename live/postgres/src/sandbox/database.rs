@@ -5,9 +5,9 @@
 
 use pg_escape::{quote_identifier, quote_literal};
 use reparent_apps::cleanup::Cleanup;
-use reparent_apps::deadline::Deadline;
 use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::timeout::Timeout;
 
 use crate::connect::address::Address;
 use crate::connect::connection::{Connection, concurrently};
@@ -59,7 +59,7 @@ pub(crate) struct Database {
     pub(crate) version: u32,
     /// The ParameterStatus messages of the owner's first login.
     pub(crate) parameters: Vec<Message>,
-    pub(crate) deadline: Deadline,
+    pub(crate) timeout: Timeout,
     /// Where our roles log in, with their password.
     login: Address,
     _removal: Cleanup,
@@ -79,7 +79,7 @@ impl Database {
         name: String,
         schema: Digest,
         preparation: &str,
-        deadline: &Deadline,
+        timeout: &Timeout,
     ) -> Result<(Database, Connection)> {
         let address = cluster.address().clone();
         let mut admin = as_superuser(&address)?;
@@ -104,9 +104,9 @@ impl Database {
         let login = address.with_login(&name, &password);
         let is_given = cluster.is_given();
         let ((login, parameters), prepared) = concurrently(
-            || if is_given { admitted(login, &mut admin) } else { logged_in(login, deadline) },
+            || if is_given { admitted(login, &mut admin) } else { logged_in(login, timeout) },
             || {
-                let mut prepared = as_admin(&address, &name, deadline)?;
+                let mut prepared = as_admin(&address, &name, timeout)?;
                 prepared.run(preparation).map(|()| prepared)
             },
         )?;
@@ -118,7 +118,7 @@ impl Database {
             actor_settings: Settings::new(),
             version,
             parameters,
-            deadline: deadline.clone(),
+            timeout: timeout.clone(),
             login,
             _removal,
             cluster,
@@ -141,7 +141,7 @@ impl Database {
             actor_settings: self.actor_settings.clone(),
             version: self.version,
             parameters: self.parameters.clone(),
-            deadline: self.deadline.clone(),
+            timeout: self.timeout.clone(),
             login: self.login.clone(),
             _removal,
             cluster: self.cluster.clone(),
@@ -150,7 +150,7 @@ impl Database {
 
     /// The superuser's session, for SQL of ours that can call none of the scenario's code.
     pub(crate) fn as_admin(&self) -> Result<Connection> {
-        as_admin(self.cluster.address(), &self.name, &self.deadline)
+        as_admin(self.cluster.address(), &self.name, &self.timeout)
     }
 
     pub(crate) fn as_owner(&self) -> Result<Connection> {
@@ -184,22 +184,21 @@ impl Database {
         let settings = Vec::from_iter(set.chain([NO_FLUSH]).chain(overrides.iter().copied()));
         let mut login = self.login.clone();
         login.user = role.into();
-        Connection::open(&login, &self.name, &settings, &self.deadline)
+        Connection::open(&login, &self.name, &settings, &self.timeout)
     }
 }
 
 const NO_FLUSH: (&str, &str) = ("synchronous_commit", "off");
 
-fn as_admin(address: &Address, database: &str, deadline: &Deadline) -> Result<Connection> {
+fn as_admin(address: &Address, database: &str, timeout: &Timeout) -> Result<Connection> {
     let settings = [&REPEATABLE[..], &OWN_QUERIES, &ADMIN, &[NO_FLUSH]].concat();
-    Connection::open(address, database, &settings, deadline)
+    Connection::open(address, database, &settings, timeout)
 }
 
 /// It is not interrupted, or a database might appear after its removal.
 fn as_superuser(address: &Address) -> Result<Connection> {
-    let (settings, deadline) =
-        (&[REPEATABLE, OWN_QUERIES].concat(), Deadline::new(Default::default()));
-    let mut admin = Connection::open(address, &address.database, settings, &deadline)?;
+    let (settings, timeout) = (&[REPEATABLE, OWN_QUERIES].concat(), Timeout::default());
+    let mut admin = Connection::open(address, &address.database, settings, &timeout)?;
     if admin.texts("SET search_path = pg_catalog; SHOW is_superuser")?[0][0] != "on" {
         return Err(Failure::input(format!(
             "{} is no superuser on {address}. A check needs one, to make its roles and to add pauses \
@@ -232,16 +231,16 @@ fn create_database(
 }
 
 /// `login`, and the parameters that the server gives a session of it.
-fn logged_in(login: Address, deadline: &Deadline) -> Result<(Address, Vec<Message>)> {
-    let parameters = Connection::open(&login, &login.user, &[], deadline)?.parameters;
+fn logged_in(login: Address, timeout: &Timeout) -> Result<(Address, Vec<Message>)> {
+    let parameters = Connection::open(&login, &login.user, &[], timeout)?.parameters;
     Ok((login, parameters))
 }
 
 /// Where a given server lets our role in. Over a socket, most servers let in only the system's own
 /// users, and take passwords on the loopback address.
 fn admitted(login: Address, admin: &mut Connection) -> Result<(Address, Vec<Message>)> {
-    let deadline = admin.deadline.clone();
-    let attempt = |login| logged_in(login, &deadline);
+    let timeout = admin.timeout.clone();
+    let attempt = |login| logged_in(login, &timeout);
     let listens = "SELECT WHERE current_setting('listen_addresses') ~ '\\*|localhost|127\\.0\\.0\\.1|0\\.0\\.0\\.0'";
     let has_loopback = login.socket().is_some() && !admin.rows(listens)?.is_empty();
     let first = attempt(login.clone());

@@ -20,9 +20,6 @@ pub(crate) const PAUSES: &str = include_str!("../queries/harness.sql");
 /// The SQL that puts the twins into a database that has the gates.
 pub(crate) const TWINS: &str = include_str!("../queries/simulation.sql");
 
-/// The SQL that turns each parsed body into text, so that it can be given pauses.
-pub(crate) const ATOMIC_BODIES: &str = include_str!("../queries/atomic_bodies.sql");
-
 /// The SQL that gives each function and each view its pauses, and applies `edit` to each body.
 pub(crate) fn pauses_in_definitions(schema: &Schema, edit: fn(&str) -> String) -> String {
     let update = |function: &Function| {

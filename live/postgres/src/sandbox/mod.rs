@@ -12,6 +12,7 @@ use reparent_apps::digest::Digest;
 use reparent_apps::failure::Result;
 use reparent_apps::histories::{Histories, HistoryId};
 use reparent_apps::judge::answer::Answer;
+use reparent_apps::timeout::Timeout;
 use reparent_checker::Warning;
 use reparent_scenarios::Error;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,16 +21,16 @@ use self::database::Database;
 use self::schema::Schema;
 use crate::connect::connection::{Connection, concurrently};
 use crate::graph::state::{Ordered, StateId};
-use crate::graph::step::{Isolation, Move};
+use crate::graph::step::Move;
 use crate::graph::tables::Tables;
 use crate::graph::{Graph, Successors};
+use crate::isolation::Isolation;
 use crate::load::{Fixture, RoleDefinitions};
 use crate::plan::Plan;
 use crate::proxy::Endpoint;
 use crate::replica::Replica;
 use crate::rewrite::change::Rewritten;
 use crate::rewrite::simulation::simulated;
-use crate::search::bounds::BoundsReached;
 use crate::search::row_splits::RowSplits;
 
 pub(crate) struct Sandbox {
@@ -115,10 +116,9 @@ impl Sandbox {
     }
 
     /// Sets how long the waits of the next search may take.
-    pub(crate) fn limit(&mut self, plan: &Plan, end: Option<Instant>) {
-        let deadline = &mut self.histories.launcher.deadline;
-        (deadline.timeout, deadline.end) = (plan.timeout, end);
-        self.replica.set_deadline(deadline);
+    pub(crate) fn limit(&mut self, timeout: Timeout) {
+        self.replica.set_timeout(&timeout);
+        self.histories.launcher.timeout = timeout;
     }
 
     /// Whether an operation has been seen to depend on the time.
@@ -136,7 +136,7 @@ impl Sandbox {
     }
 }
 
-/// The superuser's session that has added them, and the schema as it was without them.
+/// Adds the pauses. Gives the superuser's session, and the schema as it was before.
 fn add_pauses(database: &Database, admin: Option<Connection>) -> Result<(Connection, Schema)> {
     let mut admin = admin.map_or_else(|| database.as_admin(), Ok)?;
     // The search chooses a deadlock's victim.
@@ -147,4 +147,11 @@ fn add_pauses(database: &Database, admin: Option<Connection>) -> Result<(Connect
     let guard = include_str!("../queries/guard.sql");
     admin.run(&[harness::UNCHECKED_BODIES, harness::PAUSES, &definitions, guard].concat())?;
     Ok((admin, schema))
+}
+
+/// Things that runs have come upon, and that limit what a pass means.
+#[derive(Default)]
+pub(crate) struct BoundsReached {
+    pub(crate) many_pauses: bool,
+    pub(crate) polling: bool,
 }

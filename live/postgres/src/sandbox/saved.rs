@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use reparent_apps::failure::Result;
-use reparent_apps::judge::serial::{SequenceShifts, SequenceStart};
+use reparent_apps::judge::gaps::SequenceShifts;
+use reparent_apps::judge::serial::SequenceStart;
 
 use super::schema::Relation;
 use crate::connect::connection::{Connection, Row, rows_of, text};

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use reparent_apps::failure::Result;
 use reparent_apps::time::{MILLISECOND, SECOND};
 
-use super::harness::ATOMIC_BODIES;
 use crate::connect::connection::Connection;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::locks::{Uses, pauses_in_view};
@@ -334,3 +333,6 @@ fn mentions_of(function: &Function) -> TextFootprint {
     let dynamic = if function.takes_table_name { Effects::DYNAMIC } else { Effects::empty() };
     TextFootprint { effects: effects | dynamic, ..TextFootprint::default() }
 }
+
+/// The SQL that turns each parsed body into text, so that it can be given pauses.
+pub(crate) const ATOMIC_BODIES: &str = include_str!("../queries/atomic_bodies.sql");

@@ -10,13 +10,6 @@ use crate::rewrite::locks::has_whole_join;
 use crate::rewrite::tokens::{statements, tokens};
 use crate::sandbox::Sandbox;
 
-/// Things that runs have come upon, and that limit what a pass means.
-#[derive(Default)]
-pub(crate) struct BoundsReached {
-    pub(crate) many_pauses: bool,
-    pub(crate) polling: bool,
-}
-
 pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
     let (graph, bounds) = (&sandbox.graph, &sandbox.bounds_reached);
     let (schema, reached) = (&graph.schema, &graph.observed.footprint);

@@ -10,14 +10,15 @@ use reparent_apps::time::{DAY, SECOND};
 use reparent_apps::values::times_in;
 use reparent_checker::{Exercised, Property, Touch, Warning, WarningKind};
 
-use super::properties::answer;
+use super::answers::answer;
 use super::semantics::Semantics;
-use super::steps::Step;
+use super::steps::step::Step;
 use super::world::World;
 use crate::connect::connection::text;
 use crate::graph::state::{ConfigId, StateId};
 use crate::graph::statements::StatementId;
-use crate::graph::step::{Action, DataId, Isolation, Progress, Slot};
+use crate::graph::step::{Action, DataId, Progress, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::{Effects, TextFootprint};
 use crate::rewrite::tokens::{Token, tokens, word_at};
 use crate::sandbox::Sandbox;

@@ -1,15 +1,15 @@
 //! A scenario in its database, which searches, replays and reports share.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::terms::STALL;
 use reparent_apps::time::{default_epoch, real_time};
-use reparent_checker::{Model, Options};
-use reparent_scenarios::Error;
+use reparent_apps::timeout::Timeout;
+use reparent_checker::{Deadline, Model, Options};
+use reparent_scenarios::{Error, Overrides, Scenario};
 
 use super::exercised::SearchLog;
 use super::row_splits::unsplit_steps;
@@ -24,7 +24,6 @@ use crate::sandbox::Sandbox;
 /// A scenario whose schema and setup are in a database. That is dropped with the last clone.
 #[derive(Clone)]
 pub struct Loaded {
-    /// The scenario.
     pub plan: Arc<Plan>,
     /// Or why loading has been cut short.
     pub(crate) sandbox: Result<Arc<Mutex<Sandbox>>, String>,
@@ -66,7 +65,7 @@ impl Loaded {
             Err(failure) => Err(failure.to_string()),
         };
         let loaded = Loaded { plan: plan.into(), sandbox, activity: Arc::default() };
-        loaded.limit(&Options::default());
+        loaded.limit(host.deadline.clone());
         Ok(loaded)
     }
 
@@ -90,21 +89,37 @@ impl Loaded {
         probed.unwrap_or(false)
     }
 
-    /// Another plan in the same database, which must have the same schema and the same setup. All
+    /// Another scenario in the same database, which must have the same schema and the same setup. All
     /// that has been learnt of the server and the clients serves it too.
-    pub fn with_plan(&self, plan: Plan) -> Loaded {
+    pub fn for_scenario(&self, scenario: &Scenario) -> Result<Loaded, Error> {
+        Ok(self.with_plan(Plan::new(scenario, &Overrides::default())?))
+    }
+
+    /// The same scenario, with only the runs in which the operations go one at a time.
+    pub fn serial(&self) -> Loaded {
+        let mut plan = Plan::clone(&self.plan);
+        plan.is_serial = true;
+        self.with_plan(plan)
+    }
+
+    fn with_plan(&self, plan: Plan) -> Loaded {
         Loaded { plan: plan.into(), sandbox: self.sandbox.clone(), activity: Arc::default() }
+    }
+
+    pub fn scenario(&self) -> &Scenario {
+        &self.plan.spec.scenario
     }
 
     /// What the searches explore, within the time that `options` give from now.
     pub fn model(&self, options: &Options) -> Arc<dyn Model> {
-        self.limit(options);
+        self.limit(options.deadline.within(options.timeout));
         Arc::new(self.clone())
     }
 
-    fn limit(&self, options: &Options) {
-        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        self.sandbox.iter().for_each(|sandbox| sandbox.lock().limit(&self.plan, deadline));
+    fn limit(&self, deadline: Deadline) {
+        if let Ok(sandbox) = &self.sandbox {
+            sandbox.lock().limit(Timeout { deadline, each: self.plan.timeout });
+        }
     }
 
     /// `result`, unless the search that has given it has found the scenario to be wrong.

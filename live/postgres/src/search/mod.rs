@@ -1,5 +1,6 @@
 //! The processes, the server and the properties together, as the transition system of the checker.
 
+pub(crate) mod answers;
 pub(crate) mod bounds;
 pub(crate) mod exercised;
 pub(crate) mod loaded;

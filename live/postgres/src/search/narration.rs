@@ -12,11 +12,12 @@ use reparent_apps::values::{masked, shown_time};
 use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot};
 use reparent_scenarios::abridged;
 
-use super::properties::answer;
+use super::answers::answer;
 use super::row_splits::ROW_PAUSE;
 use super::semantics::Semantics;
-use super::steps::timers::{BEFORE_REPLY, Timer};
-use super::steps::{Step, Stop, Subject};
+use super::steps::step::Timer;
+use super::steps::step::{Step, Stop, Subject};
+use super::steps::timers::BEFORE_REPLY;
 use super::variants;
 use super::world::{Exited, World};
 use crate::connect::connection::Row;

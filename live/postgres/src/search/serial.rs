@@ -6,15 +6,16 @@ use std::sync::Arc;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
 use reparent_apps::judge::durations::Durations;
+use reparent_apps::judge::gaps::SequenceShifts;
 use reparent_apps::judge::origins::Origins;
 use reparent_apps::judge::serial::{
-    Part, Parts, SequenceShifts, SequenceStart, SerialRun, SerialRuns, has_same_rows, subsets,
+    Part, Parts, SequenceStart, SerialRun, SerialRuns, has_same_rows, subsets,
 };
 use reparent_apps::judge::varying::{DELAY, Timing, Varying};
 use reparent_apps::terms::STALL;
 use reparent_apps::time::MILLISECOND;
 
-use super::properties::answer;
+use super::answers::answer;
 use super::semantics::Semantics;
 use super::steps::{Granularity, stalled, steps};
 use super::world::{Process, Strikes, World};

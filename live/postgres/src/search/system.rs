@@ -20,10 +20,11 @@ use super::exercised::SearchLog;
 use super::loaded::Loaded;
 use super::semantics::Semantics;
 use super::serial::Serial;
-use super::steps::{Granularity, Step, steps};
+use super::steps::step::Step;
+use super::steps::{Granularity, steps};
 use super::variants::VariantSpace;
 use super::world::{Process, Strikes, World};
-use super::{bounds, narration, properties};
+use super::{answers, bounds, narration, properties};
 use crate::graph::state::{Ordered, StateId};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
@@ -55,9 +56,9 @@ impl Model for Loaded {
             }
             let ordered = if mode.reduces { semantics.sandbox.must_order() } else { Ordered::All };
             let start = self.start(semantics, ordered);
-            properties::ask_all(semantics, start.server)?;
+            answers::ask_all(semantics, start.server)?;
             Ok(System {
-                violations: properties::always(semantics, start.server)?,
+                violations: answers::always(semantics, start.server)?,
                 loaded: Loaded::clone(&self),
                 mode,
                 ordered,
@@ -263,7 +264,7 @@ impl System {
         while in_vain < WALKS_AHEAD && semantics.sandbox.replica.is_near(from.server) {
             let (mut world, mut order) = (from.clone(), Vec::from_iter(0..from.processes.len()));
             in_vain += 1;
-            if semantics.sandbox.histories.launcher.deadline.is_over().is_some() {
+            if semantics.sandbox.histories.launcher.timeout.deadline.is_over() {
                 break;
             }
             'walk: loop {
@@ -287,7 +288,7 @@ impl System {
                     }
                     continue 'walk;
                 }
-                break properties::ask_all(semantics, world.server)?;
+                break answers::ask_all(semantics, world.server)?;
             }
         }
         Ok(())
@@ -358,7 +359,7 @@ impl TransitionSystem for System {
             let state = &semantics.sandbox.graph.states[world.server];
             system.activity.endings.insert((world.endings(), state.data, state.config));
             if let Some(tree) = &semantics.plan.tree {
-                let tree = properties::answer(semantics, world.server, tree)?;
+                let tree = answers::answer(semantics, world.server, tree)?;
                 system.activity.parents.extend(tree.rows.iter().filter_map(|row| row[1].clone()));
                 system.activity.values.extend(tree.rows.iter().flatten().flatten().cloned());
             }

@@ -7,11 +7,12 @@ use reparent_apps::workload::NotYet;
 use reparent_scenarios::Term;
 use smallvec::SmallVec;
 
-use super::steps::polls::Idling;
 use crate::catalog::CATALOG;
 use crate::graph::state::StateId;
-use crate::graph::step::{ReplyId, Slot};
+use crate::graph::step::{Progress, ReplyId, Slot};
 use crate::plan::Plan;
+use crate::rewrite::pause::PauseKind;
+use crate::wire::request::Transaction;
 
 /// The result of an operation whose process has died.
 pub(crate) const CRASHED: &str = "crashed";
@@ -115,5 +116,54 @@ impl World {
     /// As [`reparent_apps::workload::Workload::next_line`].
     pub(crate) fn next_line(&self, plan: &Plan, process: usize) -> Result<Option<usize>, NotYet> {
         plan.next_line(process, &|process| self.processes[process].line)
+    }
+}
+
+/// For how long an operation has only slept and read. A loop with equal replies may still write in each round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Idling {
+    /// The sleeps in a row with no write between them.
+    pub(super) sleeps: usize,
+    /// Since its last sleep: whether it has committed a write, and whether its open transaction may have one.
+    has_committed: bool,
+    may_have_written: bool,
+}
+
+impl Idling {
+    pub(crate) fn note(&mut self, progress: &Progress, commits: bool) {
+        self.may_have_written = match progress {
+            Progress::Done { transaction: Transaction::None, .. } => false,
+            _ => self.may_have_written || progress.pause() == Some(PauseKind::Write),
+        };
+        if commits {
+            (self.sleeps, self.has_committed) = (0, true);
+        }
+    }
+
+    pub(crate) fn note_sleep(&mut self) {
+        let sleeps = if self.has_committed || self.may_have_written { 0 } else { self.sleeps + 1 };
+        *self = Idling { sleeps, ..Idling::default() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::testing::{ALICE, Step};
+    use crate::isolation::Isolation;
+
+    #[test]
+    fn a_round_is_idle_unless_it_commits_a_write_or_sleeps_with_one_open() {
+        let sleeps = |transaction, commits| {
+            let (mut idling, isolation) = (Idling::default(), Isolation::default());
+            for _ in 0..3 {
+                idling.note(&Step::write(ALICE)[0].outcome(isolation).progress[0].1, false);
+                idling.note(&Progress::Done { reply: 0.into(), transaction, isolation }, commits);
+                idling.note_sleep();
+            }
+            idling.sleeps
+        };
+        assert_eq!(sleeps(Transaction::None, false), 3);
+        assert_eq!([sleeps(Transaction::None, true), sleeps(Transaction::Block, false)], [0, 0]);
     }
 }

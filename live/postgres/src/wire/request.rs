@@ -2,9 +2,9 @@
 
 use pg_escape::quote_literal;
 
+use super::channel::Channel;
 use super::message::{Message, Value, backend, error_in, frontend};
 use super::shown::shown;
-use crate::connect::connection::Connection;
 use crate::rewrite::tokens::{Kind, spliced, tokens};
 
 /// The messages of the extended protocol up to one Execute. A simple query is turned into these,
@@ -194,24 +194,20 @@ pub(crate) struct InFlight {
 
 impl InFlight {
     pub(crate) fn send(
-        connection: &mut Connection,
+        channel: &mut Channel,
         messages: &[Message],
         syncs: bool,
         before: Transaction,
     ) -> InFlight {
         let last = Message::new(if syncs { frontend::SYNC } else { frontend::FLUSH }, &[]);
-        connection.channel.send(messages.iter().chain([&last]));
+        channel.send(messages.iter().chain([&last]));
         let unanswered =
             messages.iter().filter(|message| message.tag != frontend::COPY_DATA).count();
         InFlight { unanswered, is_synced: syncs, before, received: Vec::new() }
     }
 
     /// Takes in a message of the server. After the last, says where the transaction stands.
-    pub(crate) fn take(
-        &mut self,
-        connection: &mut Connection,
-        message: Message,
-    ) -> Option<Transaction> {
+    pub(crate) fn take(&mut self, channel: &mut Channel, message: Message) -> Option<Transaction> {
         use backend::*;
         let mut is_over = false;
         match message.tag {
@@ -224,7 +220,7 @@ impl InFlight {
             }
             // The server sends an error before it gives up its locks, and only a Sync shows that it has.
             ERROR if !self.is_synced => {
-                connection.channel.send([&Message::new(frontend::SYNC, &[])]);
+                channel.send([&Message::new(frontend::SYNC, &[])]);
                 self.is_synced = true;
             }
             COPY_IN => is_over = true,

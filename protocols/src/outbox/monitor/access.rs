@@ -6,16 +6,14 @@ use std::sync::Arc;
 use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Row, Value};
 use reparent_model::{Exchange, Report, Scene};
 
-use super::{OutboxMonitor, lineage, path_of};
+use super::lineage::{OutboxMonitor, RowId, lineage, path_of};
 use crate::common::ID;
 use crate::common::narrate::listed;
-use crate::outbox::Outbox;
 use crate::outbox::catalog::{property, situation};
+use crate::outbox::client::Outbox;
 use crate::outbox::op::Op;
-use crate::outbox::schema::{self, FENCES, LABEL, NODE, PATH, REPATHING, SCOPE, TREE};
-
-/// A row's service, table and key.
-pub(super) type RowId = (Name, Name, Value);
+use crate::outbox::schema;
+use crate::outbox::schema::{FENCES, LABEL, NODE, PATH, REPATHING, SCOPE, TREE};
 
 /// A row of a service's table.
 pub(super) struct Placed<'a> {

@@ -3,13 +3,14 @@
 use reparent_model::postgres::{Cluster, Name, Request, Statement};
 use reparent_model::{Exchange, Report, Scene};
 
-use super::{OutboxMonitor, Watch};
+use super::lineage::OutboxMonitor;
 use crate::common::narrate::BROKER;
-use crate::common::{ID, Refusal};
+use crate::common::{ID, Reading, Refusal};
 use crate::outbox::catalog::{property, situation};
+use crate::outbox::client::Outbox;
+use crate::outbox::narrate;
 use crate::outbox::op::{Op, Outcome};
 use crate::outbox::schema::{Event, OUTBOX, TREE};
-use crate::outbox::{Outbox, narrate};
 
 pub(super) fn follow_events(
     monitor: &mut OutboxMonitor,
@@ -87,4 +88,17 @@ pub(super) fn judge_announcement(
     if let (Op::Listen(_), Some(Outcome::Refused(Refusal::Failed(_)))) = (op, outcome) {
         report.meet(situation::EVENT_REFUSED);
     }
+}
+
+/// What the monitor remembers of one operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch {
+    pub(super) reading: Reading,
+    /// Whether it has committed a change of a path.
+    pub(super) moved: bool,
+    /// How many `ScopeMoved` it has committed.
+    pub(super) announced: u8,
+    pub(super) fenced: bool,
+    /// The id of the event that it has received.
+    pub(super) event: Option<i64>,
 }

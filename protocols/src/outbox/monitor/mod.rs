@@ -3,47 +3,22 @@
 
 mod access;
 mod events;
+pub(super) mod lineage;
 mod nodes;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-use reparent_model::postgres::{Change, Cluster, Name, Path, Request, Row, Statement};
+use reparent_model::postgres::{Cluster, Name, Request, Row, Statement};
 use reparent_model::{Exchange, Monitor, Node, Report, Scene, Term};
 
 use super::catalog::{property, situation};
+use super::client::Outbox;
 use super::op::{Move, Op, Outcome};
-use super::schema::{self, FENCES, LABEL, MIRROR, NODE, NODES, PARENT, TREE};
-use super::{Outbox, narrate};
-use crate::common::{ID, Overlap, Reading};
+use super::schema::{FENCES, LABEL, MIRROR, NODE, NODES, PARENT, TREE};
+use super::{narrate, schema};
+use crate::common::ID;
 use access::{follow_inserts, judge_moved, judge_open, judge_statement, judge_writes};
-use events::{follow_events, judge_drained};
+use events::{Watch, follow_events, judge_drained};
+use lineage::{OutboxMonitor, lineage};
 use nodes::follow_nodes;
-
-/// The checker copies it at each event, and few of those change what is behind an `Arc`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct OutboxMonitor {
-    /// The lineages that each node has had and lost.
-    former_paths: Arc<BTreeMap<Name, BTreeSet<Path>>>,
-    /// The scopes that have owned each row and lost it.
-    former_owners: Arc<BTreeMap<access::RowId, BTreeSet<Name>>>,
-    /// Each service, with the id of each committed event that it has not applied.
-    pending: BTreeSet<(Name, i64)>,
-    overlap: Overlap,
-}
-
-/// What the monitor remembers of one operation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Watch {
-    reading: Reading,
-    /// Whether it has committed a change of a path.
-    moved: bool,
-    /// How many `ScopeMoved` it has committed.
-    announced: u8,
-    fenced: bool,
-    /// The id of the event that it has received.
-    event: Option<i64>,
-}
 
 impl Monitor<Outbox> for OutboxMonitor {
     type Watch = Watch;
@@ -181,27 +156,4 @@ impl Monitor<Outbox> for OutboxMonitor {
         };
         cluster.rows(TREE, NODES).map(node).collect()
     }
-}
-
-/// The path of a node that a row or a path names. Nothing deletes a node.
-fn path_of<'a>(cluster: &'a Cluster, node: &Name) -> &'a Path {
-    schema::path(cluster.row(TREE, NODES, node).expect("a node is named only once it exists"))
-}
-
-/// The node's owners: itself and all that the parent pointers put above it, outermost first. A race
-/// can leave its stored path saying otherwise. The pointers are taken as they were before `undone`.
-fn lineage(cluster: &Cluster, node: &Name, undone: &[&Change]) -> Path {
-    let parent = |node: &Name| {
-        let earlier = undone
-            .iter()
-            .filter_map(|change| change.before.as_ref())
-            .find(|row| row.text(ID) == Some(node));
-        earlier.or_else(|| cluster.row(TREE, NODES, node))?.text(PARENT)
-    };
-    let mut owners = vec![node];
-    while let Some(above) = parent(owners[owners.len() - 1]).filter(|above| !owners.contains(above))
-    {
-        owners.push(above);
-    }
-    owners.into_iter().rev().cloned().collect()
 }

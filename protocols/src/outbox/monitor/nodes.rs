@@ -7,10 +7,10 @@ use reparent_model::postgres::{Change, Cluster, Name, Row};
 use reparent_model::{Report, Scene};
 
 use super::access::note_former_owners;
-use super::{OutboxMonitor, lineage, path_of};
+use super::lineage::{OutboxMonitor, lineage, path_of};
 use crate::common::{ID, subtrees};
-use crate::outbox::Outbox;
 use crate::outbox::catalog::{property, situation};
+use crate::outbox::client::Outbox;
 use crate::outbox::schema::{self, NODES, PARENT, PATH, TREE};
 
 /// The nodes that a commit has written, and those below them. No other's place can have changed.

@@ -1,10 +1,11 @@
-//! The repairs. None is in the ADR, and none adds a read to the fast path.
+//! What the hardened variant adds. None of it is in the ADR, or adds a read to the fast path.
 //!
 //! Together they keep one fact true: all that decides a stamp is on META under one generation,
 //! which only ever rises, and META is marked until each bucket has that generation's stamp.
 
 pub(super) mod ancestors;
 pub(super) mod directory;
+pub(super) mod marker;
 pub(super) mod recovery;
 pub(super) mod tombstone;
 
@@ -15,7 +16,7 @@ use super::client::Client;
 use super::items::{Entity, GENERATION, PolicyId};
 use super::op::Refusal;
 use super::pins::is_live;
-use recovery::marker;
+use marker::marker;
 
 /// An update of a live entity's META that its stamps must follow.
 pub(super) fn meta_update(client: &Client<'_>, entity: &Entity, edit: Edit) -> Write {

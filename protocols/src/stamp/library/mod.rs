@@ -10,8 +10,8 @@ use reparent_model::drivable::{Drivable, DriverCall};
 use reparent_model::dynamo::{Attribute, Request, Schema, Table};
 use reparent_model::{Exchange, Precision, Term};
 
-use super::Stamp;
 use super::catalog::situation;
+use super::client::Stamp;
 use super::items::{Entity, REFILLED, SHARDS};
 use super::op::{Op, Target};
 use super::settings::Settings;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use reparent_model::dynamo::{Action, Edit, Failure, Reason, Table, Write};
 use reparent_model::{Exchange, Report, Scene, Term};
 
-use super::{StampMonitor, Watch, meta, true_stamp};
+use super::lineage::{StampMonitor, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{BucketId, Entity, REFILLED, Record, TOKEN, TOKENS};
@@ -239,4 +239,17 @@ fn judge_rejection(
         );
         report.violate(property::FAIR_REJECTION, message).about(&target.entity).about(empty);
     }
+}
+
+/// What the monitor remembers of one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch {
+    pub(super) acquire: Acquire,
+    pub(super) change: super::changes::Change,
+    /// The buckets that its open lease debited.
+    pub(super) lease: Vec<BucketId>,
+    /// The writes of this operation that have landed and are not safe to repeat.
+    pub(super) landed: Vec<Write>,
+    /// Its debits and refunds that have been refused.
+    pub(super) refused: Vec<Write>,
 }

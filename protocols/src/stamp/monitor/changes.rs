@@ -4,7 +4,7 @@
 use reparent_model::dynamo::{self, Action, Request, Table, Write};
 use reparent_model::{Exchange, Outcome as _, Report, Scene};
 
-use super::{Held, StampMonitor, meta, true_stamp};
+use super::lineage::{Held, StampMonitor, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{Entity, GENERATION, MARKER, Meta, Record};

@@ -3,107 +3,28 @@
 
 mod acquires;
 mod changes;
+pub(super) mod lineage;
 mod picture;
 mod quiet;
 mod stamps;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use reparent_model::dynamo::{Consistency, Failure, Reply, Request, Table, Write};
 use reparent_model::{Exchange, Monitor, Node, Report, Scene, Term};
 
-use super::Stamp;
 use super::catalog::situation;
-use super::fast_path::consume;
-use super::items::{
-    BucketId, BucketStamp, CASCADE, Entity, Link, Meta, PolicyId, Record, Resource,
-};
+use super::client::Stamp;
+use super::debit::consume;
+use super::items::Record;
 use super::narrate::consumption;
 use super::op::{Op, Outcome};
-use acquires::{acquire_returned, acquire_started};
+use acquires::{Watch, acquire_returned, acquire_started};
 use changes::{change_ended, watch_change};
+use lineage::StampMonitor;
 use picture::describe_table;
 use quiet::{healing_probes, judge_recovered, judge_settled};
 use stamps::{judge_stamps, mark_early_debit};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct StampMonitor {
-    lineages: BTreeMap<Entity, Lineage>,
-}
-
-/// What has happened to one entity, over all its incarnations.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Lineage {
-    /// Each link that META has held, in order.
-    held: Vec<Held>,
-    /// How often an admin operation has written to the entity.
-    writes: u32,
-    /// How many admin operations have written and not yet ended.
-    open: u32,
-    /// The last write of an admin operation that failed, unless one that began later has succeeded.
-    abandoned: Option<u32>,
-    /// The place in `held` of the latest move that has succeeded.
-    moved: Option<usize>,
-    cascades: BTreeMap<Resource, Cascade>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Held {
-    link: Link,
-    /// Whether META had no generation then, so that a stamp with none is a true copy of it.
-    is_legacy: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Cascade {
-    is_on: bool,
-    /// How often it has been turned off.
-    lapses: u32,
-}
-
-/// What the monitor remembers of one process.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Watch {
-    acquire: acquires::Acquire,
-    change: changes::Change,
-    /// The buckets that its open lease debited.
-    lease: Vec<BucketId>,
-    /// The writes of this operation that have landed and are not safe to repeat.
-    landed: Vec<Write>,
-    /// Its debits and refunds that have been refused.
-    refused: Vec<Write>,
-}
-
-impl StampMonitor {
-    fn lineage(&self, entity: &Entity) -> &Lineage {
-        static NONE: Lineage = Lineage {
-            held: Vec::new(),
-            writes: 0,
-            open: 0,
-            abandoned: None,
-            moved: None,
-            cascades: BTreeMap::new(),
-        };
-        self.lineages.get(entity).unwrap_or(&NONE)
-    }
-
-    fn lineage_mut(&mut self, entity: &Entity) -> &mut Lineage {
-        self.lineages.entry(entity.clone()).or_default()
-    }
-}
-
-fn meta(table: &Table, entity: &Entity) -> Option<Meta> {
-    table.item(&entity.meta_key()).and_then(Meta::live)
-}
-
-/// The stamp that the entity's buckets for this resource should have, if it exists.
-fn true_stamp(table: &Table, entity: &Entity, resource: &Resource) -> Option<BucketStamp> {
-    let policy = PolicyId::levels(entity, resource)
-        .iter()
-        .find_map(|policy| table.item(&policy.key())?.flag(CASCADE));
-    Some(meta(table, entity)?.stamp_for(resource, policy))
-}
 
 impl Monitor<Stamp> for StampMonitor {
     type Watch = Watch;

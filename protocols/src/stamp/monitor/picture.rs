@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use reparent_model::Node;
 use reparent_model::dynamo::Table;
 
+use super::lineage::{StampMonitor, meta, true_stamp};
 use super::quiet::buckets;
 use super::stamps::place_of;
-use super::{StampMonitor, meta, true_stamp};
 use crate::stamp::items::{
     Balance, BucketStamp, CASCADE, CONSUMED, Entity, Link, MARKER, Meta, Record, TOKEN,
 };

@@ -4,7 +4,7 @@ use reparent_model::dynamo::Table;
 use reparent_model::{Report, Scene};
 
 use super::changes::cycle_through;
-use super::{StampMonitor, meta, true_stamp};
+use super::lineage::{StampMonitor, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{BucketId, Entity, Image, MARKER, Record, TOKEN};

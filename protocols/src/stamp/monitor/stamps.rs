@@ -3,7 +3,7 @@
 use reparent_model::dynamo::{Item, Response, Table};
 use reparent_model::{Exchange, Report, Scene};
 
-use super::{Held, StampMonitor, meta, true_stamp};
+use super::lineage::{Held, StampMonitor, meta, true_stamp};
 use crate::Stamp;
 use crate::stamp::catalog::{property, situation};
 use crate::stamp::items::{BucketId, BucketStamp, CASCADE, Link, Record};

@@ -3,9 +3,9 @@
 use reparent_model::postgres::{Change, Cluster, Name, Request, Row, Statement};
 use reparent_model::{Report, Scene};
 
-use super::{Watch, violate};
-use crate::tree::Tree;
+use super::state::{Watch, violate};
 use crate::tree::catalog::{property, situation};
+use crate::tree::client::Tree;
 use crate::tree::op::Op;
 use crate::tree::schema::{
     CHILD_CHANGED, DATABASE, EVENTS, INHERIT, KIND, LINKS, PARENT, POLICY, PROPAGATED, REVISION,

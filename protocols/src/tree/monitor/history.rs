@@ -3,7 +3,7 @@
 use reparent_model::Report;
 use reparent_model::postgres::{Change, Name};
 
-use super::{TreeMonitor, Watch, violate};
+use super::state::{TreeMonitor, Watch, violate};
 use crate::common::narrate::listed;
 use crate::tree::catalog::{property, situation};
 use crate::tree::history::Reparent;

@@ -4,38 +4,18 @@
 mod events;
 mod history;
 mod shape;
+pub(super) mod state;
 
-use std::collections::BTreeMap;
-
-use reparent_model::postgres::{Cluster, Name, Request, Row, Statement};
-use reparent_model::{Exchange, Monitor, Node, Report, Scene, Term};
+use reparent_model::postgres::{Cluster, Request, Statement};
+use reparent_model::{Exchange, Monitor, Node, Report, Scene};
 
 use super::catalog::situation;
-use super::history::Reparent;
+use super::client::Tree;
+use super::narrate;
 use super::op::{Op, Outcome};
 use super::schema::{CACHE, DATABASE, EVENTS, LINKS, OPERATIONS, UNITS};
-use super::{Tree, narrate};
 use crate::common::narrate::listed;
-use crate::common::{Overlap, Reading};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct TreeMonitor {
-    /// How often each unit has moved.
-    moves: BTreeMap<Name, u32>,
-    overlap: Overlap,
-}
-
-/// What the monitor remembers of one operation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Watch {
-    reading: Reading,
-    /// The reparents that it has committed.
-    made: Vec<Reparent>,
-    /// What it has committed to each table of the history.
-    recorded: Vec<(Name, Reparent)>,
-    /// The children that its event was allowed to reach, when it looked.
-    heirs: Vec<Name>,
-}
+use state::{TreeMonitor, Watch, units};
 
 impl Monitor<Tree> for TreeMonitor {
     type Watch = Watch;
@@ -122,12 +102,4 @@ impl Monitor<Tree> for TreeMonitor {
     fn tree(&self, _: &Tree, cluster: &Cluster) -> Vec<Node> {
         units(cluster).map(|unit| shape::node(cluster, unit)).collect()
     }
-}
-
-fn units(cluster: &Cluster) -> impl Iterator<Item = &Row> {
-    cluster.rows(DATABASE, UNITS)
-}
-
-fn violate(report: &mut Report, property: Term, message: String) {
-    report.violate(property, message).about(DATABASE);
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use reparent_model::postgres::{Change, Cluster, Name, Row, Value};
 use reparent_model::{Node, Report, Scene};
 
-use super::{units, violate};
+use super::state::{units, violate};
 use crate::common::counter::VERSION;
 use crate::common::narrate::listed;
 use crate::common::{ID, subtrees};
-use crate::tree::Tree;
 use crate::tree::catalog::property;
+use crate::tree::client::Tree;
 use crate::tree::op::Outcome;
 use crate::tree::schema::{
     self, CACHE, CURRENT, DATABASE, DRAFT, PARENT, PATH, SORT_ORDER, STATUS, UNITS, id,

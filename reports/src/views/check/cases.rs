@@ -2,7 +2,7 @@
 
 use reparent_checker::Status;
 
-use super::{Entry, Run};
+use super::results::{Entry, Run};
 use crate::document::{Case, Suite};
 use crate::words::scenario::{coverage_in_full, message, remarks, unreached, warnings};
 use crate::words::strings;

@@ -4,7 +4,8 @@ use indexmap::IndexSet;
 use reparent_checker::{Property, ScenarioResult, Status, Verdict};
 use reparent_scenarios::Variant;
 
-use super::{Entry, Run, summary};
+use super::results::{Entry, Run};
+use super::summary;
 use crate::document::{Block, Cell, Column, FEW, Fit, Link, Notice, ScenarioFold, Span, Table};
 use crate::words::scenario::{
     assumptions, coverage, departures, message, remarks, unreached, verdicts, warnings,
@@ -16,7 +17,7 @@ pub(super) fn blocks(run: &Run) -> Vec<Block<'_>> {
     let (mut blocks, mut protocols) = (Vec::new(), run.by_protocol());
     protocols.sort_by_key(|(_, entries)| !entries.iter().any(|entry| entry.needs_attention()));
     for (catalog, entries) in protocols {
-        blocks.push(Block::heading(format!("{}: {}", catalog.name, catalog.title)));
+        blocks.push(Block::heading(catalog.heading()));
         blocks.push(Block::lines("- ", summary::findings(&catalog, &entries)));
         blocks.push(Block::lines("- Note: ", summary::notes(entries.iter().copied())));
         blocks.push(claims(&entries));

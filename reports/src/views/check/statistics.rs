@@ -3,7 +3,7 @@
 use reparent_checker::{Effort, Statistics};
 use thousands::Separable;
 
-use super::Entry;
+use super::results::Entry;
 use crate::document::{Block, Fit};
 use crate::words::{counted, length, listed};
 

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use reparent_checker::{Effort, ScenarioResult, Status, Verdict};
 use reparent_scenarios::{Catalog, Purpose, Scenario, Variant};
 
-use super::{Entry, Run, Skip};
+use super::results::{Entry, Run, Skip};
 use crate::document::Block;
 use crate::words::{counted, listed, listed_briefly};
 

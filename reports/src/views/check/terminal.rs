@@ -3,7 +3,8 @@
 use reparent_checker::{Effort, ScenarioResult, Status};
 use thousands::Separable;
 
-use super::{Entry, Run, statistics, summary};
+use super::results::{Entry, Run};
+use super::{statistics, summary};
 use crate::document::{Block, Fit, Line, Span};
 use crate::words::scenario::{assumptions, coverage, title, unreached, verdicts, warnings};
 use crate::words::{Mark, listed};
@@ -27,7 +28,7 @@ pub(super) fn blocks(run: &Run) -> Vec<Block<'_>> {
         blocks.extend(statistics::blocks(&entries).unwrap_or_default());
         let sentences = summary::findings(&catalog, &entries);
         if run.entries.len() > 1 && !sentences.is_empty() {
-            let name = Line::new("", format!("{}: {}", catalog.name, catalog.title));
+            let name = Line::new("", catalog.heading());
             let sentences = sentences.iter().map(|sentence| Line::new("  - ", sentence));
             blocks.push(Block::Lines([name].into_iter().chain(sentences).collect()));
         }

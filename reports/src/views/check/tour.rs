@@ -3,9 +3,9 @@
 use reparent_checker::{ScenarioResult, Status, Verdict};
 use reparent_scenarios::Catalog;
 
+use super::results::{Entry, Run};
 use super::summary::guarantee_ends;
 use super::terminal::{all_warnings, in_full, sample};
-use super::{Entry, Run};
 use crate::document::{Block, Fit, Line, Span};
 use crate::words::scenario::coverage_in_full;
 use crate::words::{Mark, command};

@@ -6,17 +6,15 @@ use reparent_model::benchmark::{Measurement, Metric, Spread};
 use thousands::Separable;
 
 use super::{Budget, Latencies, Sweep, column, figure, plot, unit};
-use crate::document::{
-    Block, Case, Findings, Fit, Link, Medium, Notice, Plot, Section, Span, Suite,
-};
+use crate::document::{Block, Case, Fit, Link, Medium, Notice, Plot, Section, Span, Suite, View};
 use crate::words::Mark;
 
-impl Findings for Latencies {
+impl View for Latencies {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         let mut section = Section::new("latency", "Latency", Vec::new());
         let blocks = &mut section.blocks;
         for sweep in &self.sweeps {
-            blocks.push(Block::heading(format!("{}: {}", sweep.catalog.name, sweep.catalog.title)));
+            blocks.push(Block::heading(sweep.catalog.heading()));
             blocks.push(Block::line("  ", self.basis(sweep)));
             if medium == Medium::Page {
                 let axes = sweep.axes.iter().map(|it| format!("`{}`: {}", it.term, it.term.about));
@@ -42,10 +40,6 @@ impl Findings for Latencies {
         section.headline = self.conclusion().is_none().then_some((None, "Simulated latency"));
         section.suites = vec![budgets(self)];
         vec![section]
-    }
-
-    fn json(&self) -> String {
-        crate::json::document(crate::json::latency::latencies(self))
     }
 
     fn rows(&self) -> Option<Vec<Vec<String>>> {

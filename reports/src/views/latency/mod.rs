@@ -19,7 +19,6 @@ use crate::words::counted;
 pub struct Latencies {
     /// One for each protocol.
     pub sweeps: Vec<Sweep>,
-    /// The limits.
     pub budgets: Vec<Budget>,
     /// The flags that changed the protocols' rules.
     pub flags: Vec<String>,
@@ -30,7 +29,6 @@ pub struct Latencies {
 /// One protocol's measurements.
 #[derive(Clone, Debug)]
 pub struct Sweep {
-    /// The protocol.
     pub catalog: Catalog,
     /// What was varied.
     pub axes: &'static [Axis],
@@ -45,7 +43,6 @@ pub struct Sweep {
 /// A limit on one statistic of one metric, in every measurement that has the metric.
 #[derive(Clone, Debug)]
 pub struct Budget {
-    /// The metric.
     pub metric: Metric,
     /// The statistic's position in [`Spread::STATISTICS`].
     pub statistic: usize,

@@ -9,9 +9,9 @@ use reparent_model::fault::{LATE_WRITE, LOST_REQUEST};
 use reparent_model::runner::{AnyOutcome, AnyReply, AnyRequest, StepName};
 use tokio::sync::oneshot;
 
-use super::server::{Delivery, Envelope, Message, Notice, post, post_after};
+use super::server::{Delivery, Envelope, Message, Notice, PORT, address, post, post_after};
 use super::simulation::{Caller, Simulation};
-use super::{PORT, address, time};
+use super::time;
 use crate::run::FaultProfile;
 use crate::run::fault_injector::{RoundTrip, TIMEOUT};
 

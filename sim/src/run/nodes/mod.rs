@@ -7,7 +7,6 @@ mod server;
 mod simulation;
 mod time;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,18 +15,11 @@ use madsim::runtime::{Handle, Runtime};
 use reparent_checker::ModelError;
 
 use super::{Run, RunConfig};
-use server::Message;
+use server::{Message, STORE, address};
 use simulation::Simulation;
 
-const PORT: u16 = 8000;
-const STORE: SocketAddr = SocketAddr::new(address(0), PORT);
 /// Longer than any timer that a run can leave pending.
 const DRAIN: Duration = Duration::from_secs(3 * 365 * 24 * 60 * 60);
-
-/// The address of the node of this number, inside the simulation.
-const fn address(node: usize) -> IpAddr {
-    IpAddr::V4(Ipv4Addr::from_bits(0x0a00_0001 + node as u32))
-}
 
 pub(crate) fn run(config: RunConfig) -> Result<Run, ModelError> {
     let simulate = || {

@@ -92,7 +92,7 @@ impl Process<'_> {
         for _ in 0..passes {
             workload.begin_pass();
             for repeated in script {
-                if config.stop.is_requested() {
+                if config.deadline.is_interrupted() {
                     self.simulation.break_off(Ok(()));
                 }
                 let end = self.end_of_traffic(length)?;

@@ -1,6 +1,7 @@
 //! The store's node.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use reparent_model::{Handled, Pause, Term, Waiting};
 use tokio::sync::oneshot;
 
 use super::simulation::{Caller, Simulation, SimulationState};
-use super::{STORE, time};
+use super::time;
 
 /// The tag of messages to the store.
 const TO_STORE: u64 = 0;
@@ -270,4 +271,13 @@ impl Server {
         }
         (handled, draw.struck)
     }
+}
+
+pub(super) const PORT: u16 = 8000;
+
+pub(super) const STORE: SocketAddr = SocketAddr::new(address(0), PORT);
+
+/// The address of the node of this number, inside the simulation.
+pub(super) const fn address(node: usize) -> IpAddr {
+    IpAddr::V4(Ipv4Addr::from_bits(0x0a00_0001 + node as u32))
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
-use reparent_checker::{Effort, ScenarioResult, Screening};
-use reparent_postgres::Host;
+use reparent_checker::{Effort, Options, Screening};
+use reparent_postgres::{Host, Loaded};
 use reparent_reports::Witness;
-use reparent_reports::views::races::RaceFlaw;
+use reparent_reports::views::hunt::{self, Flaw};
 use reparent_scenarios::{Error, Expectation, Purpose, Scenario};
 
 use super::calls::{Call, Names};
-use crate::backend::Limits;
-use crate::backends::sql::trial::Trial;
+use crate::backend::Instance;
+use crate::backends::sql::instance::load;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Cause {
@@ -42,13 +42,12 @@ impl Causes {
     pub(super) fn note(
         &self,
         calls: &[Call],
-        trial: &Trial,
+        loaded: &Loaded,
         screening: &Screening,
-        limits: &Limits,
+        options: &Options,
     ) -> Result<(), Error> {
-        let limits = &Limits { deadline: None, ..limits.clone() };
-        let serial = trial.serial();
-        let without_race = serial.screen(limits, false)?.unexplained;
+        let serial = loaded.serial();
+        let without_race = serial.screen(options, false)?.unexplained;
         let states = match screening.coverage.effort {
             Effort::States(states) if screening.coverage.is_exhaustive() => states,
             _ => u64::MAX,
@@ -59,7 +58,7 @@ impl Causes {
             !all.keys().any(|known| known.explains(cause))
                 && all.get(cause).is_none_or(|(known, _)| size < *known)
         };
-        for (needs_race, trial) in [(false, &serial), (true, trial)] {
+        for (needs_race, loaded) in [(false, &serial), (true, loaded)] {
             let violated =
                 screening.unexplained.iter().filter(|it| without_race.contains(it) != needs_race);
             let causes = violated.map(|it| Cause {
@@ -71,9 +70,11 @@ impl Causes {
             if causes.is_empty() {
                 continue;
             }
-            let (result, all) = (trial.check(limits)?, &mut *self.0.lock());
+            let (result, all) = (loaded.check(options)?, &mut *self.0.lock());
             for cause in causes {
-                if let Some(witness) = witness(&result, &cause).filter(|_| is_best(all, &cause)) {
+                if let Some(witness) =
+                    Witness::of(&result, &cause.property).filter(|_| is_best(all, &cause))
+                {
                     all.insert(cause, (size.clone(), witness));
                 }
             }
@@ -82,7 +83,7 @@ impl Causes {
     }
 
     /// A flaw for each cause, whose scenario expects its violations and has no needless line of setup.
-    pub(super) fn into_flaws(self, names: &Names, host: &Host, limits: &Limits) -> Vec<RaceFlaw> {
+    pub(super) fn into_flaws(self, names: &Names, host: &Host, options: &Options) -> Vec<Flaw> {
         let by_calls =
             self.0.into_inner().into_iter().into_group_map_by(|(cause, ((_, calls), _))| {
                 (cause.forms.len(), cause.forms.clone(), !cause.needs_race, calls.clone())
@@ -92,7 +93,7 @@ impl Causes {
         {
             let (causes, mut witnesses): (Vec<_>, Vec<_>) =
                 found.into_iter().map(|(cause, (_, it))| (cause, it)).unzip();
-            shrink_setup(&causes, &mut witnesses, host, limits);
+            shrink_setup(&causes, &mut witnesses, host, options);
             let operations =
                 causes[0].forms.iter().map(|form| names.forms[*form].clone()).collect_vec();
             let title =
@@ -107,29 +108,28 @@ impl Causes {
                     }));
                 (scenario.title, scenario.purpose) =
                     (Some(title.clone()), Some(Purpose::Flaw(title.clone())));
-                flaws.push(RaceFlaw {
-                    operations: operations.clone(),
+                let cause = hunt::Cause::Operations {
+                    forms: operations.clone(),
                     needs_race: causes[0].needs_race,
-                    witness,
-                });
+                };
+                flaws.push(Flaw { cause, witness, covered_by: None });
             }
         }
         flaws
     }
 }
 
-fn witness(result: &ScenarioResult, cause: &Cause) -> Option<Witness> {
-    Witness::of(result, &cause.property)
-}
-
 /// Leaves out each line of the setup without which the scenario still has these `causes`.
-fn shrink_setup(causes: &[Cause], witnesses: &mut Vec<Witness>, host: &Host, limits: &Limits) {
+fn shrink_setup(causes: &[Cause], witnesses: &mut Vec<Witness>, host: &Host, options: &Options) {
     let reproduce = |scenario: &Scenario| {
-        let trial = Trial::load(scenario, host).ok()?;
-        let (serial, raced) = (trial.serial().check(limits).ok()?, trial.check(limits).ok()?);
-        let is_as_before = |cause: &Cause| witness(&serial, cause).is_none() == cause.needs_race;
+        let loaded = load(scenario, host).ok()?;
+        let (serial, raced) = (loaded.serial().check(options).ok()?, loaded.check(options).ok()?);
+        let is_as_before =
+            |cause: &Cause| Witness::of(&serial, &cause.property).is_none() == cause.needs_race;
         let is_whole = raced.coverage.is_exhaustive() && causes.iter().all(is_as_before);
-        let of = |cause: &Cause| witness(if cause.needs_race { &raced } else { &serial }, cause);
+        let of = |cause: &Cause| {
+            Witness::of(if cause.needs_race { &raced } else { &serial }, &cause.property)
+        };
         let verdicts = causes
             .iter()
             .map(|cause| Some(Witness { verdicts: raced.properties.clone(), ..of(cause)? }));
@@ -145,7 +145,7 @@ fn shrink_setup(causes: &[Cause], witnesses: &mut Vec<Witness>, host: &Host, lim
     for (line, text) in scenario.setup.iter().enumerate().rev() {
         // A line's first argument is most often what it makes, and each attempt takes a new database.
         let is_needed = text.value.split(' ').nth(1).is_none_or(|made| words.contains(&made));
-        if !is_needed && !limits.is_over() {
+        if !is_needed && !options.deadline.is_over() {
             let mut smaller = witnesses[0].scenario.clone();
             smaller.setup.remove(line);
             // With a line less, a property can fail for another reason, such as an empty tree.

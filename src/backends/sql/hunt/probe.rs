@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use reparent_checker::is_placeholder;
+use reparent_checker::{Options, is_placeholder};
+use reparent_postgres::Loaded;
 use reparent_scenarios::Error;
 
 use super::calls::{Argument, Call, Names};
-use crate::backend::Limits;
-use crate::backends::sql::trial::{Trial, without_faults};
+use crate::backend::Instance;
 
 /// The calls that are worth a race.
 #[derive(Default)]
@@ -40,10 +40,15 @@ enum Effect {
 }
 
 impl Probed {
-    pub(super) fn of(names: &Names, trial: &Trial, limits: &Limits) -> Result<Probed, Error> {
+    pub(super) fn of(
+        calls: Vec<Call>,
+        names: &Names,
+        loaded: &Loaded,
+        options: &Options,
+    ) -> Result<Probed, Error> {
         let mut by_form = BTreeMap::<_, Vec<_>>::new();
-        for call in names.calls()? {
-            let effect = effect(names, &call, trial, limits)?;
+        for call in calls {
+            let effect = effect(names, &call, loaded, options)?;
             by_form.entry(call.form).or_default().push((call, effect));
         }
         let mut probed = Probed::default();
@@ -108,14 +113,14 @@ impl Probed {
     }
 }
 
-fn effect(names: &Names, call: &Call, trial: &Trial, limits: &Limits) -> Result<Effect, Error> {
-    let scenario = names.scenario(&without_faults(trial.scenario()), std::slice::from_ref(call));
-    let trial = trial.with(&scenario)?;
-    let screening = match trial.screen(limits, false) {
+fn effect(names: &Names, call: &Call, loaded: &Loaded, options: &Options) -> Result<Effect, Error> {
+    let scenario = names.scenario(&loaded.scenario().without_faults(), std::slice::from_ref(call));
+    let loaded = loaded.for_scenario(&scenario)?;
+    let screening = match loaded.screen(options, false) {
         Ok(screening) => screening,
         Err(error) => return Ok(Effect::Malformed(error)),
     };
-    let (behaviour, fresh) = (trial.0.behaviour(), names.word(Argument::Fresh(0)));
+    let (behaviour, fresh) = (loaded.behaviour(), names.word(Argument::Fresh(0)));
     Ok(match screening.coverage.cut_short {
         _ if !screening.unexplained.is_empty() => Effect::Violates,
         Some(why) => Effect::Undecided(why),

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use reparent_apps::terms::NO_RACE_ERROR;
-use reparent_checker::{Coverage, Model};
-use reparent_postgres::{Behaviour, Host, Plan};
+use reparent_checker::{Deadline, Model, Options};
+use reparent_postgres::{Behaviour, Host, Loaded, Plan};
 use reparent_reports::Witness;
 use reparent_reports::views::repair::{Repair, Repairs};
 use reparent_scenarios::{Change, ChangeKind, Error, Overrides, Scenario, same_name};
 
-use crate::backend::Limits;
-use crate::backends::sql::trial::{Trial, changed, without_faults};
+use crate::backend::Instance;
+use crate::backends::sql::instance::load;
 
 #[derive(Clone)]
 pub(super) enum Judgement {
@@ -31,7 +31,7 @@ impl Judgement {
 
 struct File {
     /// The code as it is, after its check.
-    trial: Trial,
+    loaded: Loaded,
     /// What its operations do one at a time.
     serial: Behaviour,
 }
@@ -46,18 +46,18 @@ impl Files {
     pub(super) fn load(
         scenarios: &[Scenario],
         host: &Host,
-        limits: &Limits,
+        options: &Options,
         found: &mut Repairs,
     ) -> Result<Files, Error> {
         let mut files = Files::default();
         for scenario in scenarios.iter().map(Scenario::unpinned) {
             let plan = Plan::new(&scenario, &Overrides::default())?;
-            let trial = match files.all.iter().find(|file| file.trial.0.plan.loads_like(&plan)) {
-                Some(file) => file.trial.with(&scenario)?,
-                None => Trial::load(&scenario, host)?,
+            let loaded = match files.all.iter().find(|file| file.loaded.plan.loads_like(&plan)) {
+                Some(file) => file.loaded.for_scenario(&scenario)?,
+                None => load(&scenario, host)?,
             };
-            let serial = trial.with(&without_faults(&scenario))?.serial();
-            let (alone, raced) = (serial.check(limits)?, trial.screen(limits, false)?);
+            let serial = loaded.for_scenario(&scenario.without_faults())?.serial();
+            let (alone, raced) = (serial.check(options)?, loaded.screen(options, false)?);
             found.without_race.extend(Witness::all(&alone));
             found
                 .violated
@@ -67,7 +67,7 @@ impl Files {
                 .cut_short
                 .take()
                 .or(cut_short.map(|why| format!("in {}, {why}", scenario.name)));
-            files.all.push(File { serial: serial.0.behaviour(), trial });
+            files.all.push(File { serial: serial.behaviour(), loaded });
         }
         found.violated = found.violated.drain(..).unique().collect();
         found.assumptions = files.assumptions();
@@ -76,13 +76,13 @@ impl Files {
 
     /// The changes to choose from. The server says which queries can have FOR UPDATE, and
     /// which operations can run in one transaction.
-    pub(super) fn strengthenings(&self, limits: &Limits) -> Result<Vec<Change>, Error> {
+    pub(super) fn strengthenings(&self, options: &Options) -> Result<Vec<Change>, Error> {
         let mut changes = Vec::new();
-        for change in self.all.iter().flat_map(|file| file.trial.0.strengthenings()).unique() {
+        for change in self.all.iter().flat_map(|file| file.loaded.strengthenings()).unique() {
             let alone = std::slice::from_ref(&change);
             if ![ChangeKind::ForUpdate, ChangeKind::AddTransaction].contains(&change.kind)
                 || !matches!(
-                    self.objection_to_serial_runs(alone, limits)?,
+                    self.objection_to_serial_runs(alone, options)?,
                     Some(Judgement::BreaksCode)
                 )
             {
@@ -95,14 +95,15 @@ impl Files {
     fn objection_to_serial_runs(
         &self,
         changes: &[Change],
-        limits: &Limits,
+        options: &Options,
     ) -> Result<Option<Judgement>, Error> {
-        for File { trial, serial } in &self.all {
-            let trial = trial.with(&changed(&without_faults(trial.scenario()), changes))?.serial();
-            let Ok(screening) = trial.screen(limits, false) else {
+        for File { loaded, serial } in &self.all {
+            let loaded =
+                loaded.for_scenario(&loaded.scenario().without_faults().changed(changes))?.serial();
+            let Ok(screening) = loaded.screen(options, false) else {
                 return Ok(Some(Judgement::BreaksCode));
             };
-            let Behaviour { succeeded, refusals, .. } = trial.0.behaviour();
+            let Behaviour { succeeded, refusals, .. } = loaded.behaviour();
             if let Some(why) = screening.coverage.cut_short {
                 return Ok(Some(Judgement::Undecided(why)));
             } else if succeeded != serial.succeeded || refusals != serial.refusals {
@@ -113,21 +114,21 @@ impl Files {
     }
 
     /// A file with `changes`. Whatever it ignores, no operation may fail because of a race.
-    fn changed(&self, file: usize, changes: &[Change]) -> Result<Trial, Error> {
-        let trial = &self.all[file].trial;
-        let mut scenario = changed(trial.scenario(), changes);
+    fn changed(&self, file: usize, changes: &[Change]) -> Result<Loaded, Error> {
+        let loaded = &self.all[file].loaded;
+        let mut scenario = loaded.scenario().changed(changes);
         scenario.expect.retain(|(name, _)| !same_name(&name.value, NO_RACE_ERROR.name));
-        trial.with(&scenario)
+        loaded.for_scenario(&scenario)
     }
 
-    pub(super) fn judge(&self, changes: &[Change], limits: &Limits) -> Result<Judgement, Error> {
-        if limits.is_over() {
-            return Ok(Judgement::Undecided(Coverage::INTERRUPTED.into()));
+    pub(super) fn judge(&self, changes: &[Change], options: &Options) -> Result<Judgement, Error> {
+        if options.deadline.is_over() {
+            return Ok(Judgement::Undecided(Deadline::INTERRUPTED.into()));
         }
         let (mut waits, mut aborts) = (BTreeSet::new(), BTreeSet::new());
         for file in 0..self.all.len() {
-            let trial = self.changed(file, changes)?;
-            let Ok(screening) = trial.screen(limits, true) else {
+            let loaded = self.changed(file, changes)?;
+            let Ok(screening) = loaded.screen(options, true) else {
                 return Ok(Judgement::BreaksCode);
             };
             if !screening.unexplained.is_empty() {
@@ -136,17 +137,17 @@ impl Files {
                 return Ok(Judgement::Undecided(why));
             }
             let forms = |(one, other): (usize, usize)| {
-                let mut pair = [one, other].map(|call| trial.0.plan.form(call).to_owned());
+                let mut pair = [one, other].map(|call| loaded.plan.form(call).to_owned());
                 pair.sort();
                 pair
             };
-            let behaviour = trial.0.behaviour();
+            let behaviour = loaded.behaviour();
             waits.extend(behaviour.waits.into_iter().map(forms));
             aborts.extend(behaviour.aborts.into_iter().map(forms));
         }
         let (waits, aborts) = (waits.into_iter().collect(), aborts.into_iter().collect());
         let repair = Judgement::Repairs(Repair { changes: changes.into(), waits, aborts });
-        Ok(self.objection_to_serial_runs(changes, limits)?.unwrap_or(repair))
+        Ok(self.objection_to_serial_runs(changes, options)?.unwrap_or(repair))
     }
 
     /// A shortest run for each property that a file violates with `changes`.
@@ -154,13 +155,13 @@ impl Files {
         &self,
         file: usize,
         changes: &[Change],
-        limits: &Limits,
+        options: &Options,
     ) -> Result<Vec<Witness>, Error> {
-        let result = self.changed(file, changes)?.check(limits);
+        let result = self.changed(file, changes)?.check(options);
         Ok(result.iter().flat_map(Witness::all).collect())
     }
 
     pub(super) fn assumptions(&self) -> Vec<String> {
-        self.all.iter().flat_map(|file| file.trial.0.assumptions(false)).unique().collect()
+        self.all.iter().flat_map(|file| file.loaded.assumptions(false)).unique().collect()
     }
 }

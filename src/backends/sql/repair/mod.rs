@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use itertools::Itertools;
-use reparent_checker::Coverage;
+use reparent_checker::{Deadline, Options};
 use reparent_postgres::Host;
 use reparent_reports::Witness;
 use reparent_reports::views::repair::{FailedFix, Repair, Repairs};
@@ -15,47 +15,45 @@ use reparent_scenarios::{Change, ChangeKind, Error, Scenario};
 
 use self::candidates::Candidate;
 use self::files::{Files, Judgement};
-use crate::backend::Limits;
+
 use crate::output::Progress;
 
 pub(crate) fn repair(
     scenarios: &[Scenario],
     host: &Host,
-    limits: &Limits,
+    options: &Options,
 ) -> Result<Repairs, Error> {
     let mut found = Repairs::default();
-    let began = Instant::now();
-    let files = Files::load(scenarios, host, limits, &mut found)?;
+    let (began, time) = (Instant::now(), options.deadline.time_left());
+    let files = Files::load(scenarios, host, options, &mut found)?;
     if found.violated.is_empty() || !found.without_race.is_empty() || found.cut_short.is_some() {
         return Ok(found);
     }
     // Retries can multiply the runs, and one such set of changes must not use up the time of all.
-    let mut limits = limits.clone();
-    let share = limits.deadline.map(|end| ((end - began) / 10).max(began.elapsed() * 5));
-    limits.options.timeout = limits.options.timeout.or(share);
-    let limits = &limits;
-    let changes = files.strengthenings(limits)?;
+    let share = time.map(|time| (time / 10).max(began.elapsed() * 5));
+    let options = &Options { timeout: options.timeout.or(share), ..options.clone() };
+    let changes = files.strengthenings(options)?;
     let progress = Progress::new(None, "sets of changes");
     let mut search =
-        Search { files, limits, progress, judged: HashMap::new(), minimal: BTreeMap::new() };
+        Search { files, options, progress, judged: HashMap::new(), minimal: BTreeMap::new() };
     // These come first, so that there is an answer even if the time runs out.
     for (name, changes) in candidates::obvious(&changes) {
         if let Judgement::Violates(file) = search.try_out(&changes)? {
-            let witnesses = search.files.witnesses(file, &changes, limits)?;
+            let witnesses = search.files.witnesses(file, &changes, options)?;
             let is_new = |it: &Witness| !found.violated.iter().any(|name| name == it.property());
             let witness = witnesses.into_iter().min_by_key(is_new);
             found.failed.extend(witness.map(|witness| FailedFix { name, changes, witness }));
         }
     }
     let mut untried = candidates::all(&changes).peekable();
-    while let Some(candidate) = untried.next_if(|_| !limits.is_over()) {
+    while let Some(candidate) = untried.next_if(|_| !options.deadline.is_over()) {
         if !search.minimal.keys().any(|repair| is_within(repair, &candidate)) {
             search.try_out(&candidate)?;
         }
     }
     let undecided = search.judged.values().filter_map(Judgement::why_undecided).min();
     found.cut_short = match untried.peek() {
-        _ if limits.options.stop.is_requested() => Some(Coverage::INTERRUPTED.into()),
+        _ if options.deadline.is_interrupted() => Some(Deadline::INTERRUPTED.into()),
         Some(_) => Some("the time of --duration has run out".into()),
         None => undecided.map(|why| format!("a check of some changes is inconclusive: {why}")),
     };
@@ -92,7 +90,7 @@ fn price(repair: &Repair) -> impl Ord + use<> {
 
 struct Search<'a> {
     files: Files,
-    limits: &'a Limits,
+    options: &'a Options,
     progress: Progress,
     judged: HashMap<Candidate, Judgement>,
     /// The repairs that are none once any one change is left out.
@@ -105,7 +103,7 @@ impl Search<'_> {
         if let Some(known) = self.judged.get(candidate) {
             return Ok(known.clone());
         }
-        let judgement = self.files.judge(candidate, self.limits)?;
+        let judgement = self.files.judge(candidate, self.options)?;
         self.judged.insert(candidate.clone(), judgement.clone());
         self.progress.advance();
         if let Judgement::Repairs(repair) = &judgement {

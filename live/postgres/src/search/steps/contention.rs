@@ -90,8 +90,8 @@ impl Builder<'_, '_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::graph::step::Isolation;
     use crate::graph::testing::{ALICE, BOB, Step};
+    use crate::isolation::Isolation;
 
     #[test]
     fn a_wait_is_contention_and_so_are_several_draws_and_an_error() {

@@ -8,7 +8,8 @@ use reparent_apps::supervisor::process::Output;
 use reparent_apps::terms::{CRASH, LOST_REPLY, STALL};
 use reparent_scenarios::{Budget, Term};
 
-use super::{Builder, Granularity, Step, Subject};
+use super::step::{Step, Subject};
+use super::{Builder, Granularity};
 use crate::graph::state::Activity;
 use crate::graph::statements::Class;
 use crate::graph::step::{Action, ReplyId, Slot};
@@ -65,7 +66,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// The session of the process's request, if that is idle and the server would end that after so many microseconds.
+    /// The session of the process's request and its idle timeout in microseconds, if it is idle and has one.
     fn idle_timeout(&self, world: &World) -> Option<(Slot, i64)> {
         let operation = world.processes[self.process].operation.as_ref()?;
         let Output::Request(request) = &self.semantics.sandbox.histories[operation.history].output

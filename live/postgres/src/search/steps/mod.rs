@@ -7,82 +7,26 @@ mod contention;
 mod faults;
 mod pauses;
 pub(crate) mod polls;
+pub(crate) mod step;
 pub(crate) mod timers;
 
 use std::time::Instant;
 
 use reparent_apps::failure::{Failure, Result};
-use reparent_checker::Violation;
-use reparent_scenarios::Term;
 use smallvec::SmallVec;
 
-use self::timers::Timer;
+use self::step::{Step, Stop, Subject};
+use super::answers;
 use super::malformed::refuse_malformed;
-use super::properties;
 use super::semantics::{Pending, Semantics};
 use super::variants::VariantSpace;
 use super::world::{Exited, World};
-use crate::graph::state::{Session, StateId};
-use crate::graph::statements::{Class, StatementId};
-use crate::graph::step::{Action, Isolation, Move, OutcomeId, Progress, ReplyId, Slot};
+use crate::graph::state::Session;
+use crate::graph::statements::Class;
+use crate::graph::step::{Action, Move, OutcomeId, Progress, ReplyId, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
-use crate::wire::message::{Message, error_in};
 use crate::wire::request::{Origin, Transaction};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Subject {
-    Statement(StatementId),
-    /// Of an implicit transaction.
-    Commit,
-    Disconnect,
-    /// A client's reading of the clock.
-    Clock,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Stop {
-    #[default]
-    AtEnd,
-    AtPause(Slot),
-    BeforeCommit,
-    /// Before a client reads the clock, and right after it has.
-    BeforeClock,
-    AfterClock,
-    /// Before a client gets a reply that it has a timer for.
-    BeforeReply,
-    /// After a Bind, which otherwise goes with the next statement.
-    AfterBind,
-    AtLock(Slot),
-}
-
-#[derive(Clone)]
-pub(crate) struct Step {
-    pub(crate) from: StateId,
-    pub(crate) world: World,
-    /// Whether it is the first of its run.
-    pub(crate) is_first: bool,
-    /// The call that it begins.
-    pub(crate) begins: Option<usize>,
-    /// `None` if it has sent nothing that a trace shows.
-    pub(crate) subject: Option<Subject>,
-    /// Whether no other actor could tell if it were put off until this one's next step.
-    pub(crate) is_local: bool,
-    /// Whether its client has read the clock in it.
-    has_read_clock: bool,
-    /// The session on which it has last acted.
-    slot: Option<Slot>,
-    /// Whether it postpones a request of its process that could have gone on.
-    pub(crate) overlaps: bool,
-    /// What a client's timers have to do with it.
-    pub(crate) timer: Option<Timer>,
-    pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
-    /// The replies to its subject, and to the commit that follows.
-    pub(crate) replies: SmallVec<[ReplyId; 2]>,
-    pub(crate) stop: Stop,
-    pub(crate) fault: Option<Term>,
-    pub(crate) exited: Option<Exited>,
-    pub(crate) violations: Vec<Violation>,
-}
 
 /// How finely a run is divided into steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -191,7 +135,7 @@ impl Builder<'_, '_> {
         self.open.push(first);
         let began = Instant::now();
         while let Some(step) = self.open.pop() {
-            self.semantics.sandbox.histories.launcher.deadline.check_end(began)?;
+            self.semantics.sandbox.histories.launcher.timeout.check_end(began)?;
             self.require_few_sleeps(&step)?;
             self.extend(step)?;
         }
@@ -338,7 +282,7 @@ impl Builder<'_, '_> {
             self.require_changed_level(&step.world, outcome)?;
             self.note_contention(&step.world, outcome)?;
             if self.semantics.sandbox.graph.outcomes[outcome].commit.is_some() {
-                step.violations.extend(properties::always(self.semantics, world.server)?);
+                step.violations.extend(answers::always(self.semantics, world.server)?);
             }
             step.moves.push((movement, outcome));
             steps.push(Step { world, slot: Some(movement.0), ..step });
@@ -456,33 +400,5 @@ impl Builder<'_, '_> {
         step.violations.extend(exited.outcome.contradicts(call).filter(|_| is_final));
         self.done.push(Step { exited: Some(exited), is_local: false, ..step });
         Ok(())
-    }
-}
-
-impl Step {
-    fn new(world: World) -> Step {
-        Step {
-            from: world.server,
-            is_first: world.is_first(),
-            world,
-            begins: None,
-            subject: None,
-            is_local: false,
-            has_read_clock: false,
-            slot: None,
-            overlaps: false,
-            timer: None,
-            moves: SmallVec::new(),
-            replies: SmallVec::new(),
-            stop: Stop::AtEnd,
-            fault: None,
-            exited: None,
-            violations: Vec::new(),
-        }
-    }
-
-    /// The first error among its replies.
-    pub(crate) fn error<'a>(&self, semantics: &'a Semantics<'_>) -> Option<&'a Message> {
-        self.replies.iter().find_map(|reply| error_in(&semantics.sandbox.graph.replies[*reply]))
     }
 }

@@ -2,10 +2,12 @@
 
 use reparent_apps::failure::Result;
 
-use super::{Builder, Granularity, Step, Stop, Subject};
+use super::step::{Step, Stop, Subject};
+use super::{Builder, Granularity};
 use crate::graph::state::{Activity, Ordered, Session};
 use crate::graph::statements::StatementId;
-use crate::graph::step::{Action, FIRST_PAUSES, Isolation, Outcome, Slot};
+use crate::graph::step::{Action, FIRST_PAUSES, Outcome, Slot};
+use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, PauseKind};
 use crate::sandbox::Sandbox;

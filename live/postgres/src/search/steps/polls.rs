@@ -8,45 +8,16 @@ use std::time::Instant;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::histories::Polling;
 
-use super::{Builder, Granularity, Step, steps};
+use super::step::Step;
+use super::{Builder, Granularity, steps};
 use crate::graph::counters::Counter;
-use crate::graph::step::Progress;
-use crate::rewrite::pause::PauseKind;
 use crate::search::semantics::Semantics;
 use crate::search::world::World;
-use crate::wire::request::Transaction;
 
 /// A loop that never gives up waits for the others after so many polls.
 const FIRST_POLLS: usize = 3;
 /// A loop that has polled so often in vain is taken to go on for ever.
 pub(crate) const MAX_POLLS: usize = 128;
-
-/// For how long an operation has only slept and read. A loop with equal replies may still write in each round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Idling {
-    /// The sleeps in a row with no write between them.
-    sleeps: usize,
-    /// Since its last sleep: whether it has committed a write, and whether its open transaction may have one.
-    has_committed: bool,
-    may_have_written: bool,
-}
-
-impl Idling {
-    pub(crate) fn note(&mut self, progress: &Progress, commits: bool) {
-        self.may_have_written = match progress {
-            Progress::Done { transaction: Transaction::None, .. } => false,
-            _ => self.may_have_written || progress.pause() == Some(PauseKind::Write),
-        };
-        if commits {
-            (self.sleeps, self.has_committed) = (0, true);
-        }
-    }
-
-    pub(crate) fn note_sleep(&mut self) {
-        let sleeps = if self.has_committed || self.may_have_written { 0 } else { self.sleeps + 1 };
-        *self = Idling { sleeps, ..Idling::default() };
-    }
-}
 
 impl Semantics<'_> {
     pub(crate) fn polling(&self, world: &World, process: usize) -> Polling {
@@ -123,7 +94,7 @@ impl Builder<'_, '_> {
         let (mut world, first) = (world.clone(), self.semantics.polling(world, process));
         let began = Instant::now();
         loop {
-            self.semantics.sandbox.histories.launcher.deadline.check_end(began)?;
+            self.semantics.sandbox.histories.launcher.timeout.check_end(began)?;
             let now = self.semantics.polling(&world, process);
             let endless = &mut self.semantics.sandbox.endless_loops;
             if now.count > MAX_POLLS || now.count > 0 && now.is_near_limit {
@@ -139,27 +110,5 @@ impl Builder<'_, '_> {
                 None => return Ok(false),
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::graph::step::Isolation;
-    use crate::graph::testing::{ALICE, Step};
-
-    #[test]
-    fn a_round_is_idle_unless_it_commits_a_write_or_sleeps_with_one_open() {
-        let sleeps = |transaction, commits| {
-            let (mut idling, isolation) = (Idling::default(), Isolation::default());
-            for _ in 0..3 {
-                idling.note(&Step::write(ALICE)[0].outcome(isolation).progress[0].1, false);
-                idling.note(&Progress::Done { reply: 0.into(), transaction, isolation }, commits);
-                idling.note_sleep();
-            }
-            idling.sleeps
-        };
-        assert_eq!(sleeps(Transaction::None, false), 3);
-        assert_eq!([sleeps(Transaction::None, true), sleeps(Transaction::Block, false)], [0, 0]);
     }
 }

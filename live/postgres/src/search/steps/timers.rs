@@ -8,36 +8,13 @@ use reparent_apps::histories::{HistoryId, Lateness};
 use reparent_apps::supervisor::delay::Delay;
 use reparent_apps::terms::STALL;
 
-use super::{Builder, Granularity, Step, Stop, Subject};
+use super::step::{Step, Stop, Subject, Timer};
+use super::{Builder, Granularity};
 use crate::graph::step::{Action, Move, Slot};
 use crate::search::semantics::Semantics;
 use crate::search::world::World;
 use crate::wire::message::{Message, sqlstate};
 use crate::wire::request::Statement;
-
-/// What a client's timers have to do with a step.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Timer {
-    /// It is a request that a short one has started.
-    Overtakes,
-    /// It is a stall, in which they run until one makes the client act, or all run out at once.
-    FirstRunsOut,
-    AllRunOut,
-    /// It is a statement that the client has cancelled.
-    Cancels,
-}
-
-impl Timer {
-    /// What a step's name ends with.
-    pub(crate) fn mark(self) -> &'static str {
-        match self {
-            Timer::Overtakes => " (after a short timer, ahead of an earlier request)",
-            Timer::FirstRunsOut => " (until a timer makes the client act)",
-            Timer::AllRunOut => " (all the client's timers run out)",
-            Timer::Cancels => " (cancelled)",
-        }
-    }
-}
 
 /// What the name of a step that stops at [`Stop::BeforeReply`] ends with.
 pub(crate) const BEFORE_REPLY: &str = " (all but the reply)";
