@@ -106,7 +106,8 @@ impl dyn Backend {
         host: &Host,
         options: &Options,
     ) -> Result<Box<dyn Instance>, Error> {
-        self.plan(scenario, overrides, options)?.load(host)
+        self.plan(scenario, overrides, options)?
+            .load(&host.until(&options.deadline.within(options.timeout)))
     }
 
     /// Its [`Backend::definition`], for a command that cannot do without.

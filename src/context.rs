@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ArgMatches;
 use itertools::Itertools;
 use rayon::prelude::*;
-use reparent_checker::{Options, ScenarioResult, Status};
-
+use reparent_checker::{Options, ScenarioResult, Status, Trace};
 use reparent_postgres::Host;
 use reparent_reports::views::check::{Entry, Run, Skip};
 use reparent_reports::views::mutate::Mutants;
@@ -128,8 +127,10 @@ impl Context<'_> {
             || options.deadline.is_interrupted() && !self.options.deadline.is_interrupted();
         let check = |job: &dyn Job| {
             let _turn = self.host.take_turn();
-            let mut result =
-                (!has_failed()).then(|| job.load(&self.host)?.check(&options)).transpose()?;
+            let timed =
+                &Options { deadline: options.deadline.within(options.timeout), ..options.clone() };
+            let check = || job.load(&self.host.until(&timed.deadline))?.check(timed);
+            let mut result = (!has_failed()).then(check).transpose()?;
             progress.advance();
             result.iter_mut().for_each(|result| result.denies_warnings = denies_warnings);
             if fails_fast && result.as_ref().is_some_and(|it| it.status() == Status::Unexpected) {
@@ -208,8 +209,11 @@ pub(crate) fn findings(
     Ok(Run { entries: results.into_iter().map(entry).collect(), skipped, is_tour: false })
 }
 
-fn announce(scenario: &str, property: &str) {
+fn announce(scenario: &str, property: &str, trace: Option<&Trace>) {
+    let (verb, steps) = trace.map_or(("shows", String::new()), |trace| {
+        ("saves", format!("\n\n{}", reparent_reports::found(trace)))
+    });
     note(format_args!(
-        "{scenario}: a run violates {property}. The search goes on; Ctrl-C shows its trace."
+        "{scenario}: a run violates {property}. The search goes on; Ctrl-C {verb} its trace.{steps}"
     ));
 }

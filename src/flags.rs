@@ -49,6 +49,11 @@ pub(crate) struct Shard(u64, u64);
 impl Shard {
     pub(crate) const WHOLE: Shard = Shard(0, 1);
 
+    /// Whether the piece of work with this `number` is this shard's.
+    pub(crate) fn has(self, number: u64) -> bool {
+        number % self.1 == self.0
+    }
+
     /// Says of each piece of work in turn whether it is this shard's.
     pub(crate) fn dealer(self) -> impl FnMut() -> bool {
         let mut shares = (0..self.1).cycle();

@@ -42,7 +42,7 @@ pub(crate) fn check(model: &Arc<dyn Model>, mode: Mode, limits: &Limits) -> Scen
     };
     for instance in instances(&**model) {
         let is_done = covered.cut_short.is_none() && open(&witnesses) == (vec![], vec![]);
-        if is_done || witnesses.states >= STATES_IN_ALL || limits.exceeded(0).is_some() {
+        if is_done || witnesses.states >= STATES_IN_ALL || limits.reached(0).is_some() {
             break;
         }
         // What threads have seen when a limit stops them differs from run to run.
@@ -54,7 +54,7 @@ pub(crate) fn check(model: &Arc<dyn Model>, mode: Mode, limits: &Limits) -> Scen
     let (unconfirmed, unmet) = open(&witnesses);
     let few = format!("no run that was tried, of up to {MAX_COPIES} copies,");
     let cut_short = covered.cut_short.clone().or_else(|| {
-        let stopped = limits.exceeded(0).filter(|_| unconfirmed.len() + unmet.len() > 0);
+        let stopped = limits.reached(0).filter(|_| unconfirmed.len() + unmet.len() > 0);
         stopped.or(unmet.first().map(|situation| format!("{few} meets {situation}")))
     });
     let Witnesses { mut found, met, .. } = witnesses;

@@ -10,7 +10,7 @@ use crate::any_number;
 use crate::error::ModelError;
 use crate::graph::{Prefix, StateGraph};
 use crate::limits::{Limits, Options};
-use crate::results::verdict::{Coverage, Effort, ScenarioResult};
+use crate::results::verdict::{Coverage, ScenarioResult};
 use crate::results::warnings::conclude_check;
 use crate::search::counterexamples::{self, shortest_traces};
 use crate::search::exhaustive::exhaust;
@@ -28,7 +28,7 @@ pub fn check(model: Arc<dyn Model>, options: &Options) -> ScenarioResult {
         return any_number::check(&model, mode, limits);
     }
     let (seen, found) = counterexamples::search(&model, mode, limits, &|_| true);
-    let coverage = Coverage::new(Effort::States(seen.states), seen.cut_short);
+    let coverage = seen.coverage();
     let met = model.spec().situations_in(seen.met);
     conclude_check(&*model, coverage, &found, &met, seen.exercised.as_ref())
 }
@@ -54,7 +54,7 @@ pub fn screen(model: Arc<dyn Model>, options: &Options, first: bool) -> Screenin
     Screening {
         unexplained: unexplained.map(|(property, _)| spec.properties[property].clone()).collect(),
         met: spec.situations_in(seen.met),
-        coverage: Coverage::new(Effort::States(seen.states), seen.cut_short),
+        coverage: seen.coverage(),
     }
 }
 

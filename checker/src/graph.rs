@@ -356,6 +356,16 @@ impl StateGraph {
         Ok(violations)
     }
 
+    /// Does `work`, in which a quiet state need be judged only for these `properties`.
+    pub(crate) fn judging<T>(&mut self, properties: u64, work: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = std::mem::take(&mut self.quiet);
+        self.table.system.set_judged(properties);
+        let result = work(self);
+        self.table.system.set_judged(u64::MAX);
+        self.quiet = whole;
+        result
+    }
+
     pub(crate) fn quiet_events(&mut self, shared: SharedId) -> Result<Events, ModelError> {
         if let Some(known) = self.quiet.get(&shared) {
             return Ok(known);

@@ -39,6 +39,7 @@ mod search {
     pub(crate) mod livelock;
     pub(crate) mod observations;
     pub(crate) mod pass;
+    pub(crate) mod preemptions;
     pub(crate) mod random;
     pub(crate) mod sample;
     pub(crate) mod shortest;
@@ -82,7 +83,7 @@ pub use spec::script::{Actor, Asserted, Call, Line, Vocabulary, arguments, is_pl
 pub use spec::templates::RepeatedLine;
 pub use system::{
     Exercised, Footprint, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, Observable,
-    PauseKinds, Phase, ProcessId, Quiet, Reducible, SharedId, Start, Touch, Transition,
+    PauseKinds, Phase, ProcessId, Quiet, Reducible, SharedId, Slow, Start, Touch, Transition,
     TransitionSystem, Unbounded, Waiting,
 };
 pub use trace::confirm::confirm;
@@ -90,5 +91,5 @@ pub use trace::file::pinned;
 pub use trace::replay::{Replay, Replayed, replay};
 pub use trace::snapshot::{Node, Snapshot};
 pub use trace::stepping::{Choice, Stepper, route};
-pub use trace::steps::{Completion, Narration, Step, Trace, Violation};
+pub use trace::steps::{Brief, Completion, Narration, Step, Trace, Violation};
 pub use transitions::State;

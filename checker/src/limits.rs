@@ -8,11 +8,15 @@ use bytesize::ByteSize;
 
 use crate::deadline::Deadline;
 use crate::spec::resolved::Spec;
+use crate::trace::steps::Trace;
 
-/// How many states pass between two looks at the clock, the memory and the progress count.
+/// How many states pass between two looks at the clock, the memory and the progress count. It is a power of two.
 const BETWEEN_LOOKS: u64 = 64;
 /// A search that ends sooner has no need to tell of its violations on the way.
 const LONG: Duration = Duration::from_secs(2);
+
+/// Takes the names of a scenario and of a property, and the trace if there is one already.
+type Announce = fn(&str, &str, Option<&Trace>);
 
 /// Limits on a check.
 #[derive(Clone, Debug)]
@@ -33,8 +37,8 @@ pub struct Options {
     pub visited: Arc<AtomicU64>,
     /// Whether to end at the first violation that is not expected.
     pub fails_fast: bool,
-    /// Is told the scenario and the property of each such violation that a long search comes upon.
-    pub on_violation: Option<fn(&str, &str)>,
+    /// Is told of each such violation that a long search comes upon.
+    pub on_violation: Option<Announce>,
 }
 
 impl Default for Options {
@@ -77,6 +81,7 @@ pub(crate) struct Limits {
     /// Whether to stop at the first violation that no named cause explains.
     pub(crate) ends_at_unexplained: bool,
     pub(crate) fails_fast: bool,
+    between_looks: u64,
     announcer: Option<Arc<Announcer>>,
 
     deadline: Option<Deadline>,
@@ -87,7 +92,7 @@ pub(crate) struct Limits {
 
 #[derive(Debug)]
 struct Announcer {
-    tell: fn(&str, &str),
+    tell: Announce,
     began: Instant,
     /// The properties that it has been told of.
     told: AtomicU64,
@@ -99,6 +104,7 @@ impl Limits {
         threads: 1,
         ends_at_unexplained: false,
         fails_fast: false,
+        between_looks: BETWEEN_LOOKS,
         announcer: None,
         deadline: None,
         memory: None,
@@ -111,6 +117,7 @@ impl Limits {
             threads: options.threads,
             ends_at_unexplained: false,
             fails_fast: options.fails_fast,
+            between_looks: BETWEEN_LOOKS,
             announcer: options.on_violation.map(|tell| {
                 Arc::new(Announcer { tell, began: Instant::now(), told: AtomicU64::new(0) })
             }),
@@ -135,32 +142,49 @@ impl Limits {
         }
     }
 
-    /// Tells of each of these violated properties once, if the search has been going for a while.
-    pub(crate) fn announce(&self, spec: &Spec, violated: u64) {
-        let Some(Announcer { tell, began, told }) = self.announcer.as_deref() else { return };
-        if violated & !told.load(Ordering::Relaxed) != 0 && began.elapsed() >= LONG {
+    /// The same limits, for a system in which one state can take a second.
+    pub(crate) fn for_slow_steps(&self) -> Self {
+        Limits { between_looks: 1, ..self.clone() }
+    }
+
+    /// Whether someone is told of violations, and the search has been going for a while.
+    pub(crate) fn is_announcing(&self) -> bool {
+        self.announcer.as_ref().is_some_and(|announcer| announcer.began.elapsed() >= LONG)
+    }
+
+    /// If so, tells of each of these violated properties once.
+    pub(crate) fn announce(&self, spec: &Spec, violated: u64, trace: Option<&Trace>) {
+        let Some(Announcer { tell, told, .. }) = self.announcer.as_deref() else { return };
+        if violated & !told.load(Ordering::Relaxed) != 0 && self.is_announcing() {
             let new = violated & !told.fetch_or(violated, Ordering::Relaxed);
             let properties =
                 spec.properties.iter().enumerate().filter(|(at, _)| new >> at & 1 == 1);
-            properties.for_each(|(_, property)| tell(&spec.scenario.name, &property.name));
+            properties.for_each(|(_, property)| tell(&spec.scenario.name, &property.name, trace));
         }
     }
 
-    /// Why a search that has visited this many states may not visit another.
+    /// Adds to the states that are shown as progress.
+    pub(crate) fn count(&self, states: u64) {
+        self.visited.iter().for_each(|visited| _ = visited.fetch_add(states, Ordering::Relaxed));
+    }
+
+    /// As [`Limits::reached`], for a search that calls it in each state. Mostly it does not look at the clock or the memory.
     pub(crate) fn exceeded(&self, states: u64) -> Option<String> {
-        if states >= self.max_states {
-            return Some(format!("the search stopped at its limit of {} states", self.max_states));
-        }
-        if self.deadline.as_ref().is_some_and(Deadline::is_interrupted) {
-            return Some(Deadline::INTERRUPTED.into());
-        }
-        if !states.is_multiple_of(BETWEEN_LOOKS) {
+        if states & (self.between_looks - 1) == 0 {
+            self.count(states.min(self.between_looks));
+        } else if states < self.max_states
+            && !self.deadline.as_ref().is_some_and(Deadline::is_interrupted)
+        {
             return None;
         }
-        if let Some(visited) = self.visited.as_ref().filter(|_| states > 0) {
-            visited.fetch_add(BETWEEN_LOOKS, Ordering::Relaxed);
-        }
-        if let Some(why) = self.deadline.as_ref().and_then(Deadline::why_over) {
+        self.reached(states)
+    }
+
+    /// Why a search that has visited this many states may not visit another.
+    pub(crate) fn reached(&self, states: u64) -> Option<String> {
+        if states >= self.max_states {
+            return Some(format!("the search stopped at its limit of {} states", self.max_states));
+        } else if let Some(why) = self.deadline.as_ref().and_then(Deadline::why_over) {
             return Some(why.into());
         }
         let (limit, _) = self.memory.filter(|(limit, ceiling)| (limit.resident)() > *ceiling)?;

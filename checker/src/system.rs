@@ -15,7 +15,7 @@ use crate::error::ModelError;
 use crate::results::verdict::Warning;
 use crate::spec::resolved::{Property, Spec};
 use crate::trace::snapshot::Snapshot;
-use crate::trace::steps::{Step, Violation};
+use crate::trace::steps::{Step, Trace, Violation};
 
 crate::ids! {
     /// All that the processes have in common.
@@ -50,6 +50,11 @@ pub trait Model: Send + Sync {
         Err(Error::new("this cannot be run with other actors"))
     }
 
+    /// Whether each new step takes real time, as on a server. A search then looks for violations first.
+    fn is_slow(&self) -> bool {
+        false
+    }
+
     /// Whether [`Mode::abstracts`] makes a difference.
     fn has_abstraction(&self) -> bool {
         false
@@ -74,7 +79,7 @@ pub trait Model: Send + Sync {
 /// States as ids, their labelled transitions, and what each violates. The first three methods are
 /// all that a system needs. Each of the other traits is optional: an empty `impl` does without it.
 pub trait TransitionSystem:
-    Waiting + Reducible + Learning + Unbounded + Observable + Any + Send
+    Waiting + Reducible + Learning + Slow + Unbounded + Observable + Any + Send
 {
     /// The state after setup.
     fn start(&mut self) -> Start;
@@ -165,12 +170,14 @@ pub struct Transition {
     pub steps: u8,
     /// How many faults strike it.
     pub faults: u8,
+    /// Whether it is other than what the process would do if left alone, as a pause is.
+    pub is_unusual: bool,
 }
 
 impl Transition {
     /// One step with no fault, which meets and violates nothing.
     pub fn to(to: Local) -> Transition {
-        Transition { to, met: 0, violated: 0, steps: 1, faults: 0 }
+        Transition { to, met: 0, violated: 0, steps: 1, faults: 0, is_unusual: false }
     }
 }
 
@@ -316,6 +323,20 @@ pub trait Learning {
     }
 }
 
+/// For the system of a model that [is slow](Model::is_slow).
+pub trait Slow {
+    /// The properties that it takes further runs to judge in a quiet state.
+    fn slow_properties(&self) -> u64 {
+        0
+    }
+
+    /// Lets [`TransitionSystem::judge_quiet`] leave out all but these properties.
+    fn set_judged(&mut self, _properties: u64) {}
+
+    /// Whether it may take steps that it has not been asked for, while they are cheap. At first it may.
+    fn set_running_ahead(&mut self, _is_on: bool) {}
+}
+
 /// For abstractions, and proofs for any number of copies.
 pub trait Unbounded {
     /// Whether a run so far has done what [`Mode::abstracts`] would hide or invent.
@@ -339,6 +360,15 @@ pub trait Observable {
     /// Scripts that would put right a quiet state which violates the property of this name.
     fn remedies(&self, _shared: SharedId, _property: &str) -> Result<Vec<String>, ModelError> {
         Ok(Vec::new())
+    }
+
+    /// Marks the steps of a `trace` that explain it. `run` has where each is taken, and the shared state after it.
+    fn explain(
+        &mut self,
+        _run: &[(Local, SharedId)],
+        _trace: &mut Trace,
+    ) -> Result<(), ModelError> {
+        Ok(())
     }
 
     /// Notes that a run has come here. The reductions also ask for transitions that no run takes.

@@ -64,6 +64,7 @@ pub(crate) struct Edge {
     pub(crate) events: EventsId,
     pub(crate) steps: u8,
     pub(crate) faults: u8,
+    pub(crate) is_unusual: bool,
 }
 
 /// The edges of one process from one shared state, but for those that end in a pause.
@@ -255,9 +256,10 @@ impl TransitionTable {
     }
 
     pub(crate) fn edge(&self, transition: Transition) -> Edge {
-        let Transition { to: (shared, process), met, violated, steps, faults } = transition;
+        let Transition { to: (shared, process), met, violated, steps, faults, is_unusual } =
+            transition;
         let events = self.events.intern(Events { met, violated: violated & self.judged });
-        Edge { shared, process, events, steps, faults }
+        Edge { shared, process, events, steps, faults, is_unusual }
     }
 
     fn add_edges(

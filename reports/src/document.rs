@@ -132,6 +132,8 @@ pub(crate) struct Example<'a> {
     pub(crate) shrunk: Option<&'a Scenario>,
     /// The command that tells it again. With none, it is itself the telling, and has every step.
     pub(crate) command: Option<String>,
+    /// The traces of the other violations that the same steps end in.
+    pub(crate) alike: Vec<&'a Trace>,
 }
 
 pub(crate) struct ScenarioFold<'a> {
@@ -272,7 +274,14 @@ impl<T: AsRef<str>> From<T> for Span<'_> {
 
 impl<'a> Example<'a> {
     pub(crate) fn new(scenario: &'a Scenario, trace: &'a Trace, status: Status) -> Self {
-        Example { scenario, trace, status, shrunk: trace.shrunk.as_deref(), command: None }
+        Example {
+            scenario,
+            trace,
+            status,
+            shrunk: trace.shrunk.as_deref(),
+            command: None,
+            alike: Vec::new(),
+        }
     }
 
     pub(crate) fn mark(&self) -> Mark {
@@ -280,10 +289,7 @@ impl<'a> Example<'a> {
     }
 
     pub(crate) fn headline(&self) -> String {
-        match &self.trace.violation {
-            Some(violation) => format!("{}: {}", violation.property.name, violation.message),
-            None => "A run with no violation".into(),
-        }
+        crate::words::scenario::headline(self.trace)
     }
 
     /// Whether the step at `index` is the one that commits the violation.

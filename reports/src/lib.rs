@@ -16,6 +16,7 @@ mod witness;
 mod words;
 
 pub use document::Detail;
+pub use render::text::trace::found;
 pub use render::{Findings, Format, render};
 pub use witness::Witness;
 pub use words::PROGRAM;

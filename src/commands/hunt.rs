@@ -10,7 +10,7 @@ use reparent_scenarios::{Overrides, Scenario, read_without_actors};
 
 use crate::backend::Backend;
 use crate::context::Context;
-use crate::flags::{self, Changes, Selection, Server};
+use crate::flags::{self, Changes, Selection, Server, Shard};
 use crate::hunt::known::covers;
 use crate::hunt::sample;
 use crate::hunt::search::HuntRequest;
@@ -46,6 +46,9 @@ pub(super) struct Args {
     /// The seed that decides them
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
+    /// Tries only the I-th of N shares of them, for a CI matrix
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    shard: Shard,
     /// Leaves each after this many states [default: 3000 for a protocol, 100000 for a file]
     #[arg(long, value_name = "N")]
     max_states: Option<u64>,
@@ -108,6 +111,7 @@ impl Args {
             duration: self.duration,
             only_pairs: self.pairs,
             seed: self.seed,
+            shard: self.shard,
             overrides,
             host: &context.host,
             options: &context.options,

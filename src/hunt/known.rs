@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
-use reparent_checker::arguments;
 use reparent_reports::views::hunt::{Cause, Flaw};
-use reparent_scenarios::{Expectation, Located, Scenario, same_name};
+use reparent_scenarios::{Expectation, Located, Scenario, same_name, to_toml};
 
 /// The verbs of a scenario's operations, and its faults. They tell apart flaws with no named cause.
 pub(super) fn ingredients(scenario: &Scenario) -> BTreeSet<String> {
@@ -29,7 +27,10 @@ pub(crate) fn covers(scenario: &Scenario, flaw: &Flaw) -> bool {
     let Some((_, Expectation::Violated(causes))) = expected else { return false };
     code(scenario) == code(&flaw.witness.scenario)
         && match (&flaw.cause, &causes[..]) {
-            (Cause::Operations { forms, .. }, _) => runs_just(scenario, forms),
+            // A call that violates a property alone is in no pair, so it must not pass for known.
+            (Cause::Operations { forms, .. }, _) => {
+                forms.len() > 1 && race(scenario) == race(&flaw.witness.scenario)
+            }
             (_, []) => ingredients(&flaw.witness.scenario).is_subset(&ingredients(scenario)),
             (Cause::Named(cause), _) => {
                 causes.iter().any(|named| same_name(&named.value, cause.name))
@@ -38,12 +39,9 @@ pub(crate) fn covers(scenario: &Scenario, flaw: &Flaw) -> bool {
         }
 }
 
-/// Whether the actors have one line of each of these `forms` and no other.
-fn runs_just(scenario: &Scenario, forms: &[String]) -> bool {
-    let lines = scenario.actors.iter().flat_map(|actor| &actor.script);
-    let lines = Vec::from_iter(lines.map(|line| line.value.split_whitespace().collect_vec()));
-    let fit = |forms: Vec<&String>| {
-        forms.iter().zip(&lines).all(|(form, line)| arguments(form, line).is_some())
-    };
-    lines.len() == forms.len() && forms.iter().permutations(forms.len()).any(fit)
+/// The code and the calls of a scenario of sql. Other code or other calls may fail for another cause.
+fn race(scenario: &Scenario) -> String {
+    let mut bare = scenario.clone();
+    (bare.title, bare.purpose, bare.expect, bare.sql.folder) = Default::default();
+    to_toml(&bare)
 }

@@ -49,12 +49,14 @@ pub(crate) fn hunt(
     // A phrase may name what its setup lacks. Such a scenario is no case.
     let plan =
         |scenario| Ok(backend.plan(&scenario, &request.overrides, options)?.scenario().clone());
-    let cases = request.cases.unwrap_or(usize::MAX);
+    let (cases, mut is_own) = (request.cases.unwrap_or(usize::MAX), request.shard.dealer());
     if request.only_pairs {
         let pairs = generate::pairs(&catalog, &workloads, &phrases)?;
-        let valid =
-            Vec::from_iter(pairs.iter().cloned().map(plan).filter(Result::is_ok).take(cases));
-        let count = valid.len().max(1);
+        let valid = Vec::from_iter(
+            pairs.iter().filter(|_| is_own()).cloned().map(plan).filter(Result::is_ok),
+        );
+        sampler.sample.pairs = Some(valid.len() as u64);
+        let count = valid.len().clamp(1, cases);
         search(
             &mut sampler,
             valid.into_iter().chain([plan(pairs[0].clone())]).take(count),
@@ -64,7 +66,11 @@ pub(crate) fn hunt(
         let mut draw = generate::random(&catalog, &workloads, phrases, *seed)?;
         let valid =
             || (1..MAX_REDRAWS).find_map(|_| plan(draw()).ok()).map_or_else(|| plan(draw()), Ok);
-        search(&mut sampler, std::iter::repeat_with(valid).take(cases), request.cases)?;
+        search(
+            &mut sampler,
+            std::iter::repeat_with(valid).filter(|_| is_own()).take(cases),
+            request.cases,
+        )?;
     }
     let mut flaws = sampler.found.flaws;
     let place = |terms: &[Term], name| terms.iter().position(|term| Some(term.name) == name);
@@ -100,6 +106,12 @@ impl Hunter for Sampler<'_> {
         let known = self.found.flaws.len();
         for (scenario, screening) in round {
             let accounted = self.found.investigate(&scenario, &screening, known);
+            // An interrupt makes every later search fail, which says nothing of the scenario.
+            let accounted = if self.deadline.is_interrupted() {
+                accounted.min(Accounted::InPart)
+            } else {
+                accounted
+            };
             count(&mut self.sample, scenario, &screening.coverage, accounted);
         }
     }

@@ -9,6 +9,7 @@ use reparent_postgres::Host;
 use reparent_reports::views::hunt::{Flaw, Hunt, Tried};
 use reparent_scenarios::{Catalog, Error, Overrides, refuse_unknown, same_name};
 
+use crate::flags::Shard;
 use crate::output::Progress;
 
 /// The cases of a round are screened together, against the flaws of earlier rounds. So what is
@@ -24,6 +25,7 @@ pub struct HuntRequest<'a> {
     pub(crate) duration: Option<Duration>,
     pub(crate) only_pairs: bool,
     pub(crate) seed: u64,
+    pub(crate) shard: Shard,
     pub(crate) overrides: Overrides,
     pub(crate) host: &'a Host,
     pub(crate) options: &'a Options,
@@ -69,7 +71,16 @@ impl HuntRequest<'_> {
     }
 
     pub(crate) fn conclude(&self, catalog: Catalog, flaws: Vec<Flaw>, tried: Tried) -> Hunt {
-        Hunt { catalog, flaws, tried, is_interrupted: self.options.deadline.is_interrupted() }
+        let (properties, avoided) = (self.properties.into(), self.avoid.into());
+        Hunt {
+            catalog,
+            flaws,
+            tried,
+            properties,
+            avoided,
+            shard: self.shard.into(),
+            is_interrupted: self.options.deadline.is_interrupted(),
+        }
     }
 }
 

@@ -113,6 +113,8 @@ impl Waiting for Adds {
 }
 
 impl Reducible for Adds {}
+impl Slow for Adds {}
+
 impl Learning for Adds {}
 impl Unbounded for Adds {}
 impl Observable for Adds {}

@@ -60,11 +60,15 @@ pub struct Coverage {
     pub effort: Effort,
     /// Why the work ended before it was done, if it did.
     pub cut_short: Option<String>,
+    /// If it did: every run with at most so many preemptions has been made.
+    pub preemptions: Option<u32>,
 }
 
 impl Coverage {
     /// Why a search has ended at its first unexpected violation.
     pub const FAILED_FAST: &'static str = "--fail-fast stopped the search at a violation";
+
+    pub(crate) const STOPPED_EARLY: &'static str = "the search stopped early";
 
     pub fn is_interrupted(&self) -> bool {
         self.cut_short.as_deref() == Some(Deadline::INTERRUPTED)
@@ -72,7 +76,7 @@ impl Coverage {
 
     /// Puts the two together.
     pub fn new(effort: Effort, cut_short: Option<String>) -> Self {
-        Coverage { effort, cut_short }
+        Coverage { effort, cut_short, preemptions: None }
     }
 
     /// Whether every run was covered.

@@ -32,18 +32,27 @@ pub(crate) fn search(
     limits: &Limits,
     wanted: &dyn Fn(&Violated) -> bool,
 ) -> (Observations, Vec<Counterexample>) {
-    let (graph, mut seen) = exhaust(model, mode, limits);
-    let Some(mut graph) = graph else { return (seen, Vec::new()) };
+    let (mut graph, mut seen) = exhaust(model, mode, limits);
     let violations = Vec::from_iter(seen.violations().into_iter().filter(wanted));
     let goals = Vec::from_iter(
         violations.iter().map(|&(it, explained)| Goal::violation(it, Some(explained))),
     );
     let found = ModelError::catch("the checker", || {
         let max_states = seen.states.saturating_mul(SHORTEST_FACTOR).min(MAX_STATES_FOR_SHORTEST);
-        let mut traces = shortest_traces(&mut graph, &goals, limits, max_states)?;
+        // In a slow model, a shortest run is cheap only once every step is in the table.
+        let mut traces =
+            match graph.as_mut().filter(|_| seen.cut_short.is_none() || !model.is_slow()) {
+                Some(graph) => shortest_traces(graph, &goals, limits, max_states)?,
+                None => vec![None; goals.len()],
+            };
         for ((trace, goal), violated) in traces.iter_mut().zip(&goals).zip(&violations) {
-            if let (None, Some(trail)) = (&trace, seen.trails.get(violated)) {
-                *trace = retrace(&mut graph, *goal, trail, limits)?;
+            if let (None, Some(run)) = (&trace, seen.runs.get_mut(violated)) {
+                *trace = run.confirmed(model, *violated).ok().flatten().cloned();
+            }
+            if let (None, Some(graph), Some(trail)) =
+                (&trace, &mut graph, seen.trails.get(violated))
+            {
+                *trace = retrace(graph, *goal, trail, limits)?;
             }
         }
         let counterexample = |(violated, trace)| Counterexample::new(model.spec(), violated, trace);
@@ -67,7 +76,7 @@ fn retrace(
     let mut through = trail.states();
     through.insert(graph.start.shared);
     // Many copies of an actor can take their reads in more orders than anyone would wait for.
-    let states = if limits.exceeded(0).is_some() { STATES_AFTER_STOP } else { u64::MAX };
+    let states = if limits.reached(0).is_some() { STATES_AFTER_STOP } else { u64::MAX };
     let limits = limits.last_resort().at_most(states);
     for order in [SearchOrder::Through(&through), SearchOrder::DeepThrough(&through)] {
         if let Some(path) = paths(graph, &[goal], order, &limits)?.remove(0) {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::observations::Observations;
 use super::pass::{Pass, pass};
+use super::preemptions::find_first;
 use super::random::{FEW_RUNS, MANY_RUNS, abstraction_holds, warm_up};
 use crate::error::ModelError;
 use crate::graph::{Prefix, StateGraph};
 use crate::limits::Limits;
-use crate::reduce::partial_order::{self, SharedGraph};
+use crate::reduce::partial_order;
+use crate::reduce::partial_order::SharedGraph;
 use crate::results::verdict::Coverage;
 use crate::spec::resolved::Spec;
 use crate::system::{Mode, Model};
@@ -28,23 +30,42 @@ pub(crate) fn exhaust(
     if model.spec().sustained().is_some() {
         return (None, Observations::stopped(SUSTAINED));
     }
-    match ModelError::catch("the protocol", || search(model, mode, limits)) {
-        Ok((graph, observations)) => (Some(graph), observations),
-        Err(error) => (None, Observations::stopped(error)),
+    let limits = &if model.is_slow() { limits.for_slow_steps() } else { limits.clone() };
+    let mut first = Observations::default();
+    let (graph, mut seen) =
+        match ModelError::catch("the protocol", || search(model, mode, limits, &mut first)) {
+            Ok((graph, observations)) => (Some(graph), observations),
+            Err(error) => (None, Observations::stopped(error)),
+        };
+    // A search that has come to its end has seen all that the first runs have, and with its assumptions tested.
+    if seen.cut_short.is_some() {
+        let states = seen.states.max(first.states);
+        seen.merge(first);
+        seen.states = states;
     }
+    (graph, seen)
 }
 
+/// What the runs of a slow model show before any pass is left in `first`.
 fn search(
     model: &Arc<dyn Model>,
     mut mode: Mode,
     limits: &Limits,
+    first: &mut Observations,
 ) -> Result<(StateGraph, Observations), ModelError> {
     mode.abstracts = mode.abstracts && abstraction_holds(model, limits)?;
     let steps = model.spec().pins().iter().map(|pin| pin.value.clone()).collect();
-    let first = StateGraph::new(model, mode, Prefix { steps, is_whole_run: false }, None)?;
-    let (mut graphs, mut is_large) = (vec![warm_up(first, FEW_RUNS, limits)?], false);
+    let graph = StateGraph::new(model, mode, Prefix { steps, is_whole_run: false }, None)?;
+    let prepare = |graph, runs, first: &mut Observations| match model.is_slow() && mode.reduces {
+        true => find_first(graph, limits, first),
+        false => warm_up(graph, runs, limits),
+    };
+    let (mut graphs, mut is_large) = (vec![prepare(graph, FEW_RUNS, first)?], false);
     let (mut seen, has_livelock) = loop {
-        let is_trial = !is_large;
+        if let Some(why) = &first.cut_short {
+            break (Observations::stopped(why), false);
+        }
+        let is_trial = !is_large && !model.is_slow();
         graphs.iter_mut().for_each(|graph| drop(partial_order::unmark(&mut graph.table)));
         while is_large
             && graphs.len() < limits.threads
@@ -54,24 +75,26 @@ fn search(
         }
         let shared_graph = SharedGraph::of(&graphs);
         let limits_of_pass = limits.at_most(if is_trial { LARGE + 1 } else { u64::MAX });
-        let Pass { seen, has_livelock } = pass(&mut graphs, shared_graph, limits_of_pass)?;
+        let Pass { mut seen, has_livelock } = pass(&mut graphs, shared_graph, limits_of_pass)?;
         is_large |= seen.states > LARGE;
 
-        if seen.cut_short.is_none() {
-            graphs[0].table.system.verify()?;
+        if seen.cut_short.is_none()
+            && let Err(error) = graphs[0].table.system.verify()
+        {
+            seen.cut_short = Some(limits.reached(0).ok_or(error)?);
         }
         let later = SharedGraph::of(&graphs).filter(|_| seen.cut_short.is_none());
         let is_confirmed = later
             .is_none_or(|later| graphs.iter_mut().all(|graph| later.confirms(&mut graph.table)));
         let is_stopped = seen.cut_short.as_deref() == Some(Coverage::FAILED_FAST)
-            || seen.cut_short.is_some() && limits.exceeded(0).is_some();
+            || seen.cut_short.is_some() && limits.reached(0).is_some();
         let runs = if is_large { MANY_RUNS } else { FEW_RUNS };
         if is_stopped {
             break (seen, has_livelock);
         } else if graphs[0].table.system.is_invalidated() || graphs[0].has_unforeseen_loop() {
             let fresh = graphs[0].restart()?;
             graphs.clear();
-            graphs.push(warm_up(fresh, runs, limits)?);
+            graphs.push(prepare(fresh, runs, first)?);
         } else if is_trial && is_large {
             partial_order::keep_if_it_pays(&mut graphs[0].table);
             graphs = vec![warm_up(graphs.remove(0), runs, limits)?];

@@ -1,10 +1,19 @@
 //! What a search has seen.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use reparent_scenarios::Pin;
+
+use super::shortest::Goal;
 use super::trail::Trail;
+use crate::error::ModelError;
 use crate::graph::StateGraph;
-use crate::system::Exercised;
+use crate::limits::Limits;
+use crate::results::verdict::{Coverage, Effort};
+use crate::system::{Exercised, Model};
+use crate::trace::confirm::repeat;
+use crate::trace::steps::Trace;
 use crate::transitions::{Events, State};
 
 /// How a run has ended. For tests that compare one way of running a scenario with another.
@@ -18,6 +27,27 @@ pub struct Ending {
 
 /// A property's position, and whether the run that violates it has met one of its named causes.
 pub(crate) type Violated = (usize, bool);
+
+/// A run that has been seen to violate a property, and its trace once it has been repeated with real numbers.
+#[derive(Clone, Debug)]
+pub(crate) struct ViolatingRun {
+    pub(crate) pins: Vec<Pin>,
+    pub(crate) trace: Option<Trace>,
+}
+
+impl ViolatingRun {
+    pub(crate) fn confirmed(
+        &mut self,
+        model: &Arc<dyn Model>,
+        (property, explained): Violated,
+    ) -> Result<Option<&Trace>, ModelError> {
+        if self.trace.is_none() {
+            let goal = Goal::violation(property, Some(explained));
+            self.trace = repeat(model, self.pins.clone(), goal, &Limits::NONE)?;
+        }
+        Ok(self.trace.as_ref())
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Observations {
@@ -35,6 +65,9 @@ pub(crate) struct Observations {
     pub(crate) unexplained: u64,
     /// For each violation that a pass has seen, how it got there.
     pub(crate) trails: BTreeMap<Violated, Trail>,
+    /// The same for the search by preemptions, and the most preemptions with which that has made every run.
+    pub(crate) runs: BTreeMap<Violated, ViolatingRun>,
+    pub(crate) preemptions: Option<u32>,
 }
 
 impl Observations {
@@ -97,6 +130,22 @@ impl Observations {
         }
     }
 
+    /// Forgets what rests on assumptions that have proved false. A confirmed run has really been made.
+    pub(crate) fn keep_only_confirmed(&mut self) {
+        self.runs.retain(|_, run| run.trace.is_some());
+        (self.explained, self.unexplained, self.preemptions) = (0, 0, None);
+        for (property, explained) in self.runs.keys() {
+            *if *explained { &mut self.explained } else { &mut self.unexplained } |= 1 << property;
+        }
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        Coverage {
+            preemptions: self.preemptions,
+            ..Coverage::new(Effort::States(self.states), self.cut_short.clone())
+        }
+    }
+
     /// Adds what another thread of the same search has seen.
     pub(crate) fn merge(&mut self, other: Observations) {
         self.states += other.states;
@@ -108,6 +157,8 @@ impl Observations {
         self.explained |= other.explained;
         self.unexplained |= other.unexplained;
         self.trails.extend(other.trails);
+        self.runs.extend(other.runs);
+        self.preemptions = self.preemptions.max(other.preemptions);
     }
 
     /// A property that was violated both with and without a named cause is listed both ways.

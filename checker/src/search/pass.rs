@@ -54,7 +54,7 @@ pub(crate) fn pass(
     }
     // To stateright, a search that was stopped looks finished. Only the counts tell the two apart.
     if seen.states != checker.unique_state_count() as u64 {
-        seen.cut_short.get_or_insert_with(|| "the search stopped early".into());
+        seen.cut_short.get_or_insert_with(|| Coverage::STOPPED_EARLY.into());
     }
     let livelocks = space.livelocks.as_ref().filter(|_| seen.cut_short.is_none());
     let has_livelock = livelocks.is_some_and(|livelocks| livelocks.lock().exist());
@@ -124,12 +124,17 @@ impl Space {
         }
         let expand = || worker.expand(self, state, next);
         worker.error = ModelError::catch("the protocol", expand).err();
+        // A system gives up a long step at the deadline, and what was seen before that still counts.
+        if let Some(why) = worker.error.as_ref().and_then(|_| self.limits.reached(0)) {
+            (worker.error, worker.seen.cut_short) = (None, Some(why));
+            return false;
+        }
         let unexpected = worker.seen.unexplained & worker.graph.table.guarded;
         if unexpected != 0 && self.limits.fails_fast {
             worker.seen.cut_short = Some(Coverage::FAILED_FAST.into());
             return false;
         } else if unexpected != 0 && !worker.graph.table.system.is_invalidated() {
-            self.limits.announce(worker.graph.spec(), unexpected);
+            self.limits.announce(worker.graph.spec(), unexpected, None);
         }
         let has_enough = self.limits.ends_at_unexplained && worker.seen.unexplained != 0;
         worker.error.is_none() && !has_enough && !worker.graph.table.system.is_invalidated()

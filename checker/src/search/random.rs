@@ -39,7 +39,7 @@ pub(crate) fn warm_up(
     let (mut rng, mut in_vain) = (SmallRng::seed_from_u64(runs as u64), 0);
     let max_in_vain = (runs / 2).min(MAX_RUNS_IN_VAIN);
     for _ in 0..runs {
-        let is_stopped = limits.exceeded(0).is_some();
+        let is_stopped = limits.reached(0).is_some();
         if !graph.table.mode.reduces || in_vain == max_in_vain || is_stopped {
             break;
         }
@@ -66,7 +66,7 @@ pub(crate) fn abstraction_holds(
     let mode = Mode { abstracts: false, partial_order: false, ..Mode::checking(true) };
     let mut graph = StateGraph::new(model, mode, Prefix::default(), None)?;
     let rng = &mut SmallRng::seed_from_u64(0);
-    for _ in (0..RUNS_ON_ABSTRACTION).take_while(|_| limits.exceeded(0).is_none()) {
+    for _ in (0..RUNS_ON_ABSTRACTION).take_while(|_| limits.reached(0).is_none()) {
         run(&mut graph, rng)?;
     }
     Ok(!graph.table.system.refutes_abstraction())

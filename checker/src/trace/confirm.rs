@@ -41,8 +41,10 @@ pub(crate) fn repeat(
 ) -> Result<Option<Trace>, ModelError> {
     ModelError::catch("the protocol", || {
         let mut graph = following(model, steps)?;
-        if let Goal::Quiet { met } = goal {
-            graph.table.tracked = met;
+        match goal {
+            Goal::Quiet { met } => graph.table.tracked = met,
+            Goal::Violation { property, .. } => graph.table.system.set_judged(1 << property),
+            Goal::Furthest => {}
         }
         let few = limits.at_most(STATES_FOR_CHEAPEST);
         let mut path = paths(&mut graph, &[goal], SearchOrder::CheapestFirst, &few)?.remove(0);

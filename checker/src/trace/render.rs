@@ -13,6 +13,7 @@ pub(crate) fn render(graph: &mut StateGraph, path: &Path, goal: Goal) -> Result<
     let (mut steps, mut state, mut met) = (Vec::new(), graph.start.clone(), 0);
     let (mut snapshots, mut violations) = (Vec::new(), graph.setup_violations.clone());
     add_snapshot(graph, &state, &mut snapshots);
+    let mut run = Vec::new();
     for &(mover, edge) in &path.edges {
         let found = graph.labelled(&state, mover)?.into_iter().find(|(other, _)| *other == edge);
         let (_, labelled) = found.ok_or_else(|| ModelError::new("a run could not be retraced"))?;
@@ -21,6 +22,7 @@ pub(crate) fn render(graph: &mut StateGraph, path: &Path, goal: Goal) -> Result<
             steps.push(step);
             violations.extend(violated);
         }
+        run.push(((state.shared, state.processes[mover]), edge.shared));
         let next = graph.follow(&state, mover, edge);
         (state, met) = (next.state, met | next.events.met);
         add_snapshot(graph, &state, &mut snapshots);
@@ -46,6 +48,9 @@ pub(crate) fn render(graph: &mut StateGraph, path: &Path, goal: Goal) -> Result<
         Goal::Quiet { .. } | Goal::Furthest => Trace::new(None, false, steps, snapshots),
     };
     trace.met = graph.spec().situations_in(met);
+    if graph.table.mode.is_exact {
+        graph.table.system.explain(&run, &mut trace)?;
+    }
     Ok(trace)
 }
 

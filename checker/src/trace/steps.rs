@@ -99,6 +99,17 @@ pub struct Step {
     pub key: bool,
     /// The index of the step that this one undoes.
     pub undoes: Option<usize>,
+    /// What a short trace shows of it, if that is less.
+    pub brief: Option<Brief>,
+    /// The places in the application's code that have sent it, the innermost first. Each is `FILE:LINE`.
+    pub source: Vec<String>,
+}
+
+/// A step's request and its effect, with only what bears on the violation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Brief {
+    pub request: String,
+    pub effect: String,
 }
 
 impl Step {

@@ -63,6 +63,7 @@ replace! {
         // A copy has another page.
         let page = Page::get().unwrap_or(page);
         page.write(Word::HasConnected, 1);
+        page.write(Word::IsPython, crate::python::is_linked().into());
         page.add(Word::HasThreadConnected, (!is_main_thread()).into());
         copy[1] = (page.read(Word::RealPort) as u16).to_be();
         real(socket, copy.as_ptr().cast(), length)

@@ -48,6 +48,9 @@ pub(crate) enum Word {
     OtherDraws,
     /// How many waits of under [`SHORT_TIMER`] have begun, less those that were sleeps between two requests.
     ShortTimers,
+    /// Whether Python has connected to the proxy, and whether it is to write its stack at each request.
+    IsPython,
+    WritesStacks,
 }
 
 /// A request can take almost so long with no fault, so a shorter timer can run out before its reply.

@@ -25,6 +25,7 @@ mod descriptors;
 mod fork_server;
 mod layout;
 mod page;
+mod python;
 mod random;
 mod system;
 mod waits;

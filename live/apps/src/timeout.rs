@@ -25,10 +25,14 @@ impl Timeout {
     pub const INTERVAL: Duration = Duration::from_millis(50);
     const SHORT_WAIT: Duration = Duration::from_secs(2);
 
-    /// Fails if the search is over, unless this work `began` just now. Short work goes on, so that what was found can be shown.
+    /// Fails if the search is over.
+    pub fn check_deadline(&self) -> Result<()> {
+        self.deadline.why_over().map_or(Ok(()), |why| Err(Failure::undecided(why)))
+    }
+
+    /// The same, unless this work `began` just now. Short work goes on, so that what was found can be shown.
     pub fn check_end(&self, began: Instant) -> Result<()> {
-        let why = self.deadline.why_over().filter(|_| began.elapsed() > Timeout::SHORT_WAIT);
-        why.map_or(Ok(()), |why| Err(Failure::undecided(why)))
+        if began.elapsed() > Timeout::SHORT_WAIT { self.check_deadline() } else { Ok(()) }
     }
 
     /// The same for a wait, which also fails if it lasts too long. `hangs` says what is being waited for.

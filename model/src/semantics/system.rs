@@ -114,6 +114,7 @@ impl Semantics {
             .iter()
             .map(|id| program.spec.reported_bit(&monitoring.violations[*id].property.into()));
         Transition {
+            is_unusual: false,
             to: (
                 self.shareds.intern(last.shared.clone()),
                 self.processes.intern(last.process.clone()),
@@ -281,6 +282,8 @@ impl Reducible for Semantics {
         self.engine.continuations.has_cycle(is_among)
     }
 }
+
+impl checker::Slow for Semantics {}
 
 impl Learning for Semantics {
     fn prepare_for(&mut self, steps: &[Pin]) {

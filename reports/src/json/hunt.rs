@@ -63,7 +63,7 @@ fn sample<'a>(hunt: &'a Hunt, sample: &'a Sample) -> impl Serialize {
         message: witness.message(),
         trace: trace(Some(&witness.trace)),
     });
-    let &Sample { seed, max_states, tried, exhausted, ref undecided } = sample;
+    let &Sample { seed, max_states, tried, exhausted, ref undecided, .. } = sample;
     let undecided =
         undecided.as_ref().map(|(it, why)| UndecidedJson { scenario: to_toml(it), why });
     let (interrupted, flaws) = (hunt.is_interrupted, flaws.collect());

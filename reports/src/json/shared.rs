@@ -34,13 +34,15 @@ pub(super) struct StepJson<'a> {
     fault: Option<&'a str>,
     returns: &'a Option<String>,
     probe: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    source: &'a [String],
 }
 
 pub(super) fn steps(steps: &[Step]) -> Vec<StepJson<'_>> {
     Vec::from_iter(steps.iter().map(
-        |Step { actor, begins, request, narration, fault, returns, probe, .. }| {
+        |Step { actor, begins, request, narration, fault, returns, probe, source, .. }| {
             let (effect, fault) = (&narration.effect, fault.map(|fault| fault.name));
-            StepJson { actor, begins, request, effect, fault, returns, probe: *probe }
+            StepJson { actor, begins, request, effect, fault, returns, probe: *probe, source }
         },
     ))
 }

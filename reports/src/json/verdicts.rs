@@ -31,6 +31,8 @@ struct ResultJson<'a> {
     status: &'a str,
     states: u64,
     cut_short: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preemptions: Option<u32>,
     bounds: BoundsJson<'a>,
     reach: IndexMap<&'a str, bool>,
     ignored: Vec<&'a str>,
@@ -138,6 +140,7 @@ fn result(entry @ Entry { result, .. }: &Entry) -> ResultJson<'_> {
         status: result.status().name(),
         states,
         cut_short: &coverage.cut_short,
+        preemptions: coverage.preemptions,
         bounds: BoundsJson {
             processes: bounds.processes,
             operations: bounds.operations,

@@ -69,7 +69,14 @@ pub(crate) fn coverage(result: &ScenarioResult) -> String {
             format!("Every run checked, in {}.", counted(states, "state"))
         }
         (Effort::States(states), Some(why)) => {
-            format!("Inconclusive after {}: {why}.", counted(states, "state"))
+            let covered = result.coverage.preemptions.map(|most| {
+                format!(" Every run with at most {} has been checked.", counted(most, "preemption"))
+            });
+            format!(
+                "Inconclusive after {}: {why}.{}",
+                counted(states, "state"),
+                covered.unwrap_or_default()
+            )
         }
         (Effort::Seeds { first, count }, None) => {
             format!("Simulated {} from {first}.", counted(count, "seed"))
@@ -176,4 +183,11 @@ pub(crate) fn steps(trace: Option<&Trace>) -> Vec<String> {
 
 pub(crate) fn message(trace: Option<&Trace>) -> Option<&str> {
     Some(&trace?.violation.as_ref()?.message)
+}
+
+pub(crate) fn headline(trace: &Trace) -> String {
+    match &trace.violation {
+        Some(violation) => format!("{}: {}", violation.property.name, violation.message),
+        None => "A run with no violation".into(),
+    }
 }

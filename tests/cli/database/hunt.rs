@@ -159,6 +159,33 @@ fn the_flags_of_a_protocols_hunt_work_in_a_file() {
             .iter()
             .all(|it| it["property"] == "acyclic" && !it["calls"].to_string().contains("copy"))
     );
-    let again = flaws(hunt(&format!("{flags} --known found")).exits(3).json());
-    assert!(again.iter().map(|it| &it["covered_by"]).eq(found.iter().map(|it| &it["file"])));
+    let again = flaws(hunt(&format!("{flags} --known found")).exits(1).json());
+    assert!(
+        again
+            .iter()
+            .any(|it| it["calls"].as_array().unwrap().len() == 1 && it["covered_by"].is_null())
+    );
+    hunt("--property acyclic --avoid copy").says("only at `acyclic`");
+}
+
+#[test]
+fn a_known_flaw_covers_only_the_same_calls_of_the_same_code_checked_to_the_end() {
+    needs_postgres!();
+    let file = |guard: &str| {
+        format!("protocol = 'sql'
+        schema = \"CREATE TABLE page (id text PRIMARY KEY, parent text); INSERT INTO page VALUES ('a', NULL), ('b', NULL)\"
+        tree = 'SELECT id, parent FROM page'
+        expect.acyclic = 'ignored'
+        operations.ab = \"UPDATE page SET parent = 'b' WHERE id = 'a' {guard}\"
+        operations.ba = \"UPDATE page SET parent = 'a' WHERE id = 'b' {guard}\"")
+    };
+    let workdir = Workdir::with("bare.toml", file(""));
+    workdir
+        .write("guarded.toml", file("AND NOT EXISTS (SELECT FROM page WHERE parent IS NOT NULL)"));
+    let hunt = |rest: &str| workdir.on_server(&format!("hunt --pairs --property acyclic {rest}"));
+    hunt("bare.toml").exits(1).says("with no race");
+    hunt("bare.toml --known found").exits(0);
+    hunt("guarded.toml --known found").exits(1);
+    hunt("guarded.toml --known found").exits(0);
+    hunt("guarded.toml --known found --max-states 12").exits(3);
 }

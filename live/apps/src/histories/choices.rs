@@ -52,7 +52,9 @@ impl<R: Resource> Histories<R> {
             for number in 1..=OtherStream::MAX {
                 if !self.choices.would_test(&segments, start.with_other_stream(number)) {
                     continue;
-                } else if is_random {
+                }
+                self.launcher.timeout.check_deadline()?;
+                if is_random {
                     self.choice(leaf, number)?;
                 } else if self.probe((leaf, number), None).map(|()| self.sensitivities() > known)? {
                     return Ok(());
@@ -72,6 +74,7 @@ impl<R: Resource> Histories<R> {
 
     /// Repeats a history with another stream, and says where and how it first goes otherwise.
     fn choice(&mut self, leaf: HistoryId, number: u8) -> Result<Option<Digest>> {
+        self.launcher.timeout.check_deadline()?;
         let (root, start) = (self[leaf].root, self.roots[self[leaf].root].start);
         let mut run = self.begin(root, start.with_other_stream(number))?;
         self.prestart(root, start.with_other_stream(number + 1))?;

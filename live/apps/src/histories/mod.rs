@@ -12,6 +12,7 @@ mod polling;
 mod probe;
 mod replay;
 mod run;
+mod sources;
 mod timers;
 pub mod tree;
 
@@ -119,6 +120,7 @@ struct Root {
     runs: usize,
     /// Whether its processes have obeyed our clock, once there has been one.
     is_simulated: Option<bool>,
+    is_python: bool,
 }
 
 pub struct Histories<R: Resource> {
@@ -131,6 +133,8 @@ pub struct Histories<R: Resource> {
     dependencies: Dependencies,
     choices: Choices,
     timers: Timers,
+    /// As [`Histories::source`] has found them.
+    sources: FxHashMap<HistoryId, Vec<String>>,
     /// The most microseconds that any process has slept after each site.
     longest_sleeps: FxHashMap<Site, i64>,
     /// The courses that have been probed, and the programs that have had a whole run probed.
@@ -183,6 +187,7 @@ impl<R: Resource> Histories<R> {
             dependencies: Dependencies::default(),
             choices: Choices::default(),
             timers: Timers::default(),
+            sources: FxHashMap::default(),
             longest_sleeps: FxHashMap::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
@@ -234,8 +239,9 @@ impl<R: Resource> Histories<R> {
         let start = other_stream.map_or(start, |other| start.with_other_stream(other.number));
         let (time, entry) = (key.time, self.roots.entry(key));
         let index = entry.index();
-        if let Some(known) =
-            entry.or_insert(Root { history: None, start, runs: 0, is_simulated: None }).history
+        if let Some(known) = entry
+            .or_insert(Root { history: None, start, runs: 0, is_simulated: None, is_python: false })
+            .history
         {
             return Ok(known);
         }
@@ -459,6 +465,7 @@ impl<R: Resource> Histories<R> {
         };
         let is_simulated = &mut self.roots[root].is_simulated;
         *is_simulated = Some(is_simulated.unwrap_or(true) && run.process.is_simulated());
+        self.roots[root].is_python |= run.process.is_python();
         self.timers.short.extend(short_timers);
         // What it sends in a delay is not sent at once with what it waits for.
         let occasion =

@@ -82,6 +82,7 @@ impl<R: Resource> Histories<R> {
             self.leaves(&self.probed_courses).into_iter().zip((1..=TO_NOTICE).cycle()),
         );
         for (index, probe @ (leaf, _)) in probes.iter().enumerate() {
+            self.launcher.timeout.check_deadline()?;
             let root = self[*leaf].root;
             // A script has no clock and no stream, so a second run of any of its histories is enough.
             if self.program(*leaf).is_script() && self.roots[root].runs > 1 {

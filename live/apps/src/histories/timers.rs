@@ -76,6 +76,7 @@ impl<R: Resource> Histories<R> {
         if positions.is_empty() {
             return Ok(None);
         }
+        self.launcher.timeout.check_deadline()?;
         let (root, last) = (self[path[0]].root, path[path.len() - 1]);
         let mut run = self.begin(root, self.roots[root].start)?;
         self.prestart(root, self.roots[root].start)?;

@@ -27,7 +27,10 @@ pub struct Answer {
 impl Answer {
     /// The violation of a query that must have no row, if it has one.
     pub fn violation(&self, workload: &Workload, query: &Query) -> Option<Violation> {
-        let message = || format!("its query finds {}", self.quote(&self.rows));
+        let message = || {
+            let sql = query.sql.value.split_whitespace().join(" ");
+            format!("its query finds {}. The query is `{}`", self.quote(&self.rows), abridged(&sql))
+        };
         (!self.rows.is_empty()).then(|| Violation::new(workload.property(query), message()))
     }
 

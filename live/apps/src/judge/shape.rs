@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use reparent_checker::Violation;
 use reparent_scenarios::abridged;
 
@@ -21,15 +22,16 @@ fn cycle(rows: &[TextRow]) -> Option<String> {
     let mut parents = BTreeMap::<_, BTreeSet<_>>::new();
     links(rows).for_each(|(node, parent)| _ = parents.entry(node).or_default().insert(parent));
     // What remains once no node has all its parents outside is on a cycle, or below one.
-    loop {
-        let is_clear = |(_, of_node): &(&&str, &BTreeSet<&str>)| {
-            of_node.iter().all(|parent| !parents.contains_key(parent))
-        };
-        let clear = Vec::from_iter(parents.iter().filter(is_clear).map(|(node, _)| *node));
-        if clear.is_empty() {
-            break;
+    let children = links(rows).map(|(node, parent)| (parent, node)).into_group_map();
+    let mut open = Vec::from_iter(parents.keys().copied());
+    while let Some(node) = open.pop() {
+        if parents
+            .get(node)
+            .is_some_and(|own| own.iter().all(|parent| !parents.contains_key(parent)))
+        {
+            parents.remove(node);
+            open.extend(children.get(node).into_iter().flatten());
         }
-        clear.into_iter().for_each(|node| drop(parents.remove(node)));
     }
     let mut path = vec![*parents.keys().next()?];
     loop {

@@ -169,6 +169,14 @@ impl Clock {
         self.read(Word::HasThreadConnected) != 0
     }
 
+    pub(super) fn is_python(&self) -> bool {
+        self.read(Word::IsPython) != 0
+    }
+
+    pub(super) fn set_writes_stacks(&self) {
+        self.write(Word::WritesStacks, 1);
+    }
+
     pub fn has_connected(&self) -> bool {
         self.read(Word::HasConnected) != 0
     }

@@ -405,6 +405,19 @@ impl<R: Resource> Process<R> {
         self.held.1 + self.held.0.elapsed()
     }
 
+    pub(crate) fn is_python(&self) -> bool {
+        self.clock.as_ref().is_some_and(Clock::is_python)
+    }
+
+    /// From now on, Python writes its stack to its standard error as it sends each request.
+    pub(crate) fn write_stacks(&self) {
+        self.clock.iter().for_each(Clock::set_writes_stacks);
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        self.child.stderr()
+    }
+
     pub(crate) fn is_copy(&self) -> bool {
         self.server.is_some()
     }

@@ -11,12 +11,12 @@ use super::address::Address;
 use super::throwaway::Throwaway;
 
 /// Nothing is started or contacted until a scenario is loaded.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Host {
     given: Option<Address>,
     pub(crate) deadline: Deadline,
-    throwaways: Mutex<Vec<Arc<Throwaway>>>,
-    turn: Mutex<()>,
+    throwaways: Arc<Mutex<Vec<Arc<Throwaway>>>>,
+    turn: Arc<Mutex<()>>,
 }
 
 /// A server that a scenario is loaded on.
@@ -32,6 +32,11 @@ impl Host {
     /// `on` is the value of `--on`.
     pub fn new(on: Option<&str>, deadline: Deadline) -> Result<Host, Error> {
         Ok(Host { given: on.map(Address::parse).transpose()?, deadline, ..Host::default() })
+    }
+
+    /// The same servers, for loading that must end by this `deadline`.
+    pub fn until(&self, deadline: &Deadline) -> Host {
+        Host { deadline: deadline.clone(), ..self.clone() }
     }
 
     /// Whether all scenarios share one server.

@@ -2,6 +2,7 @@
 //!
 //! A replica knows only where it now is. All that it learns goes into the `graph`.
 
+pub(crate) mod awaited;
 mod backend;
 mod contents;
 mod locks;

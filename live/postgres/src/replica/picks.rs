@@ -72,7 +72,8 @@ fn scan_shows_order(graph: &Graph, id: StatementId) -> bool {
 impl Replica {
     /// A pick restarts the search, so it is looked for each time that the steps taken have doubled.
     pub(crate) fn find_picks_if_due(&mut self, graph: &mut Graph) -> Result<()> {
-        let is_due = self.misses >= FIRST_LOOK.max(2 * self.tried.misses);
+        let is_due = self.misses >= FIRST_LOOK.max(2 * self.tried.misses)
+            && !self.database.timeout.deadline.is_over();
         if is_due { self.find_picks(graph) } else { Ok(()) }
     }
 
@@ -124,6 +125,7 @@ impl Replica {
         table: RelationId,
         trials: &[&Trial],
     ) -> Result<()> {
+        self.database.timeout.check_deadline()?;
         let mut open = Vec::new();
         for trial in trials {
             let key = (graph.statements[trial.statement].shape, table);

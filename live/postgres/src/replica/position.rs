@@ -88,6 +88,7 @@ impl Replica {
         );
         for (state, statement) in states.into_iter().rev() {
             if graph.unrepeated[&statement].is_some() {
+                self.database.timeout.check_deadline()?;
                 self.lose_position();
                 self.go_to(graph, state)?;
             }
@@ -133,7 +134,7 @@ impl Replica {
         Ok(edge.outcome)
     }
 
-    fn go_to(&mut self, graph: &mut Graph, target: StateId) -> Result<()> {
+    pub(super) fn go_to(&mut self, graph: &mut Graph, target: StateId) -> Result<()> {
         if let Some(Position { nearby, .. }) =
             self.position.as_ref().filter(|_| self.is_near(target))
         {

@@ -71,6 +71,10 @@ impl Changes {
         self.all.iter().filter(move |(of, _)| *of == Some(form)).map(|(_, change)| change)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     pub(crate) fn has(&self, form: usize, kind: ChangeKind) -> bool {
         self.of(form).any(|change| change.kind == kind)
     }

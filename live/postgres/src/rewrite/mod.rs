@@ -1,5 +1,6 @@
 //! Reading and editing the text of SQL. The text decides where pauses go, and gives a first guess at what a statement touches.
 
+pub(crate) mod abridge;
 pub(crate) mod change;
 mod dynamic;
 pub(crate) mod edit;

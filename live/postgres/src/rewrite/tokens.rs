@@ -1,7 +1,9 @@
 //! SQL as tokens that know their place.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{self, Location, Tokenizer};
 
@@ -74,7 +76,32 @@ impl<'a> Offsets<'a> {
 }
 
 /// The tokens of `sql` without its spaces and comments; `None` if it cannot be read.
+///
+/// An application sends the same long texts in every run, and reading them anew would be most of our own work.
 pub(crate) fn tokens(sql: &str) -> Option<Vec<Token<'_>>> {
+    const KEPT_TEXTS: usize = 1000;
+    const LONGEST_KEPT: usize = 10_000;
+    type Places = Option<Vec<(Kind, Range<usize>)>>;
+    thread_local!(static KEPT: RefCell<FxHashMap<String, Places>> = RefCell::default());
+    let places = KEPT.with_borrow_mut(|kept| {
+        kept.get(sql).cloned().unwrap_or_else(|| {
+            let places = tokenize(sql);
+            if kept.len() == KEPT_TEXTS {
+                kept.clear();
+            }
+            kept.extend((sql.len() <= LONGEST_KEPT).then(|| (sql.into(), places.clone())));
+            places
+        })
+    });
+    Some(
+        places?
+            .into_iter()
+            .map(|(kind, place)| Token { kind, text: &sql[place.clone()], place })
+            .collect(),
+    )
+}
+
+fn tokenize(sql: &str) -> Option<Vec<(Kind, Range<usize>)>> {
     use tokenizer::Token as Read;
     let tokenize =
         |sql: &str| Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location().ok();
@@ -99,8 +126,7 @@ pub(crate) fn tokens(sql: &str) -> Option<Vec<Token<'_>>> {
             Read::Placeholder(name) => name[1..].parse().map_or(Kind::Other, Kind::Parameter),
             _ => Kind::Other,
         };
-        let place = offsets.of(read.span.start)..offsets.of(read.span.end);
-        Some(Token { kind, text: &sql[place.clone()], place })
+        Some((kind, offsets.of(read.span.start)..offsets.of(read.span.end)))
     };
     Some(read.into_iter().filter_map(token).collect())
 }

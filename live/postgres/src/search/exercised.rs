@@ -24,7 +24,7 @@ use crate::rewrite::tokens::{Token, tokens, word_at};
 use crate::sandbox::Sandbox;
 use crate::sandbox::schema::RelationId;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SearchLog {
     pub(crate) exercised: Exercised,
     /// The statements that each call has sent.

@@ -2,6 +2,8 @@
 
 pub(crate) mod answers;
 pub(crate) mod bounds;
+mod commits;
+mod conflicts;
 pub(crate) mod exercised;
 pub(crate) mod loaded;
 pub(crate) mod malformed;
@@ -11,6 +13,7 @@ pub(crate) mod properties;
 pub(crate) mod row_splits;
 pub(crate) mod semantics;
 pub(crate) mod serial;
+mod sources;
 pub(crate) mod steps;
 pub(crate) mod system;
 pub(crate) mod variants;

@@ -9,10 +9,11 @@ use reparent_apps::supervisor::child::last_words;
 use reparent_apps::supervisor::process::Output;
 use reparent_apps::terms::{CRASH, STALL};
 use reparent_apps::values::{masked, shown_time};
-use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot};
+use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot, Trace};
 use reparent_scenarios::abridged;
 
 use super::answers::answer;
+use super::commits::{RowChange, changes};
 use super::row_splits::ROW_PAUSE;
 use super::semantics::Semantics;
 use super::steps::step::Timer;
@@ -23,8 +24,8 @@ use super::world::{Exited, World};
 use crate::connect::connection::Row;
 use crate::graph::state::Activity;
 use crate::graph::statements::StatementId;
-use crate::graph::step::{Action, DataId, Progress};
-use crate::graph::tables::difference;
+use crate::graph::step::{Action, Progress};
+use crate::replica::awaited::Awaited;
 use crate::rewrite::edit::NOTHING;
 use crate::rewrite::pause::{Pause, PauseKind};
 use crate::rewrite::tokens::{Kind, Token, one_line, place_of, spliced, tokens};
@@ -181,9 +182,9 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
                 &format!(" (lets {} go on to a {ROW_PAUSE})", plan.processes[slot.process()].1);
         }
     }
-    let [before, after] =
-        [step.from, step.world.server].map(|state| sandbox.graph.states[state].data);
-    effects.extend(Some(changes(sandbox, before, after)).filter(|text| !text.is_empty()));
+    let changed = changes(&sandbox.graph, [step.from, step.world.server]);
+    let changed = changed.iter().map(|one| change(sandbox, one, &|_| true));
+    effects.extend(Some(some_of(changed)).filter(|text| !text.is_empty()));
     if step.is_first {
         request +=
             &variants::described(sandbox.graph.config(step.from), plan, &sandbox.graph.schema);
@@ -202,12 +203,37 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
         request,
         narration: Narration::new(effect),
         fault: step.fault,
-        completion: match step.stop {
-            Stop::AtEnd | Stop::AtLock(_) => Completion::Whole,
-            _ => Completion::Paused,
-        },
+        completion: if step.is_paused() { Completion::Paused } else { Completion::Whole },
         returns: step.exited.as_ref().map(|exited| returned(semantics, exited)),
         ..checker::Step::default()
+    }
+}
+
+/// Adds to each wait in a `trace` what it is for. That takes a run, so the steps of a search do without.
+pub(super) fn name_waits(
+    Semantics { sandbox, .. }: &mut Semantics<'_>,
+    run: &[(usize, Step)],
+    trace: &mut Trace,
+) {
+    for ((_, step), told) in
+        run.iter().zip(&mut trace.steps).filter(|(_, told)| told.fault.is_none())
+    {
+        let Stop::AtLock(slot) = step.stop else { continue };
+        let awaited = sandbox.replica.awaited(&mut sandbox.graph, step.world.server, slot);
+        let relation = |table: RelationId| &sandbox.graph.schema.relations[table].name;
+        let what = match awaited {
+            Ok(Some(Awaited::Row(table, row))) => match sandbox.graph.tables.saved.get(&table) {
+                Some(saved) => name(sandbox, table, saved, &row),
+                None => {
+                    format!("{} ({})", relation(table), abridged(&row.iter().map(value).join(", ")))
+                }
+            },
+            Ok(Some(Awaited::Table(table))) => format!("the table {}", relation(table)),
+            Ok(Some(Awaited::Advisory(key))) => format!("the advisory lock {key}"),
+            Ok(None) | Err(_) => continue,
+        };
+        told.narration.effect =
+            told.narration.effect.replacen("waits for", &format!("needs {what}, and waits for"), 1);
     }
 }
 
@@ -229,7 +255,7 @@ fn returned(
     }
 }
 
-fn value(value: &crate::wire::message::Value) -> String {
+pub(super) fn value(value: &crate::wire::message::Value) -> String {
     let text = shown(value);
     match text.char_indices().nth(CHARACTERS_IN_VALUE) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -237,7 +263,7 @@ fn value(value: &crate::wire::message::Value) -> String {
     }
 }
 
-fn some_of(texts: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn some_of(texts: impl ExactSizeIterator<Item = String>) -> String {
     let more =
         texts.len().checked_sub(ROWS_IN_STEP + 1).map(|more| format!("and {} more", more + 1));
     texts.take(ROWS_IN_STEP).chain(more).join("; ")
@@ -286,50 +312,40 @@ fn name(sandbox: &Sandbox, table: RelationId, saved: &SavedTable, row: &Row) -> 
 }
 
 /// The columns that a row's name leaves out.
-fn columns(saved: &SavedTable, row: &Row) -> String {
+fn columns(saved: &SavedTable, row: &Row, is_shown: &dyn Fn(&str) -> bool) -> String {
     let rest = (0..row.len()).filter(|column| !saved.key.is_empty() && !saved.key.contains(column));
-    rest.map(|column| format!("{} = {}", saved.columns[column], shown(&row[column]))).join(", ")
+    rest.filter(|column| is_shown(&saved.columns[*column]))
+        .map(|column| format!("{} = {}", saved.columns[column], shown(&row[column])))
+        .join(", ")
 }
 
-/// What has been committed between two states of the data.
-fn changes(sandbox: &Sandbox, before: DataId, after: DataId) -> String {
-    let (graph, mut changes) = (&sandbox.graph, Vec::new());
-    for (table, saved) in graph.tables.saved.iter().filter(|_| before != after) {
-        let [before, after] =
-            [before, after].map(|data| graph.tables.rows(*table, &graph.data[data]));
-        let (added, mut removed) = difference(&before, &after);
-        let name = |row: &Row| name(sandbox, *table, saved, row);
-        for row in &added {
-            changes.push(
-                match removed
-                    .iter()
-                    .position(|old| name(old) == name(row))
-                    .map(|index| removed.remove(index))
-                {
-                    Some(old) => {
-                        let changed = (0..row.len()).filter(|column| old[*column] != row[*column]);
-                        let mut changed = changed.map(|column| {
-                            format!(
-                                "{} {} → {}",
-                                saved.columns[column],
-                                value(&old[column]),
-                                value(&row[column])
-                            )
-                        });
-                        format!("{}: {}", name(row), changed.join(", "))
-                    }
-                    None => format!("adds {}", described(sandbox, *table, saved, row)),
-                },
-            );
+/// A change in words, with only those columns of its table that `is_shown` by name.
+pub(super) fn change(
+    sandbox: &Sandbox,
+    change: &RowChange,
+    is_shown: &dyn Fn(&str) -> bool,
+) -> String {
+    let saved = &sandbox.graph.tables.saved[&change.table];
+    let name = name(sandbox, change.table, saved, change.row());
+    match (&change.old, &change.new) {
+        (Some(old), Some(new)) => {
+            let shown = change.columns().into_iter().filter(|at| is_shown(&saved.columns[*at]));
+            let mut shown = shown.map(|at| {
+                format!("{} {} → {}", saved.columns[at], value(&old[at]), value(&new[at]))
+            });
+            format!("{name}: {}", shown.join(", "))
         }
-        changes.extend(removed.iter().map(|row| format!("removes {}", name(row))));
+        (_, Some(new)) => format!("adds {}", with_columns(name, &columns(saved, new, is_shown))),
+        _ => format!("removes {name}"),
     }
-    some_of(changes.into_iter())
+}
+
+fn with_columns(name: String, columns: &str) -> String {
+    if columns.is_empty() { name } else { format!("{name}: {}", abridged(columns)) }
 }
 
 fn described(sandbox: &Sandbox, table: RelationId, saved: &SavedTable, row: &Row) -> String {
-    let (name, columns) = (name(sandbox, table, saved, row), columns(saved, row));
-    if columns.is_empty() { name } else { format!("{name}: {}", abridged(&columns)) }
+    with_columns(name(sandbox, table, saved, row), &columns(saved, row, &|_| true))
 }
 
 pub(crate) fn snapshot(semantics: &mut Semantics<'_>, world: &World) -> Snapshot {
@@ -350,7 +366,8 @@ pub(crate) fn snapshot(semantics: &mut Semantics<'_>, world: &World) -> Snapshot
     for (table, saved) in &graph.tables.saved {
         let rows = graph.tables.rows(*table, data);
         snapshot.contents.extend(
-            rows.iter().map(|row| (name(sandbox, *table, saved, row), columns(saved, row))),
+            rows.iter()
+                .map(|row| (name(sandbox, *table, saved, row), columns(saved, row, &|_| true))),
         );
         let Some(difference) = data.iter().find(|difference| difference.table == *table) else {
             continue;

@@ -11,11 +11,11 @@ use super::serial::{Hashes, Serial};
 use super::world::World;
 use crate::graph::counters::Counter;
 
-/// What a world violates in which no process can move.
+/// What a world violates in which no process can move. With no `serial` runs, what needs those is left out.
 pub(crate) fn at_end(
     semantics: &mut Semantics<'_>,
     world: &World,
-    serial: &mut Serial,
+    serial: Option<&mut Serial>,
 ) -> Result<Vec<Violation>> {
     let plan = semantics.plan;
     let waiting = world.processes.iter().filter_map(|process| process.operation.as_ref());
@@ -33,8 +33,10 @@ pub(crate) fn at_end(
     let tree =
         plan.tree.as_ref().map(|query| answer(semantics, world.server, query)).transpose()?;
     violations.extend(tree.iter().flat_map(|tree| shape::violations(&tree.rows)));
-    let runs = &mut serial.of(world, semantics, Hashes::MayDiffer);
-    violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
+    if let Some(serial) = serial {
+        let runs = &mut serial.of(world, semantics, Hashes::MayDiffer);
+        violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
+    }
     Ok(violations)
 }
 

@@ -158,7 +158,10 @@ impl Semantics<'_> {
             let id = graph.statements.add(statement, &graph.schema);
             id.is_ok_and(|id| graph.statements[id].is_work())
         };
-        let recent = histories.requests_since_break(operation.history).map(|(_, request)| request);
+        let recent = histories
+            .requests_since_break(operation.history)
+            .take_while(|_| !changes.is_empty())
+            .map(|(_, request)| request);
         let working = recent.filter(|request| request.statements.iter().any(&mut is_work));
         let working = Vec::from_iter(working.map(|request| request.connection).unique());
         let (request, (statements, seems_in_block)) = match &histories[operation.history].output {
@@ -166,7 +169,10 @@ impl Semantics<'_> {
                 let mut earlier = Earlier::default();
                 earlier.work_elsewhere =
                     working.iter().any(|connection| *connection != request.connection);
-                let sent = Vec::from_iter(histories.requests(operation.history));
+                // Only a change depends on what has come before.
+                let sent = Vec::from_iter(
+                    histories.requests(operation.history).take_while(|_| !changes.is_empty()),
+                );
                 let sent =
                     sent.iter().rev().filter(|earlier| earlier.connection == request.connection);
                 for statement in sent.flat_map(|request| &request.statements) {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::judge::answer::{Answer, TextRow};
@@ -98,7 +99,9 @@ impl Runs<'_> {
         let processes = vec![Process::default(); parts.len()];
         let start = World { server, processes, strikes: Strikes::default(), unsplit_steps: 0 };
         let (mut open, mut seen, mut runs) = (vec![start], HashSet::new(), Vec::new());
+        let began = Instant::now();
         while let Some(world) = open.pop() {
+            semantics.sandbox.histories.launcher.timeout.check_end(began)?;
             let successors = successors(semantics, &world, parts, stalls)?;
             if successors.is_empty() {
                 let tree =

@@ -6,12 +6,12 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::{IteratorRandom, SliceRandom};
 use reparent_apps::failure::{Failure, Result};
-use reparent_apps::terms::{AS_IF_SERIAL, STALL};
+use reparent_apps::terms::{AS_IF_SERIAL, NO_RACE_ERROR, STALL};
 use reparent_checker::intern::Interner;
 use reparent_checker::{
     Exercised, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, ModelError, Observable,
-    PauseKinds, ProcessId, Quiet, Reducible, SharedId, Snapshot, Spec, Start, Transition,
-    TransitionSystem, Unbounded, Waiting,
+    PauseKinds, ProcessId, Quiet, Reducible, SharedId, Slow, Snapshot, Spec, Start, Trace,
+    Transition, TransitionSystem, Unbounded, Waiting,
 };
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -24,7 +24,7 @@ use super::steps::step::Step;
 use super::steps::{Granularity, steps};
 use super::variants::VariantSpace;
 use super::world::{Process, Strikes, World};
-use super::{answers, bounds, narration, properties};
+use super::{answers, bounds, conflicts, narration, properties, sources};
 use crate::graph::state::{Ordered, StateId};
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
@@ -76,10 +76,16 @@ impl Model for Loaded {
                 is_invalidated: false,
                 has_met_unreachable: false,
                 has_probed: false,
+                judged: u64::MAX,
+                runs_ahead: true,
                 rng: SmallRng::seed_from_u64(0),
             })
         });
         Ok(Box::new(system.map_err(to_model_error)?))
+    }
+
+    fn is_slow(&self) -> bool {
+        true
     }
 
     fn assumptions(&self, _: bool) -> Vec<String> {
@@ -147,6 +153,9 @@ pub(crate) struct System {
     is_invalidated: bool,
     has_met_unreachable: bool,
     has_probed: bool,
+    /// As [`Slow`] has set them.
+    judged: u64,
+    runs_ahead: bool,
     rng: SmallRng,
 }
 
@@ -222,11 +231,11 @@ impl System {
         self.work(|system, semantics| {
             let misses = semantics.sandbox.replica.misses;
             let all = system.fused(semantics, &world, process)?;
-            let described = Vec::from_iter(
-                all.iter()
-                    .map(|fused| (system.transition(fused, process), describe(semantics, fused))),
-            );
+            let described = Vec::from_iter(all.iter().map(|fused| {
+                (system.transition(semantics, fused, process), describe(semantics, fused))
+            }));
             if system.mode.reduces
+                && system.runs_ahead
                 && semantics.sandbox.replica.misses > misses
                 && semantics.plan.spec.pins().is_empty()
             {
@@ -245,10 +254,15 @@ impl System {
         })
     }
 
-    fn transition(&self, fused: &Fused, process: usize) -> Transition {
+    fn transition(&self, semantics: &Semantics<'_>, fused: &Fused, process: usize) -> Transition {
         let violations = fused.iter().flat_map(|step| &step.violations);
         Transition {
             to: self.local(&fused[fused.len() - 1].world, process),
+            is_unusual: fused.iter().any(|step| {
+                let config = |state| semantics.sandbox.graph.states[state].config;
+                let is_variant = step.is_first && config(step.from) != config(self.start.server);
+                is_variant || step.is_paused() || step.overlaps || step.timer.is_some()
+            }),
             met: 0,
             violated: violations.fold(0, |set, violation| {
                 set | self.loaded.plan.spec.bit(&violation.property.name)
@@ -346,12 +360,17 @@ impl TransitionSystem for System {
     fn judge_quiet(&mut self, shared: SharedId) -> Result<Quiet, ModelError> {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
+            let serial =
+                (system.judged & system.slow_properties() != 0).then_some(&mut system.serial);
             if semantics.variant(&world).serves_only_comparison() {
-                return properties::comparison_at_end(semantics, &world, &mut system.serial);
+                return serial.map_or(Ok(Vec::new()), |serial| {
+                    properties::comparison_at_end(semantics, &world, serial)
+                });
             }
-            let violations = properties::at_end(semantics, &world, &mut system.serial)?;
+            let violations = properties::at_end(semantics, &world, serial)?;
             // A client's time or random value looks like a lost write until a probe has shown what it is.
             if violations.iter().any(|violation| violation.property.name == AS_IF_SERIAL.name)
+                && !system.mode.is_exact
                 && !std::mem::replace(&mut system.has_probed, true)
             {
                 semantics.sandbox.histories.verify(None)?;
@@ -414,7 +433,7 @@ impl Learning for System {
             Ok(())
         })?;
         if !self.is_invalidated {
-            *self.loaded.activity.lock() = std::mem::take(&mut self.activity);
+            *self.loaded.activity.lock() = self.activity.clone();
         }
         Ok(())
     }
@@ -428,6 +447,23 @@ impl Learning for System {
     }
 }
 
+impl Slow for System {
+    fn slow_properties(&self) -> u64 {
+        let plan = &self.loaded.plan;
+        let slow =
+            [AS_IF_SERIAL.name, NO_RACE_ERROR.name].into_iter().filter(|name| plan.judges(name));
+        slow.fold(0, |set, name| set | plan.spec.bit(name))
+    }
+
+    fn set_judged(&mut self, properties: u64) {
+        self.judged = properties;
+    }
+
+    fn set_running_ahead(&mut self, is_on: bool) {
+        self.runs_ahead = is_on;
+    }
+}
+
 impl Unbounded for System {}
 
 impl Observable for System {
@@ -437,6 +473,25 @@ impl Observable for System {
                 Ok(self.loaded.activity.lock().exercised(semantics, self.start.server))
             })
             .ok()
+    }
+
+    fn explain(&mut self, run: &[(Local, SharedId)], trace: &mut Trace) -> Result<(), ModelError> {
+        self.work(|system, semantics| {
+            let mut taken = Vec::new();
+            for &((from, id), to) in run {
+                let process = system.results[id].0;
+                let mut all = steps(semantics, &system.world(from), process, system.granularity())?
+                    .into_iter();
+                let Some(step) = all.find(|step| system.local(&step.world, process).0 == to) else {
+                    return Ok(());
+                };
+                taken.push((process, step));
+            }
+            narration::name_waits(semantics, &taken, trace);
+            conflicts::mark(semantics, &taken, trace);
+            sources::add(semantics, &taken, trace);
+            Ok(())
+        })
     }
 
     fn results(&self, process: ProcessId) -> Vec<String> {

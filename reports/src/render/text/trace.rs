@@ -3,9 +3,9 @@
 use reparent_checker::{Step, Trace};
 use reparent_scenarios::Located;
 
-use super::layout::{cell, paragraph, table};
+use super::layout::{Page, cell, paragraph, table};
 use crate::document::{Detail, Example};
-use crate::words::scenario::{cast, departures, effect as told, why_no_steps};
+use crate::words::scenario::{cast, departures, effect as told, headline, why_no_steps};
 use crate::words::strings;
 
 const REQUEST_WIDTH: usize = 64;
@@ -20,7 +20,10 @@ pub(super) fn run(
         let is_blank = trace.steps.is_empty() && trace.violation.is_none();
         return if is_blank { String::new() } else { steps(trace, Detail::AllSteps) };
     };
-    let headline = paragraph(&format!("{} ", example.mark().symbol()), &example.headline());
+    let traces = [*trace].into_iter().chain(example.alike.iter().copied());
+    let headlines =
+        traces.map(|trace| paragraph(&format!("{} ", example.mark().symbol()), &headline(trace)));
+    let headline = Vec::from_iter(headlines).join("\n");
     let mut parts = vec![
         headline + &String::from_iter(departures(scenario).iter().map(|it| format!("\n  {it}"))),
     ];
@@ -48,6 +51,14 @@ pub(super) fn run(
     parts.join("\n\n")
 }
 
+/// The violation and its key steps, for a search that goes on.
+pub fn found(trace: &Trace) -> String {
+    let mut page = Page::default();
+    page.add(paragraph("✗ ", &headline(trace)));
+    page.add(steps(trace, Detail::KeySteps));
+    page.finish()
+}
+
 pub(crate) fn effect(step: &Step) -> String {
     cell(&told(step), EFFECT_WIDTH)
 }
@@ -58,16 +69,28 @@ fn steps(trace: &Trace, detail: Detail) -> String {
     }
     let all = detail == Detail::AllSteps;
     let mut rows = vec![strings(["#", "actor", "request", "effect", ""])];
-    for (number, step) in (1..).zip(&trace.steps).filter(|(_, step)| all || step.key) {
+    // Where most steps are left out, an actor's name does not show which operation it is in.
+    let is_abridged = trace.steps.iter().any(|step| step.brief.is_some());
+    for (number, step) in (1..).zip(&trace.steps) {
         let aside =
             |text| vec![String::new(), step.actor.clone(), text, String::new(), String::new()];
-        rows.extend(step.begins.iter().filter(|_| all).map(|op| aside(format!("▸ {op}"))));
+        rows.extend(
+            step.begins.iter().filter(|_| all || is_abridged).map(|op| aside(format!("▸ {op}"))),
+        );
+        if !all && !step.key {
+            continue;
+        }
+        let (request, effect) = match step.brief.as_ref().filter(|_| !all) {
+            Some(brief) => (cell(&brief.request, REQUEST_WIDTH), cell(&brief.effect, EFFECT_WIDTH)),
+            None => (cell(&step.request, REQUEST_WIDTH), effect(step)),
+        };
+        let source = (!step.source.is_empty()).then(|| format!("\nat {}", step.source.join(" < ")));
         let undoes = step.undoes.map(|undone| format!("← undoes step {}", undone + 1));
         rows.push(vec![
             usize::to_string(&number),
             step.actor.clone(),
-            cell(&step.request, REQUEST_WIDTH),
-            effect(step),
+            request + &source.unwrap_or_default(),
+            effect,
             undoes.unwrap_or_default(),
         ]);
         let returns = step.returns.iter().filter(|_| all);

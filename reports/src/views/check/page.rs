@@ -33,7 +33,9 @@ pub(super) fn blocks(run: &Run) -> Vec<Block<'_>> {
     }
     blocks.push(summary::skipped(&run.skipped));
     for entry in &run.entries {
-        blocks.extend(entry.violations().map(|(found, trace)| entry.run(found, trace)));
+        blocks.extend(
+            entry.violations().map(|(found, trace)| Block::Run(entry.example(found, trace))),
+        );
     }
     blocks
 }

@@ -82,9 +82,9 @@ impl Entry {
         self.result.properties.iter().filter_map(|result| Some((result, result.trace.as_ref()?)))
     }
 
-    pub(super) fn run<'a>(&'a self, found: &PropertyResult, trace: &'a Trace) -> Block<'a> {
+    pub(super) fn example<'a>(&'a self, found: &PropertyResult, trace: &'a Trace) -> Example<'a> {
         let command = Some(self.replay_command(found));
-        Block::Run(Example { command, ..Example::new(&self.result.scenario, trace, found.status) })
+        Example { command, ..Example::new(&self.result.scenario, trace, found.status) }
     }
 
     /// A page says what a property means if it does not pass, or if this `is_alone`.

@@ -1,11 +1,11 @@
 //! The results of `check` and `simulate` in a terminal.
 
-use reparent_checker::{Effort, ScenarioResult, Status};
+use reparent_checker::{Effort, ScenarioResult, Status, Verdict};
 use thousands::Separable;
 
 use super::results::{Entry, Run};
 use super::{statistics, summary};
-use crate::document::{Block, Fit, Line, Span};
+use crate::document::{Block, Example, Fit, Line, Span};
 use crate::words::scenario::{assumptions, coverage, title, unreached, verdicts, warnings};
 use crate::words::{Mark, listed};
 
@@ -58,14 +58,34 @@ fn overview(run: &Run) -> [Block<'_>; 2] {
 }
 
 pub(super) fn in_full(entry @ Entry { result, .. }: &Entry) -> Vec<Block<'_>> {
-    let bounds = [coverage(result)].into_iter().chain(assumptions(result));
-    let head = [Line::new("", title(&result.scenario))].into_iter();
-    let head = Block::Lines(head.chain(bounds.map(|text| Line::new("  ", text))).collect());
+    let head = Block::Lines(vec![
+        Line::new("", title(&result.scenario)),
+        Line::new("  ", coverage(result)),
+    ]);
+    // A violation is a run that has been made, so only a pass rests on assumptions.
+    let has_pass = result
+        .properties
+        .iter()
+        .any(|found| [Verdict::Holds, Verdict::Unrefuted].contains(&found.verdict));
+    let assumed = Block::lines("  ", assumptions(result).filter(|_| has_pass));
     let worst = entry.violations().any(|(found, _)| found.status == Status::Unexpected);
     let shown =
         entry.violations().filter(|(found, _)| !worst || found.status == Status::Unexpected);
-    let runs = shown.map(|(found, trace)| entry.run(found, trace));
-    [head, entry.verdicts(false), reach(result)].into_iter().chain(runs).collect()
+    let mut runs = Vec::<Example<'_>>::new();
+    for (found, trace) in shown {
+        let is_same = |run: &&mut Example<'_>| {
+            run.status == found.status
+                && run.trace.shrunk.is_none()
+                && trace.has_steps
+                && run.trace.steps == trace.steps
+        };
+        match runs.iter_mut().find(is_same) {
+            Some(run) => run.alike.push(trace),
+            None => runs.push(entry.example(found, trace)),
+        }
+    }
+    let runs = runs.into_iter().map(Block::Run);
+    [head, entry.verdicts(false), reach(result)].into_iter().chain(runs).chain([assumed]).collect()
 }
 
 fn reach<'a>(result: &ScenarioResult) -> Block<'a> {
@@ -94,5 +114,5 @@ pub(super) fn sample(run: &Run) -> Option<[Block<'_>; 2]> {
     let (_, entry, (found, trace)) = candidates.min_by_key(|(rank, ..)| *rank)?;
     let (rule, name) = (&entry.result.scenario.without[0].value, &entry.result.scenario.name);
     let words = format!("A broken rule is caught. Without {rule}, as {name} expects:");
-    Some([Block::Verbatim(words), entry.run(found, trace)])
+    Some([Block::Verbatim(words), Block::Run(entry.example(found, trace))])
 }

@@ -17,6 +17,11 @@ pub struct Hunt {
     /// Those of one cause are next to each other.
     pub flaws: Vec<Flaw>,
     pub tried: Tried,
+    /// The values of `--property` and of `--avoid`.
+    pub properties: Vec<String>,
+    pub avoided: Vec<String>,
+    /// Its share, counted from 0, and how many there are.
+    pub shard: (u64, u64),
     pub is_interrupted: bool,
 }
 
@@ -116,7 +121,18 @@ impl View for Hunt {
         };
         let (flaws, new) = (counted(self.flaws.len(), "flaw"), new.len());
         let stopped = if self.is_interrupted { "Interrupted. " } else { "" };
-        let conclusion = format!("{stopped}{flaws}, of which no scenario covers {new}. {extent}");
+        let mut conclusion =
+            format!("{stopped}{flaws}, of which no scenario covers {new}. {extent}");
+        for (words, names) in [
+            ("It has looked only at", &self.properties),
+            ("It has left out the calls that begin with", &self.avoided),
+        ] {
+            let quoted = listed(names.iter().map(|name| format!("`{name}`")));
+            conclusion.extend((!names.is_empty()).then(|| format!(" {words} {quoted}.")));
+        }
+        if let (share, shares @ 2..) = self.shard {
+            conclusion += &format!(" This is share {} of {shares}.", share + 1);
+        }
         blocks.push(Block::Conclusion(status, conclusion));
         Section::new("flaws", "Flaws", blocks).tested(&format!("hunt {}", self.catalog.name), cases)
     }

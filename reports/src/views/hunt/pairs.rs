@@ -69,7 +69,12 @@ impl Pairs {
             self.unfinished.iter().map(row),
         );
         let mut blocks = self.matrix();
-        blocks.extend(Block::titled("Unfinished", "These have no verdict.", columns, rows));
+        blocks.extend(Block::titled(
+            "Unfinished",
+            "These were not checked to the end.",
+            columns,
+            rows,
+        ));
         blocks
     }
 
@@ -117,7 +122,7 @@ impl Pairs {
         if !unpaired.is_empty() {
             let names = listed(unpaired.iter().map(|name| format!("`{name}`")));
             sentences.push(format!(
-                "No call of {names} works with such arguments and keeps the properties."
+                "No pair has {names}, since no call of it that was tried works alone and keeps the properties."
             ));
         }
         sentences.extend(self.assumptions.iter().cloned());

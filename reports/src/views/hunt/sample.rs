@@ -10,6 +10,8 @@ use crate::words::counted;
 #[derive(Default)]
 pub struct Sample {
     pub seed: u64,
+    /// How many pairs of phrases there are, if it tries those in place of random scenarios.
+    pub pairs: Option<u64>,
     /// The most states that were visited in each scenario.
     pub max_states: u64,
     pub tried: u64,
@@ -21,7 +23,7 @@ pub struct Sample {
 
 impl Sample {
     pub(super) fn is_whole(&self) -> bool {
-        self.undecided.is_none() && self.exhausted > 0
+        self.undecided.is_none() && self.exhausted > 0 && self.tried >= self.pairs.unwrap_or(0)
     }
 
     pub(super) fn blocks(&self) -> Vec<Block<'_>> {
@@ -32,11 +34,13 @@ impl Sample {
     }
 
     pub(super) fn extent(&self) -> String {
+        let source = self.pairs.map_or(format!("from seed {}", self.seed), |all| {
+            format!("among {}", counted(all, "pair"))
+        });
         format!(
-            "Of {} from seed {}, the check ended in {}, within {} each. A hunt samples scenarios, \
+            "Of {} {source}, the check ended in {}, within {} each. A hunt samples scenarios, \
              so it proves nothing of the others.",
             counted(self.tried, "scenario"),
-            self.seed,
             self.exhausted.separate_with_commas(),
             counted(self.max_states, "state"),
         )

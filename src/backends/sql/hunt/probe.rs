@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use parking_lot::{Mutex, MutexGuard};
+use rayon::prelude::*;
 use reparent_checker::{Options, is_placeholder};
 use reparent_postgres::Loaded;
 use reparent_scenarios::Error;
 
 use super::calls::{Argument, Call, Names};
 use crate::backend::Instance;
+use crate::output::Progress;
 
 /// The calls that are worth a race.
 #[derive(Default)]
@@ -39,16 +42,25 @@ enum Effect {
     Undecided(String),
 }
 
+/// The database that this thread works in.
+pub(super) fn own_worker(workers: &[Mutex<Loaded>]) -> MutexGuard<'_, Loaded> {
+    workers[rayon::current_thread_index().unwrap_or(0) % workers.len()].lock()
+}
+
 impl Probed {
     pub(super) fn of(
         calls: Vec<Call>,
         names: &Names,
-        loaded: &Loaded,
+        workers: &[Mutex<Loaded>],
         options: &Options,
     ) -> Result<Probed, Error> {
         let mut by_form = BTreeMap::<_, Vec<_>>::new();
-        for call in calls {
-            let effect = effect(names, &call, loaded, options)?;
+        let progress = Progress::new(Some(calls.len() as u64), "calls alone");
+        let alone = |call| {
+            effect(names, call, &own_worker(workers), options).inspect(|_| progress.advance())
+        };
+        let effects: Vec<_> = calls.par_iter().map(alone).collect::<Result<_, _>>()?;
+        for (call, effect) in calls.into_iter().zip(effects) {
             by_form.entry(call.form).or_default().push((call, effect));
         }
         let mut probed = Probed::default();
@@ -114,6 +126,9 @@ impl Probed {
 }
 
 fn effect(names: &Names, call: &Call, loaded: &Loaded, options: &Options) -> Result<Effect, Error> {
+    if let Some(why) = options.deadline.why_over() {
+        return Ok(Effect::Undecided(why.into()));
+    }
     let scenario = names.scenario(&loaded.scenario().without_faults(), std::slice::from_ref(call));
     let loaded = loaded.for_scenario(&scenario)?;
     let screening = match loaded.screen(options, false) {

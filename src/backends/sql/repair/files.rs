@@ -54,7 +54,7 @@ impl Files {
             let plan = Plan::new(&scenario, &Overrides::default())?;
             let loaded = match files.all.iter().find(|file| file.loaded.plan.loads_like(&plan)) {
                 Some(file) => file.loaded.for_scenario(&scenario)?,
-                None => load(&scenario, host)?,
+                None => load(&scenario, &host.until(&options.deadline.within(options.timeout)))?,
             };
             let serial = loaded.for_scenario(&scenario.without_faults())?.serial();
             let (alone, raced) = (serial.check(options)?, loaded.screen(options, false)?);

@@ -88,6 +88,11 @@ impl Step {
         }
     }
 
+    /// Whether it ends where its process could have gone on.
+    pub(crate) fn is_paused(&self) -> bool {
+        !matches!(self.stop, Stop::AtEnd | Stop::AtLock(_))
+    }
+
     /// The first error among its replies.
     pub(crate) fn error<'a>(&self, semantics: &'a Semantics<'_>) -> Option<&'a Message> {
         self.replies.iter().find_map(|reply| error_in(&semantics.sandbox.graph.replies[*reply]))

@@ -1,0 +1,248 @@
+//! Finding violations before proving anything, for a system whose steps are slow.
+//!
+//! A *preemption* is a switch away from a process that could have gone on. Most races need one or two, and few runs
+//! have so few. So those runs come first, as in CHESS. The exhaustive search then finds their steps in the table.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use rustc_hash::FxHashMap;
+
+use super::observations::{Observations, Violated, ViolatingRun};
+use super::shortest::{End, Goal, Path};
+use crate::error::ModelError;
+use crate::graph::{StateGraph, Successor};
+use crate::limits::Limits;
+use crate::results::verdict::Coverage;
+use crate::trace::render::render;
+use crate::transitions::{Edge, Events, State};
+
+/// Beyond this, depth first wastes fewer steps on coming back to a state.
+const MAX_PREEMPTIONS: u32 = 2;
+/// A search that has met fewer states is soon over, so it need not establish what it has covered on the way.
+const WORTH_A_BOUND: usize = 1000;
+
+/// Makes the runs with few preemptions, and adds to `seen` what they show. If that includes a reason to
+/// stop, it is left in `seen.cut_short`. Gives a graph whose assumptions those runs have not invalidated.
+pub(crate) fn find_first(
+    mut graph: StateGraph,
+    limits: &Limits,
+    seen: &mut Observations,
+) -> Result<StateGraph, ModelError> {
+    loop {
+        seen.keep_only_confirmed();
+        graph.table.system.set_running_ahead(false);
+        let (open, links, visited, unannounced) = Default::default();
+        Search { graph: &mut graph, limits, seen, open, links, visited, unannounced }.run()?;
+        graph.table.system.set_running_ahead(true);
+        if seen.cut_short.is_some() || !graph.table.system.is_invalidated() {
+            return Ok(graph);
+        }
+        graph = graph.restart()?;
+    }
+}
+
+/// A run so far.
+#[derive(Clone)]
+struct Run {
+    state: State,
+    /// The index of its last step among the links, and how many steps it has.
+    link: Option<usize>,
+    length: u32,
+    preemptions: u32,
+    /// How many of its steps are unusual or have a fault.
+    rarity: u32,
+}
+
+/// What is still to be done with a run.
+#[derive(Clone, Copy)]
+enum Task {
+    /// To go on with the process at this position, or with none if the run has not begun.
+    Move(Option<usize>),
+    /// To judge the slow properties at its end.
+    Judge,
+}
+
+/// The least goes first.
+type Rank = (u32, u32, u32, u32, usize);
+
+struct Search<'a> {
+    graph: &'a mut StateGraph,
+    limits: &'a Limits,
+    seen: &'a mut Observations,
+    /// The ranks, and the tasks under the last part of their ranks.
+    open: (BinaryHeap<Reverse<Rank>>, Vec<Option<(Run, Task)>>),
+    /// Each is the link before it, the process that moves, and its edge.
+    links: Vec<(Option<usize>, usize, Edge)>,
+    /// For each state and each mover, the fewest preemptions with which it has been reached.
+    visited: FxHashMap<State, BTreeMap<Option<usize>, u32>>,
+    unannounced: Vec<Violated>,
+}
+
+impl Search<'_> {
+    fn run(mut self) -> Result<(), ModelError> {
+        let state = self.graph.start.clone();
+        let start = Run { state, link: None, length: 0, preemptions: 0, rarity: 0 };
+        let violated = self.graph.violated(&self.graph.setup_violations);
+        self.note(&start, Events { met: 0, violated })?;
+        self.postpone(start, Task::Move(None));
+        for bound in 1..=MAX_PREEMPTIONS {
+            while let Some((run, task)) = self.take_within(bound) {
+                match task {
+                    Task::Move(mover) => self.finish(run, mover)?,
+                    Task::Judge => {
+                        let events = self.graph.quiet_events(run.state.shared)?;
+                        self.note(&run, events)?;
+                    }
+                }
+                self.announce()?;
+                if self.is_over() {
+                    return Ok(());
+                }
+            }
+            if self.visited.len() >= WORTH_A_BOUND {
+                self.graph.table.system.verify()?;
+                if self.is_over() {
+                    return Ok(());
+                }
+                self.seen.preemptions = Some(bound);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_over(&mut self) -> bool {
+        let (table, seen) = (&self.graph.table, &mut *self.seen);
+        let found = match seen.unexplained {
+            all if all & table.guarded != 0 && self.limits.fails_fast => {
+                Some(Coverage::FAILED_FAST)
+            }
+            1.. if self.limits.ends_at_unexplained => Some(Coverage::STOPPED_EARLY),
+            _ => None,
+        };
+        let why = || found.map(String::from).or(self.limits.reached(self.visited.len() as u64));
+        seen.cut_short = seen.cut_short.take().or_else(why);
+        seen.cut_short.is_some() || table.system.is_invalidated()
+    }
+
+    /// Runs with no preemption seldom fail, so their rare ones wait for the usual ones with one. Neighbouring
+    /// points of preemption mostly give the same, so their order is spread over the run.
+    fn postpone(&mut self, run: Run, task: Task) {
+        let (ranks, tasks) = &mut self.open;
+        let rarity = run.rarity + u32::from(matches!(task, Task::Judge));
+        let spread = run.length.reverse_bits();
+        ranks.push(Reverse((run.preemptions.max(1), rarity, run.preemptions, spread, tasks.len())));
+        tasks.push(Some((run, task)));
+    }
+
+    fn take_within(&mut self, bound: u32) -> Option<(Run, Task)> {
+        let (ranks, tasks) = &mut self.open;
+        ranks.peek().filter(|Reverse((preemptions, ..))| *preemptions <= bound)?;
+        ranks.pop().and_then(|Reverse((.., index))| tasks[index].take())
+    }
+
+    /// Takes `run` to its end with no further preemption, and postpones every other way on.
+    fn finish(&mut self, mut run: Run, mut mover: Option<usize>) -> Result<(), ModelError> {
+        while self.is_new(&run, mover) && !self.is_over() {
+            let mut usual = None;
+            for next in self.successors(&run, mover)? {
+                let rarity = u32::from(next.edge.is_unusual) + u32::from(next.edge.faults);
+                self.links.push((run.link, next.mover, next.edge));
+                let (link, length) = (Some(self.links.len() - 1), run.length + 1);
+                let longer =
+                    Run { state: next.state, link, length, rarity: run.rarity + rarity, ..run };
+                self.note(&longer, next.events)?;
+                match usual {
+                    None if rarity == 0 => usual = Some((longer, Some(next.mover))),
+                    _ => self.postpone(longer, Task::Move(Some(next.mover))),
+                }
+            }
+            let Some(next) = usual else { break };
+            (run, mover) = next;
+        }
+        Ok(())
+    }
+
+    fn is_new(&mut self, run: &Run, mover: Option<usize>) -> bool {
+        let movers = self.visited.entry(run.state.clone()).or_default();
+        if movers.is_empty() {
+            self.limits.count(1);
+        }
+        let fewest = movers.entry(mover).or_insert(u32::MAX);
+        let is_new = run.preemptions < *fewest;
+        *fewest = run.preemptions.min(*fewest);
+        self.seen.states = self.seen.states.max(self.visited.len() as u64);
+        is_new
+    }
+
+    /// The steps that need no preemption. While the `mover` can go on, no other process is even asked.
+    fn successors(
+        &mut self,
+        run: &Run,
+        mover: Option<usize>,
+    ) -> Result<Vec<Successor>, ModelError> {
+        let state = &run.state;
+        if let Some(mover) = mover.filter(|_| self.graph.pin(state).is_none())
+            && let outgoing = self.graph.table.outgoing((state.shared, state.processes[mover]))?
+            && outgoing.can_move
+        {
+            for other in (0..state.processes.len()).filter(|other| *other != mover) {
+                if run.preemptions < MAX_PREEMPTIONS {
+                    let preempted = Run { preemptions: run.preemptions + 1, ..run.clone() };
+                    self.postpone(preempted, Task::Move(Some(other)));
+                }
+            }
+            let follow = |index| self.graph.follow(state, mover, self.graph.table.edges[index]);
+            return Ok(outgoing.edges().map(follow).collect());
+        }
+        let mut all = Vec::new();
+        let quick = !self.graph.table.system.slow_properties();
+        if let Some(events) = self.graph.judging(quick, |graph| graph.expand(state, &mut all))? {
+            self.note(run, events)?;
+            self.postpone(run.clone(), Task::Judge);
+        }
+        Ok(all)
+    }
+
+    /// Keeps the steps of `run` for each violation in `events` that is the first of its kind.
+    fn note(&mut self, run: &Run, events: Events) -> Result<(), ModelError> {
+        if events.violated == 0 || self.graph.table.system.is_invalidated() {
+            return Ok(());
+        }
+        self.seen.record(self.graph, events, run.state.met | events.met);
+        for violated in self.seen.violations() {
+            if !self.seen.runs.contains_key(&violated) {
+                let back = std::iter::successors(run.link, |link| self.links[*link].0);
+                let mut edges =
+                    Vec::from_iter(back.map(|link| (self.links[link].1, self.links[link].2)));
+                edges.reverse();
+                let path = Path { edges, end: End::LastStep };
+                let pins = render(self.graph, &path, Goal::Furthest)?.pins();
+                self.unannounced.push(violated);
+                self.seen.runs.insert(violated, ViolatingRun { pins, trace: None });
+            }
+        }
+        Ok(())
+    }
+
+    /// Confirms and tells each unexpected violation, once the search has been going for a while.
+    fn announce(&mut self) -> Result<(), ModelError> {
+        if self.limits.fails_fast || !self.limits.is_announcing() {
+            return Ok(());
+        }
+        let table = &self.graph.table;
+        for violated @ (property, explained) in self.unannounced.drain(..) {
+            let run = self
+                .seen
+                .runs
+                .get_mut(&violated)
+                .filter(|_| !explained && table.guarded & 1 << property != 0);
+            if let Some(run) = run
+                && let Some(trace) = run.confirmed(&table.model, violated)?
+            {
+                self.limits.announce(table.model.spec(), 1 << property, Some(trace));
+            }
+        }
+        Ok(())
+    }
+}
