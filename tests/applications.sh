@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Runs a command with Django, treebeard, psycopg and asyncpg for the `python` on its PATH, with
-# TypeORM, node-postgres and postgres.js in examples/node, and with Debian's ActiveRecord, HikariCP
-# and pgx. It installs what is missing.
+# Runs a command with Django, treebeard, FastAPI, SQLAlchemy, psycopg and asyncpg for the `python` on its
+# PATH, with TypeORM, Express, Knex, node-postgres and postgres.js in examples/node, and with Debian's
+# ActiveRecord, HikariCP and pgx. It installs what is missing.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=${CARGO_TARGET_DIR:-$root/target}/applications
-if ! "$venv/bin/python" -c 'import treebeard, psycopg, asyncpg' 2>/dev/null; then
+if ! "$venv/bin/python" -c 'import treebeard, psycopg, asyncpg, fastapi' 2>/dev/null; then
   python3 -m venv "$venv"
-  "$venv/bin/pip" install -q --disable-pip-version-check -r "$root/examples/django/requirements.txt" 'asyncpg~=0.30' >&2
+  "$venv/bin/pip" install -q --disable-pip-version-check -r "$root/examples/django/requirements.txt" \
+    -r "$root/examples/fastapi/requirements.txt" 'asyncpg~=0.30' >&2
 fi
-[ -d "$root/examples/node/node_modules" ] ||
+[ -d "$root/examples/node/node_modules/knex" ] ||
   npm install --prefix "$root/examples/node" --no-audit --no-fund --no-package-lock >&2
 packages=(ruby-activerecord ruby-pg libhikaricp-java libpostgresql-jdbc-java golang-github-jackc-pgx-v4-dev)
 command -v javac >/dev/null || packages+=(default-jdk-headless)

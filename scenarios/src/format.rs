@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
+use crate::http::{HttpRequest, Server};
 use crate::located::Located;
 use crate::reader::FORMAT;
 use crate::scenario::{MAX_PROCESSES, PinnedSteps};
@@ -65,6 +66,9 @@ pub(crate) struct ScenarioFile {
     /// For `explain`: lines of the end state that was found, in the words of `replay`.
     #[schemars(with = "Lines")]
     pub(crate) observed: Vec<Text>,
+    /// For sql: the HTTP servers that operations send requests to.
+    #[schemars(with = "BTreeMap<String, Server>")]
+    pub(crate) servers: Table<Located<Value>>,
     /// For sql: the code of each operation. A word in capitals is an argument.
     #[schemars(with = "BTreeMap<String, SourceShape>")]
     pub(crate) operations: Table<Located<Value>>,
@@ -119,6 +123,7 @@ enum SourceShape {
     File { file: String },
     Run { run: String },
     Resident { resident: String },
+    Http(HttpRequest),
 }
 
 #[derive(JsonSchema)]

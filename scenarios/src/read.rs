@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::error::{Error, position, same_name};
 use crate::format::ScenarioFile;
+use crate::http::{Server, typed};
 use crate::located::Located;
 use crate::reader::{Node, read_text};
 use crate::scenario::{
@@ -47,6 +48,19 @@ fn sql(file: &mut ScenarioFile) -> Result<Sql, Error> {
         let value = Vec::from_iter(form.value.split_whitespace()).join(" ");
         Ok((Located { value, line: form.line }, Source::read(&form.value, code)?))
     };
+    let server = |(name, Located { value, line }): (Located<String>, _)| {
+        let Server { run } = match value {
+            Value::Table(_) => typed(&name.value, &value, line)?,
+            _ => {
+                return Err(Error::new(format!(
+                    "`servers.{}` must be {{ run = \"…\" }}",
+                    name.value
+                ))
+                .at(line));
+            }
+        };
+        Ok((name, Located { value: run, line }))
+    };
     let schema = match file.schema.take() {
         Some(Located { value: Value::List(all), .. }) => all,
         one => Vec::from_iter(one),
@@ -58,6 +72,7 @@ fn sql(file: &mut ScenarioFile) -> Result<Sql, Error> {
             .map(|source| Source::read("schema", source))
             .collect::<Result<_, _>>()?,
         tree: file.tree.take().map(|sql| query("tree", sql)).transpose()?,
+        servers: take(&mut file.servers).into_iter().map(server).collect::<Result<_, Error>>()?,
         operations: take(&mut file.operations)
             .into_iter()
             .map(operation)

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, position};
+use crate::http::{HttpRequest, typed, untyped};
 use crate::located::Located;
 use crate::setting::Setting;
 use crate::value::{Table, Value};
@@ -22,6 +23,8 @@ pub struct Sql {
     pub schema: Vec<Located<Source>>,
     /// The query of nodes and their parents.
     pub tree: Option<Text>,
+    /// The name and the command of each HTTP server.
+    pub servers: Vec<(Text, Text)>,
     /// Each form, with single spaces between its words, and its code.
     pub operations: Vec<(Text, Located<Source>)>,
     /// The queries that must have no row after any commit, each with its name.
@@ -43,6 +46,8 @@ pub enum Source {
     Run(String),
     /// A command that stays, and is told on its input which operation to run.
     Resident(String),
+    /// A request to one of the servers.
+    Http(Box<HttpRequest>),
 }
 
 /// One change to the code of an operation or a function.
@@ -96,6 +101,7 @@ impl Sql {
         let keys = [
             ("schema", self.schema.first().map(|it| it.line)),
             ("tree", self.tree.as_ref().map(|it| it.line)),
+            ("servers", self.servers.first().map(|(it, _)| it.line)),
             ("operations", self.operations.first().map(|(it, _)| it.line)),
             ("always", self.always.first().map(|(it, _)| it.line)),
             ("finally", self.finally.first().map(|(it, _)| it.line)),
@@ -114,10 +120,17 @@ impl Source {
         let entry = Setting { name: Located { value: name.into(), line }, value };
         let wrong = || {
             entry
-                .must_be("SQL in quotes, { file = \"…\" }, { run = \"…\" } or { resident = \"…\" }")
+                .must_be("SQL in quotes, { file = \"…\" }, { run = \"…\" }, { resident = \"…\" } or { http = \"…\" }")
         };
         let value = match (&entry.value, entry.entries().as_deref()) {
             (Value::Text(text), _) => Source::Text(text.clone()),
+            (Value::Table(keys), _)
+                if name != "schema" && keys.keys().any(|key| key.value == "http") =>
+            {
+                let request: HttpRequest = typed(name, &entry.value, line)?;
+                request.mistake().map_or(Ok(()), |why| Err(Error::new(why).at(line)))?;
+                Source::Http(request.into())
+            }
             (_, Ok([Setting { name, value: Value::Text(text) }])) => {
                 [Source::File, Source::Run, Source::Resident]
                     [position("key", name, &["file", "run", "resident"])?](
@@ -136,6 +149,7 @@ impl Source {
             Source::File(path) => table("file", path),
             Source::Run(command) => table("run", command),
             Source::Resident(command) => table("resident", command),
+            Source::Http(request) => untyped(&request).value,
         })
     }
 }

@@ -3,6 +3,7 @@
 use toml_writer::{ToTomlKey, TomlKeyBuilder};
 
 use crate::format::ScenarioFile;
+use crate::http::{Server, untyped};
 use crate::located::Located;
 use crate::reader::FORMAT;
 use crate::scenario::{Budget, Copies, Expectation, Purpose, Scenario, Variant};
@@ -17,7 +18,8 @@ pub fn to_toml(scenario: &Scenario) -> String {
 /// and above each key the lines that `comment` gives for it.
 pub fn to_commented_toml(scenario: &Scenario, comment: &dyn Fn(&str) -> String) -> String {
     print(scenario, &|key| {
-        let is_rare = ["observed", "changes", "operations", "always", "finally"].contains(&key);
+        let is_rare =
+            ["observed", "changes", "servers", "operations", "always", "finally"].contains(&key);
         (!is_rare).then(|| comment(key))
     })
 }
@@ -118,6 +120,11 @@ fn file(scenario: &Scenario) -> ScenarioFile {
         },
         tree: sql.tree.map(query),
         changes: sql.changes,
+        servers: sql
+            .servers
+            .into_iter()
+            .map(|(name, run)| (name, untyped(&Server { run: run.value })))
+            .collect(),
         operations: sql
             .operations
             .into_iter()

@@ -84,7 +84,7 @@ pub struct Vocabulary<'a> {
     pub forms: Vec<&'a str>,
     /// The results that have names.
     pub results: Vec<&'a str>,
-    /// Whether an SQLSTATE, an exit code or the name of an exception is a result too.
+    /// Whether an SQLSTATE, an exit code, an HTTP status or the name of an exception is a result too.
     pub takes_codes: bool,
 }
 
@@ -106,12 +106,13 @@ impl Vocabulary<'_> {
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
             && name.contains(|c: char| c.is_ascii_digit());
         let is_exit = name.strip_prefix("exit ").is_some_and(|code| code.parse::<u8>().is_ok());
+        let is_status = name.parse::<u16>().is_ok_and(|status| (400..600).contains(&status));
         let class = name.rsplit(['.', ':']).next().unwrap_or(name);
         let is_exception = class.starts_with(char::is_uppercase) && !name.contains(' ');
         match position("result", &name.into(), &self.results) {
             Ok(index) => Ok(self.results[index].into()),
             Err(_) if self.takes_codes && is_sqlstate => Ok(name.to_uppercase().into()),
-            Err(_) if self.takes_codes && (is_exit || is_exception) => Ok(name.into()),
+            Err(_) if self.takes_codes && (is_exit || is_status || is_exception) => Ok(name.into()),
             Err(error) => Err(error),
         }
     }

@@ -4,7 +4,7 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use reparent_scenarios::Error;
+use reparent_scenarios::{Error, HttpRequest};
 
 use crate::digest::{Digest, digest};
 use crate::failure::Failure;
@@ -31,6 +31,8 @@ pub enum Code {
     Command(Vec<String>),
     /// A command that stays, and runs one operation after another.
     Resident(Vec<String>),
+    /// The command of a server, which is started for this one request.
+    Http(Vec<String>, Box<HttpRequest>),
 }
 
 impl Code {
@@ -79,14 +81,15 @@ impl Program {
     pub fn executable(&self) -> Option<&str> {
         match &self.code {
             Code::Script { .. } => None,
-            Code::Command(words) | Code::Resident(words) => Some(&words[0]),
+            Code::Command(words) | Code::Resident(words) | Code::Http(words, _) => Some(&words[0]),
         }
     }
 
-    /// A script is run by the `interpreter`, which is given its file if it has one.
+    /// A script is run by the `interpreter`, which is given its file if it has one. A server is to listen on `http_port`.
     pub(crate) fn command(
         &self,
         interpreter: impl FnOnce(Option<&Path>) -> Command,
+        http_port: u16,
     ) -> std::io::Result<Command> {
         let mut command = match &self.code {
             Code::Script { text, file } => {
@@ -103,6 +106,18 @@ impl Program {
                     words.iter().map(|word| argument(word).map_or(word, |(_, value)| value));
                 let mut command = self.of_words(Vec::from_iter(words))?;
                 command.stdin(Stdio::null()).stdout(Stdio::null());
+                command
+            }
+            Code::Http(words, _) => {
+                let with_port = |word: &String| match word.strip_suffix("PORT") {
+                    Some(start) if start.is_empty() || start.ends_with([':', '=']) => {
+                        format!("{start}{http_port}")
+                    }
+                    _ => word.clone(),
+                };
+                let words = Vec::from_iter(words.iter().map(with_port));
+                let mut command = self.of_words(Vec::from_iter(&words))?;
+                command.stdin(Stdio::null()).env("PORT", http_port.to_string());
                 command
             }
             Code::Resident(words) => {

@@ -93,7 +93,7 @@ impl Plan {
 
         let program = |source: &Located<Source>, label: &str| {
             Ok::<_, Error>(Program {
-                code: code_of(source, &folder)?,
+                code: code_of(source, sql, &folder)?,
                 arguments: Vec::new(),
                 label: label.into(),
                 folder: folder.clone(),
@@ -177,8 +177,9 @@ impl Plan {
     /// `'now'` for the real time, wherever it turns out to be a time. And a hunt makes up its calls only later.
     pub(crate) fn needs_real_clock(&self) -> bool {
         let mut operations = self.spec.scenario.sql.operations.iter();
-        let has_command =
-            operations.any(|(_, code)| matches!(code.value, Source::Run(_) | Source::Resident(_)));
+        let has_command = operations.any(|(_, code)| {
+            matches!(code.value, Source::Run(_) | Source::Resident(_) | Source::Http(_))
+        });
         self.gives("'now'") || self.processes.is_empty() && has_command
     }
 
@@ -189,6 +190,7 @@ impl Plan {
                 || match &program.code {
                     Code::Script { text: script, .. } => script.contains(text),
                     Code::Command(words) | Code::Resident(words) => words.join(" ").contains(text),
+                    Code::Http(_, request) => format!("{request:?}").contains(text),
                 }
         })
     }
@@ -201,9 +203,11 @@ impl Plan {
     fn mentioned(&self) -> HashSet<String> {
         let operations = self.spec.scenario.sql.operations.iter();
         let folder = Plan::folder(&self.spec.scenario);
-        let code = operations.filter_map(|(_, source)| match code_of(source, &folder).ok()? {
-            Code::Script { text, .. } => Some(text),
-            Code::Command(_) | Code::Resident(_) => None,
+        let code = operations.filter_map(|(_, source)| {
+            match code_of(source, &self.spec.scenario.sql, &folder).ok()? {
+                Code::Script { text, .. } => Some(text),
+                Code::Command(_) | Code::Resident(_) | Code::Http(..) => None,
+            }
         });
         let queries = self.always.iter().chain(&self.finally).map(|query| query.sql.value.clone());
         let words = |text: String| {

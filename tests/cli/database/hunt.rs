@@ -189,3 +189,20 @@ fn a_known_flaw_covers_only_the_same_calls_of_the_same_code_checked_to_the_end()
     hunt("guarded.toml --known found").exits(0);
     hunt("guarded.toml --known found --max-states 12").exits(3);
 }
+
+#[test]
+fn the_shards_of_a_hunt_have_each_pair_once() {
+    needs_postgres!();
+    let rename =
+        "[operations]\n'touch NODE' = \"UPDATE page SET title = title || 'x' WHERE id = :'node'\"";
+    let workdir = Workdir::with("tree.toml", format!("{PAGES}{rename}"));
+    let pairs = |shard: &str| {
+        let json = workdir
+            .on_server(&format!("hunt tree.toml --pairs --shard {shard} --format json"))
+            .json();
+        assert_eq!(json["pairs"], json["pairs_tried"]);
+        json["pairs"].as_u64().unwrap()
+    };
+    let [whole, first, second] = ["1/1", "1/2", "2/2"].map(pairs);
+    assert!(first > 0 && second > 0 && first + second == whole);
+}

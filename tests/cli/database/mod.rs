@@ -23,6 +23,7 @@ mod footprints;
 mod functions;
 mod generated;
 mod habits;
+mod http;
 mod hunt;
 mod input;
 mod loading;
@@ -35,6 +36,7 @@ mod serial;
 mod servers;
 mod statements;
 mod timers;
+mod traces;
 mod verdicts;
 mod warnings;
 

@@ -14,9 +14,11 @@ const FAILED: &str = "failed";
 /// Two failures are the same only if all of this is. So a refusal never stands for a crash.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OperationOutcome {
-    /// `ok`, the code of an error, `failed` or `crashed`.
+    /// `ok`, the code of an error, an HTTP status, `failed` or `crashed`.
     pub result: SmolStr,
     code: i32,
+    /// The code of the error behind an HTTP status.
+    cause: Option<SmolStr>,
     exception: Option<SmolStr>,
     /// The result in words, if it is a code that a reader may not know.
     meaning: Option<&'static str>,
@@ -25,6 +27,14 @@ pub struct OperationOutcome {
 impl OperationOutcome {
     /// `error` is the code of the error that the process has last met, and has not retried.
     pub fn new(exit: &Exit, error: Option<&str>) -> OperationOutcome {
+        if let Some(status) = exit.status.filter(|_| !exit.succeeded()) {
+            let (cause, exception) = (error.map(SmolStr::from), exit.exception.clone());
+            return OperationOutcome {
+                cause,
+                exception,
+                ..OperationOutcome::named(&status.to_string())
+            };
+        }
         let result = if exit.succeeded() { OK } else { error.unwrap_or(FAILED) };
         OperationOutcome {
             code: exit.code,
@@ -35,11 +45,22 @@ impl OperationOutcome {
 
     /// One that no exit of the process has decided.
     pub fn named(result: &str) -> OperationOutcome {
-        OperationOutcome { result: result.into(), code: 0, exception: None, meaning: None }
+        OperationOutcome {
+            result: result.into(),
+            code: 0,
+            cause: None,
+            exception: None,
+            meaning: None,
+        }
     }
 
     pub fn with_meaning(self, meaning: Option<&'static str>) -> OperationOutcome {
         OperationOutcome { meaning, ..self }
+    }
+
+    /// The code of the error that it has ended in, if any, and else its result.
+    pub fn error(&self) -> &str {
+        self.cause.as_ref().unwrap_or(&self.result)
     }
 
     pub fn is_ok(&self) -> bool {
@@ -53,6 +74,7 @@ impl OperationOutcome {
                 || name.rsplit(['.', ':', '\\']).next().is_some_and(|class| asserted.allows(class))
         };
         asserted.allows(&self.result)
+            || asserted.allows(self.error())
             || self.code != 0 && asserted.allows(&format!("exit {}", self.code))
             || self.exception.as_ref().is_some_and(names_class)
     }
@@ -72,7 +94,12 @@ impl OperationOutcome {
         // A script's interpreter exits with 3 at any error.
         let is_telling =
             self.code != 0 && self.exception.is_none() && (self.code != 3 || self.result == FAILED);
-        let details = [self.meaning, self.exception.as_deref(), is_telling.then_some(&*exit)];
+        let details = [
+            self.cause.as_deref(),
+            self.meaning,
+            self.exception.as_deref(),
+            is_telling.then_some(&*exit),
+        ];
         match Vec::from_iter(details.into_iter().flatten()).join(", ") {
             details if details.is_empty() => self.result.to_string(),
             details => format!("{} ({details})", self.result),

@@ -18,6 +18,7 @@ use super::clock::path_of;
 use crate::cleanup::Cleanup;
 use crate::timeout::Timeout;
 
+use super::http::Exchange;
 use crate::readiness::{readable, wait};
 
 const LINES_OF_STDERR: usize = 6;
@@ -59,25 +60,39 @@ pub struct Child {
     /// Its output if that is piped, and the part of a line that has come so far.
     lines: Option<(BufReader<ChildStdout>, Vec<u8>)>,
     pub(super) has_greeted: bool,
+    /// The request that it is to serve, if it is a server.
+    pub(super) exchange: Option<Exchange>,
 }
 
 impl Child {
     /// It gets a group of its own, so that Ctrl-C reaches only us.
     pub fn spawn(command: &mut Command) -> std::io::Result<Child> {
+        Child::spawn_for(None, command)
+    }
+
+    /// Many servers log to their standard output, so that of one with an `exchange` goes with its standard error.
+    pub(super) fn spawn_for(
+        exchange: Option<Exchange>,
+        command: &mut Command,
+    ) -> std::io::Result<Child> {
         let stderr = tempfile::tempfile()?;
+        if exchange.is_some() {
+            command.stdout(stderr.try_clone()?);
+        }
         let mut process = command.stderr(stderr.try_clone()?).process_group(0).spawn()?;
         let (pid, stdout) = (process.id() as i32, process.stdout.take());
         let pipes = stdout.iter().map(AsFd::as_fd).chain(process.stdin.iter().map(AsFd::as_fd));
         let unblocked = { pipes }.try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true));
         let mut child = Child::new(Handle::Spawned(process), pid, stderr);
         unblocked?;
+        child.exchange = exchange;
         child.lines = stdout.map(|stdout| (BufReader::new(stdout), Vec::new()));
         Ok(child)
     }
 
     fn new(handle: Handle, pid: i32, stderr: File) -> Child {
         let group = Some(Cleanup::new(move || _ = killpg(Pid::from_raw(pid), Signal::SIGKILL)));
-        Child { handle, pid, group, stderr, lines: None, has_greeted: false }
+        Child { handle, pid, group, stderr, lines: None, has_greeted: false, exchange: None }
     }
 
     /// A copy of this fork server, which is given an `order` with the paths for its status and its standard error.
@@ -106,7 +121,7 @@ impl Child {
     }
 
     /// Whether every thread of it and of its subprocesses is waiting for something.
-    pub(super) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         is_idle(&self.pid.to_string())
     }
 
@@ -144,11 +159,11 @@ impl Child {
         _ = self.stderr.set_len(0).and(self.stderr.rewind());
     }
 
-    /// What to wait on for a resident process's next line, or for a copy's exit.
+    /// What to wait on for a resident process's next line, a server's response or a copy's exit.
     pub fn interest(&self) -> Option<PollFd<'_>> {
         match &self.handle {
             Handle::Forked(pipe, None) => Some(readable(pipe.as_fd())),
-            _ => self.stdout().map(readable),
+            _ => self.stdout().or(self.exchange.as_ref().and_then(Exchange::socket)).map(readable),
         }
     }
 

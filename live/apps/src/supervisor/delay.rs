@@ -1,8 +1,9 @@
-//! Letting the timers of a process run while it waits for a reply.
+//! Letting the timers of a process run: while it waits for a reply, and after a server has responded.
 
 use std::time::{Duration, Instant};
 
 use super::clock::{Clock, TO_WAKE};
+use super::http::LINGER;
 use super::layout::SHORT_TIMER;
 use super::process::{BETWEEN_SHORT_LOOKS, IDLE_LOOKS, Process, TO_BECOME_IDLE};
 use crate::failure::Result;
@@ -37,6 +38,36 @@ impl<R: Resource> Process<R> {
         clock.set_awaited(true);
         self.await_idleness(program)?;
         self.clock.iter_mut().for_each(Clock::begin_interval_now);
+        let has_acted = self.run_timers(program, delay)?;
+        self.was_delayed = true;
+        self.resume();
+        Ok(has_acted)
+    }
+
+    /// Ends the operation of a server that has responded, unless it has a request or its timers soon lead to one.
+    pub(super) fn notice_response(&mut self, program: &Program) -> Result<()> {
+        let is_waiting = |process: &Self| process.proxy.connections().requests > 0;
+        let Some(responded) =
+            self.child.responded().filter(|_| !is_waiting(self) && self.child.is_idle())
+        else {
+            return Ok(());
+        };
+        self.await_idleness(program)?;
+        let (before, linger) =
+            (self.elapsed(), Delay { micros: LINGER.as_micros() as i64, is_gradual: true });
+        let has_lingered = match self.is_simulated() {
+            true => !is_waiting(self) && !self.run_timers(program, linger)?,
+            false => !is_waiting(self) && responded.max(self.held.0).elapsed() > LINGER,
+        };
+        if has_lingered {
+            self.elapsed_at_input += self.elapsed() - before;
+            self.exit = self.child.response();
+        }
+        Ok(())
+    }
+
+    /// Returns whether it has acted.
+    fn run_timers(&mut self, program: &Program, delay: Delay) -> Result<bool> {
         let (before, start, mut passed) = (self.acts(), self.elapsed(), 0);
         while let Some(clock) = self.clock.as_ref().filter(|_| passed < delay.micros)
             && self.acts() == before
@@ -45,8 +76,6 @@ impl<R: Resource> Process<R> {
             clock.set_elapsed(start + passed);
             self.await_idleness(program)?;
         }
-        self.was_delayed = true;
-        self.resume();
         Ok(self.acts() != before)
     }
 

@@ -2,14 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Instant;
 
+use itertools::Itertools;
+use reparent_scenarios::abridged;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::child::{Child, last_lines, plain};
 use super::exception::exception;
+use super::http::{Exchange, LINGER};
 use crate::failure::{Failure, Result};
-use crate::program::{Program, variable};
+use crate::program::{Code, Program, variable};
 use crate::resource::Resource;
 use crate::timeout::Timeout;
 
@@ -29,6 +33,8 @@ pub struct Exit {
     pub exception: Option<SmolStr>,
     /// The last lines of its standard error.
     pub printed: String,
+    /// The status of a server's response.
+    pub status: Option<u16>,
 }
 
 impl Exit {
@@ -51,9 +57,15 @@ impl<R: Resource> Launcher<R> {
         port: u16,
     ) -> Result<Child> {
         let spawn = || {
-            let mut command = program.command(|file| self.resource.interpreter(program, file))?;
+            let exchange = match &program.code {
+                Code::Http(_, request) => Some(Exchange::new(request, &program.arguments)?),
+                _ => None,
+            };
+            let http_port = exchange.as_ref().map_or(0, |exchange| exchange.port);
+            let mut command =
+                program.command(|file| self.resource.interpreter(program, file), http_port)?;
             self.resource.set_environment(&mut command, port);
-            Child::spawn(command.envs(variables))
+            Child::spawn_for(exchange, command.envs(variables))
         };
         spawn().map_err(|error: std::io::Error| {
             let interpreter = self.resource.interpreter(program, None);
@@ -98,8 +110,64 @@ impl Child {
         self.tell(&order.to_string(), Timeout::default().each);
     }
 
-    /// How its operation has ended, once it has. A resident one says so only once.
+    /// Fails if it is a server that has ended, or that has hung up with no response.
+    fn serve(&mut self, program: &Program) -> Result<()> {
+        let status = self.status();
+        let Some(exchange) = &mut self.exchange else { return Ok(()) };
+        exchange.advance();
+        let has_hung_up =
+            exchange.ended.is_some_and(|at| at.elapsed() > LINGER && exchange.response().is_none());
+        let (has_connected, label) = (exchange.has_connected(), &program.label);
+        match status {
+            Some(status) if !has_connected => Err(program
+                .error(format!(
+                    "the server of `{label}` has ended ({status}) before it listened on its PORT{}",
+                    self.last_words()
+                ))
+                .into()),
+            Some(status) => Err(Failure::undecided(format!(
+                "the server of `{label}` has died ({status}){}",
+                self.last_words()
+            ))),
+            None if has_hung_up => Err(Failure::undecided(format!(
+                "the server of `{label}` has closed the connection with no HTTP response{}",
+                self.last_words()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// When a server's response was whole, if it is.
+    pub fn responded(&self) -> Option<Instant> {
+        self.exchange.as_ref().filter(|exchange| exchange.response().is_some())?.ended
+    }
+
+    /// That response as the end of its operation. Only the caller can tell that the server has no work left.
+    pub fn response(&self) -> Option<Exit> {
+        let (status, body) = self.exchange.as_ref()?.response()?;
+        let stderr = self.stderr();
+        let exception = exception(&stderr).filter(|_| status >= 500).map(SmolStr::from);
+        let printed = last_lines(&format!(
+            "{stderr}\nHTTP {status}: {}",
+            abridged(&plain(body).split_whitespace().join(" "))
+        ));
+        Some(Exit { code: (status >= 400).into(), exception, printed, status: Some(status) })
+    }
+
+    /// What a server has not done yet, for a message.
+    pub(super) fn awaited_of_server(&self) -> Option<&'static str> {
+        self.exchange.as_ref().map(|exchange| match (exchange.has_connected(), exchange.ended) {
+            (false, _) => "its server had not listened on its PORT",
+            (true, None) => "its server had not responded",
+            (true, Some(_)) => "its server had not come to rest after its response",
+        })
+    }
+
+    /// How its operation has ended, once it has. A resident one says so only once, and a server never does.
     pub fn exit(&mut self, program: &Program) -> Result<Option<Exit>> {
+        if self.exchange.is_some() {
+            return self.serve(program).map(|()| None);
+        }
         let (code, own_name) = if let Some(line) = self.message(program)? {
             let why = || format!("the resident process has written {line}, which has no `result`");
             let result = line["result"].as_str().ok_or_else(|| program.error(why()))?;
@@ -114,7 +182,7 @@ impl Child {
         let stderr = self.stderr();
         let exception =
             own_name.or_else(|| exception(&stderr).map(SmolStr::from)).filter(|_| code != 0);
-        Ok(Some(Exit { code, exception, printed: last_lines(&stderr) }))
+        Ok(Some(Exit { code, exception, printed: last_lines(&stderr), status: None }))
     }
 
     fn message(&mut self, program: &Program) -> Result<Option<Value>> {

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod delay;
 mod exception;
 mod fork_server;
+pub mod http;
 pub mod launcher;
 #[path = "../../preload/layout.rs"]
 mod layout;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::child::Child;
+use super::child::{Child, last_words};
 use super::clock::{Clock, Start};
 use super::fork_server::{ForkServer, Orders, SharedForkServer};
 use super::launcher::{Exit, Launcher};
@@ -48,7 +48,7 @@ impl<R: Request> Output<R> {
         match self {
             Output::Request(request) => request.shape(),
             Output::Close(connection) => digest(connection),
-            Output::Exit(exit) => digest((exit.code, &exit.exception)),
+            Output::Exit(exit) => digest((exit.code, &exit.exception, exit.status)),
         }
     }
 }
@@ -77,9 +77,9 @@ pub struct Process<R: Resource> {
     pub(super) was_delayed: bool,
     start: Start,
     /// The clock's [`Clock::elapsed`] at the last input.
-    elapsed_at_input: i64,
+    pub(super) elapsed_at_input: i64,
     /// When we last stopped waiting for it, and how long we had held it before in this operation.
-    held: (Instant, Duration),
+    pub(super) held: (Instant, Duration),
     /// The pipe for orders, until it is clear whether it becomes a fork server.
     orders: Option<Orders>,
     /// The fork server that it is a copy of.
@@ -115,7 +115,7 @@ impl<R: Resource> Process<R> {
         let port = proxy.port();
         let clock = match program.code {
             Code::Script { .. } => None,
-            Code::Command(_) => Clock::new(port, start),
+            Code::Command(_) | Code::Http(..) => Clock::new(port, start),
             // A generator that it seeds as it starts will serve several actors, so no two may be alike.
             Code::Resident(_) => {
                 Clock::new(port, Start { stream: unique_stream(start.stream), ..start })
@@ -252,9 +252,10 @@ impl<R: Resource> Process<R> {
                 Some(Event::Close(connection)) => return Ok(Output::Close(connection)),
                 None => {}
             }
+            self.notice_response(program)?;
             if let Some(exit) = self.exit.take() {
                 if !(self.proxy.connections().are_used || exit.succeeded() && program.is_script()) {
-                    let (label, last_words) = (&program.label, self.child.last_words());
+                    let (label, last_words) = (&program.label, last_words(&exit.printed));
                     let why = format!("`{label}` has ended without a statement{last_words}");
                     return Err(program.error(why).into());
                 }
@@ -294,7 +295,11 @@ impl<R: Resource> Process<R> {
         timeout.check(began, &|| {
             let are_used = self.proxy.connections().are_used;
             let doing = if are_used { "had sent nothing more" } else { "had not connected" };
-            format!("`{}` {doing}, and had not ended{}", program.label, self.child.last_words())
+            let (label, last_words) = (&program.label, self.child.last_words());
+            match self.child.awaited_of_server() {
+                Some(awaited) => format!("`{label}` had not ended: {awaited}{last_words}"),
+                None => format!("`{label}` {doing}, and had not ended{last_words}"),
+            }
         })
     }
 

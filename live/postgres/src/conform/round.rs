@@ -10,6 +10,7 @@ use reparent_apps::judge::serial::{Endings, LineEnding, SequenceStart};
 use reparent_apps::program::Code;
 use reparent_apps::readiness::wait;
 use reparent_apps::supervisor::child::Child;
+use reparent_apps::supervisor::http::LINGER;
 use reparent_apps::supervisor::launcher::Exit;
 use reparent_apps::supervisor::process::BETWEEN_SHORT_LOOKS;
 use reparent_apps::workload::Query;
@@ -75,6 +76,13 @@ impl Operation {
                 || self.since.elapsed() > if self.has_sent { FOR_CLIENT } else { FOR_START },
                 |sent| sent.elapsed() > FOR_SERVER,
             )
+    }
+
+    /// A server's response, once the server has come to rest.
+    fn response(&self) -> Option<Exit> {
+        let has_lingered = self.child.responded()?.max(self.since).elapsed() > LINGER;
+        let is_asking = self.is_holding() || self.relays.iter().any(|relay| relay.sent.is_some());
+        self.child.response().filter(|_| has_lingered && !is_asking && self.child.is_idle())
     }
 
     fn release(&mut self) {
@@ -240,7 +248,7 @@ impl<'a> Actors<'a> {
             operation.child.order(program);
         }
         if operation.has_order && operation.exit.is_none() {
-            operation.exit = operation.child.exit(program)?;
+            operation.exit = operation.child.exit(program)?.or_else(|| operation.response());
         }
         operation.relays.extend(std::iter::from_fn(|| operation.port.accept()).map(Relay::new));
         for relay in &mut operation.relays {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use reparent_apps::program::{Code, Program, variable};
-use reparent_scenarios::{Error, Located, Source};
+use reparent_scenarios::{Error, HttpRequest, Located, Source, Sql, position};
 
 use crate::wire::message::{Message, field, sqlstate};
 
-pub(crate) fn code_of(source: &Located<Source>, folder: &Path) -> Result<Code, Error> {
+pub(crate) fn code_of(source: &Located<Source>, sql: &Sql, folder: &Path) -> Result<Code, Error> {
     let code = match &source.value {
         Source::Text(text) => script(text),
         Source::File(file) => {
@@ -16,8 +16,33 @@ pub(crate) fn code_of(source: &Located<Source>, folder: &Path) -> Result<Code, E
         }
         Source::Run(command) => Code::words(command).map(Code::Command),
         Source::Resident(command) => Code::words(command).map(Code::Resident),
+        Source::Http(request) => {
+            return Ok(Code::Http(server_of(request, source.line, sql)?, request.clone()));
+        }
     };
     code.map_err(|why| Error::new(why).at(source.line))
+}
+
+/// The command of the server that a `request` on this `line` goes to.
+fn server_of(
+    request: &HttpRequest,
+    line: usize,
+    Sql { servers, .. }: &Sql,
+) -> Result<Vec<String>, Error> {
+    let names = Vec::from_iter(servers.iter().map(|(name, _)| &*name.value));
+    let refuse = |why: &str| Err(Error::new(why).at(line));
+    let index = match (&request.server, servers.len()) {
+        (_, 0) => {
+            return refuse(
+                "`http` needs a server, as in `servers.api = { run = \"uvicorn app:app --port PORT\" }`",
+            );
+        }
+        (Some(name), _) => position("server", &Located { value: name.clone(), line }, &names)?,
+        (None, 1) => 0,
+        (None, _) => return refuse("there are several servers, so the request needs `server`"),
+    };
+    let command = &servers[index].1;
+    Code::words(&command.value).map_err(|why| Error::new(why).at(command.line))
 }
 
 fn script(text: &str) -> Result<Code, String> {

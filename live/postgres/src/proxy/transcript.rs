@@ -12,12 +12,12 @@ use crate::wire::message::{error_in, field, sqlstate};
 
 /// Whether `settings.retries` has an operation run again.
 pub(crate) fn is_retried(outcome: &OperationOutcome) -> bool {
-    [sqlstate::SERIALIZATION_FAILURE, sqlstate::DEADLOCK].contains(&&*outcome.result)
+    [sqlstate::SERIALIZATION_FAILURE, sqlstate::DEADLOCK].contains(&outcome.error())
 }
 
 /// `outcome` with words for its SQLSTATE, if races often cause that.
 pub(crate) fn explained(outcome: OperationOutcome) -> OperationOutcome {
-    let meaning = match &*outcome.result {
+    let meaning = match outcome.error() {
         sqlstate::DEADLOCK => Some("a deadlock"),
         sqlstate::SERIALIZATION_FAILURE => Some("a serialization failure"),
         "23505" => Some("a duplicate key"),
