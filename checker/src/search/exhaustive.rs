@@ -37,12 +37,21 @@ pub(crate) fn exhaust(
             Ok((graph, observations)) => (Some(graph), observations),
             Err(error) => (None, Observations::stopped(error)),
         };
-    // A search that has come to its end has seen all that the first runs have, and with its assumptions tested.
-    if seen.cut_short.is_some() {
-        let states = seen.states.max(first.states);
-        seen.merge(first);
-        seen.states = states;
+    // A search that has come to its end should have seen all that the first runs have. If it has not, such a run
+    // is judged again by what is now known, so that a run which has been announced is never simply forgotten.
+    if seen.cut_short.is_none() {
+        let known = seen.violations();
+        first.runs.retain(|violated, run| {
+            !known.contains(violated)
+                && run.trace.take().is_some()
+                && run.confirmed(model, *violated).is_ok_and(|trace| trace.is_some())
+        });
+        first.keep_only_confirmed();
+        first.states = 0;
     }
+    let states = seen.states.max(first.states);
+    seen.merge(first);
+    seen.states = states;
     (graph, seen)
 }
 

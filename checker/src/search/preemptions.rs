@@ -32,8 +32,9 @@ pub(crate) fn find_first(
     loop {
         seen.keep_only_confirmed();
         graph.table.system.set_running_ahead(false);
-        let (open, links, visited, unannounced) = Default::default();
-        Search { graph: &mut graph, limits, seen, open, links, visited, unannounced }.run()?;
+        let (ranks, tasks, links, visited, unannounced) = Default::default();
+        Search { graph: &mut graph, limits, seen, ranks, tasks, links, visited, unannounced }
+            .run()?;
         graph.table.system.set_running_ahead(true);
         if seen.cut_short.is_some() || !graph.table.system.is_invalidated() {
             return Ok(graph);
@@ -70,8 +71,9 @@ struct Search<'a> {
     graph: &'a mut StateGraph,
     limits: &'a Limits,
     seen: &'a mut Observations,
-    /// The ranks, and the tasks under the last part of their ranks.
-    open: (BinaryHeap<Reverse<Rank>>, Vec<Option<(Run, Task)>>),
+    /// The last part of a rank is an index of `tasks`.
+    ranks: BinaryHeap<Reverse<Rank>>,
+    tasks: Vec<Option<(Run, Task)>>,
     /// Each is the link before it, the process that moves, and its edge.
     links: Vec<(Option<usize>, usize, Edge)>,
     /// For each state and each mover, the fewest preemptions with which it has been reached.
@@ -128,7 +130,7 @@ impl Search<'_> {
     /// Runs with no preemption seldom fail, so their rare ones wait for the usual ones with one. Neighbouring
     /// points of preemption mostly give the same, so their order is spread over the run.
     fn postpone(&mut self, run: Run, task: Task) {
-        let (ranks, tasks) = &mut self.open;
+        let Search { ranks, tasks, .. } = self;
         let rarity = run.rarity + u32::from(matches!(task, Task::Judge));
         let spread = run.length.reverse_bits();
         ranks.push(Reverse((run.preemptions.max(1), rarity, run.preemptions, spread, tasks.len())));
@@ -136,7 +138,7 @@ impl Search<'_> {
     }
 
     fn take_within(&mut self, bound: u32) -> Option<(Run, Task)> {
-        let (ranks, tasks) = &mut self.open;
+        let Search { ranks, tasks, .. } = self;
         ranks.peek().filter(|Reverse((preemptions, ..))| *preemptions <= bound)?;
         ranks.pop().and_then(|Reverse((.., index))| tasks[index].take())
     }

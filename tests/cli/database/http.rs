@@ -72,6 +72,7 @@ fn opposite_moves_in_express_make_a_cycle_unless_they_lock() {
 #[ignore = "it needs PostgreSQL, Express and Knex"]
 fn work_after_the_response_belongs_to_the_operation() {
     check(&express("{ http = 'POST /later/NODE' }", "")).violates(&["as-if-serial"]);
+    check(&express("{ http = 'POST /claim' }", "")).violates(&["no-race-error"]).says("23505");
 }
 
 #[test]

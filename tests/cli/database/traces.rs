@@ -34,6 +34,23 @@ fn a_long_trace_shows_the_stale_read_and_the_write_that_undoes_another() {
 }
 
 #[test]
+fn a_long_trace_keeps_a_stale_read_that_shows_no_key_and_a_write_that_changes_nothing() {
+    needs_postgres!();
+    let idle = String::from_iter(
+        (0..10).map(|n| format!("SELECT title FROM page WHERE id = 'r' AND {n} >= 0;\n")),
+    );
+    let script = format!(
+        "{idle}SELECT length(title) AS n FROM page WHERE id = 'a' \\gset\nUPDATE page SET title = repeat('x', :n + 1) WHERE id = 'a';"
+    );
+    let output = Workdir::with("race.toml", race(&script, &script, ""))
+        .on_server("check race.toml")
+        .exits(1);
+    let shown = ["SELECT length(title)", "UPDATE page", "SELECT title"]
+        .map(|sql| output.stdout.matches(sql).count());
+    assert_eq!(shown, [1, 2, 0], "{}", output.stdout);
+}
+
+#[test]
 fn a_wait_names_its_row_its_key_or_its_table() {
     needs_postgres!();
     for (lock, named) in [

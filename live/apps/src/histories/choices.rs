@@ -56,7 +56,10 @@ impl<R: Resource> Histories<R> {
                 self.launcher.timeout.check_deadline()?;
                 if is_random {
                     self.choice(leaf, number)?;
-                } else if self.probe((leaf, number), None).map(|()| self.sensitivities() > known)? {
+                } else if self
+                    .probe((leaf, number), (number < TO_NOTICE).then_some((leaf, number + 1)))
+                    .map(|()| self.sensitivities() > known)?
+                {
                     return Ok(());
                 }
             }

@@ -352,6 +352,11 @@ impl<R: Resource> Histories<R> {
         &self.choices.streams
     }
 
+    /// The most microseconds that any process has slept between two of its outputs.
+    pub fn longest_sleep(&self) -> i64 {
+        self.longest_sleeps.values().copied().max().unwrap_or(0)
+    }
+
     pub fn uses_clock(&self) -> bool {
         !self.dependencies.sensitive_sites.is_empty()
     }

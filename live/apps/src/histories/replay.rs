@@ -105,15 +105,14 @@ impl<R: Resource> Histories<R> {
             }
             self.discard(run, false);
         }
-        let (root, run) = (self[id].root, self.replay(id)?);
-        self.prestart(root, self.roots[root].start)?;
-        Ok(run)
+        self.replay(id)
     }
 
     /// A new process that has come as far as `id`.
     pub(super) fn replay(&mut self, id: HistoryId) -> Result<Run<R>> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
+        self.prestart(root, self.roots[root].start)?;
         for at in self.tree.path(id) {
             self.give_kept(&mut run, at)?;
             if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {

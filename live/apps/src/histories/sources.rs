@@ -9,19 +9,9 @@ use super::{Histories, HistoryId};
 use crate::failure::Result;
 use crate::resource::Resource;
 
-/// The packages that only pass a request on.
-const DRIVERS: [&str; 10] = [
-    "asyncpg",
-    "django",
-    "peewee.py",
-    "pg8000",
-    "psycopg",
-    "psycopg2",
-    "psycopg_c",
-    "psycopg_pool",
-    "sqlalchemy",
-    "sqlmodel",
-];
+/// The packages that only pass a request on, to the database or to the application.
+const DRIVERS: &str = "anyio asgiref asyncpg click django fastapi gunicorn peewee.py pg8000 psycopg psycopg2 psycopg_c \
+    psycopg_pool sqlalchemy sqlmodel starlette uvicorn";
 /// The innermost frame is often in a small library, which the application itself has called.
 const PACKAGES_SHOWN: usize = 2;
 
@@ -30,16 +20,24 @@ fn places(printed: &str, folder: &Path) -> Vec<String> {
     let stack = printed.rsplit_once("Stack (most recent call first):").unwrap_or_default().1;
     let frames = stack.lines().filter_map(|line| {
         let (file, rest) = line.strip_prefix("  File \"")?.rsplit_once("\", line ")?;
-        let file = match file.rsplit_once("-packages/") {
+        let installed = file.rsplit_once("-packages/");
+        let file = match installed {
             Some((_, installed)) => installed,
             None if file.starts_with('<') || file.contains("/lib/python3") => return None,
             None => Path::new(file).strip_prefix(folder).map_or(Some(file), Path::to_str)?,
         };
-        Some((file.split('/').next()?, format!("{file}:{}", rest.split(' ').next()?)))
+        Some((
+            file.split('/').next()?,
+            format!("{file}:{}", rest.split(' ').next()?),
+            installed.is_some(),
+        ))
     });
-    let own =
-        frames.filter(|(package, _)| !DRIVERS.contains(package)).unique_by(|(package, _)| *package);
-    own.map(|(_, place)| place).take(PACKAGES_SHOWN).collect()
+    let shown = frames
+        .filter(|(package, ..)| !DRIVERS.split(' ').contains(package))
+        .unique_by(|(package, ..)| *package);
+    // What calls the application's own code is its framework.
+    let shown = shown.take_while_inclusive(|(.., is_installed)| *is_installed);
+    shown.map(|(_, place, _)| place).take(PACKAGES_SHOWN).collect()
 }
 
 impl<R: Resource> Histories<R> {

@@ -103,7 +103,7 @@ impl Column {
     fn new(index: usize, first: &Answer, trees: [&[Arc<Answer>]; 3], timing: Timing) -> Column {
         let tolerance = timing.tolerance + SECOND;
         let all = trees.map(|trees| {
-            Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index))
+            Vec::from_iter(cells(trees.iter().map(|tree| &**tree).chain([first]), index).unique())
         });
         let [usual, later, reseeded] = all
             .each_ref()
@@ -148,6 +148,14 @@ impl Column {
                 .collect(),
             has_fixed_lengths: lengths(&usual) == lengths(&reseeded),
         }
+    }
+
+    /// Whether neither the clock nor chance changes anything in it.
+    fn is_fixed(&self) -> bool {
+        !(self.has_new_times
+            || self.has_random_words
+            || self.has_random_numbers
+            || self.unit.is_some())
     }
 
     fn is_new(&self, time: i64) -> bool {
@@ -211,7 +219,7 @@ impl Varying {
     /// The columns in which `own` has other random words than the `serial` tree that is nearest in those.
     pub fn columns_with_other_words(&self, own: &Answer, serial: &[Arc<Answer>]) -> Vec<usize> {
         let random = |tree: &Answer, column: &Column| {
-            let all = cells([tree], column.index).flat_map(words);
+            let all = cells([tree], column.index).unique().flat_map(words);
             BTreeSet::from_iter(all.filter(|word| column.is_random(word)))
         };
         let own = Vec::from_iter(self.columns.iter().map(|column| (column, random(own, column))));
@@ -226,6 +234,9 @@ impl Varying {
     /// word that is no node's id, is also known by how often its tree has it, so two copies must still agree.
     pub fn comparable(&self, trees: [&Answer; 2]) -> [Vec<TextRow>; 2] {
         let mut rows = trees.map(|tree| tree.rows.clone());
+        if !self.has_transaction_ids && self.columns.iter().all(Column::is_fixed) {
+            return rows;
+        }
         let ids = Ids::new(trees.iter().flat_map(|tree| tree.nodes()));
         let counts = trees.map(|tree| {
             self.columns

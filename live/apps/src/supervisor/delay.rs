@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::clock::{Clock, TO_WAKE};
-use super::http::LINGER;
+use super::http::{LATE_TIMERS, LINGER, REAL_LINGER};
 use super::layout::SHORT_TIMER;
 use super::process::{BETWEEN_SHORT_LOOKS, IDLE_LOOKS, Process, TO_BECOME_IDLE};
 use crate::failure::Result;
@@ -55,10 +55,18 @@ impl<R: Resource> Process<R> {
         self.await_idleness(program)?;
         let (before, linger) =
             (self.elapsed(), Delay { micros: LINGER.as_micros() as i64, is_gradual: true });
-        let has_lingered = match self.is_simulated() {
-            true => !is_waiting(self) && !self.run_timers(program, linger)?,
-            false => !is_waiting(self) && responded.max(self.held.0).elapsed() > LINGER,
-        };
+        // One that has yet to connect shows by its timers that it obeys our clock.
+        let is_simulated =
+            self.is_simulated() || self.clock.iter().any(|clock| clock.next_deadline().is_some());
+        let has_lingered = !is_waiting(self)
+            && match is_simulated {
+                true if self.late_timers == LATE_TIMERS => true,
+                true => {
+                    self.late_timers += 1;
+                    !self.run_timers(program, linger)?
+                }
+                false => responded.max(self.held.0).elapsed() > REAL_LINGER,
+            };
         if has_lingered {
             self.elapsed_at_input += self.elapsed() - before;
             self.exit = self.child.response();

@@ -11,9 +11,12 @@ use regex_lite::{Captures, Regex};
 use reparent_scenarios::HttpRequest;
 use serde_json::Value;
 
-/// A server may go on working after its response, as in a commit or a background task. Its operation
-/// ends once it has sent the resource nothing for so long.
-pub const LINGER: Duration = Duration::from_secs(2);
+/// A server may go on working after its response, as in a commit or a background task. Its operation ends
+/// once it has sent the resource nothing for so long, on the simulated clock or else on the real one.
+pub const LINGER: Duration = Duration::from_secs(60);
+pub const REAL_LINGER: Duration = Duration::from_secs(1);
+/// It also ends once so many timers have led to a request after the response, since a periodic one never stops.
+pub const LATE_TIMERS: usize = 4;
 /// The most of a response that is kept.
 const KEPT_BYTES: usize = 64 << 10;
 const IN_ARGUMENT: &AsciiSet =
@@ -85,6 +88,8 @@ pub(super) struct Exchange {
     received: Vec<u8>,
     /// When the server closed the connection.
     pub(super) ended: Option<Instant>,
+    /// Whether its response has been seen to be a success.
+    pub(super) has_succeeded: bool,
 }
 
 impl Exchange {
@@ -99,6 +104,7 @@ impl Exchange {
             unsent: bytes(request, arguments),
             received: Vec::new(),
             ended: None,
+            has_succeeded: false,
         })
     }
 

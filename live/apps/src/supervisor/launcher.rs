@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::child::{Child, last_lines, plain};
 use super::exception::exception;
-use super::http::{Exchange, LINGER};
+use super::http::Exchange;
 use crate::failure::{Failure, Result};
 use crate::program::{Code, Program, variable};
 use crate::resource::Resource;
@@ -110,48 +110,54 @@ impl Child {
         self.tell(&order.to_string(), Timeout::default().each);
     }
 
-    /// Fails if it is a server that has ended, or that has hung up with no response.
-    fn serve(&mut self, program: &Program) -> Result<()> {
-        let status = self.status();
-        let Some(exchange) = &mut self.exchange else { return Ok(()) };
+    /// Takes in what a server has sent. From a response that is a success on, its output is only that of its later work.
+    pub(super) fn read_response(&mut self) {
+        let Some(exchange) = &mut self.exchange else { return };
         exchange.advance();
-        let has_hung_up =
-            exchange.ended.is_some_and(|at| at.elapsed() > LINGER && exchange.response().is_none());
-        let (has_connected, label) = (exchange.has_connected(), &program.label);
-        match status {
-            Some(status) if !has_connected => Err(program
-                .error(format!(
-                    "the server of `{label}` has ended ({status}) before it listened on its PORT{}",
-                    self.last_words()
-                ))
-                .into()),
-            Some(status) => Err(Failure::undecided(format!(
-                "the server of `{label}` has died ({status}){}",
-                self.last_words()
-            ))),
-            None if has_hung_up => Err(Failure::undecided(format!(
-                "the server of `{label}` has closed the connection with no HTTP response{}",
-                self.last_words()
-            ))),
-            None => Ok(()),
+        if !exchange.has_succeeded && exchange.response().is_some_and(|(status, _)| status < 400) {
+            exchange.has_succeeded = true;
+            self.clear_stderr();
         }
     }
 
-    /// When a server's response was whole, if it is.
-    pub fn responded(&self) -> Option<Instant> {
-        self.exchange.as_ref().filter(|exchange| exchange.response().is_some())?.ended
+    /// Fails if a server has ended.
+    fn require_serving(&mut self, program: &Program) -> Result<()> {
+        let Some(status) = self.status() else { return Ok(()) };
+        let (server, last_words) =
+            (format!("the server of `{}`", program.label), self.last_words());
+        Err(match self.exchange.as_ref().is_some_and(Exchange::has_connected) {
+            true => Failure::undecided(format!("{server} has died ({status}){last_words}")),
+            false => program
+                .error(format!(
+                    "{server} has ended ({status}) before it listened on its PORT{last_words}"
+                ))
+                .into(),
+        })
     }
 
-    /// That response as the end of its operation. Only the caller can tell that the server has no work left.
+    /// When a server closed the connection of its request, if it has.
+    pub fn responded(&self) -> Option<Instant> {
+        self.exchange.as_ref()?.ended
+    }
+
+    /// How a server's operation has ended. Only the caller can tell that the server has no work left. An operation
+    /// fails with no status if there is no response, or if an exception follows a success.
     pub fn response(&self) -> Option<Exit> {
-        let (status, body) = self.exchange.as_ref()?.response()?;
-        let stderr = self.stderr();
-        let exception = exception(&stderr).filter(|_| status >= 500).map(SmolStr::from);
-        let printed = last_lines(&format!(
-            "{stderr}\nHTTP {status}: {}",
-            abridged(&plain(body).split_whitespace().join(" "))
-        ));
-        Some(Exit { code: (status >= 400).into(), exception, printed, status: Some(status) })
+        let (response, mut stderr) = (self.exchange.as_ref()?.response(), self.stderr());
+        let is_refusal = response.is_some_and(|(status, _)| (400..500).contains(&status));
+        let exception = exception(&stderr).filter(|_| !is_refusal).map(SmolStr::from);
+        let status = response
+            .map(|(status, _)| status)
+            .filter(|status| *status >= 400 || exception.is_none());
+        stderr += &response.map_or("\n(no HTTP response)".into(), |(status, body)| {
+            format!("\n(HTTP {status}) {}", abridged(&plain(body).split_whitespace().join(" ")))
+        });
+        Some(Exit {
+            code: status.is_none_or(|status| status >= 400).into(),
+            exception,
+            printed: last_lines(&stderr),
+            status,
+        })
     }
 
     /// What a server has not done yet, for a message.
@@ -166,7 +172,8 @@ impl Child {
     /// How its operation has ended, once it has. A resident one says so only once, and a server never does.
     pub fn exit(&mut self, program: &Program) -> Result<Option<Exit>> {
         if self.exchange.is_some() {
-            return self.serve(program).map(|()| None);
+            self.read_response();
+            return self.require_serving(program).map(|()| None);
         }
         let (code, own_name) = if let Some(line) = self.message(program)? {
             let why = || format!("the resident process has written {line}, which has no `result`");

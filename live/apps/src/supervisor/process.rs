@@ -75,6 +75,8 @@ pub struct Process<R: Resource> {
     pub(super) clock: Option<Clock>,
     /// Whether it has had a delay, after which it may leave replies unread.
     pub(super) was_delayed: bool,
+    /// How often a server's timers have been run after its response.
+    pub(super) late_timers: usize,
     start: Start,
     /// The clock's [`Clock::elapsed`] at the last input.
     pub(super) elapsed_at_input: i64,
@@ -139,6 +141,7 @@ impl<R: Resource> Process<R> {
             exit,
             clock,
             was_delayed: false,
+            late_timers: 0,
             start,
             elapsed_at_input: 0,
             held,
@@ -337,6 +340,8 @@ impl<R: Resource> Process<R> {
 
     /// Sends the reply to `request`, or with none, breaks its connection.
     pub fn answer(&mut self, request: &R::Request, reply: Option<&[MessageOf<R>]>) -> Result<()> {
+        // What this reply makes a server print must count as later than a response that it has sent.
+        self.child.read_response();
         let is_awaited = request.is_awaited();
         match (&mut self.clock, reply) {
             (Some(clock), Some(_)) if is_awaited => clock.begin_interval_at_reply(),

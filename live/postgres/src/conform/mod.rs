@@ -31,6 +31,7 @@ use crate::load::Fixture;
 use crate::plan::Plan;
 use crate::sandbox::schema::Columns;
 use crate::search::loaded::Loaded;
+use crate::search::semantics::Semantics;
 
 /// Once one difference has come up so often, more runs would add little.
 const ENOUGH: u64 = 3;
@@ -93,6 +94,12 @@ fn compare(
     let mut actors = Actors::new(plan, plain.expect("a database that has loaded has been copied"));
     let screening =
         loaded.unless_wrong(reparent_checker::screen(loaded.model(options), options, false))?;
+    // Free runs really wait, so they wait only for as long as the check has seen a need to.
+    let longest_sleep = loaded.with(|Semantics { sandbox, .. }| {
+        Ok(sandbox.histories.unsimulated().is_empty().then(|| sandbox.histories.longest_sleep()))
+    })?;
+    actors.linger =
+        longest_sleep.map_or(actors.linger, |micros| Duration::from_micros(micros as u64));
     let is_whole = screening.coverage.is_exhaustive();
     let (endings, varying) = loaded.endings()?;
     found.cut_short =

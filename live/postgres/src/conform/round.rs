@@ -10,7 +10,8 @@ use reparent_apps::judge::serial::{Endings, LineEnding, SequenceStart};
 use reparent_apps::program::Code;
 use reparent_apps::readiness::wait;
 use reparent_apps::supervisor::child::Child;
-use reparent_apps::supervisor::http::LINGER;
+
+use reparent_apps::supervisor::http::REAL_LINGER;
 use reparent_apps::supervisor::launcher::Exit;
 use reparent_apps::supervisor::process::BETWEEN_SHORT_LOOKS;
 use reparent_apps::workload::Query;
@@ -46,6 +47,8 @@ pub(super) struct Actors<'a> {
     /// The resident processes that have nothing to do.
     idle: HashMap<&'a Code, Vec<(Child, Port)>>,
     pub(super) plain: Plain,
+    /// How long a server may sleep after its response, and still have work to do.
+    pub(super) linger: Duration,
 }
 
 /// A process in an operation.
@@ -79,8 +82,8 @@ impl Operation {
     }
 
     /// A server's response, once the server has come to rest.
-    fn response(&self) -> Option<Exit> {
-        let has_lingered = self.child.responded()?.max(self.since).elapsed() > LINGER;
+    fn response(&self, linger: Duration) -> Option<Exit> {
+        let has_lingered = self.child.responded()?.max(self.since).elapsed() > FOR_CLIENT + linger;
         let is_asking = self.is_holding() || self.relays.iter().any(|relay| relay.sent.is_some());
         self.child.response().filter(|_| has_lingered && !is_asking && self.child.is_idle())
     }
@@ -93,7 +96,7 @@ impl Operation {
 
 impl<'a> Actors<'a> {
     pub(super) fn new(plan: &'a Plan, plain: Plain) -> Actors<'a> {
-        Actors { plan, idle: HashMap::new(), plain }
+        Actors { plan, idle: HashMap::new(), plain, linger: REAL_LINGER }
     }
 
     /// Runs all the scripts at once.
@@ -248,7 +251,8 @@ impl<'a> Actors<'a> {
             operation.child.order(program);
         }
         if operation.has_order && operation.exit.is_none() {
-            operation.exit = operation.child.exit(program)?.or_else(|| operation.response());
+            operation.exit =
+                operation.child.exit(program)?.or_else(|| operation.response(self.linger));
         }
         operation.relays.extend(std::iter::from_fn(|| operation.port.accept()).map(Relay::new));
         for relay in &mut operation.relays {

@@ -99,6 +99,8 @@ pub(crate) struct Observed {
     /// The footprints of all statements together, and the tables that each has written.
     pub(crate) footprint: Footprint,
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
+    /// The reply that each statement has had in a step of its own; `None` once it has had two.
+    pub(crate) replies: FxHashMap<StatementId, Option<ReplyId>>,
     /// The statements that have read or locked several rows, or have picked among several.
     pub(crate) scans: BTreeMap<StatementId, Scan>,
     /// The tables whose stored order has been seen to change a reply or a write.
@@ -286,6 +288,15 @@ impl Graph {
     fn learn(&mut self, edge @ Edge { from, movement, outcome }: Edge) -> StateId {
         let (to, key) =
             (self.after(edge), memo::key(&self.states[from], movement, self.sent(movement)));
+        if let (Action::Send { statement, .. }, Progress::Done { reply, .. }) =
+            (movement.1, &self.outcomes[outcome].progress[0].1)
+        {
+            self.observed
+                .replies
+                .entry(statement)
+                .or_insert(Some(*reply))
+                .take_if(|known| known != reply);
+        }
         let new = || Known { successors: Successors::new(), is_real: true };
         let known = self.known.entry((from, movement)).or_insert_with(new);
         let outcomes = known.successors.iter().map(|(outcome, _)| *outcome).chain([outcome]);

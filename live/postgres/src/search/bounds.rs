@@ -1,6 +1,7 @@
 //! What the search has left out, for the verdict to state.
 
 use itertools::Itertools;
+use reparent_apps::supervisor::http::{LATE_TIMERS, LINGER, REAL_LINGER};
 use reparent_apps::terms::{AS_IF_SERIAL, STALL};
 
 use super::steps::polls::MAX_POLLS;
@@ -77,6 +78,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             !sandbox.histories.concurrent.is_empty(),
             "Requests that one process sends on several connections at once are tried with the oldest first, and with the latest first. In each run, one of them may be held back until the others are done.".into(),
         ),
+        (!plan.spec.scenario.sql.servers.is_empty(), format!("Each request has a new server to itself. Work after the response is left out once the server has been idle for {} s, or {} s on the real clock, or has been woken by {LATE_TIMERS} timers.", LINGER.as_secs(), REAL_LINGER.as_secs())),
         (plan.role.is_some(), format!("The actors have the role {}.", plan.role.iter().map(|role| &role.value).join(""))),
     ];
     sentences.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence).collect()

@@ -5,16 +5,20 @@
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
+use reparent_apps::terms::OF_TREE;
 use reparent_checker::{Brief, Trace};
+use reparent_scenarios::abridged;
 
 use super::commits::{RowChange, changes};
 use super::narration::{change, some_of, value};
 use super::semantics::Semantics;
 use super::steps::step::{Step, Stop, Subject};
+use crate::connect::connection::Row;
+use crate::graph::Graph;
 use crate::graph::statements::{Class, StatementId};
 use crate::rewrite::abridge::abridged_sql;
 use crate::rewrite::effects::TextFootprint;
-use crate::rewrite::tokens::tokens;
+use crate::rewrite::tokens::{Token, tokens};
 use crate::sandbox::Sandbox;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{backend, error_in};
@@ -22,125 +26,163 @@ use crate::wire::message::{backend, error_in};
 /// A trace of so many steps is shown whole.
 const FEW_STEPS: usize = 20;
 
-/// Which stale reads are shown.
-#[derive(Clone, Copy, PartialEq)]
-enum Stale {
-    /// Those of a value that their process then changes itself. If there are any, they are the likely cause.
-    Rewritten,
-    Any,
-}
+type Tables = BTreeSet<RelationId>;
 
+/// A step of the run, with what it does to the tables.
 struct Taken<'a> {
     process: usize,
     step: &'a Step,
+    statement: Option<StatementId>,
+    /// The tables that its statement writes, and those whose writes it commits. A write need not change a value.
+    writes: Tables,
+    commits: Tables,
     changes: Vec<RowChange>,
 }
 
-impl Taken<'_> {
-    fn statement(&self) -> Option<StatementId> {
-        if let Some(Subject::Statement(id)) = self.step.subject { Some(id) } else { None }
-    }
-}
-
-fn names_in(sql: &str) -> HashSet<String> {
-    tokens(sql).iter().flatten().filter_map(|token| token.name().map(String::from)).collect()
+fn taken<'a>(graph: &Graph, run: &'a [(usize, Step)]) -> Vec<Taken<'a>> {
+    let mut open =
+        vec![Tables::new(); run.iter().map(|(process, _)| process + 1).max().unwrap_or(0)];
+    let taken = |&(process, ref step): &'a (usize, Step)| {
+        let statement =
+            if let Some(Subject::Statement(id)) = step.subject { Some(id) } else { None };
+        let written =
+            statement.and_then(|id| graph.observed.written_by.get(&id)).into_iter().flatten();
+        let writes =
+            Tables::from_iter(written.flat_map(|table| graph.schema.with_dependents(*table)));
+        open[process].extend(&writes);
+        let has_ended = step.moves.iter().any(|(_, id)| !graph.outcomes[*id].writers.is_empty());
+        let changes = changes(graph, [step.from, step.world.server]);
+        let mut commits =
+            if has_ended { std::mem::take(&mut open[process]) } else { Tables::new() };
+        commits.extend(changes.iter().map(|one| one.table));
+        Taken { process, step, statement, writes, commits, changes }
+    };
+    run.iter().map(taken).collect()
 }
 
 /// `run` has each step of the `trace` with its process.
 pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: &mut Trace) {
-    let Some(violation) = &trace.violation else { return };
+    let Some(violated) = trace.violation.as_ref().map(|violation| &violation.property.name) else {
+        return;
+    };
     let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
-    let mut own = plan.always.iter().chain(&plan.finally);
-    let query = own.find(|query| query.name == violation.property.name).or(plan.tree.as_ref());
-    let query = query.map_or("", |query| &query.sql.value);
+    let tree =
+        plan.tree.iter().filter(|_| OF_TREE.iter().any(|property| property.name == violated));
+    let own = plan.always.iter().chain(&plan.finally).filter(|query| query.name == *violated);
+    let query = own.chain(tree).next().map_or("", |query| &query.sql.value);
     let judged = sandbox.graph.schema.footprint(TextFootprint::of_text(query)).relations;
-    let taken = Vec::from_iter(run.iter().map(|(process, step)| Taken {
-        process: *process,
-        step,
-        changes: changes(&sandbox.graph, [step.from, step.world.server]),
-    }));
-    let conflicts = Conflicts::new(sandbox, taken, &judged, &names_in(query));
+    let named = tokens(query).iter().flatten().filter_map(Token::name).map(String::from).collect();
+    let conflicts = Conflicts::new(sandbox, taken(&sandbox.graph, run), &judged, &named);
     let is_long = run.len() > FEW_STEPS && !conflicts.tables.is_empty();
-    let mut stale_reads = HashSet::new();
-    let has_lost_update =
-        (0..run.len()).any(|index| conflicts.stale(index, Stale::Rewritten).is_some());
-    let stale = if has_lost_update { Stale::Rewritten } else { Stale::Any };
-    for (index, told) in trace.steps.iter_mut().enumerate() {
+    let mut reads = HashSet::new();
+    for (index, (told, taken)) in trace.steps.iter_mut().zip(&conflicts.run).enumerate() {
         told.undoes = conflicts.undone(index);
         if !is_long {
             continue;
         }
-        let taken @ Taken { process, step, .. } = &conflicts.run[index];
         let is_last = trace.at_last_step && index + 1 == run.len();
-        let is_eventful = step.fault.is_some()
-            || step.stop != Stop::AtEnd
-            || step.replies.iter().any(|reply| error_in(&sandbox.graph.replies[*reply]).is_some())
-            || step.exited.as_ref().is_some_and(|exited| !exited.outcome.is_ok());
+        let whole = || abridged(&told.narration.effect).into_owned();
         let effect = match conflicts.committed(taken) {
-            _ if is_eventful || is_last => Some(told.narration.effect.clone()),
-            None if conflicts.is_write(taken) => Some(told.narration.effect.clone()),
-            None => conflicts
-                .stale(index, stale)
-                .filter(|read| stale_reads.insert((*process, read.clone()))),
+            _ if is_last || conflicts.is_eventful(taken) => Some(whole()),
+            None if conflicts.writes_or_locks(taken) => Some(whole()),
+            None if conflicts.stale_reads.contains(&index) => {
+                // An object mapper often loads one row several times.
+                let overwritten = conflicts.overwritten(index, &|_| true);
+                let is_new =
+                    overwritten.is_empty() || reads.insert((taken.process, overwritten.clone()));
+                let cells = overwritten.into_iter().map(|(_, cells)| cells);
+                is_new.then(|| {
+                    Some(some_of(cells)).filter(|text| !text.is_empty()).unwrap_or_else(whole)
+                })
+            }
             committed => committed,
         };
-        told.key = effect.is_some();
-        let sql = taken.statement().map(|id| sandbox.graph.statements.statement(id).inlined());
+        let sql = taken.statement.map(|id| sandbox.graph.statements.statement(id).inlined());
         let request =
             sql.map_or(told.request.clone(), |sql| abridged_sql(&sql, &conflicts.columns));
+        told.key = effect.is_some();
         told.brief = effect.map(|effect| Brief { request, effect });
-    }
-    // A step that undoes another names it by its number.
-    for undone in
-        Vec::from_iter(trace.steps.iter().filter(|told| told.key).filter_map(|told| told.undoes))
-    {
-        trace.steps[undone].key = true;
     }
 }
 
 struct Conflicts<'a> {
     sandbox: &'a Sandbox,
     run: Vec<Taken<'a>>,
-    /// The tables and the columns that matter: those that the run changes, and of those the ones that the property reads.
-    tables: BTreeSet<RelationId>,
+    /// The positions of the reads to show.
+    stale_reads: BTreeSet<usize>,
+    /// The tables and the columns that matter.
+    tables: Tables,
     columns: HashSet<String>,
 }
 
 /// Those of `all` that are `wanted`, or all of them if none is.
-fn preferred<T: Clone, Set: FromIterator<T>>(all: Vec<T>, wanted: impl Fn(&T) -> bool) -> Set {
-    let has_any = all.iter().any(&wanted);
-    all.into_iter().filter(|one| !has_any || wanted(one)).collect()
+fn preferred<T, Set: FromIterator<T>>(
+    all: impl Iterator<Item = T>,
+    wanted: impl Fn(&T) -> bool,
+) -> Set {
+    let (wanted, others): (Vec<_>, Vec<_>) = all.partition(wanted);
+    if wanted.is_empty() { others } else { wanted }.into_iter().collect()
 }
 
 impl<'a> Conflicts<'a> {
+    /// The violated property reads the `judged` tables, and has the `named` words.
     fn new(
         sandbox: &'a Sandbox,
         run: Vec<Taken<'a>>,
-        judged: &BTreeSet<RelationId>,
+        judged: &Tables,
         named: &HashSet<String>,
     ) -> Self {
-        let all = || run.iter().flat_map(|taken| &taken.changes);
-        let tables: BTreeSet<_> =
-            preferred(all().map(|one| one.table).collect(), |id| judged.contains(id));
-        let changed = all().filter(|one| tables.contains(&one.table)).flat_map(|one| {
-            let names = &sandbox.graph.tables.saved[&one.table].columns;
-            let is_named = |name: &&String| !one.is_update() && named.contains(*name);
+        let written = run.iter().flat_map(|taken| taken.writes.union(&taken.commits)).copied();
+        let tables = preferred(written, |table| judged.contains(table));
+        let mut own = Conflicts {
+            sandbox,
+            run,
+            stale_reads: BTreeSet::new(),
+            tables,
+            columns: HashSet::new(),
+        };
+        own.columns = own.changed_columns(&own.tables, named);
+        // A value that is read, changed by another and then written again is the likely cause. Other reads would hide it.
+        let stale = (0..own.run.len()).filter(|index| !own.outdated_tables(*index).is_empty());
+        own.stale_reads = preferred(stale, |index| own.is_lost_update(*index));
+        let read =
+            Tables::from_iter(own.stale_reads.iter().flat_map(|index| own.outdated_tables(*index)));
+        own.columns.extend(own.changed_columns(&(&read - &own.tables), named));
+        own.tables.extend(read);
+        own
+    }
+
+    fn names(&self, table: RelationId) -> &'a [String] {
+        &self.sandbox.graph.tables.saved[&table].columns
+    }
+
+    /// The columns that the run changes in these tables, or the `named` ones among them.
+    fn changed_columns(&self, tables: &Tables, named: &HashSet<String>) -> HashSet<String> {
+        let all = self
+            .run
+            .iter()
+            .flat_map(|taken| &taken.changes)
+            .filter(|one| tables.contains(&one.table));
+        let changed = all.flat_map(|one| {
+            let names = self.names(one.table);
+            let of_whole_row =
+                names.iter().filter(|name| !one.is_update() && named.contains(*name));
             one.columns()
                 .into_iter()
                 .map(|at| &names[at])
-                .chain(names.iter().filter(is_named))
+                .chain(of_whole_row)
                 .cloned()
                 .collect_vec()
         });
-        let columns = preferred(changed.collect(), |name| named.contains(name));
-        Conflicts { sandbox, run, tables, columns }
+        preferred(changed, |name| named.contains(name))
     }
 
-    /// The names of the columns that an update has changed, each with its position, if they matter.
-    fn columns_of(&self, one: &RowChange) -> Vec<(usize, &'a String)> {
-        let names = &self.sandbox.graph.tables.saved[&one.table].columns;
-        let all = one.columns().into_iter().map(|at| (at, &names[at]));
-        all.filter(|(_, name)| self.columns.contains(*name)).collect()
+    /// The positions of the columns that an update has changed, if they matter.
+    fn columns_of(&self, one: &RowChange) -> Vec<usize> {
+        one.columns()
+            .into_iter()
+            .filter(|at| self.columns.contains(&self.names(one.table)[*at]))
+            .collect()
     }
 
     fn matters(&self, one: &RowChange) -> bool {
@@ -155,88 +197,108 @@ impl<'a> Conflicts<'a> {
         (!shown.is_empty()).then(|| some_of(shown.into_iter()))
     }
 
-    fn names_column(&self, id: StatementId) -> bool {
-        !names_in(&self.sandbox.graph.statements.statement(id).sql).is_disjoint(&self.columns)
+    fn is_eventful(&self, Taken { step, .. }: &Taken<'_>) -> bool {
+        step.fault.is_some()
+            || step.stop != Stop::AtEnd
+            || step
+                .replies
+                .iter()
+                .any(|reply| error_in(&self.sandbox.graph.replies[*reply]).is_some())
+            || step.exited.as_ref().is_some_and(|exited| !exited.outcome.is_ok())
     }
 
-    /// Whether it writes what matters, in a transaction that is still open.
-    fn is_write(&self, taken: &Taken<'_>) -> bool {
+    /// Whether it takes a lock, or writes what matters, or commits such a write that has changed nothing.
+    fn writes_or_locks(&self, taken: &Taken<'_>) -> bool {
+        let statements = &self.sandbox.graph.statements;
+        let matters = |tables: &Tables| !tables.is_disjoint(&self.tables);
+        let sets_column = |update: StatementId| {
+            let all = tokens(&statements.statement(update).sql).unwrap_or_default();
+            let mut names =
+                all.iter().take_while(|token| token.word() != "where").filter_map(Token::name);
+            self.columns.is_empty() || names.any(|name| self.columns.contains(name))
+        };
+        match taken
+            .statement
+            .filter(|id| matches!(statements[*id].class, Class::Other | Class::Procedure))
+        {
+            Some(_) if taken.writes.is_empty() => true,
+            Some(id) => {
+                matters(&taken.writes) && (statements[id].verb != "update" || sets_column(id))
+            }
+            None => {
+                matters(&taken.commits)
+                    && taken.changes.iter().all(|one| !self.tables.contains(&one.table))
+            }
+        }
+    }
+
+    /// The steps of the other processes between the one at `index` and the last write of its own.
+    fn meanwhile(&self, index: usize) -> impl Iterator<Item = &Taken<'a>> {
+        let (process, later) = (self.run[index].process, &self.run[index..]);
+        let acts = |own: &Taken<'_>| {
+            own.process == process && !(own.writes.is_empty() && own.commits.is_empty())
+        };
+        let end = later.iter().rposition(acts).unwrap_or(later.len());
+        later[..end].iter().filter(move |other| other.process != process)
+    }
+
+    /// The tables that the step at `index` reads and another process then writes, if the search has seen its
+    /// statement get another reply.
+    fn outdated_tables(&self, index: usize) -> Tables {
         let graph = &self.sandbox.graph;
-        let has_ended =
-            taken.step.moves.iter().any(|(_, id)| !graph.outcomes[*id].writers.is_empty());
-        taken.statement().filter(|_| !has_ended).is_some_and(|id| {
-            graph
-                .observed
-                .written_by
-                .get(&id)
-                .is_some_and(|written| !written.is_disjoint(&self.tables))
-                && (graph.statements[id].verb != "update" || self.names_column(id))
-        })
+        let varies = |id: &StatementId| {
+            graph.statements[*id].class == Class::Read
+                && graph.observed.replies.get(id) == Some(&None)
+        };
+        let read = self.run[index]
+            .statement
+            .filter(varies)
+            .into_iter()
+            .flat_map(|id| &graph.statements[id].footprint.relations);
+        let read = Tables::from_iter(read.flat_map(|table| graph.schema.with_dependents(*table)));
+        self.meanwhile(index).flat_map(|other| other.commits.intersection(&read)).copied().collect()
     }
 
-    /// What the step at `index` has read that another process changes before this one has done writing.
-    fn stale(&self, index: usize, wanted: Stale) -> Option<String> {
-        let (taken, graph) = (&self.run[index], &self.sandbox.graph);
-        let id = taken.statement().filter(|id| graph.statements[*id].class != Class::Commit)?;
-        let writes = |other: &Taken<'_>| {
-            other.process == taken.process && other.changes.iter().any(|one| self.matters(one))
-        };
-        let meanwhile = self.run.get(index..self.run.iter().rposition(writes)?)?.iter();
-        let later = meanwhile
-            .filter(|other| other.process != taken.process)
-            .flat_map(|other| &other.changes);
-        let read = &graph.statements[id].footprint.relations;
-        let own = self.run[index..]
-            .iter()
-            .filter(|own| own.process == taken.process)
-            .flat_map(|own| &own.changes);
-        let is_rewritten = |one: &RowChange| {
-            own.clone()
-                .any(|own| one.columns().into_iter().any(|at| self.is_same_cell(own, one, at)))
-        };
-        let later = later.filter(|one| self.matters(one) && read.contains(&one.table));
-        let later = later.filter(|one| wanted == Stale::Any || is_rewritten(one)).collect_vec();
-        let reply = &graph.replies[*taken.step.replies.first()?];
+    /// The key of each row in the reply at `index` that another process then changes in a `wanted` way, with the
+    /// values that were read. A reply that lacks the key has none.
+    fn overwritten(&self, index: usize, wanted: &dyn Fn(&RowChange) -> bool) -> Vec<(Row, String)> {
+        let (graph, tables) = (&self.sandbox.graph, self.outdated_tables(index));
+        let reply = self.run[index].step.replies.first().map_or(&[][..], |id| &graph.replies[*id]);
         let heading = reply.iter().find(|message| message.tag == backend::ROW_DESCRIPTION);
-        let names = heading.map(|heading| heading.column_names()).unwrap_or_default();
+        let heading = heading.map(|heading| heading.column_names()).unwrap_or_default();
         let rows = reply
             .iter()
             .filter(|message| message.tag == backend::DATA_ROW)
-            .map(|row| row.reader().values())
+            .map(|row| row.reader().values());
+        let later = self.meanwhile(index).flat_map(|other| &other.changes);
+        let later = later
+            .filter(|one| tables.contains(&one.table) && self.matters(one) && wanted(one))
             .collect_vec();
-        let overwritten = |row: &Vec<_>| {
-            let got =
-                |name: &String| names.iter().position(|other| other == name).map(|at| &row[at]);
-            let cells = later.iter().filter_map(|one| {
-                let (saved, old) = (&graph.tables.saved[&one.table], one.old.as_ref()?);
-                let is_same_row = saved
-                    .key
-                    .iter()
-                    .all(|at| got(&saved.columns[*at]).is_none_or(|key| *key == old[*at]));
-                let all = if one.is_update() {
-                    self.columns_of(one)
-                } else {
-                    saved.key.iter().map(|at| (*at, &saved.columns[*at])).collect()
-                };
-                let seen = all
-                    .into_iter()
-                    .filter(move |(at, name)| is_same_row && got(name) == Some(&old[*at]));
-                Some(seen.map(|(at, name)| format!("{name} = {}", value(&old[at]))))
-            });
-            Some(cells.flatten().unique().join(", ")).filter(|text| !text.is_empty())
+        let seen = |(row, one): (Row, &RowChange)| {
+            let (names, key, old) =
+                (self.names(one.table), &graph.tables.saved[&one.table].key, one.old.as_ref()?);
+            let has = |at: &usize| heading.iter().zip(&row).contains(&(&names[*at], &old[*at]));
+            let cells = self
+                .columns_of(one)
+                .into_iter()
+                .filter(has)
+                .map(|at| format!("{} = {}", names[at], value(&old[at])))
+                .join(", ");
+            (!key.is_empty() && key.iter().all(has) && !cells.is_empty())
+                .then(|| (key.iter().map(|at| old[*at].clone()).collect(), cells))
         };
-        let stale = rows.iter().filter_map(overwritten).collect_vec();
-        if !stale.is_empty() {
-            return Some(some_of(stale.into_iter()));
-        }
-        // A count, or a search that finds nothing, shows no row that could be compared.
-        let is_derived = rows.is_empty()
-            || names.iter().all(|name| {
-                later.iter().all(|one| !graph.tables.saved[&one.table].columns.contains(name))
-            });
-        let told = || rows.first().map_or("no row".into(), |row| row.iter().map(value).join(", "));
-        (wanted == Stale::Any && is_derived && !later.is_empty() && self.names_column(id))
-            .then(told)
+        rows.cartesian_product(later).filter_map(seen).collect()
+    }
+
+    fn is_lost_update(&self, index: usize) -> bool {
+        let own = self.run[index..].iter().filter(|own| own.process == self.run[index].process);
+        let own = own.flat_map(|own| &own.changes).collect_vec();
+        let is_rewritten = |one: &RowChange| {
+            self.columns_of(one)
+                .into_iter()
+                .any(|at| own.iter().any(|own| self.is_same_cell(own, one, at)))
+        };
+        !self.overwritten(index, &is_rewritten).is_empty()
     }
 
     /// Whether both have changed the column at this position of one row.
@@ -247,26 +309,33 @@ impl<'a> Conflicts<'a> {
             && key.iter().all(|at| one.row()[*at] == other.row()[*at])
     }
 
-    /// The step of another process whose change of a value the step at `index` takes back.
+    /// The step of another process whose change of a value the step at `index` takes back, in an
+    /// operation that has read the table before that change.
     fn undone(&self, index: usize) -> Option<usize> {
-        let taken = &self.run[index];
+        let (taken, graph) = (&self.run[index], &self.sandbox.graph);
+        let began = self.run[..=index]
+            .iter()
+            .rposition(|own| own.process == taken.process && own.step.begins.is_some())?;
         let takes_back = |own: &RowChange, at: usize| {
-            let is_same_cell = |other: &&RowChange| self.is_same_cell(own, other, at);
-            let mut earlier = self.run[..index].iter().enumerate().rev();
-            let (undone, other) = earlier.find_map(|(undone, other)| {
-                Some((undone, other.changes.iter().find(is_same_cell)?))
-            })?;
-            let is_overlapped = self.run[undone + 1..=index]
+            let mut earlier = (began..index)
+                .rev()
+                .flat_map(|step| self.run[step].changes.iter().map(move |other| (step, other)));
+            let (undone, other) = earlier.find(|(_, other)| self.is_same_cell(own, other, at))?;
+            let reads = |id: StatementId| {
+                graph.statements[id].verb != "update"
+                    && graph.statements[id].footprint.relations.contains(&own.table)
+            };
+            let has_read = self.run[began..undone]
                 .iter()
-                .all(|own| own.process != taken.process || own.step.begins.is_none());
+                .any(|own| own.process == taken.process && own.statement.is_some_and(reads));
             (self.run[undone].process != taken.process
-                && is_overlapped
+                && has_read
                 && other.old.as_ref()?[at] == own.row()[at])
                 .then_some(undone)
         };
         let own = taken.changes.iter().filter(|own| self.matters(own));
         own.flat_map(|own| {
-            self.columns_of(own).into_iter().filter_map(move |(at, _)| takes_back(own, at))
+            self.columns_of(own).into_iter().filter_map(move |at| takes_back(own, at))
         })
         .min()
     }

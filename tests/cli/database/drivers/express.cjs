@@ -21,7 +21,12 @@ app.post("/later/:name", (request, response) => {
   setTimeout(async () => {
     const { title } = await knex("page").where({ id: "r" }).first();
     await knex("page").where({ id: "r" }).update({ title: title + request.params.name });
-  }, 1000);
+  }, 5000);
+});
+app.post("/claim", async (request, response) => {
+  response.sendStatus(202);
+  if (await knex("page").where({ id: "c" }).first()) return;
+  await knex("page").insert({ id: "c" }).catch(console.error);
 });
 app.post("/die", () => { console.log("out of luck"); process.exit(9); });
 app.post("/hang", () => console.log("thinking"));
