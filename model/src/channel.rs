@@ -13,24 +13,24 @@ use smol_str::SmolStr;
 use crate::erased::value::{AnyMemory, AnyOp, AnyReply, AnyRequest};
 use crate::text::is_same_text;
 
-/// What an operation can ask for. Each is explained on [`Cx`].
+/// What an operation can ask for. Each is explained on [`Cx`](crate::Cx).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Effect<Request> {
-    /// [`Cx::send_all`].
+    /// [`Cx::send_all`](crate::Cx::send_all).
     Send(Vec<Request>),
-    /// [`Cx::timestamp`].
+    /// [`Cx::timestamp`](crate::Cx::timestamp).
     Timestamp(SmolStr),
-    /// [`Cx::sleep`].
+    /// [`Cx::sleep`](crate::Cx::sleep).
     Sleep(Duration),
-    /// [`Cx::back_off`].
+    /// [`Cx::back_off`](crate::Cx::back_off).
     BackOff(Duration),
-    /// [`Cx::now`], in microseconds.
+    /// [`Cx::now`](crate::Cx::now), in microseconds.
     Now,
-    /// [`Cx::is_past`], as 0 or 1.
+    /// [`Cx::is_past`](crate::Cx::is_past), as 0 or 1.
     IsPast(Duration),
-    /// [`Cx::fresh_id`].
+    /// [`Cx::fresh_id`](crate::Cx::fresh_id).
     FreshId,
-    /// [`Cx::pick`], among this many.
+    /// [`Cx::pick`](crate::Cx::pick), among this many.
     Pick(usize),
 }
 
@@ -92,7 +92,7 @@ impl Context {
     }
 }
 
-/// The part of a [`Cx`] that does not depend on the protocol's types.
+/// The part of a [`Cx`](crate::Cx) that does not depend on the protocol's types.
 pub struct Channel {
     pub(crate) shared: Arc<Context>,
     pub(crate) mailbox: Rc<RefCell<Mailbox>>,

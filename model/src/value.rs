@@ -12,7 +12,7 @@ impl<T: Clone + Eq + Hash + Debug + Send + Sync + 'static> Value for T {}
 
 /// What an operation returns.
 pub trait Outcome: Value + Display {
-    /// Which of [`Protocol::RESULTS`] this is.
+    /// Which of [`Protocol::RESULTS`](crate::Protocol::RESULTS) this is.
     fn result(&self) -> Term;
 
     /// Whether the operation did what it was asked. A setup step that does not is an error.
@@ -24,7 +24,7 @@ pub trait Outcome: Value + Display {
     }
 }
 
-/// An operation may simply return one of [`Protocol::RESULTS`]. It has succeeded if that is `ok`.
+/// An operation may simply return one of [`Protocol::RESULTS`](crate::Protocol::RESULTS). It has succeeded if that is `ok`.
 impl Outcome for Term {
     fn result(&self) -> Term {
         *self

@@ -399,7 +399,7 @@ impl Query {
     }
 
     /// `FOR SHARE SKIP LOCKED`: passes over rows that an open transaction has updated. Only a
-    /// [`Statement::Poll`] may ask for it, since a poll keeps no lock.
+    /// [`Statement::Poll`](super::Statement::Poll) may ask for it, since a poll keeps no lock.
     #[must_use]
     pub fn unlocked(self) -> Query {
         Query { unlocked: true, ..self }
