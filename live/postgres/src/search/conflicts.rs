@@ -221,7 +221,9 @@ impl<'a> Conflicts<'a> {
             .statement
             .filter(|id| matches!(statements[*id].class, Class::Other | Class::Procedure))
         {
-            Some(_) if taken.writes.is_empty() => true,
+            Some(id) if taken.writes.is_empty() => {
+                !["declare", "fetch", "move"].contains(&&*statements[id].verb)
+            }
             Some(id) => {
                 matters(&taken.writes) && (statements[id].verb != "update" || sets_column(id))
             }
@@ -232,11 +234,12 @@ impl<'a> Conflicts<'a> {
         }
     }
 
-    /// The steps of the other processes between the one at `index` and the last write of its own.
+    /// The steps of the other processes between the one at `index` and its own last write of what matters.
     fn meanwhile(&self, index: usize) -> impl Iterator<Item = &Taken<'a>> {
         let (process, later) = (self.run[index].process, &self.run[index..]);
         let acts = |own: &Taken<'_>| {
-            own.process == process && !(own.writes.is_empty() && own.commits.is_empty())
+            own.process == process
+                && own.writes.union(&own.commits).any(|table| self.tables.contains(table))
         };
         let end = later.iter().rposition(acts).unwrap_or(later.len());
         later[..end].iter().filter(move |other| other.process != process)
