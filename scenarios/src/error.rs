@@ -82,8 +82,13 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 /// The start of a text that is too long to repeat whole.
 pub fn abridged(text: &str) -> Cow<'_, str> {
+    abridged_to(text, QUOTED)
+}
+
+/// The same for any number of `characters`.
+pub fn abridged_to(text: &str, characters: usize) -> Cow<'_, str> {
     text.char_indices()
-        .nth(QUOTED)
+        .nth(characters)
         .map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
 

@@ -24,7 +24,9 @@ mod write;
 
 pub use bundled::{bundled, bundled_profile};
 pub use catalog::{Catalog, FINISHES, NOT_OBSERVED, RESULTS, Term, resolve, resolve_all};
-pub use error::{Error, abridged, is_typo_of, nearest, position, refuse_unknown, same_name};
+pub use error::{
+    Error, abridged, abridged_to, is_typo_of, nearest, position, refuse_unknown, same_name,
+};
 pub use format::json_schema;
 pub use http::HttpRequest;
 pub use located::Located;

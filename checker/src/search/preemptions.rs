@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 use rustc_hash::FxHashMap;
 
 use super::observations::{Observations, Violated, ViolatingRun};
-use super::shortest::{End, Goal, Path};
+use super::shortest::{End, Goal, Link, Path};
 use crate::error::ModelError;
 use crate::graph::{StateGraph, Successor};
 use crate::limits::Limits;
 use crate::results::verdict::Coverage;
 use crate::trace::render::render;
-use crate::transitions::{Edge, Events, State};
+use crate::transitions::{Events, State};
 
 /// Beyond this, depth first wastes fewer steps on coming back to a state.
 const MAX_PREEMPTIONS: u32 = 2;
@@ -74,8 +74,7 @@ struct Search<'a> {
     /// The last part of a rank is an index of `tasks`.
     ranks: BinaryHeap<Reverse<Rank>>,
     tasks: Vec<Option<(Run, Task)>>,
-    /// Each is the link before it, the process that moves, and its edge.
-    links: Vec<(Option<usize>, usize, Edge)>,
+    links: Vec<Link>,
     /// For each state and each mover, the fewest preemptions with which it has been reached.
     visited: FxHashMap<State, BTreeMap<Option<usize>, u32>>,
     unannounced: Vec<Violated>,
@@ -214,11 +213,7 @@ impl Search<'_> {
         self.seen.record(self.graph, events, run.state.met | events.met);
         for violated in self.seen.violations() {
             if !self.seen.runs.contains_key(&violated) {
-                let back = std::iter::successors(run.link, |link| self.links[*link].0);
-                let mut edges =
-                    Vec::from_iter(back.map(|link| (self.links[link].1, self.links[link].2)));
-                edges.reverse();
-                let path = Path { edges, end: End::LastStep };
+                let path = Path::along(&self.links, run.link, End::LastStep);
                 let pins = render(self.graph, &path, Goal::Furthest)?.pins();
                 self.unannounced.push(violated);
                 self.seen.runs.insert(violated, ViolatingRun { pins, trace: None });

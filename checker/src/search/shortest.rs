@@ -39,6 +39,19 @@ pub(crate) struct Path {
     pub(crate) end: End,
 }
 
+/// A step of a run: the index of the link before it, the process that moves, and its edge.
+pub(crate) type Link = (Option<usize>, usize, Edge);
+
+impl Path {
+    /// The run whose `last` step has this index among the `links`.
+    pub(crate) fn along(links: &[Link], last: Option<usize>, end: End) -> Path {
+        let back = std::iter::successors(last, |link| links[*link].0);
+        let mut edges = Vec::from_iter(back.map(|link| (links[link].1, links[link].2)));
+        edges.reverse();
+        Path { edges, end }
+    }
+}
+
 /// What reaches the goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
@@ -124,8 +137,7 @@ pub(crate) fn paths(
         PathEnd { cost: (0, 0), link: None, end: End::Setup, pinned: 0 },
     );
 
-    // Each link is the link before it, the process that moves, and its edge.
-    let mut links: Vec<(Option<usize>, usize, Edge)> = Vec::new();
+    let mut links: Vec<Link> = Vec::new();
     let mut cheapest: FxHashMap<u128, Cost> = FxHashMap::default();
     let mut waiting: FxHashMap<Option<usize>, (State, Cost)> =
         FxHashMap::from_iter([(None, (start, (0, 0)))]);
@@ -182,12 +194,7 @@ pub(crate) fn paths(
             }
         }
     }
-    let path = |last: PathEnd| {
-        let back = std::iter::successors(last.link, |link| links[*link].0);
-        let mut edges: Vec<_> = back.map(|link| (links[link].1, links[link].2)).collect();
-        edges.reverse();
-        Path { edges, end: last.end }
-    };
+    let path = |last: PathEnd| Path::along(&links, last.link, last.end);
     Ok(found.best.into_iter().map(|last| last.map(path)).collect())
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
+use reparent_scenarios::abridged_to;
 
 use super::tokens::{Kind, Token, tokens};
 
@@ -62,10 +63,7 @@ pub(crate) fn abridged_sql(sql: &str, matter: &HashSet<String>) -> String {
     } else {
         words(&all)
     };
-    match text.char_indices().nth(MAX_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.trim_end().into(),
-    }
+    abridged_to(text.trim_end(), MAX_CHARACTERS).into()
 }
 
 #[cfg(test)]

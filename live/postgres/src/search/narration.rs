@@ -10,7 +10,7 @@ use reparent_apps::supervisor::process::Output;
 use reparent_apps::terms::{CRASH, STALL};
 use reparent_apps::values::{masked, shown_time};
 use reparent_checker::{self as checker, Completion, Narration, Node, Snapshot, Trace};
-use reparent_scenarios::abridged;
+use reparent_scenarios::{abridged, abridged_to};
 
 use super::answers::answer;
 use super::commits::{RowChange, changes};
@@ -256,11 +256,7 @@ fn returned(
 }
 
 pub(super) fn value(value: &crate::wire::message::Value) -> String {
-    let text = shown(value);
-    match text.char_indices().nth(CHARACTERS_IN_VALUE) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+    abridged_to(&shown(value), CHARACTERS_IN_VALUE).into()
 }
 
 pub(super) fn some_of(texts: impl ExactSizeIterator<Item = String>) -> String {
