@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use reparent_apps::progress::requests;
 use reparent_checker::{Deadline, Options};
 use reparent_scenarios::Error;
 
@@ -93,6 +94,11 @@ impl Progress {
         unit: &'static str,
         detail: impl Fn() -> String + Clone + Send + Sync + 'static,
     ) -> Progress {
+        let before = requests();
+        let detail = move || match requests() - before {
+            0 => detail(),
+            count => format!("{}, {} requests", detail(), HumanCount(count)),
+        };
         let (bar, template) = match total {
             Some(total) => (
                 ProgressBar::new(total),

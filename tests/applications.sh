@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs a command with Django, treebeard, FastAPI, SQLAlchemy, psycopg and asyncpg for the `python` on its
 # PATH, with TypeORM, Express, Knex, node-postgres and postgres.js in examples/node, and with Debian's
-# ActiveRecord, HikariCP and pgx. It installs what is missing.
+# ActiveRecord, HikariCP and pgx. The `python` in $LARGE_APPLICATIONS has Wagtail, django CMS and Oscar.
+# It installs what is missing.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=${CARGO_TARGET_DIR:-$root/target}/applications
@@ -9,6 +10,12 @@ if ! "$venv/bin/python" -c 'import treebeard, psycopg, asyncpg, fastapi' 2>/dev/
   python3 -m venv "$venv"
   "$venv/bin/pip" install -q --disable-pip-version-check -r "$root/examples/django/requirements.txt" \
     -r "$root/examples/fastapi/requirements.txt" 'asyncpg~=0.30' >&2
+fi
+# Wagtail needs an older treebeard than the example has.
+export LARGE_APPLICATIONS=${CARGO_TARGET_DIR:-$root/target}/large-applications/bin
+if ! "$LARGE_APPLICATIONS/python" -c 'import wagtail, cms, oscar' 2>/dev/null; then
+  python3 -m venv "${LARGE_APPLICATIONS%/bin}"
+  "$LARGE_APPLICATIONS/pip" install -q --disable-pip-version-check -r "$root/benches/applications/requirements.txt" >&2
 fi
 [ -d "$root/examples/node/node_modules/knex" ] ||
   npm install --prefix "$root/examples/node" --no-audit --no-fund --no-package-lock >&2

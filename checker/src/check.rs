@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use crate::any_number;
 use crate::error::ModelError;
 use crate::graph::{Prefix, StateGraph};
+use crate::limits::Schedule;
 use crate::limits::{Limits, Options};
 use crate::results::verdict::{Coverage, ScenarioResult};
 use crate::results::warnings::conclude_check;
@@ -42,9 +43,11 @@ pub struct Screening {
     pub unexplained: Vec<Property>,
     /// The situations that some run meets.
     pub met: Vec<Term>,
+    /// For a slow model, those of some runs with a violation.
+    pub schedules: Vec<Schedule>,
 }
 
-/// A quick look at `model`, which may end at the `first` violation that no named cause explains.
+/// A search of `model` for no trace, which may end at the `first` violation that no named cause explains.
 pub fn screen(model: Arc<dyn Model>, options: &Options, first: bool) -> Screening {
     let mut limits = Limits::starting_now(options);
     limits.ends_at_unexplained = first;
@@ -55,6 +58,7 @@ pub fn screen(model: Arc<dyn Model>, options: &Options, first: bool) -> Screenin
         unexplained: unexplained.map(|(property, _)| spec.properties[property].clone()).collect(),
         met: spec.situations_in(seen.met),
         coverage: seen.coverage(),
+        schedules: seen.runs.into_values().map(|run| run.schedule).collect(),
     }
 }
 

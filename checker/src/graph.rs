@@ -51,6 +51,8 @@ pub struct StateGraph {
     pub(crate) may_loop: bool,
     has_afters: bool,
     quiet: Memo<SharedId, Events>,
+    /// The slow properties that a quiet state has violated, for which no other need be judged.
+    decided: u64,
 }
 
 impl StateGraph {
@@ -87,6 +89,7 @@ impl StateGraph {
             may_loop: spec.actors.iter().any(|actor| actor.is_daemon),
             has_afters: lines.any(|line| matches!(line, Line::After(_))),
             quiet: Memo::default(),
+            decided: 0,
         };
         graph.pass_afters(&mut start);
         graph.start = start;
@@ -95,8 +98,12 @@ impl StateGraph {
 
     /// Another with empty tables, which assumes what this one has learnt.
     pub(crate) fn restart(&self) -> Result<Self, ModelError> {
-        let TransitionTable { model, mode, system, .. } = &self.table;
-        let fresh = StateGraph::new(model, *mode, self.prefix.clone(), system.learnt())?;
+        self.restart_in(self.table.mode)
+    }
+
+    pub(crate) fn restart_in(&self, mode: Mode) -> Result<Self, ModelError> {
+        let TransitionTable { model, system, .. } = &self.table;
+        let fresh = StateGraph::new(model, mode, self.prefix.clone(), system.learnt())?;
         Ok(StateGraph { may_loop: self.may_loop || self.has_unforeseen_loop(), ..fresh })
     }
 
@@ -361,9 +368,17 @@ impl StateGraph {
         let whole = std::mem::take(&mut self.quiet);
         self.table.system.set_judged(properties);
         let result = work(self);
-        self.table.system.set_judged(u64::MAX);
+        self.table.system.set_judged(!self.decided);
         self.quiet = whole;
         result
+    }
+
+    /// Has each quiet state judged for every property again, since a shortest run may end in any.
+    pub(crate) fn reopen_decided(&mut self) {
+        if std::mem::take(&mut self.decided) != 0 {
+            self.quiet = Memo::default();
+            self.table.system.set_judged(u64::MAX);
+        }
     }
 
     pub(crate) fn quiet_events(&mut self, shared: SharedId) -> Result<Events, ModelError> {
@@ -372,6 +387,11 @@ impl StateGraph {
         }
         let quiet = self.table.system.judge_quiet(shared)?;
         let violated = self.violated(quiet.violations.iter().map(|(violation, _)| violation));
+        let decided = violated & self.table.system.slow_properties();
+        if decided != 0 && self.table.mode.reduces {
+            self.decided |= decided;
+            self.table.system.set_judged(!self.decided);
+        }
         Ok(self.quiet.keep(shared, Events { met: quiet.met, violated }))
     }
 }

@@ -36,6 +36,7 @@ mod results {
 mod search {
     pub(crate) mod counterexamples;
     pub(crate) mod exhaustive;
+    pub(crate) mod helpers;
     pub(crate) mod livelock;
     pub(crate) mod observations;
     pub(crate) mod pass;
@@ -69,7 +70,7 @@ pub use check::{Screening, Survey, check, count_states, screen, shortest, survey
 pub use deadline::Deadline;
 pub use error::ModelError;
 pub use graph::StateGraph;
-pub use limits::{MemoryLimit, Options};
+pub use limits::{MemoryLimit, Options, Schedule};
 pub use results::conclude::{Counterexample, conclude};
 pub use results::verdict::{
     Bounds, Coverage, Effort, PropertyResult, ScenarioResult, Statistics, Status, Verdict, Warning,

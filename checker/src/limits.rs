@@ -39,7 +39,14 @@ pub struct Options {
     pub fails_fast: bool,
     /// Is told of each such violation that a long search comes upon.
     pub on_violation: Option<Announce>,
+    /// Whether the search of a slow model ends after its coarse runs with at most one preemption.
+    pub is_quick: bool,
+    /// The schedules that it tries first.
+    pub schedules: Vec<Schedule>,
 }
+
+/// The position of the process that takes each step of a run.
+pub type Schedule = Vec<usize>;
 
 impl Default for Options {
     fn default() -> Self {
@@ -53,6 +60,8 @@ impl Default for Options {
             visited: Arc::default(),
             fails_fast: false,
             on_violation: None,
+            is_quick: false,
+            schedules: Vec::new(),
         }
     }
 }
@@ -81,13 +90,18 @@ pub(crate) struct Limits {
     /// Whether to stop at the first violation that no named cause explains.
     pub(crate) ends_at_unexplained: bool,
     pub(crate) fails_fast: bool,
+    pub(crate) is_quick: bool,
+    pub(crate) schedules: Vec<Schedule>,
+    /// The number of the helper whose search it is, or 0.
+    pub(crate) helper: usize,
     between_looks: u64,
     announcer: Option<Arc<Announcer>>,
 
     deadline: Option<Deadline>,
     /// The limit and its ceiling.
     memory: Option<(MemoryLimit, u64)>,
-    visited: Option<Arc<AtomicU64>>,
+    /// The count that is shown, and the most states that any pass of this search has added to it.
+    visited: Option<(Arc<AtomicU64>, Arc<AtomicU64>)>,
 }
 
 #[derive(Debug)]
@@ -104,6 +118,9 @@ impl Limits {
         threads: 1,
         ends_at_unexplained: false,
         fails_fast: false,
+        is_quick: false,
+        schedules: Vec::new(),
+        helper: 0,
         between_looks: BETWEEN_LOOKS,
         announcer: None,
         deadline: None,
@@ -117,13 +134,16 @@ impl Limits {
             threads: options.threads,
             ends_at_unexplained: false,
             fails_fast: options.fails_fast,
+            is_quick: options.is_quick,
+            schedules: options.schedules.clone(),
+            helper: 0,
             between_looks: BETWEEN_LOOKS,
             announcer: options.on_violation.map(|tell| {
                 Arc::new(Announcer { tell, began: Instant::now(), told: AtomicU64::new(0) })
             }),
             deadline: Some(options.deadline.within(options.timeout)),
             memory: options.memory.map(|limit| (limit, limit.ceiling())),
-            visited: Some(Arc::clone(&options.visited)),
+            visited: Some((Arc::clone(&options.visited), Arc::default())),
         }
     }
 
@@ -140,6 +160,20 @@ impl Limits {
             visited: self.visited.clone(),
             ..Limits::NONE
         }
+    }
+
+    /// Those of the helper of this `number`. Its deadline can be interrupted by itself.
+    pub(crate) fn for_helper(&self, number: usize) -> (Self, Deadline) {
+        let deadline = self.deadline.clone().unwrap_or_default().child();
+        let limits = Limits {
+            max_states: self.max_states,
+            is_quick: self.is_quick,
+            helper: number,
+            deadline: Some(deadline.clone()),
+            memory: self.memory,
+            ..Limits::NONE
+        };
+        (limits.for_slow_steps(), deadline)
     }
 
     /// The same limits, for a system in which one state can take a second.
@@ -163,15 +197,20 @@ impl Limits {
         }
     }
 
-    /// Adds to the states that are shown as progress.
+    /// Shows as progress that a pass has visited so many states. Those that an earlier pass has had count once.
     pub(crate) fn count(&self, states: u64) {
-        self.visited.iter().for_each(|visited| _ = visited.fetch_add(states, Ordering::Relaxed));
+        if let Some((visited, most)) = &self.visited {
+            visited.fetch_add(
+                states.saturating_sub(most.fetch_max(states, Ordering::Relaxed)),
+                Ordering::Relaxed,
+            );
+        }
     }
 
     /// As [`Limits::reached`], for a search that calls it in each state. Mostly it does not look at the clock or the memory.
     pub(crate) fn exceeded(&self, states: u64) -> Option<String> {
         if states & (self.between_looks - 1) == 0 {
-            self.count(states.min(self.between_looks));
+            self.count(states);
         } else if states < self.max_states
             && !self.deadline.as_ref().is_some_and(Deadline::is_interrupted)
         {

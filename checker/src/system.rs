@@ -11,6 +11,7 @@ use std::sync::Arc;
 use reparent_scenarios::{Error, Pin, Scenario};
 use smol_str::SmolStr;
 
+use crate::deadline::Deadline;
 use crate::error::ModelError;
 use crate::results::verdict::Warning;
 use crate::spec::resolved::{Property, Spec};
@@ -53,6 +54,12 @@ pub trait Model: Send + Sync {
     /// Whether each new step takes real time, as on a server. A search then looks for violations first.
     fn is_slow(&self) -> bool {
         false
+    }
+
+    /// For a slow one: the same, for a further thread of this `number`, which is to work until the `deadline`. Each
+    /// step that it takes is then quick for this one too.
+    fn helper(&self, _number: usize, _deadline: &Deadline) -> Option<Arc<dyn Model>> {
+        None
     }
 
     /// Whether [`Mode::abstracts`] makes a difference.
@@ -121,6 +128,8 @@ pub struct Mode {
     pub partial_order: bool,
     /// Whether states remember what operations have returned.
     pub keeps_results: bool,
+    /// Whether a slow system leaves out its faults and its unusual steps.
+    pub is_coarse: bool,
 }
 
 impl Mode {
@@ -131,7 +140,15 @@ impl Mode {
     pub const fn checking(reduces: bool) -> Mode {
         let fusing = if reduces { Fusing::Lagging } else { Fusing::None };
         let (abstracts, partial_order) = (reduces, reduces);
-        Mode { is_exact: false, abstracts, reduces, fusing, partial_order, keeps_results: false }
+        Mode {
+            is_exact: false,
+            abstracts,
+            reduces,
+            fusing,
+            partial_order,
+            keeps_results: false,
+            is_coarse: false,
+        }
     }
 }
 

@@ -82,7 +82,7 @@ pub fn contents(snapshot: &Snapshot, words: &[&str]) -> String {
 /// Steps, numbered from 1.
 pub fn numbered(steps: &[Choice]) -> String {
     let row = |(index, Choice { step, .. }): (usize, &Choice)| {
-        vec![(index + 1).to_string(), step.actor.clone(), step.request.clone(), effect(step)]
+        vec![(index + 1).to_string(), step.actor.clone(), step.shown(None), effect(step)]
     };
     lines([if steps.is_empty() {
         "  (none)".into()

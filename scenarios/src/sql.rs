@@ -64,9 +64,25 @@ pub struct Change {
     /// The name of the function.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
-    /// The statement, on one line and with `?` for each constant.
+    /// The statement, on one line and with `?` for each constant; or the one that `lock-row` adds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub statement: Option<String>,
+    /// The columns that `write-only` leaves an UPDATE.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+}
+
+impl Change {
+    /// One to an operation as a whole.
+    pub fn of_operation(kind: ChangeKind, form: &str) -> Change {
+        Change {
+            kind,
+            operation: Some(form.into()),
+            function: None,
+            statement: None,
+            columns: Vec::new(),
+        }
+    }
 }
 
 /// What a [`Change`] does.
@@ -93,6 +109,10 @@ pub enum ChangeKind {
     DropLock,
     /// Commits each statement by itself.
     DropTransaction,
+    /// Runs a locking query before the operation's first use of a table. `:'name'` in it stands for an argument.
+    LockRow,
+    /// Has an UPDATE set only some of its columns.
+    WriteOnly,
 }
 
 impl Sql {
@@ -169,6 +189,13 @@ impl std::fmt::Display for Change {
             ChangeKind::AddLock => {
                 write!(f, "begin the work of {place} with `{ADDED_LOCK}`")
             }
+            ChangeKind::LockRow => write!(f, "begin the work of {place} with `{statement}`"),
+            ChangeKind::WriteOnly => write!(
+                f,
+                "in {place}, set only {} in `{}`",
+                self.columns.join(", "),
+                statement.split(" SET ").next().unwrap_or(statement)
+            ),
             ChangeKind::ReadCommitted => write!(f, "run {place} at READ COMMITTED"),
             ChangeKind::RepeatableRead => write!(f, "run {place} at REPEATABLE READ, {retry}"),
             ChangeKind::Serializable => write!(f, "run {place} at SERIALIZABLE, {retry}"),

@@ -68,6 +68,9 @@ impl Coverage {
     /// Why a search has ended at its first unexpected violation.
     pub const FAILED_FAST: &'static str = "--fail-fast stopped the search at a violation";
 
+    /// Why a search with [`crate::Options::is_quick`] has ended.
+    pub const QUICK: &'static str = "it has had only a quick look";
+
     pub(crate) const STOPPED_EARLY: &'static str = "the search stopped early";
 
     pub fn is_interrupted(&self) -> bool {

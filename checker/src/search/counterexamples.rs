@@ -38,6 +38,7 @@ pub(crate) fn search(
         violations.iter().map(|&(it, explained)| Goal::violation(it, Some(explained))),
     );
     let found = ModelError::catch("the checker", || {
+        graph.iter_mut().for_each(StateGraph::reopen_decided);
         let max_states = seen.states.saturating_mul(SHORTEST_FACTOR).min(MAX_STATES_FOR_SHORTEST);
         // In a slow model, a shortest run is cheap only once every step is in the table.
         let mut traces =
@@ -52,7 +53,11 @@ pub(crate) fn search(
             if let (None, Some(graph), Some(trail)) =
                 (&trace, &mut graph, seen.trails.get(violated))
             {
-                *trace = retrace(graph, *goal, trail, limits)?;
+                graph.reopen_decided();
+                // A system that has learnt more since may no longer have the same steps.
+                *trace = retrace(graph, *goal, trail, limits).or_else(|error| {
+                    graph.table.system.is_invalidated().then_some(None).ok_or(error)
+                })?;
             }
         }
         let counterexample = |(violated, trace)| Counterexample::new(model.spec(), violated, trace);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::helpers::Helpers;
 use super::observations::Observations;
 use super::pass::{Pass, pass};
 use super::preemptions::find_first;
@@ -48,6 +49,8 @@ pub(crate) fn exhaust(
         });
         first.keep_only_confirmed();
         first.states = 0;
+    } else {
+        first.confirm_doubtful(model);
     }
     let states = seen.states.max(first.states);
     seen.merge(first);
@@ -64,12 +67,22 @@ fn search(
 ) -> Result<(StateGraph, Observations), ModelError> {
     mode.abstracts = mode.abstracts && abstraction_holds(model, limits)?;
     let steps = model.spec().pins().iter().map(|pin| pin.value.clone()).collect();
-    let graph = StateGraph::new(model, mode, Prefix { steps, is_whole_run: false }, None)?;
-    let prepare = |graph, runs, first: &mut Observations| match model.is_slow() && mode.reduces {
-        true => find_first(graph, limits, first),
+    let finds_first = model.is_slow() && mode.reduces;
+    let is_coarse = finds_first && model.spec().pins().is_empty();
+    let graph = StateGraph::new(
+        model,
+        Mode { is_coarse, ..mode },
+        Prefix { steps, is_whole_run: false },
+        None,
+    )?;
+    let mut helpers = Helpers::default();
+    let prepare = |graph, runs, first: &mut Observations, helpers: &mut Helpers| match finds_first {
+        true => {
+            helpers.start(help, model, mode, limits).and_then(|()| find_first(graph, limits, first))
+        }
         false => warm_up(graph, runs, limits),
     };
-    let (mut graphs, mut is_large) = (vec![prepare(graph, FEW_RUNS, first)?], false);
+    let (mut graphs, mut is_large) = (vec![prepare(graph, FEW_RUNS, first, &mut helpers)?], false);
     let (mut seen, has_livelock) = loop {
         if let Some(why) = &first.cut_short {
             break (Observations::stopped(why), false);
@@ -88,7 +101,7 @@ fn search(
         is_large |= seen.states > LARGE;
 
         if seen.cut_short.is_none()
-            && let Err(error) = graphs[0].table.system.verify()
+            && let Err(error) = verify(&mut graphs[0], &mut helpers)
         {
             seen.cut_short = Some(limits.reached(0).ok_or(error)?);
         }
@@ -103,7 +116,7 @@ fn search(
         } else if graphs[0].table.system.is_invalidated() || graphs[0].has_unforeseen_loop() {
             let fresh = graphs[0].restart()?;
             graphs.clear();
-            graphs.push(prepare(fresh, runs, first)?);
+            graphs.push(prepare(fresh, runs, first, &mut helpers)?);
         } else if is_trial && is_large {
             partial_order::keep_if_it_pays(&mut graphs[0].table);
             graphs = vec![warm_up(graphs.remove(0), runs, limits)?];
@@ -111,12 +124,24 @@ fn search(
             break (seen, has_livelock);
         }
     };
+    drop(helpers);
     seen.cut_short = seen.cut_short.take().or(vacuity(model.spec(), &seen, has_livelock));
     seen.add_exercised(&graphs);
 
     let mut graph = graphs.swap_remove(0);
     graph.table.changes = None;
     Ok((graph, seen))
+}
+
+fn help(model: &Arc<dyn Model>, mode: Mode, limits: &Limits) -> Result<(), ModelError> {
+    search(model, mode, limits, &mut Observations::default()).map(drop)
+}
+
+/// Tests what a whole pass has taken on trust. The helpers take part, and may learn more until they have stopped.
+fn verify(graph: &mut StateGraph, helpers: &mut Helpers) -> Result<(), ModelError> {
+    let system = &mut graph.table.system;
+    system.verify()?;
+    if !system.is_invalidated() && helpers.stop()? { system.verify() } else { Ok(()) }
 }
 
 /// Why a search that has visited every state still says nothing of quiet ones.

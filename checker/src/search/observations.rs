@@ -9,7 +9,7 @@ use super::shortest::Goal;
 use super::trail::Trail;
 use crate::error::ModelError;
 use crate::graph::StateGraph;
-use crate::limits::Limits;
+use crate::limits::{Limits, Schedule};
 use crate::results::verdict::{Coverage, Effort};
 use crate::system::{Exercised, Model};
 use crate::trace::confirm::repeat;
@@ -32,6 +32,7 @@ pub(crate) type Violated = (usize, bool);
 #[derive(Clone, Debug)]
 pub(crate) struct ViolatingRun {
     pub(crate) pins: Vec<Pin>,
+    pub(crate) schedule: Schedule,
     pub(crate) trace: Option<Trace>,
 }
 
@@ -68,6 +69,8 @@ pub(crate) struct Observations {
     /// The same for the search by preemptions, and the most preemptions with which that has made every run.
     pub(crate) runs: BTreeMap<Violated, ViolatingRun>,
     pub(crate) preemptions: Option<u32>,
+    /// The runs that were seen under assumptions which have since proved false, and have not been repeated.
+    pub(crate) doubtful: BTreeMap<Violated, ViolatingRun>,
 }
 
 impl Observations {
@@ -132,8 +135,26 @@ impl Observations {
 
     /// Forgets what rests on assumptions that have proved false. A confirmed run has really been made.
     pub(crate) fn keep_only_confirmed(&mut self) {
-        self.runs.retain(|_, run| run.trace.is_some());
-        (self.explained, self.unexplained, self.preemptions) = (0, 0, None);
+        let (confirmed, doubtful): (_, BTreeMap<_, _>) =
+            std::mem::take(&mut self.runs).into_iter().partition(|(_, run)| run.trace.is_some());
+        self.doubtful.extend(doubtful);
+        (self.runs, self.explained, self.unexplained, self.preemptions) = (confirmed, 0, 0, None);
+        self.count_runs();
+    }
+
+    /// Takes each doubtful run for a violation if it still is one, and no other of its kind has been seen since.
+    pub(crate) fn confirm_doubtful(&mut self, model: &Arc<dyn Model>) {
+        for (violated, mut run) in std::mem::take(&mut self.doubtful) {
+            if !self.runs.contains_key(&violated)
+                && run.confirmed(model, violated).is_ok_and(|trace| trace.is_some())
+            {
+                self.runs.insert(violated, run);
+            }
+        }
+        self.count_runs();
+    }
+
+    fn count_runs(&mut self) {
         for (property, explained) in self.runs.keys() {
             *if *explained { &mut self.explained } else { &mut self.unexplained } |= 1 << property;
         }

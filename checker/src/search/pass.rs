@@ -160,6 +160,8 @@ impl Worker {
         // Whatever the pinned steps leave open, only one of the ways need fit them all.
         let livelocks = space.livelocks.as_ref().filter(|_| graph.pin(state).is_none());
         let mut fault_free = SmallVec::<[_; 16]>::new();
+        let turn = space.limits.helper % successors.len().max(1);
+        successors.rotate_left(turn);
         for mut successor in successors.drain(..) {
             if let Some(shared_graph) = &space.shared_graph {
                 shared_graph.take_ample_steps(graph, state.shared, &mut successor)?;

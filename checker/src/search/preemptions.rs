@@ -2,6 +2,7 @@
 //!
 //! A *preemption* is a switch away from a process that could have gone on. Most races need one or two, and few runs
 //! have so few. So those runs come first, as in CHESS. The exhaustive search then finds their steps in the table.
+//! The very first are *coarse*: they have no fault and no unusual step, so they need little to be known of the system.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -14,6 +15,7 @@ use crate::error::ModelError;
 use crate::graph::{StateGraph, Successor};
 use crate::limits::Limits;
 use crate::results::verdict::Coverage;
+use crate::system::Mode;
 use crate::trace::render::render;
 use crate::transitions::{Events, State};
 
@@ -36,10 +38,17 @@ pub(crate) fn find_first(
         Search { graph: &mut graph, limits, seen, ranks, tasks, links, visited, unannounced }
             .run()?;
         graph.table.system.set_running_ahead(true);
-        if seen.cut_short.is_some() || !graph.table.system.is_invalidated() {
+        let mode = graph.table.mode;
+        if graph.table.system.is_invalidated() && seen.cut_short.is_none() {
+            graph = graph.restart()?;
+        } else if seen.cut_short.is_some() || !mode.is_coarse {
             return Ok(graph);
+        } else if limits.is_quick {
+            seen.cut_short = Some(Coverage::QUICK.into());
+            return Ok(graph);
+        } else {
+            graph = graph.restart_in(Mode { is_coarse: false, ..mode })?;
         }
-        graph = graph.restart()?;
     }
 }
 
@@ -86,8 +95,11 @@ impl Search<'_> {
         let start = Run { state, link: None, length: 0, preemptions: 0, rarity: 0 };
         let violated = self.graph.violated(&self.graph.setup_violations);
         self.note(&start, Events { met: 0, violated })?;
+        for schedule in self.limits.schedules.iter() {
+            self.follow(start.clone(), schedule)?;
+        }
         self.postpone(start, Task::Move(None));
-        for bound in 1..=MAX_PREEMPTIONS {
+        for bound in 1..=self.max_preemptions() {
             while let Some((run, task)) = self.take_within(bound) {
                 match task {
                     Task::Move(mover) => self.finish(run, mover)?,
@@ -101,7 +113,7 @@ impl Search<'_> {
                     return Ok(());
                 }
             }
-            if self.visited.len() >= WORTH_A_BOUND {
+            if self.visited.len() >= WORTH_A_BOUND && !self.graph.table.mode.is_coarse {
                 self.graph.table.system.verify()?;
                 if self.is_over() {
                     return Ok(());
@@ -110,6 +122,35 @@ impl Search<'_> {
             }
         }
         Ok(())
+    }
+
+    fn max_preemptions(&self) -> u32 {
+        if self.graph.table.mode.is_coarse { 1 } else { MAX_PREEMPTIONS }
+    }
+
+    /// Makes the run that is most like one with this `schedule`.
+    fn follow(&mut self, mut run: Run, schedule: &[usize]) -> Result<(), ModelError> {
+        run.preemptions = self.max_preemptions();
+        for &mover in schedule {
+            let edges =
+                self.graph.table.outgoing((run.state.shared, run.state.processes[mover]))?.edges();
+            let usual = self.graph.table.edges[edges]
+                .iter()
+                .find(|edge| !edge.is_unusual && edge.faults == 0);
+            if let Some(edge) = usual.copied() {
+                let next = self.graph.follow(&run.state, mover, edge);
+                run = self.extended(&run, next)?;
+            }
+        }
+        self.finish(run, None)
+    }
+
+    fn extended(&mut self, run: &Run, next: Successor) -> Result<Run, ModelError> {
+        self.links.push((run.link, next.mover, next.edge));
+        let (link, length) = (Some(self.links.len() - 1), run.length + 1);
+        let rarity = run.rarity + u32::from(next.edge.is_unusual) + u32::from(next.edge.faults);
+        let longer = Run { state: next.state, link, length, rarity, ..*run };
+        self.note(&longer, next.events).map(|()| longer)
     }
 
     fn is_over(&mut self) -> bool {
@@ -129,9 +170,10 @@ impl Search<'_> {
     /// Runs with no preemption seldom fail, so their rare ones wait for the usual ones with one. Neighbouring
     /// points of preemption mostly give the same, so their order is spread over the run.
     fn postpone(&mut self, run: Run, task: Task) {
-        let Search { ranks, tasks, .. } = self;
+        let Search { ranks, tasks, limits, .. } = self;
         let rarity = run.rarity + u32::from(matches!(task, Task::Judge));
-        let spread = run.length.reverse_bits();
+        let spread =
+            run.length.reverse_bits() ^ (limits.helper as u32).wrapping_neg().reverse_bits();
         ranks.push(Reverse((run.preemptions.max(1), rarity, run.preemptions, spread, tasks.len())));
         tasks.push(Some((run, task)));
     }
@@ -146,16 +188,14 @@ impl Search<'_> {
     fn finish(&mut self, mut run: Run, mut mover: Option<usize>) -> Result<(), ModelError> {
         while self.is_new(&run, mover) && !self.is_over() {
             let mut usual = None;
-            for next in self.successors(&run, mover)? {
-                let rarity = u32::from(next.edge.is_unusual) + u32::from(next.edge.faults);
-                self.links.push((run.link, next.mover, next.edge));
-                let (link, length) = (Some(self.links.len() - 1), run.length + 1);
-                let longer =
-                    Run { state: next.state, link, length, rarity: run.rarity + rarity, ..run };
-                self.note(&longer, next.events)?;
+            let mut all = self.successors(&run, mover)?;
+            let turn = self.limits.helper % all.len().max(1);
+            all.rotate_left(turn);
+            for next in all {
+                let (mover, longer) = (Some(next.mover), self.extended(&run, next)?);
                 match usual {
-                    None if rarity == 0 => usual = Some((longer, Some(next.mover))),
-                    _ => self.postpone(longer, Task::Move(Some(next.mover))),
+                    None if longer.rarity == run.rarity => usual = Some((longer, mover)),
+                    _ => self.postpone(longer, Task::Move(mover)),
                 }
             }
             let Some(next) = usual else { break };
@@ -166,13 +206,12 @@ impl Search<'_> {
 
     fn is_new(&mut self, run: &Run, mover: Option<usize>) -> bool {
         let movers = self.visited.entry(run.state.clone()).or_default();
-        if movers.is_empty() {
-            self.limits.count(1);
-        }
+
         let fewest = movers.entry(mover).or_insert(u32::MAX);
         let is_new = run.preemptions < *fewest;
         *fewest = run.preemptions.min(*fewest);
         self.seen.states = self.seen.states.max(self.visited.len() as u64);
+        self.limits.count(self.seen.states);
         is_new
     }
 
@@ -188,7 +227,7 @@ impl Search<'_> {
             && outgoing.can_move
         {
             for other in (0..state.processes.len()).filter(|other| *other != mover) {
-                if run.preemptions < MAX_PREEMPTIONS {
+                if run.preemptions < self.max_preemptions() {
                     let preempted = Run { preemptions: run.preemptions + 1, ..run.clone() };
                     self.postpone(preempted, Task::Move(Some(other)));
                 }
@@ -207,16 +246,23 @@ impl Search<'_> {
 
     /// Keeps the steps of `run` for each violation in `events` that is the first of its kind.
     fn note(&mut self, run: &Run, events: Events) -> Result<(), ModelError> {
-        if events.violated == 0 || self.graph.table.system.is_invalidated() {
+        if events.violated == 0
+            || self.limits.helper > 0
+            || self.graph.table.system.is_invalidated()
+        {
             return Ok(());
         }
         self.seen.record(self.graph, events, run.state.met | events.met);
         for violated in self.seen.violations() {
             if !self.seen.runs.contains_key(&violated) {
                 let path = Path::along(&self.links, run.link, End::LastStep);
-                let pins = render(self.graph, &path, Goal::Furthest)?.pins();
+                let pins = match render(self.graph, &path, Goal::Furthest) {
+                    Err(_) if self.graph.table.system.is_invalidated() => break,
+                    trace => trace?.pins(),
+                };
+                let schedule = path.edges.iter().map(|(mover, _)| *mover).collect();
                 self.unannounced.push(violated);
-                self.seen.runs.insert(violated, ViolatingRun { pins, trace: None });
+                self.seen.runs.insert(violated, ViolatingRun { pins, schedule, trace: None });
             }
         }
         Ok(())

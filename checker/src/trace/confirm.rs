@@ -41,16 +41,33 @@ pub(crate) fn repeat(
 ) -> Result<Option<Trace>, ModelError> {
     ModelError::catch("the protocol", || {
         let mut graph = following(model, steps)?;
-        match goal {
-            Goal::Quiet { met } => graph.table.tracked = met,
-            Goal::Violation { property, .. } => graph.table.system.set_judged(1 << property),
-            Goal::Furthest => {}
+        loop {
+            let trace = trace_in(&mut graph, goal, limits);
+            // Another thread may have taught a slow system something meanwhile.
+            if matches!(trace, Ok(Some(_)))
+                || !(model.is_slow() && graph.table.system.is_invalidated())
+            {
+                return trace;
+            }
+            graph = graph.restart()?;
         }
-        let few = limits.at_most(STATES_FOR_CHEAPEST);
-        let mut path = paths(&mut graph, &[goal], SearchOrder::CheapestFirst, &few)?.remove(0);
-        if path.is_none() {
-            path = paths(&mut graph, &[goal], SearchOrder::DepthFirst, limits)?.remove(0);
-        }
-        path.map(|path| render(&mut graph, &path, goal)).transpose()
     })
+}
+
+fn trace_in(
+    graph: &mut StateGraph,
+    goal: Goal,
+    limits: &Limits,
+) -> Result<Option<Trace>, ModelError> {
+    match goal {
+        Goal::Quiet { met } => graph.table.tracked = met,
+        Goal::Violation { property, .. } => graph.table.system.set_judged(1 << property),
+        Goal::Furthest => {}
+    }
+    let few = limits.at_most(STATES_FOR_CHEAPEST);
+    let mut path = paths(graph, &[goal], SearchOrder::CheapestFirst, &few)?.remove(0);
+    if path.is_none() {
+        path = paths(graph, &[goal], SearchOrder::DepthFirst, limits)?.remove(0);
+    }
+    path.map(|path| render(graph, &path, goal)).transpose()
 }

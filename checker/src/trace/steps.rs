@@ -103,6 +103,10 @@ pub struct Step {
     pub brief: Option<Brief>,
     /// The places in the application's code that have sent it, the innermost first. Each is `FILE:LINE`.
     pub source: Vec<String>,
+    /// The statements that its functions run, each with what it has read.
+    pub inner: Vec<String>,
+    /// Whether it goes on with a request that an earlier step has begun.
+    pub resumes: bool,
 }
 
 /// A step's request and its effect, with only what bears on the violation.
@@ -116,6 +120,21 @@ impl Step {
     /// Whether a run could stay quiet without it: it needs a fault, or is only a start on a request.
     pub fn is_optional(&self) -> bool {
         self.fault.is_some() || self.completion == Completion::Paused
+    }
+
+    /// Its request, or a `shorter` form of that, as a reader is shown it.
+    pub fn shown(&self, shorter: Option<&str>) -> String {
+        format!(
+            "{}{}",
+            if self.resumes { "(goes on) " } else { "" },
+            shorter.unwrap_or(&self.request)
+        )
+    }
+
+    /// The lines that stand below its request.
+    pub fn details(&self) -> impl Iterator<Item = String> {
+        let source = (!self.source.is_empty()).then(|| format!("at {}", self.source.join(" < ")));
+        self.inner.iter().map(|line| format!("in {line}")).chain(source)
     }
 
     /// The step as a trace file has it.

@@ -121,6 +121,7 @@ pub(crate) unsafe fn serve(page: Page, connecting: i32, family: i32) {
     if orders < 0 {
         return;
     }
+    crate::python::freeze();
     // With these, the kernel reaps each copy.
     sigaction(SIGCHLD, null(), &mut own_action);
     signal(SIGCHLD, IGNORE);

@@ -31,8 +31,8 @@ pub enum Code {
     Command(Vec<String>),
     /// A command that stays, and runs one operation after another.
     Resident(Vec<String>),
-    /// The command of a server, which is started for this one request.
-    Http(Vec<String>, Box<HttpRequest>),
+    /// The command of a server, which is started for this one request, or with none only for what it does as it starts.
+    Http(Vec<String>, Option<Box<HttpRequest>>),
 }
 
 impl Code {
@@ -61,6 +61,20 @@ impl Code {
 impl Program {
     pub fn is_script(&self) -> bool {
         matches!(self.code, Code::Script { .. })
+    }
+
+    /// If it is a request, the start of its server with no request.
+    pub fn first_start(&self) -> Option<Program> {
+        let Code::Http(words, _) = &self.code else { return None };
+        Some(Program {
+            code: Code::Http(words.clone(), None),
+            arguments: Vec::new(),
+            ..self.clone()
+        })
+    }
+
+    pub fn is_first_start(&self) -> bool {
+        matches!(self.code, Code::Http(_, None))
     }
 
     pub fn is_resident(&self) -> bool {

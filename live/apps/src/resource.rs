@@ -67,8 +67,8 @@ pub trait Message: Clone + Hash {
 
     fn translated(&self, translation: &Translation) -> Self;
 
-    /// A digest of a reply, less the values that the resource itself says are UUIDs.
-    fn without_uuids(reply: &[Self]) -> Digest;
+    /// A digest of a reply, less the values that the resource itself says are UUIDs, and with its times to the minute.
+    fn outline(reply: &[Self]) -> Digest;
 }
 
 /// A piece of a request.

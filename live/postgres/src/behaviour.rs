@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
+use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::Failure;
 use reparent_apps::judge::answer::TextRow;
 use reparent_apps::judge::serial::Endings;
 use reparent_scenarios::Error;
 use smol_str::SmolStr;
 
+use crate::connect::connection::Row;
 use crate::graph::state::{ConfigId, Ordered};
 use crate::graph::tables::{Data, Difference};
 use crate::sandbox::schema::Columns;
 use crate::search::answers::answer;
+use crate::search::commits::between;
 use crate::search::loaded::Loaded;
+use crate::search::semantics::Semantics;
 
-/// What some run of the last exhaustive search has had. A call is known by its position in the spec.
+/// What some run of the last search has had. A call is known by its position in the spec.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Behaviour {
     /// The calls that have succeeded.
@@ -24,6 +28,8 @@ pub struct Behaviour {
     pub refusals: BTreeMap<usize, BTreeSet<SmolStr>>,
     /// The calls that have committed a row.
     pub committed: BTreeSet<usize>,
+    /// The rows that they have changed or removed, each by its table and its key.
+    pub rows: BTreeSet<Digest>,
     /// The parents that `tree` has had in the end.
     pub parents: BTreeSet<String>,
     /// The values that it has had there, in any column.
@@ -36,7 +42,7 @@ pub struct Behaviour {
 }
 
 impl Loaded {
-    /// What the last exhaustive search has seen.
+    /// What the last search has seen.
     pub fn behaviour(&self) -> Behaviour {
         let (activity, plan) = (self.activity.lock(), &self.plan);
         let calls = (0..plan.processes.len()).flat_map(|process| {
@@ -53,7 +59,19 @@ impl Loaded {
             };
             Ok(rivals.map(|(one, other)| (one.1, other.1)).filter(conflict).collect())
         });
+        let rows = self.with(|Semantics { sandbox, .. }| {
+            let changes =
+                activity.changes.iter().flat_map(|(_, data)| between(&sandbox.graph, *data));
+            let key = |table, row: Row| {
+                digest((
+                    table,
+                    sandbox.graph.tables.saved[&table].key.iter().map(|at| &row[*at]).collect_vec(),
+                ))
+            };
+            Ok(changes.filter_map(|one| Some(key(one.table, one.old?))).collect())
+        });
         Behaviour {
+            rows: rows.unwrap_or_default(),
             succeeded: activity.exercised.succeeded.clone(),
             refusals: activity.exercised.refusals.clone(),
             committed: activity.committed.clone(),
@@ -64,7 +82,7 @@ impl Loaded {
         }
     }
 
-    /// How the runs of the last exhaustive search have ended, and the columns in which the clock or
+    /// How the runs of the last search have ended, and the columns in which the clock or
     /// chance has made them differ.
     pub(crate) fn endings(
         &self,

@@ -33,6 +33,8 @@ const DEFAULT_STALL: Duration = Duration::from_secs(3600);
 pub struct Plan {
     workload: Workload,
     pub(crate) schema: Vec<Program>,
+    /// One for each form, with no arguments.
+    pub(crate) operations: Vec<Program>,
     pub(crate) tree: Option<Query>,
     pub(crate) always: Vec<Query>,
     pub(crate) finally: Vec<Query>,
@@ -131,6 +133,7 @@ impl Plan {
             changes: Changes::new(&sql.changes, &forms)?,
             is_serial: false,
             workload: Workload { programs: programs.collect(), processes: spec.processes(), spec },
+            operations,
         };
         for setting in &scenario.settings {
             match resolve("setting", &setting.name, CATALOG.settings)? {
@@ -155,14 +158,16 @@ impl Plan {
 
     /// Whether the two leave the same database when they are loaded.
     pub fn loads_like(&self, other: &Plan) -> bool {
-        fn loaded(plan: &Plan) -> Vec<impl PartialEq + '_> {
+        fn loaded(plan: &Plan) -> Vec<impl PartialEq + use<>> {
             let setup =
                 plan.spec.setup.iter().filter_map(|line| Some(&plan.programs[line.call()?]));
-            plan.schema
+            let programs = plan
+                .schema
                 .iter()
                 .chain(setup)
-                .map(|program| (&program.code, &program.arguments, &program.folder))
-                .collect()
+                .cloned()
+                .chain(plan.operations.iter().filter_map(Program::first_start));
+            programs.map(|program| (program.code, program.arguments, program.folder)).collect()
         }
         let role = |plan: &Plan| plan.role.as_ref().map(|role| role.value.clone());
         loaded(self) == loaded(other) && self.epoch == other.epoch && role(self) == role(other)

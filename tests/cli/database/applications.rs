@@ -1,6 +1,6 @@
 //! Unmodified applications, which `tests/applications.sh` installs.
 
-use super::check;
+use super::{PAGES, check};
 use crate::Workdir;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -208,4 +208,50 @@ fn a_move_through_hikari_races_unless_it_is_locked() {
 #[ignore = "it needs PostgreSQL and pgx"]
 fn a_move_through_pgx_races_unless_it_is_locked() {
     races_unless_it_is_locked("move-by-pgx");
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and Wagtail"]
+fn a_race_of_wagtail_is_told_on_one_screen() {
+    let read = |name| {
+        std::fs::read_to_string(format!(
+            "{}/benches/applications/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
+    };
+    let python = format!("{}/python ", std::env::var("LARGE_APPLICATIONS").unwrap());
+    let workdir = Workdir::with("pages.py", read("pages.py"));
+    workdir.write(
+        "race.toml",
+        read("wagtail.toml").replace("python ", &python).replace("publish a with", "save a with"),
+    );
+    let output =
+        workdir.run("check race.toml --fail-fast").exits(1).says("wagtail/actions/move_page.py:");
+    let trace = output.stdout.lines().skip_while(|line| !line.starts_with("✗ no-orphan:"));
+    assert!(
+        (5..=40).contains(&trace.take_while(|line| !line.contains("steps shown")).count()),
+        "{}",
+        output.stdout
+    );
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_finalizer_runs_in_a_forked_copy_too() {
+    let program = "import psycopg
+class Counter:
+    def __init__(self):
+        self.connection = psycopg.connect()
+        self.title = self.connection.execute(\"SELECT title FROM page WHERE id = 'a'\").fetchone()[0]
+        self.connection.execute(\"UPDATE page SET title = %s WHERE id = 'a'\", [self.title + '+'])
+    def __del__(self):
+        self.connection.pgconn.exec_(b'COMMIT')
+counter = Counter()";
+    let scenario = format!(
+        "{PAGES}operations.count.run = 'python count.py'\nactors = {{ alice = 'count', bob = 'count' }}"
+    );
+    let workdir = Workdir::with("count.py", program);
+    workdir.write("race.toml", scenario);
+    workdir.on_server("check race.toml --format json").violates(&["as-if-serial"]);
 }

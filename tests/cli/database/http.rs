@@ -92,3 +92,11 @@ fn opposite_moves_in_fastapi_make_a_cycle_unless_they_lock() {
     workdir.write("race.toml", read("opposite-moves.toml").replace("/move\"", "/move?lock=true\""));
     workdir.on_server("check race.toml --format json").violates(&[]);
 }
+
+#[test]
+#[ignore = "it needs PostgreSQL, Express and Knex"]
+fn what_a_server_seeds_as_it_starts_is_there_for_every_run() {
+    let seeding =
+        express("{ http = 'POST /refuse' }", "").replace("express.cjs", "express.cjs seed");
+    check(&seeding).violates(&[]);
+}

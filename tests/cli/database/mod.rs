@@ -25,6 +25,7 @@ mod generated;
 mod habits;
 mod http;
 mod hunt;
+mod independence;
 mod input;
 mod loading;
 mod mutate;

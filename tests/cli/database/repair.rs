@@ -68,10 +68,11 @@ fn stale_save(changes: &[(&str, &str)]) -> String {
             if is_block { "COMMIT;" } else { "" },
         )
     };
+    let stale = if changes.contains(&("one", "write-only")) { "" } else { "parent = :'parent'," };
     let save = script(
         "one",
         r"SELECT parent FROM page WHERE id = 'a' CLAUSE \gset",
-        "UPDATE page SET parent = :'parent', title = 'final' WHERE id = 'a';",
+        &format!("UPDATE page SET {stale} title = 'final' WHERE id = 'a';"),
     );
     let moves = script("other", "", "UPDATE page SET parent = 'b' WHERE id = 'a';");
     race(&save, &moves, "[settings]\nretries = 1")
@@ -84,6 +85,7 @@ fn each_repair_passes_by_hand_and_fails_with_any_change_left_out() {
     assert_eq!(
         kinds(&json),
         [
+            "write-only",
             "add-transaction for-update",
             "add-transaction add-lock add-lock",
             "add-transaction repeatable-read",
@@ -201,4 +203,21 @@ fn an_application_is_repaired_as_a_script_is() {
     let scenario = rename_against_move("{ run = 'python rename.py psycopg' }");
     let json = repair(&scenario).exits(0).json();
     assert!(kinds(&json).iter().any(|kinds| kinds.ends_with("add-lock add-lock")), "{json}");
+}
+
+#[test]
+fn a_row_that_the_code_does_not_read_is_locked() {
+    needs_postgres!();
+    let scenario = |lock: &str| {
+        format!(
+            r#"{PAGES}operations.'add NODE under PARENT' = """BEGIN; {lock}
+            INSERT INTO page SELECT :'node', :'parent', count(*) FROM page WHERE parent = :'parent'; COMMIT;"""
+            actors = {{ alice = 'add x under a', bob = 'add y under a' }}"#
+        )
+    };
+    let json = repair(&scenario("")).exits(0).json();
+    assert_eq!(kinds(&json)[0], "lock-row");
+    let lock = json["repairs"][0]["changes"][0]["statement"].as_str().unwrap();
+    assert_eq!(lock, "SELECT FROM public.page WHERE id = :'parent' FOR NO KEY UPDATE");
+    check(&scenario(&format!("{lock};"))).violates(&[]);
 }

@@ -192,3 +192,24 @@ fn one_scenario_leaves_nothing_for_the_next_on_a_throwaway_server() {
     workdir.write("other.toml", &scenario);
     workdir.run("check one.toml other.toml --threads 1").exits(0);
 }
+
+#[test]
+fn no_process_outlives_a_check_that_ends_or_is_killed() {
+    needs_postgres!();
+    let is_alive = |pid: &str| {
+        std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())
+    };
+    let daemon = "env -u LD_PRELOAD setsid sleep 600 & echo $! >>pids";
+    for end in ["exit 1", "kill -KILL $PPID; exec env -u LD_PRELOAD sleep 600"] {
+        let scenario = format!(
+            "{PAGES}operations.one.run = \"sh -c '{daemon}; echo $$ >>pids; {end}'\"\nactors.alice = 'one'"
+        );
+        let workdir = Workdir::with("race.toml", scenario);
+        workdir.command("check race.toml").output().unwrap();
+        let (pids, began) = (workdir.read("pids"), std::time::Instant::now());
+        while pids.lines().any(is_alive) {
+            assert!(began.elapsed().as_secs() < 60, "{pids}");
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    }
+}

@@ -118,3 +118,20 @@ fn a_time_limit_includes_the_schema() {
         workdir.on_server(&format!("{command} 300ms")).exits(3).says("out of time");
     }
 }
+
+#[test]
+fn a_race_inside_a_function_shows_its_statements_and_what_they_read() {
+    needs_postgres!();
+    let function = "CREATE FUNCTION append(mark text) RETURNS void LANGUAGE plpgsql AS $$ DECLARE seen text; BEGIN
+        SELECT title INTO seen FROM page WHERE id = 'a';
+        UPDATE page SET title = seen || mark WHERE id = 'a'; END $$;\nINSERT INTO page";
+    let scenario = race("SELECT append('1')", "SELECT append('2')", "").replacen(
+        "INSERT INTO page",
+        function,
+        1,
+    );
+    let output = Workdir::with("race.toml", scenario).on_server("check race.toml").exits(1);
+    output
+        .says("in append: SELECT title INTO seen FROM page WHERE id = 'a' → seen = ''")
+        .says("(goes on) SELECT append(");
+}

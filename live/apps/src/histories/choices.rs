@@ -7,9 +7,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::dependencies::{Choices, TO_NOTICE};
-use super::{Histories, HistoryId};
+use super::{HistoryId, Runner};
 use crate::digest::{Digest, digest};
 use crate::failure::Result;
+use crate::program::Program;
 use crate::resource::Resource;
 
 use crate::supervisor::process::{Awaited, Output};
@@ -33,12 +34,14 @@ fn sample(mut choose: impl FnMut(u8) -> Result<Option<Digest>>) -> Result<Vec<u8
     Ok(numbers)
 }
 
-impl<R: Resource> Histories<R> {
+impl<R: Resource> Runner<'_, R> {
     /// Tests each segment for a choice, and collects the choices of those that make one.
-    pub(super) fn find_choices(&mut self) -> Result<()> {
+    pub(super) fn find_choices(&mut self, programs: &[Program]) -> Result<()> {
         let known = self.sensitivities();
-        let longest_first =
-            self.current().into_iter().sorted_by_key(|id| std::cmp::Reverse(self[*id].length));
+        let longest_first = self
+            .current(programs)
+            .into_iter()
+            .sorted_by_key(|id| std::cmp::Reverse(self[*id].length));
         for leaf in longest_first {
             let (key, root) = self.roots.get_index(self[leaf].root).expect("no root is removed");
             let is_usual = key.randomness == Randomness::default()
@@ -79,21 +82,24 @@ impl<R: Resource> Histories<R> {
     fn choice(&mut self, leaf: HistoryId, number: u8) -> Result<Option<Digest>> {
         self.launcher.timeout.check_deadline()?;
         let (root, start) = (self[leaf].root, self.roots[self[leaf].root].start);
+        let (program, timeout) = (self.program(leaf).clone(), &self.launcher.timeout);
         let mut run = self.begin(root, start.with_other_stream(number))?;
         self.prestart(root, start.with_other_stream(number + 1))?;
         for at in self.tree.path(leaf) {
             self.give_kept(&mut run, at)?;
             run.process.foresee_sleep(self[at].slept);
-            let actual =
-                run.process.next(self.program(at), &self.launcher.timeout, Awaited::InOrder)?;
+            let actual = self
+                .histories
+                .unlocked(|| run.process.next(&program, timeout, Awaited::InOrder))?;
             run.at = at;
+            let segment = self[at].segment;
             let choice = match (&actual, &self[at].output) {
                 (Output::Request(actual), Output::Request(kept)) => run.fresh.choice(actual, kept),
                 (actual, kept) => Some(actual.shape()).filter(|shape| *shape != kept.shape()),
             };
             match choice {
-                Some(_) => drop(self.choices.choosing.insert(self[at].segment)),
-                None => self.choices.note_alike(self[at].segment, start.with_other_stream(number)),
+                Some(_) => drop(self.choices.choosing.insert(segment)),
+                None => self.choices.note_alike(segment, start.with_other_stream(number)),
             }
             if choice.is_some() || at == leaf {
                 self.discard(run, matches!(actual, Output::Exit(_)));

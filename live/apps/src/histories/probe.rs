@@ -5,14 +5,18 @@
 //! history with a far later clock and another stream. If it sends something else, further probes find
 //! the cause, and from then on histories are told apart by that.
 
+use std::collections::VecDeque;
+
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+use super::Runner;
 use super::dependencies::TO_NOTICE;
 use super::replay::Freshness;
 use super::{Histories, HistoryId, Input, When};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
+use crate::program::Program;
 use crate::resource::{Message, MessageOf, Resource};
 use crate::supervisor::clock::Start;
 use crate::supervisor::process::Output;
@@ -64,87 +68,35 @@ pub(super) fn latest_cause(
 type Probe = (HistoryId, u8);
 
 impl<R: Resource> Histories<R> {
-    /// Probes each history that a search can still reach, so that none is shared untested. If a `stall` can
-    /// strike, it lasts so many microseconds.
-    pub fn verify(&mut self, stall: Option<i64>) -> Result<()> {
-        let known = self.sensitivities();
-        self.retrying(Histories::probe_all)?;
-        if self.sensitivities() == known {
-            self.retrying(|histories| histories.find_timers(stall))?;
-        }
-        Ok(())
-    }
-
-    fn probe_all(&mut self) -> Result<()> {
-        let known = self.sensitivities();
-        // Any one stream may toss a coin as the kept run did. A few serve in turn, since each costs a start.
-        let probes = Vec::from_iter(
-            self.leaves(&self.probed_courses).into_iter().zip((1..=TO_NOTICE).cycle()),
-        );
-        for (index, probe @ (leaf, _)) in probes.iter().enumerate() {
-            self.launcher.timeout.check_deadline()?;
-            let root = self[*leaf].root;
-            // A script has no clock and no stream, so a second run of any of its histories is enough.
-            if self.program(*leaf).is_script() && self.roots[root].runs > 1 {
-                continue;
-            }
-            self.probe(*probe, probes.get(index + 1).copied())?;
-            // The search restarts, and most of the other leaves will be out of its reach.
-            if self.sensitivities() > known {
-                return Ok(());
-            }
-        }
-        self.find_choices()
-    }
-
-    /// The first whole run of a program is probed at once, since each lesson restarts the search.
-    pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
-        let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
-        if is_whole && self.probed_programs.insert(self.program(id).kind()) {
-            self.retrying(|histories| histories.probe((id, 0), None))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn prepare_first_probe(&mut self, root: usize) -> Result<()> {
-        let kind = self.key(root).program.kind();
-        let is_first = self.roots.keys().position(|key| key.program.kind() == kind) == Some(root);
-        if is_first {
-            self.prestart(root, self.start_of(root, self.full_variation(root, 0)))
-        } else {
-            Ok(())
-        }
-    }
-
     /// Histories that differ only in their values of the time or of the stream take the same course
     /// through the code, so one probe serves them all.
     pub(super) fn course(
         &self,
         root: usize,
         parent: Option<&(HistoryId, Input<MessageOf<R>>)>,
-        output: &Output<R::Request>,
+        (output, has_read_clock): (&Output<R::Request>, bool),
     ) -> Digest {
-        let output = output.shape();
+        let output = (output.shape(), has_read_clock);
         match parent {
-            // Any value but a UUID may be compared with the clock.
+            // Any other value may be compared with the clock.
             Some((parent, Input::Reply(reply))) => {
-                digest((self[*parent].course, Message::without_uuids(reply), output))
+                digest((self[*parent].course, Message::outline(reply), output))
             }
             Some((parent, input)) => digest((self[*parent].course, input, output)),
             None => digest((&self.key(root).program, self.key(root).has_unique_streams, output)),
         }
     }
 
-    /// The histories that look at their replies, and that nothing learnt since has replaced.
-    pub(super) fn current(&self) -> Vec<HistoryId> {
+    /// The histories of these `programs` that look at their replies, and that nothing learnt since has replaced.
+    pub(super) fn current(&self, programs: &[Program]) -> Vec<HistoryId> {
         let mut is_current = Vec::new();
         for id in self.tree.ids() {
             let key = self.key(self[id].root);
             let is_reached = match &self[id].parent {
                 Some((parent, _)) => is_current[usize::from(*parent)],
                 None => {
-                    !R::ignores_replies(&key.program)
+                    programs.contains(&key.program)
+                        && !R::ignores_replies(&key.program)
                         && key.has_unique_streams == self.needs_unique_streams(&key.program)
                 }
             };
@@ -154,8 +106,12 @@ impl<R: Resource> Histories<R> {
     }
 
     /// The longest of those, one for each course that is not among the `probed`.
-    pub(super) fn leaves(&self, probed: &FxHashSet<Digest>) -> Vec<HistoryId> {
-        let (current, mut inner) = (self.current(), probed.clone());
+    pub(super) fn leaves(
+        &self,
+        programs: &[Program],
+        probed: &FxHashSet<Digest>,
+    ) -> Vec<HistoryId> {
+        let (current, mut inner) = (self.current(programs), probed.clone());
         inner.extend(
             current.iter().filter_map(|id| Some(self[self[*id].parent.as_ref()?.0].course)),
         );
@@ -175,41 +131,117 @@ impl<R: Resource> Histories<R> {
         Start { time: usual.time + if jumps { FIRST_JUMP } else { 0 }, ..start }
     }
 
-    /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
-    pub(super) fn probe(&mut self, (leaf, number): Probe, mut next: Option<Probe>) -> Result<()> {
-        let root = self[leaf].root;
-        let mut has_replayed = false;
-        while self.roots[root].is_simulated == Some(true) {
-            let variation = self.full_variation(root, number);
-            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
-            // A fresh value deviates whatever the variation, so it must be ruled out first.
-            let has_fresh =
-                !std::mem::replace(&mut has_replayed, true) && self.finds_fresh_values(leaf)?;
-            if !has_fresh
-                && !self.finds_cause(&deviation, variation)?
-                && !self.finds_fresh_values(leaf)?
-            {
-                return Err(self.not_deterministic(deviation.at, &deviation.actual?));
+    /// At how many places the program of a history is known to have fresh values.
+    fn fresh_places(&self, id: HistoryId) -> usize {
+        self.dependencies.fresh.get(&self.program(id).kind()).map_or(0, FxHashSet::len)
+    }
+}
+
+impl<R: Resource> Runner<'_, R> {
+    /// Probes each history of these `programs` that a search can still reach, so that none is shared untested. If a
+    /// `stall` can strike, it lasts so many microseconds.
+    pub fn verify(&mut self, programs: &[Program], stall: Option<i64>) -> Result<()> {
+        let known = self.sensitivities();
+        // Any one stream may toss a coin as the kept run did. A few serve in turn, since each costs a start.
+        self.probe_all(programs, true)?;
+        if self.sensitivities() == known {
+            self.retrying(|runner| runner.find_choices(programs))?;
+        }
+        if self.sensitivities() == known {
+            self.retrying(|runner| runner.find_timers(programs, stall))?;
+        }
+        Ok(())
+    }
+
+    /// The part of that which finds where the clock and the stream matter. Several threads can share it.
+    pub fn probe_all(&mut self, programs: &[Program], has_several_streams: bool) -> Result<()> {
+        let known = self.sensitivities();
+        let streams = if has_several_streams { 1..=TO_NOTICE } else { 0..=0 };
+        let probes = self.leaves(programs, &self.probed_courses).into_iter().zip(streams.cycle());
+        let mut open = VecDeque::from_iter(probes.map(|probe| (probe, false)));
+        // After a lesson the search restarts, and most of the other leaves will be out of its reach.
+        while self.sensitivities() == known
+            && let Some((probe @ (leaf, _), is_put_off)) = open.pop_front()
+        {
+            self.launcher.timeout.check_deadline()?;
+            let course = self[leaf].course;
+            // A script has no clock and no stream, so a second run of any of its histories is enough.
+            if self.program(leaf).is_script() && self.roots[self[leaf].root].runs > 1 {
+                continue;
+            } else if !self.begun_courses.insert(course) && !is_put_off {
+                open.push_back((probe, true));
+                continue;
+            }
+            let _claim = self.claim(("a probe", course))?;
+            if !self.probed_courses.contains(&course) {
+                let next = open.front().map(|(next, _)| *next);
+                self.retrying(|runner| runner.probe(probe, next))?;
             }
         }
+        Ok(())
+    }
+
+    /// The first whole run of a program is probed at once, since each lesson restarts the search.
+    pub(super) fn probe_if_first(&mut self, id: HistoryId) -> Result<()> {
+        let is_whole = matches!(self[id].output, Output::Exit(_)) && !self.program(id).is_script();
+        let kind = is_whole.then(|| self.program(id).kind());
+        if kind.is_some_and(|kind| self.probed_programs.insert(kind)) {
+            self.retrying(|histories| histories.probe((id, 0), None))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn prepare_first_probe(&mut self, root: usize) -> Result<()> {
+        let kind = self.key(root).program.kind();
+        let is_first = self.roots.keys().position(|key| key.program.kind() == kind) == Some(root);
+        if is_first {
+            self.prestart(root, self.start_of(root, self.full_variation(root, 0)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Probes a history until all that it depends on is known. The leaf to come `next` starts meanwhile.
+    pub(super) fn probe(&mut self, (leaf, number): Probe, mut next: Option<Probe>) -> Result<()> {
+        let (root, kind) = (self[leaf].root, self.program(leaf).kind());
+        let known =
+            |runner: &Self| (runner.diagnoses.get(&kind).copied(), runner.fresh_places(leaf));
+        let mut has_replayed = false;
+        while self.roots[root].is_simulated == Some(true) {
+            let (variation, before @ (_, places)) =
+                (self.full_variation(root, number), known(self));
+            let Some(deviation) = self.vary(leaf, variation, next.take())? else { break };
+            let _claim = self.claim(("a diagnosis", kind))?;
+            // Another thread may just have explained the same deviation.
+            if known(self) != before {
+                continue;
+            }
+            let is_fresh = |runner: &mut Self| {
+                runner.find_fresh_values(leaf).map(|()| runner.fresh_places(leaf) > places)
+            };
+            // A fresh value deviates whatever the variation, so it must be ruled out first.
+            let has_fresh = !std::mem::replace(&mut has_replayed, true) && is_fresh(self)?;
+            if !has_fresh && !self.finds_cause(&deviation, variation)? && !is_fresh(self)? {
+                return Err(self.not_deterministic(deviation.at, &deviation.actual?));
+            }
+            *self.diagnoses.entry(kind).or_default() += 1;
+        }
         if self.roots[root].is_simulated != Some(true) {
-            self.finds_fresh_values(leaf)?;
+            self.find_fresh_values(leaf)?;
         }
         let courses = Vec::from_iter(self.tree.path(leaf).into_iter().map(|id| self[id].course));
         self.probed_courses.extend(courses);
         Ok(())
     }
 
-    /// Repeats a history as it was, and says whether that shows a new place with a fresh value.
-    fn finds_fresh_values(&mut self, id: HistoryId) -> Result<bool> {
-        let kind = self.program(id).kind();
-        let places =
-            |histories: &Self| histories.dependencies.fresh.get(&kind).map(|places| places.len());
-        let (key, root) = self.roots.get_index(self[id].root).expect("no root is removed");
-        self.pool.end_fork_server(&key.program, root.start);
-        let (before, run) = (places(self), self.replay(id)?);
+    /// Repeats a history as it was, in a process that shares no value with an earlier one.
+    fn find_fresh_values(&mut self, id: HistoryId) -> Result<()> {
+        let (program, start) = (self.program(id).clone(), self.roots[self[id].root].start);
+        self.pool.end_fork_server(&program, start);
+        let run = self.replay(id)?;
         self.keep(run);
-        Ok(places(self) != before)
+        Ok(())
     }
 
     /// Blames a deviation on the clock at some site, or else on the stream, if either can be the cause.
@@ -221,9 +253,10 @@ impl<R: Resource> Histories<R> {
             let clock_alone = Variation { jumps_from, other_stream: None };
             Ok(is_as_before || self.vary(*at, clock_alone, None)?.is_some())
         })?;
+        let kind = self.program(*at).kind();
         Ok(match position.and_then(|position| self.site_before(self.tree.path(*at)[position])) {
             Some(site) => self.dependencies.sensitive_sites.insert(site),
-            None => self.dependencies.random.insert(self.program(*at).kind()),
+            None => self.dependencies.random.insert(kind),
         })
     }
 
@@ -234,6 +267,7 @@ impl<R: Resource> Histories<R> {
         variation: Variation,
         next: Option<Probe>,
     ) -> Result<Option<Deviation<R>>> {
+        self.launcher.timeout.check_deadline()?;
         let root = self[id].root;
         let start = self.start_of(root, variation);
         let mut run = self.begin(root, start)?;
@@ -255,7 +289,8 @@ impl<R: Resource> Histories<R> {
             let actual = match self.deviation(&mut run, at, Freshness::Known) {
                 Ok(None) => {
                     if variation.other_stream.is_some() {
-                        self.choices.note_alike(self[at].segment, start);
+                        let segment = self[at].segment;
+                        self.choices.note_alike(segment, start);
                     }
                     continue;
                 }
@@ -269,7 +304,8 @@ impl<R: Resource> Histories<R> {
             let readings = jumps.into_iter().map(|(position, _)| position).collect();
             return Ok(Some(Deviation { at, actual, readings }));
         }
-        self.discard(run, matches!(self[id].output, Output::Exit(_)));
+        let has_ended = matches!(self[id].output, Output::Exit(_));
+        self.discard(run, has_ended);
         Ok(None)
     }
 

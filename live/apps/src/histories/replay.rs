@@ -1,16 +1,24 @@
 //! Bringing a process to a history, by giving it the kept inputs again.
 
+use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
+use std::time::Instant;
 
 use reparent_scenarios::abridged;
 
+use super::Runner;
 use super::fresh::{FreshValues, Place};
 use super::run::Run;
 use super::{Histories, HistoryId, Input, RootKey};
+use crate::digest::digest;
 use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::{Event, MessageOf, Proxy, Request, Resource};
 use crate::supervisor::clock::Start;
+use crate::supervisor::delay::Delay;
+use crate::supervisor::launcher::Launcher;
+use crate::supervisor::process::BETWEEN_SHORT_LOOKS;
 use crate::supervisor::process::{Awaited, Output, unique_stream};
 
 /// How many processes may wait in the middle of an operation: in all, and of one resident command.
@@ -29,10 +37,74 @@ pub(super) enum Freshness {
 }
 
 impl<R: Resource> Histories<R> {
+    /// Starts these scripts side by side, since each is sure to be run. A script has no clock and no stream.
+    pub fn prestart_scripts<'a>(
+        &mut self,
+        launcher: &Launcher<R>,
+        programs: impl Iterator<Item = &'a Program>,
+    ) -> Result<()> {
+        let start = Start { stream: 0, is_mirrored: false, time: 0 };
+        { programs }
+            .filter(|program| program.is_script())
+            .try_for_each(|script| self.pool.prestart(launcher, script, start))
+    }
+
+    /// Keeps a run for its next input, if it has not ended.
+    pub(super) fn keep(&mut self, run: Run<R>) {
+        if matches!(self[run.at].output, Output::Exit(_)) {
+            return self.discard(run, true);
+        }
+        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
+        self.waiting.push(run);
+    }
+
+    /// Ends a run. A resident process is kept for another.
+    pub(super) fn discard(&mut self, mut run: Run<R>, has_ended: bool) {
+        let program = self.program(run.at).clone();
+        if program.is_resident() && (has_ended || run.process.give_up(&program)) {
+            self.pool.put_back(&program, run.process);
+        }
+    }
+
+    /// Takes the oldest resident process of this command off its operation, if there are enough of them.
+    fn free_resident(&mut self, program: &Program) {
+        let is_alike =
+            |index: &usize| self.program(self.waiting[*index].at).has_same_process(program);
+        let alike = Vec::from_iter((0..self.waiting.len()).filter(is_alike));
+        if alike.len() >= MAX_RESIDENTS {
+            let oldest = self.waiting.remove(alike[0]);
+            self.discard(oldest, false);
+        }
+    }
+
+    pub(super) fn not_deterministic(&self, at: HistoryId, actual: &Output<R::Request>) -> Failure {
+        let (label, kept, actual) =
+            (&self.program(at).label, described(&self[at].output), described(actual));
+        Failure::undecided(format!(
+            "`{label}` is not deterministic: after the same replies, it {kept} in one run, and {actual} in another"
+        ))
+    }
+}
+
+impl<R: Resource> Runner<'_, R> {
+    /// Waits until no other thread is doing this `work`, and keeps the others from it until the result is dropped.
+    pub(super) fn claim(&mut self, work: impl Hash) -> Result<Arc<()>> {
+        let (work, began, own) = (digest(work), Instant::now(), Arc::new(()));
+        while self.claims.iter().any(|(other, claim)| *other == work && claim.strong_count() > 0) {
+            self.launcher.timeout.check_end(began)?;
+            self.histories.unlocked(|| std::thread::sleep(BETWEEN_SHORT_LOOKS));
+        }
+        self.claims.retain(|(_, claim)| claim.strong_count() > 0);
+        self.claims.push((work, Arc::downgrade(&own)));
+        Ok(own)
+    }
+
     /// Does `work`, and does it again without fork servers if a copy turns out not to stand for a new process.
     pub(super) fn retrying<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let was_forking = self.pool.is_forking();
         match work(self) {
-            Err(Failure::Unprepared) if self.pool.stop_forking() => {
+            Err(Failure::Unprepared) if was_forking => {
+                self.pool.stop_forking();
                 self.waiting.retain(|run| !run.process.is_copy());
                 work(self)
             }
@@ -50,11 +122,19 @@ impl<R: Resource> Histories<R> {
         if program.is_resident() && !self.pool.has(&program, start) {
             self.free_resident(&program);
         }
-        let mut process = self.pool.take(&self.launcher, &program, start)?;
+        let launcher = self.launcher;
+        let claim =
+            self.pool.may_fork(&program).then(|| self.claim((&program, start))).transpose()?;
+        let taken = self.pool.take(launcher, &program, start)?;
+        let started =
+            self.histories.unlocked(|| taken.awaited(&program, start, &launcher.timeout))?;
+        self.pool.note(&program, start, &started);
+        drop(claim);
+        let mut process = self.histories.unlocked(|| started.into_process(launcher, start))?;
         let RootKey { order, occasion, has_slow_logins, .. } = *self.key(root);
         process.order = order;
         process.is_concurrent = occasion.is_some_and(|(own, ..)| self.concurrent.contains(&own));
-        process.begin(&program, &self.launcher.timeout)?;
+        self.histories.unlocked(|| process.begin(&program, &launcher.timeout))?;
         if has_slow_logins {
             process.proxy.hold_logins();
         }
@@ -62,37 +142,16 @@ impl<R: Resource> Histories<R> {
         Ok(Run { process, fresh, at: HistoryId::from(0), has_acted_in_delay: false })
     }
 
-    /// Takes the oldest resident process of this command off its operation, if there are enough of them.
-    fn free_resident(&mut self, program: &Program) {
-        let is_alike =
-            |index: &usize| self.program(self.waiting[*index].at).has_same_process(program);
-        let alike = Vec::from_iter((0..self.waiting.len()).filter(is_alike));
-        if alike.len() >= MAX_RESIDENTS {
-            let oldest = self.waiting.remove(alike[0]);
-            self.discard(oldest, false);
-        }
-    }
-
     /// Starts a process on another core, for a run that is likely to be needed. One on the real clock
     /// is not, since its timers would run while it waits.
     pub(super) fn prestart(&mut self, root: usize, start: Start) -> Result<()> {
-        let (key, root) = self.roots.get_index(root).expect("no root is removed");
+        let Histories { roots, pool, .. } = &mut *self.histories;
+        let (key, root) = roots.get_index(root).expect("no root is removed");
         match root.is_simulated {
             _ if key.program.is_script() => Ok(()),
             Some(false) => Ok(()),
-            _ => self.pool.prestart(&self.launcher, &key.program, start),
+            _ => pool.prestart(self.launcher, &key.program, start),
         }
-    }
-
-    /// Starts these scripts side by side, since each is sure to be run. A script has no clock and no stream.
-    pub fn prestart_scripts<'a>(
-        &mut self,
-        programs: impl Iterator<Item = &'a Program>,
-    ) -> Result<()> {
-        let start = Start { stream: 0, is_mirrored: false, time: 0 };
-        { programs }
-            .filter(|program| program.is_script())
-            .try_for_each(|script| self.pool.prestart(&self.launcher, script, start))
     }
 
     /// A process that waits at a history.
@@ -129,11 +188,10 @@ impl<R: Resource> Histories<R> {
         at: HistoryId,
         freshness: Freshness,
     ) -> Result<Option<Output<R::Request>>> {
-        let (program, kept) = (self.program(at), &self[at].output);
-        let kind = program.kind();
-        let is_known = |place: Place| {
-            self.dependencies.fresh.get(&kind).is_some_and(|known| known.contains(&place))
-        };
+        let (program, kept) = (&self.program(at).clone(), &self[at].output.clone());
+        let (kind, timeout) = (program.kind(), &self.launcher.timeout);
+        let known = self.dependencies.fresh.get(&kind).cloned().unwrap_or_default();
+        let is_known = |place: Place| known.contains(&place);
         let is_due = |actual: Event<&R::Request>| match (actual, kept) {
             (Event::Request(actual), Output::Request(kept)) => {
                 actual == kept || run.fresh.clone().repeats(actual, kept, &is_known).is_some()
@@ -142,7 +200,9 @@ impl<R: Resource> Histories<R> {
             _ => false,
         };
         run.process.foresee_sleep(self[at].slept);
-        let actual = run.process.next(program, &self.launcher.timeout, Awaited::Due(&is_due))?;
+        let actual = self
+            .histories
+            .unlocked(|| run.process.next(program, timeout, Awaited::Due(&is_due)))?;
         run.at = at;
         let fresh_places = match (&actual, kept) {
             (Output::Request(actual), Output::Request(kept)) if program.is_script() => {
@@ -161,14 +221,6 @@ impl<R: Resource> Histories<R> {
             self.dependencies.random.insert(kind);
         }
         Ok(None)
-    }
-
-    pub(super) fn not_deterministic(&self, at: HistoryId, actual: &Output<R::Request>) -> Failure {
-        let (label, kept, actual) =
-            (&self.program(at).label, described(&self[at].output), described(actual));
-        Failure::undecided(format!(
-            "`{label}` is not deterministic: after the same replies, it {kept} in one run, and {actual} in another"
-        ))
     }
 
     /// Gives a run the input that has led to a history, at the time that it had then.
@@ -199,8 +251,9 @@ impl<R: Resource> Histories<R> {
             }
             Input::Delay(delay) => {
                 run.process.set_time(time);
-                run.has_acted_in_delay = run.process.delay(self.program(run.at), *delay)?;
-                run.process.postpone(request);
+                let request = request.clone();
+                run.has_acted_in_delay = self.delay(run, *delay)?;
+                run.process.postpone(&request);
                 return Ok(());
             }
         };
@@ -208,21 +261,10 @@ impl<R: Resource> Histories<R> {
         run.process.answer(request, reply.as_deref())
     }
 
-    /// Keeps a run for its next input, if it has not ended.
-    pub(super) fn keep(&mut self, run: Run<R>) {
-        if matches!(self[run.at].output, Output::Exit(_)) {
-            return self.discard(run, true);
-        }
-        self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
-        self.waiting.push(run);
-    }
-
-    /// Ends a run. A resident process is kept for another.
-    pub(super) fn discard(&mut self, mut run: Run<R>, has_ended: bool) {
+    /// Lets the timers of a run run, and says whether it has acted.
+    pub(super) fn delay(&mut self, run: &mut Run<R>, delay: Delay) -> Result<bool> {
         let program = self.program(run.at).clone();
-        if program.is_resident() && (has_ended || run.process.give_up(&program)) {
-            self.pool.put_back(&program, run.process);
-        }
+        self.histories.unlocked(|| run.process.delay(&program, delay))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::replay::Freshness;
-use super::{Histories, HistoryId};
+use super::{HistoryId, Runner};
 use crate::failure::Result;
 use crate::resource::Resource;
 
@@ -40,7 +40,7 @@ fn places(printed: &str, folder: &Path) -> Vec<String> {
     shown.map(|(_, place, _)| place).take(PACKAGES_SHOWN).collect()
 }
 
-impl<R: Resource> Histories<R> {
+impl<R: Resource> Runner<'_, R> {
     /// Where the output of a history is sent from, the innermost place first. It takes a run, which
     /// serves the earlier outputs too.
     pub fn source(&mut self, id: HistoryId) -> Result<&[String]> {

@@ -3,11 +3,13 @@
 //! Most timers only keep house, and a search could not afford a delay at every request. So each history is
 //! repeated once with a delay before each reply. If it then goes otherwise, further runs find the site.
 
+use super::Runner;
 use super::dependencies::Lateness;
 use super::probe::latest_cause;
 use super::replay::Freshness;
 use super::{Histories, HistoryId};
 use crate::failure::Result;
+use crate::program::Program;
 use crate::resource::Resource;
 use crate::supervisor::delay::Delay;
 use crate::supervisor::process::Output;
@@ -27,13 +29,15 @@ impl<R: Resource> Histories<R> {
     pub fn has_timeouts(&self) -> bool {
         self.roots.values().any(|root| root.is_simulated == Some(true))
     }
+}
 
-    pub(super) fn find_timers(&mut self, stall: Option<i64>) -> Result<()> {
+impl<R: Resource> Runner<'_, R> {
+    pub(super) fn find_timers(&mut self, programs: &[Program], stall: Option<i64>) -> Result<()> {
         let stall = stall.map(|micros| (Lateness::Stall, micros));
         for (lateness, micros) in
             stall.into_iter().chain([(Lateness::Ordinary, Delay::SHORT.micros)])
         {
-            for leaf in self.leaves(&self.timers.probed[lateness as usize]) {
+            for leaf in self.leaves(programs, &self.timers.probed[lateness as usize]) {
                 if lateness == Lateness::Stall
                     || self.timers.short.contains(&self.program(leaf).kind())
                 {
@@ -87,11 +91,12 @@ impl<R: Resource> Histories<R> {
                 Ok(Some(_)) => return Ok(Some(position)),
                 Err(failure) => return self.unless_stopped(failure).map(|_| Some(position)),
             }
-            if positions.contains(&position) && run.process.delay(self.program(*at), delay)? {
+            if positions.contains(&position) && self.delay(&mut run, delay)? {
                 return Ok(Some(position + 1));
             }
         }
-        self.discard(run, matches!(self[last].output, Output::Exit(_)));
+        let has_ended = matches!(self[last].output, Output::Exit(_));
+        self.discard(run, has_ended);
         Ok(None)
     }
 }

@@ -104,13 +104,20 @@ pub fn violations(
     if let Some(tree) = tree {
         violations.extend(as_if_serial(workload, runs, endings, tree)?);
     }
-    if workload.judges(NO_RACE_ERROR.name) {
-        let messages = race_errors(workload, runs, endings)?;
-        violations.extend(
-            (!messages.is_empty()).then(|| Violation::new(NO_RACE_ERROR, messages.join(". And "))),
-        );
-    }
+    violations.extend(no_race_error(workload, runs, endings)?);
     Ok(violations)
+}
+
+pub fn no_race_error(
+    workload: &Workload,
+    runs: &mut dyn SerialRuns,
+    endings: &Endings,
+) -> Result<Option<Violation>> {
+    if !workload.judges(NO_RACE_ERROR.name) {
+        return Ok(None);
+    }
+    let messages = race_errors(workload, runs, endings)?;
+    Ok((!messages.is_empty()).then(|| Violation::new(NO_RACE_ERROR, messages.join(". And "))))
 }
 
 pub fn as_if_serial(

@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags};
 
 use super::clock::path_of;
+use super::watchdog;
 
 use crate::cleanup::Cleanup;
 use crate::timeout::Timeout;
@@ -75,6 +76,7 @@ impl Child {
         exchange: Option<Exchange>,
         command: &mut Command,
     ) -> std::io::Result<Child> {
+        watchdog::watch(command);
         let stderr = tempfile::tempfile()?;
         if exchange.is_some() {
             command.stdout(stderr.try_clone()?);

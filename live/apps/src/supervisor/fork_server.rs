@@ -32,7 +32,7 @@ impl Orders {
 /// It lasts as long as any of its copies.
 pub(super) type SharedForkServer<R> = Arc<Mutex<ForkServer<R>>>;
 
-pub(super) struct ForkServer<R: Resource> {
+pub(crate) struct ForkServer<R: Resource> {
     pub(super) child: Child,
     pub(super) clock: Clock,
     /// No copy connects to it.

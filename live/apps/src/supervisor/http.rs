@@ -1,7 +1,7 @@
 //! One request to a server that has just been started, and its response.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -84,6 +84,7 @@ pub(super) struct Exchange {
     /// Where the server is to listen.
     pub(super) port: u16,
     stream: Option<TcpStream>,
+    pub(super) has_request: bool,
     unsent: Vec<u8>,
     received: Vec<u8>,
     /// When the server closed the connection.
@@ -94,14 +95,15 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub(super) fn new(
-        request: &HttpRequest,
+        request: Option<&HttpRequest>,
         arguments: &[(String, String)],
     ) -> std::io::Result<Exchange> {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         Ok(Exchange {
             port,
             stream: None,
-            unsent: bytes(request, arguments),
+            has_request: request.is_some(),
+            unsent: request.map(|request| bytes(request, arguments)).unwrap_or_default(),
             received: Vec::new(),
             ended: None,
             has_succeeded: false,
@@ -130,6 +132,9 @@ impl Exchange {
     pub(super) fn advance(&mut self) {
         self.stream = self.stream.take().or_else(|| self.connect());
         let Some(stream) = self.stream.as_mut().filter(|_| self.ended.is_none()) else { return };
+        if !self.has_request {
+            _ = stream.shutdown(Shutdown::Both);
+        }
         self.unsent.drain(..stream.write(&self.unsent).unwrap_or(0));
         let read = stream.read_to_end(&mut self.received);
         self.received.truncate(KEPT_BYTES);

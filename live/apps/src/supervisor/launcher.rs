@@ -58,7 +58,9 @@ impl<R: Resource> Launcher<R> {
     ) -> Result<Child> {
         let spawn = || {
             let exchange = match &program.code {
-                Code::Http(_, request) => Some(Exchange::new(request, &program.arguments)?),
+                Code::Http(_, request) => {
+                    Some(Exchange::new(request.as_deref(), &program.arguments)?)
+                }
                 _ => None,
             };
             let http_port = exchange.as_ref().map_or(0, |exchange| exchange.port);
@@ -153,7 +155,9 @@ impl Child {
             format!("\n(HTTP {status}) {}", abridged(&plain(body).split_whitespace().join(" ")))
         });
         Some(Exit {
-            code: status.is_none_or(|status| status >= 400).into(),
+            code: (self.exchange.as_ref()?.has_request
+                && status.is_none_or(|status| status >= 400))
+            .into(),
             exception,
             printed: last_lines(&stderr),
             status,

@@ -11,3 +11,4 @@ pub mod launcher;
 mod layout;
 pub(crate) mod pool;
 pub mod process;
+mod watchdog;

@@ -1,5 +1,7 @@
 //! Processes that are ready for an operation: started ahead, waiting to be forked, or resident with nothing to do.
 
+use rustc_hash::FxHashSet;
+
 use super::clock::Start;
 use super::fork_server::SharedForkServer;
 use super::launcher::Launcher;
@@ -19,7 +21,7 @@ pub(crate) struct Pool<R: Resource> {
     residents: Vec<(Digest, Process<R>)>,
     may_fork: bool,
     /// The kinds of program that have connected without becoming fork servers.
-    unforkable: Vec<Digest>,
+    unforkable: FxHashSet<Digest>,
 }
 
 /// What two runs have in common if a process that was started for one can make the other.
@@ -44,47 +46,54 @@ impl<R: Resource> Pool<R> {
         Pool { prestarted, fork_servers, residents, may_fork: true, unforkable }
     }
 
+    pub(crate) fn is_forking(&self) -> bool {
+        self.may_fork
+    }
+
     pub(crate) fn has(&self, program: &Program, start: Start) -> bool {
         let keys = self.prestarted.iter().chain(&self.residents).map(|(key, _)| key);
         let wanted = key(program, Some(start));
         keys.chain(self.fork_servers.iter().map(|(key, _)| key)).any(|key| *key == wanted)
     }
 
-    /// A process for a run, which is started now if none is ready.
+    /// A fork server for a run, or else a process, which is started now if none is ready.
     pub(crate) fn take(
         &mut self,
         launcher: &Launcher<R>,
         program: &Program,
         start: Start,
-    ) -> Result<Process<R>> {
+    ) -> Result<Started<R>> {
         let wanted = key(program, Some(start));
-        let server = match take(&mut self.fork_servers, wanted) {
-            Some(server) => server,
-            None => {
-                let all =
-                    if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
-                let ready = take(all, wanted);
-                let process = ready.map_or_else(|| self.start(launcher, program, start), Ok)?;
-                match process.await_start(program, start, &launcher.timeout)? {
-                    Started::ForkServer(server) => server,
-                    Started::Alone(process) => {
-                        let kind =
-                            Some(program.kind()).filter(|kind| !self.unforkable.contains(kind));
-                        self.unforkable.extend(kind);
-                        return Ok(*process);
-                    }
-                }
+        if let Some(server) = take(&mut self.fork_servers, wanted) {
+            return Ok(Started::ForkServer(server));
+        }
+        let all = if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
+        let process = take(all, wanted).map_or_else(|| self.start(launcher, program, start), Ok)?;
+        Ok(Started::Alone(process.into()))
+    }
+
+    /// Notes what has become of what was taken, once it has started.
+    pub(crate) fn note(&mut self, program: &Program, start: Start, started: &Started<R>) {
+        match started {
+            Started::ForkServer(server) if self.may_fork => {
+                push(
+                    &mut self.fork_servers,
+                    (key(program, Some(start)), server.clone()),
+                    MAX_FORK_SERVERS,
+                );
             }
-        };
-        push(&mut self.fork_servers, (wanted, server.clone()), MAX_FORK_SERVERS);
-        Process::fork(launcher, server, start)
+            _ => drop(self.unforkable.insert(program.kind())),
+        }
+    }
+
+    pub(crate) fn may_fork(&self, program: &Program) -> bool {
+        self.may_fork
+            && matches!(program.code, Code::Command(_))
+            && !self.unforkable.contains(&program.kind())
     }
 
     fn start(&self, launcher: &Launcher<R>, program: &Program, start: Start) -> Result<Process<R>> {
-        let may_serve = self.may_fork
-            && matches!(program.code, Code::Command(_))
-            && !self.unforkable.contains(&program.kind());
-        Process::launch(launcher, program, start, may_serve)
+        Process::launch(launcher, program, start, self.may_fork(program))
     }
 
     /// Starts a process for a run to come, unless one is ready.
@@ -110,10 +119,10 @@ impl<R: Resource> Pool<R> {
         take(&mut self.fork_servers, key(program, Some(start)));
     }
 
-    /// From now on each run has a start of its own. Returns whether that is news.
-    pub(crate) fn stop_forking(&mut self) -> bool {
+    /// From now on each run has a start of its own.
+    pub(crate) fn stop_forking(&mut self) {
         self.fork_servers.clear();
         self.prestarted.clear();
-        std::mem::take(&mut self.may_fork)
+        self.may_fork = false;
     }
 }

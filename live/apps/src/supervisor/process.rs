@@ -89,9 +89,31 @@ pub struct Process<R: Resource> {
 }
 
 /// What a process is once it has come to its first connection.
-pub(super) enum Started<R: Resource> {
+pub(crate) enum Started<R: Resource> {
     Alone(Box<Process<R>>),
     ForkServer(SharedForkServer<R>),
+}
+
+impl<R: Resource> Started<R> {
+    /// Waits to see whether a process becomes a fork server.
+    pub(crate) fn awaited(
+        self,
+        program: &Program,
+        start: Start,
+        timeout: &Timeout,
+    ) -> Result<Self> {
+        match self {
+            Started::Alone(process) => process.await_start(program, start, timeout),
+            server => Ok(server),
+        }
+    }
+
+    pub(crate) fn into_process(self, launcher: &Launcher<R>, start: Start) -> Result<Process<R>> {
+        match self {
+            Started::Alone(process) => Ok(*process),
+            Started::ForkServer(server) => Process::fork(launcher, server, start),
+        }
+    }
 }
 
 /// A stream that no other process gets.
@@ -150,7 +172,7 @@ impl<R: Resource> Process<R> {
         }
     }
 
-    pub(super) fn fork(
+    fn fork(
         launcher: &Launcher<R>,
         server: SharedForkServer<R>,
         start: Start,
@@ -162,7 +184,7 @@ impl<R: Resource> Process<R> {
 
     /// Sets what a resident process begins its next operation with, and waits to see whether any other
     /// becomes a fork server.
-    pub(super) fn await_start(
+    fn await_start(
         mut self,
         program: &Program,
         start: Start,
@@ -257,7 +279,9 @@ impl<R: Resource> Process<R> {
             }
             self.notice_response(program)?;
             if let Some(exit) = self.exit.take() {
-                if !(self.proxy.connections().are_used || exit.succeeded() && program.is_script()) {
+                let may_be_silent =
+                    exit.succeeded() && (program.is_script() || program.is_first_start());
+                if !(self.proxy.connections().are_used || may_be_silent) {
                     let (label, last_words) = (&program.label, last_words(&exit.printed));
                     let why = format!("`{label}` has ended without a statement{last_words}");
                     return Err(program.error(why).into());
@@ -342,6 +366,7 @@ impl<R: Resource> Process<R> {
     pub fn answer(&mut self, request: &R::Request, reply: Option<&[MessageOf<R>]>) -> Result<()> {
         // What this reply makes a server print must count as later than a response that it has sent.
         self.child.read_response();
+        crate::progress::count_request();
         let is_awaited = request.is_awaited();
         match (&mut self.clock, reply) {
             (Some(clock), Some(_)) if is_awaited => clock.begin_interval_at_reply(),

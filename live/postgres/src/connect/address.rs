@@ -130,6 +130,11 @@ impl Address {
         Address { host, port: DEFAULT_PORT, user, database, keywords }
     }
 
+    /// The same login on another server of ours.
+    pub(crate) fn on(&self, server: &Address) -> Address {
+        Address { host: server.host.clone(), ..self.clone() }
+    }
+
     /// The same server, for another role.
     pub(crate) fn with_login(&self, user: &str, password: &str) -> Address {
         let mut address = Address { user: user.into(), ..self.clone() };

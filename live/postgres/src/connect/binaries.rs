@@ -48,7 +48,14 @@ fn find(programs: &[&str]) -> Result<PathBuf> {
 
 /// The folder that has a server.
 pub(crate) fn server_folder() -> Result<PathBuf> {
-    find(&["initdb", "postgres"])
+    let folder = find(&["initdb", "postgres"])?;
+    // A folder of links may have only some of its programs.
+    Ok(folder
+        .join("postgres")
+        .canonicalize()
+        .ok()
+        .and_then(|server| Some(server.parent()?.into()))
+        .unwrap_or(folder))
 }
 
 pub(crate) fn psql() -> Result<PathBuf> {

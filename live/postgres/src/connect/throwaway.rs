@@ -11,6 +11,7 @@ use nix::unistd::{User, geteuid};
 use reparent_apps::cleanup::Cleanup;
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::timeout::Timeout;
+use reparent_checker::Deadline;
 use reparent_scenarios::Error;
 
 use super::address::Address;
@@ -65,6 +66,39 @@ impl Throwaway {
     }
 
     pub(super) fn launch() -> Result<Throwaway> {
+        let options = [
+            "-U",
+            SUPERUSER,
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale",
+            "C",
+            "--lc-ctype",
+            CHARACTER_LOCALE,
+        ];
+        Throwaway::launch_after("initdb", &options, &Deadline::default())
+    }
+
+    /// Another server with the committed contents of this one, which goes on meanwhile.
+    pub(crate) fn copy(&self, deadline: &Deadline) -> Result<Throwaway> {
+        let options = [
+            "-h",
+            &self.address.host,
+            "-U",
+            SUPERUSER,
+            "-c",
+            "fast",
+            "-X",
+            "fetch",
+            "--no-manifest",
+        ];
+        Throwaway::launch_after("pg_basebackup", &options, deadline)
+    }
+
+    /// Starts one on the data that this `program` of the server's has made.
+    fn launch_after(program: &str, options: &[&str], deadline: &Deadline) -> Result<Throwaway> {
         let binaries = binaries::server_folder()?;
         let refuse = |why: &dyn std::fmt::Display| {
             Failure::input(format!("cannot start the PostgreSQL in {}: {why}", binaries.display()))
@@ -83,16 +117,28 @@ impl Throwaway {
             }
             command
         };
-        let mut initdb = command(&binaries.join("initdb"));
-        initdb.args(["-D", "data", "-U", SUPERUSER, "-A", "trust", "-E", "UTF8"]);
-        initdb.args(["--locale", "C", "--lc-ctype", CHARACTER_LOCALE, "--no-sync"]);
-        let made = initdb.output().map_err(|error| match &owner {
+        let log = || std::fs::read_to_string(folder.join("log")).unwrap_or_default();
+        let errors = std::fs::File::create(folder.join("log")).map_err(|error| refuse(&error))?;
+        let mut making = command(&binaries.join(program));
+        making
+            .args(["-D", "data", "--no-sync"])
+            .args(options)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(errors);
+        let mut making = making.spawn().map_err(|error| match &owner {
             Some(owner) => refuse(&format!("as the user {}: {error}", owner.name)),
             None => refuse(&error),
         })?;
-        if !made.status.success() {
-            return Err(refuse(&String::from_utf8_lossy(&made.stderr).trim()));
+        while making.try_wait().is_ok_and(|status| status.is_none()) {
+            _ = deadline.is_over().then(|| making.kill());
+            std::thread::sleep(BETWEEN_ATTEMPTS);
         }
+        if !making.wait().is_ok_and(|status| status.success()) {
+            return Err(refuse(&log().trim()));
+        }
+        // The server's own user must be able to write a log of this name.
+        std::fs::remove_file(folder.join("log")).map_err(|error| refuse(&error))?;
         let mut server = command(Path::new("/bin/sh"));
         server.args(["-c", WATCHDOG]).arg(&folder).arg(binaries.join("postgres"));
         // The option is a list, in which a comma would end the folder's name.
@@ -109,9 +155,7 @@ impl Throwaway {
             if let Ok(shared) = shared_state(&address) {
                 return Ok(Throwaway { address, shared, _server, _folder });
             } else if folder.join("ended").exists() || began.elapsed() > Timeout::default().each {
-                return Err(refuse(
-                    &std::fs::read_to_string(folder.join("log")).unwrap_or_default(),
-                ));
+                return Err(refuse(&log()));
             }
             std::thread::sleep(BETWEEN_ATTEMPTS);
         }

@@ -6,7 +6,7 @@ use reparent_scenarios::abridged;
 
 use super::Graph;
 use super::paths::Edge;
-use super::step::{Action, Outcome, OutcomeId, Progress};
+use super::step::{Outcome, OutcomeId, Progress};
 use crate::connect::connection::Row;
 use crate::rewrite::tokens::one_line;
 use crate::wire::message::{Message, backend};
@@ -15,11 +15,7 @@ use crate::wire::shown::shown;
 impl Graph {
     /// The failure of a check in which a known step has had this `actual` outcome.
     pub(crate) fn unrepeatable(&self, edge: Edge, actual: OutcomeId) -> Failure {
-        let Edge { from, movement: (slot, action), outcome: known } = edge;
-        let statement = match action {
-            Action::Send { statement, .. } => Some(statement),
-            _ => self.session(from, slot).and_then(|session| session.statement),
-        };
+        let (known, statement) = (edge.outcome, self.statement_of(edge));
         let what =
             statement.map(|id| format!("`{}`", one_line(&self.statements.statement(id).sql)));
         Failure::undecided(format!(

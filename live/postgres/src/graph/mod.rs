@@ -1,7 +1,7 @@
 //! What is known of a scenario's database: its named states, and the steps between them.
 //!
 //! Nothing here touches a server. A `replica` takes each step that the memo cannot predict, and
-//! records what has come of it. So several replicas of one database could share a graph.
+//! records what has come of it. So several replicas of one database share a graph.
 
 pub(crate) mod counters;
 mod differences;
@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use reparent_apps::digest::Digest;
+use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::time::{DAY, SECOND};
 use reparent_apps::values::whole_seconds_in;
@@ -83,6 +83,10 @@ pub(crate) struct Graph {
     pub(crate) trials: Trials,
     /// Whether transactions are numbered. Until then all have the same id, and no search counts.
     pub(crate) numbers_ids: bool,
+    /// How often all that was known of steps has been forgotten.
+    pub(crate) generation: u64,
+    /// The functions that have another body in some config.
+    pub(crate) changed_functions: BTreeSet<usize>,
     memo: Memo,
     known: FxHashMap<(StateId, Move), Known>,
     paths: Paths,
@@ -101,6 +105,8 @@ pub(crate) struct Observed {
     pub(crate) written_by: BTreeMap<StatementId, BTreeSet<RelationId>>,
     /// The reply that each statement has had in a step of its own; `None` once it has had two.
     pub(crate) replies: FxHashMap<StatementId, Option<ReplyId>>,
+    /// The relations that each plain write has looked at, by [`Graph::start_of`].
+    pub(crate) accessed: FxHashMap<Digest, BTreeSet<RelationId>>,
     /// The statements that have read or locked several rows, or have picked among several.
     pub(crate) scans: BTreeMap<StatementId, Scan>,
     /// The tables whose stored order has been seen to change a reply or a write.
@@ -146,6 +152,8 @@ impl Graph {
             observed: Observed::default(),
             trials: Trials::default(),
             numbers_ids: false,
+            generation: 0,
+            changed_functions: BTreeSet::new(),
             memo: Memo::default(),
             known: FxHashMap::default(),
             paths: Paths::default(),
@@ -156,6 +164,7 @@ impl Graph {
 
     /// The state after setup.
     pub(crate) fn start(&mut self, config: Config) -> StateId {
+        self.changed_functions.extend(config.bodies.keys());
         let id = self.states.intern(State {
             data: self.data.intern(self.tables.first(&config)),
             sequences: self.sequences.intern(Sequences::new()),
@@ -170,6 +179,12 @@ impl Graph {
 
     pub(crate) fn session(&self, state: StateId, slot: Slot) -> Option<&Session> {
         self.states[state].session_id(slot).map(|id| &self.sessions[id])
+    }
+
+    /// All that a statement depends on if it begins in this state, and no other session moves before it ends.
+    pub(crate) fn start_of(&self, state: StateId, slot: Slot, statement: StatementId) -> Digest {
+        let State { config, data, .. } = self.states[state];
+        digest((config, data, self.session(state, slot).map(Session::past_and_trail), statement))
     }
 
     pub(crate) fn config(&self, state: StateId) -> &Config {
@@ -195,6 +210,13 @@ impl Graph {
             .collect()
     }
 
+    /// Whether a statement that has been sent calls a function of the schema, itself or by a trigger.
+    pub(crate) fn calls_functions(&mut self, id: StatementId) -> bool {
+        let mut written = self.observed.written_by.get(&id).into_iter().flatten();
+        !self.statements[id].footprint.functions.is_empty()
+            || written.any(|table| !self.schema.footprint_of_write(*table).functions.is_empty())
+    }
+
     /// The simulated time in a state.
     pub(crate) fn time(&self, state: StateId) -> i64 {
         self.timescale.time(self.config(state).variant, &self.states[state].counters)
@@ -208,6 +230,7 @@ impl Graph {
     /// Takes that in, and forgets all that is known of steps.
     pub(crate) fn update(&mut self) {
         self.statements.correct();
+        self.generation += 1;
         self.numbers_ids = self.observed.asked.transaction_id;
         (self.memo, self.known, self.paths, self.unrepeated) = Default::default();
     }
@@ -275,8 +298,29 @@ impl Graph {
         let is_traceless = self.unrepeated.get(&statement) == Some(&None)
             && !self.observed.footprint.effects.intersects(Effects::NOTICES_READS)
             && self.statements.statement(statement).has(frontend::PARSE)
+            && self.statements.statement(statement).startup.is_empty()
             && self.transition(edge).is_traceless();
         is_traceless.then(|| self.real_successor(edge))?
+    }
+
+    /// Whether a server has taken a step in this very state, and its statement has been seen to repeat.
+    pub(crate) fn is_settled(&self, edge: Edge) -> bool {
+        let statement = self.statement_of(edge);
+        self.config(edge.from).ordered != Ordered::All
+            && !self.outcomes[edge.outcome].is_raced()
+            && statement.is_some_and(|id| self.unrepeated.get(&id) == Some(&None))
+            && self.real_successor(edge).is_some()
+    }
+
+    /// The statement that a step sends, or goes on with.
+    fn statement_of(
+        &self,
+        Edge { from, movement: (slot, action), .. }: Edge,
+    ) -> Option<StatementId> {
+        match action {
+            Action::Send { statement, .. } => Some(statement),
+            _ => self.session(from, slot)?.statement,
+        }
     }
 
     /// Where a step leads, if a server has taken it in this very state.

@@ -121,6 +121,10 @@ impl Session {
         self.isolation.unwrap_or(config.isolation)
     }
 
+    pub(crate) fn past_and_trail(&self) -> (Digest, Digest) {
+        (self.past, self.trail)
+    }
+
     pub(crate) fn pause(&self) -> Option<PauseKind> {
         if let Activity::Paused(pause) = &self.activity { Some(pause.kind) } else { None }
     }

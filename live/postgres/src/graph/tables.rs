@@ -3,9 +3,11 @@
 //! A table is saved only once an operation is about to write it, so tables that none touches cost nothing.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::{EitherOrBoth, Itertools};
 use reparent_apps::failure::Result;
+use reparent_apps::judge::serial::SequenceStart;
 
 use super::state::Config;
 use crate::connect::connection::{Connection, Row};
@@ -27,10 +29,10 @@ pub(crate) struct Difference {
 
 #[derive(Default)]
 pub(crate) struct Tables {
-    pub(crate) saved: BTreeMap<RelationId, SavedTable>,
+    pub(crate) saved: BTreeMap<RelationId, Arc<SavedTable>>,
     pub(crate) sequences: BTreeMap<RelationId, SavedSequence>,
     /// The tables in which a setup with mirrored random values leaves other rows, with those rows.
-    pub(crate) mirrored: BTreeMap<RelationId, SavedTable>,
+    pub(crate) mirrored: BTreeMap<RelationId, Arc<SavedTable>>,
 }
 
 impl Tables {
@@ -47,8 +49,8 @@ impl Tables {
             let own = SavedTable::read(controller, table)?;
             let other = own.as_in(mirrored)?;
             if own.rows != other.rows {
-                tables.saved.insert(id, own);
-                tables.mirrored.insert(id, other);
+                tables.saved.insert(id, own.into());
+                tables.mirrored.insert(id, other.into());
             }
         }
         Ok(tables)
@@ -62,14 +64,14 @@ impl Tables {
     pub(crate) fn mirrored(
         &self,
         config: &Config,
-    ) -> impl Iterator<Item = (&RelationId, &SavedTable)> {
+    ) -> impl Iterator<Item = (&RelationId, &Arc<SavedTable>)> {
         let is_mirrored = config.variant.randomness.is_mirrored;
         self.mirrored.iter().filter(move |_| is_mirrored)
     }
 
     /// The data with which a run begins.
     pub(crate) fn first(&self, config: &Config) -> Data {
-        let of = |(table, other): (&RelationId, &SavedTable)| {
+        let of = |(table, other): (&RelationId, &Arc<SavedTable>)| {
             let (added, removed) = difference(&self.saved[table].rows, &other.rows);
             Difference { table: *table, added, removed }
         };
@@ -82,11 +84,14 @@ impl Tables {
     }
 
     /// How many draws lie between two states of the sequences.
-    pub(crate) fn draws(&self, states: [&Sequences; 2]) -> u64 {
+    pub(crate) fn draws(&self, start: SequenceStart, states: [&Sequences; 2]) -> u64 {
         let between = |(id, saved): (&RelationId, &SavedSequence)| {
             let [before, after] = states.map(|state| {
                 saved.position(
-                    state.iter().find(|(other, _)| other == id).map_or(&saved.row, |(_, row)| row),
+                    state
+                        .iter()
+                        .find(|(other, _)| other == id)
+                        .map_or(&saved.row(start), |(_, row)| row),
                 )
             });
             before.abs_diff(after)

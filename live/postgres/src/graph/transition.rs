@@ -75,14 +75,17 @@ impl Transition<'_> {
                 && (sent.footprint.effects - Effects::READS).is_empty()
         };
         let (before, (_, progress, _)) = (self.session(self.movement.0), &self.outcome.progress[0]);
-        let is_in_same_transaction =
-            matches!(progress, Progress::Done { transaction: Transaction::Block, .. })
-                && before.is_some_and(|before| {
-                    before.has_snapshot && !before.is_serializable(self.config)
-                });
+        let (transaction, level) = before
+            .map_or((Transaction::None, self.config.isolation), |own| {
+                (own.transaction, own.isolation(self.config))
+            });
+        let keeps_transaction = matches!(progress, Progress::Done { transaction: after, .. } if *after == transaction)
+            && level != Isolation::Serializable
+            && (transaction == Transaction::None
+                || transaction == Transaction::Block && before.is_some_and(|own| own.has_snapshot));
         self.sent.is_some_and(is_pure)
             && self.is_plain()
-            && is_in_same_transaction
+            && keeps_transaction
             && self.outcome.readings.is_empty()
             && self.config.ordered != Ordered::All
     }

@@ -13,7 +13,9 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::RwLock;
 use reparent_apps::digest::digest;
 use reparent_apps::failure::{Failure, Result};
@@ -62,15 +64,24 @@ pub(crate) struct Fixture {
     pub(crate) unused_level: Option<Warning>,
     /// When the setup has ended, on the simulated clock.
     pub(crate) time: i64,
-    /// Whether the server has drawn a random value, or a command has sent what may be one.
-    pub(crate) has_drawn: bool,
 }
 
 impl Fixture {
-    /// Loads it with a clock that starts at `epoch`, and perhaps with mirrored random values.
-    pub(crate) fn load(plan: &Plan, host: &Host, epoch: i64, is_mirrored: bool) -> Result<Fixture> {
+    /// Loads it with a clock that starts at `epoch`, and perhaps with mirrored random values. `on_draw` is called
+    /// as soon as it is known that it has drawn any.
+    pub(crate) fn load(
+        plan: &Plan,
+        host: &Host,
+        epoch: i64,
+        is_mirrored: bool,
+        on_draw: &mut dyn FnMut(),
+    ) -> Result<Fixture> {
         // A migration may well take longer than a statement of an operation.
-        let timeout = Timeout { each: plan.timeout * 10, deadline: host.deadline.clone() };
+        let timeout = Timeout {
+            each: plan.timeout * 10,
+            deadline: host.deadline.clone(),
+            grace: Duration::ZERO,
+        };
         let has_script = plan.schema.iter().chain(&plan.programs).any(Program::is_script);
         let psql = if has_script { binaries::psql()? } else { Default::default() };
         let schema = digest(Vec::from_iter(plan.schema.iter().map(|program| &program.code)));
@@ -104,17 +115,16 @@ impl Fixture {
             database: &database,
             oracle: Rc::new(RefCell::new(oracle)),
             programs: 0,
-            has_sent_uuid: false,
+            on_draw,
             script: String::new(),
             database_name: None,
             altered_database: None,
             table_owners: BTreeSet::new(),
         };
         loader.run_all(plan)?;
-        let Loader { launcher, script, table_owners, oracle, has_sent_uuid, .. } = loader;
+        let Loader { launcher, script, table_owners, oracle, .. } = loader;
         let oracle = Rc::into_inner(oracle).expect("every session has ended").into_inner();
-        let SetupOracle { keeper: mut admin, time, seeds, .. } = oracle;
-        let has_drawn = has_sent_uuid || seeds > 0;
+        let SetupOracle { keeper: mut admin, time, .. } = oracle;
         let unused_level =
             roles::choose_actor(plan, &mut database, &mut admin, &table_owners, &script)?;
         admin.run("DROP SCHEMA reparent_loading CASCADE; SELECT pg_advisory_unlock_all()")?;
@@ -129,7 +139,6 @@ impl Fixture {
             isolation,
             unused_level,
             time,
-            has_drawn,
         })
     }
 }
@@ -147,8 +156,8 @@ struct Loader<'a> {
     oracle: Rc<RefCell<SetupOracle>>,
     /// How many programs have been started, each with random values of its own.
     programs: u64,
-    /// Whether a command has sent a UUID, which it may have drawn.
-    has_sent_uuid: bool,
+    /// Is called when the server has drawn a random value, or a command has sent a UUID, which it may have drawn.
+    on_draw: &'a mut dyn FnMut(),
     target: Target,
     script: String,
     /// The name under which the schema has connected to do its work.
@@ -176,6 +185,15 @@ impl Loader<'_> {
             refuse_second_database(own, altered)
                 .map_err(|failure| plan.schema[0].place(failure))?;
         }
+        // What a server makes as it first starts, such as its tables or a seed, is there for every run.
+        let starts = plan
+            .operations
+            .iter()
+            .filter_map(Program::first_start)
+            .unique_by(|start| start.code.clone());
+        let long = std::mem::replace(&mut self.launcher.timeout.each, plan.timeout);
+        { starts }.try_for_each(|start| self.run(&start, None))?;
+        self.launcher.timeout.each = long;
         roles::grant_all(&mut self.admin(), self.database)?;
         let Endpoint { greeting, database, .. } = &self.launcher.resource;
         greeting.write().database = Some(database.clone());
@@ -235,8 +253,11 @@ impl Loader<'_> {
             if let Some(error) = error_in(&reply).filter(|error| !is_consequence(error)) {
                 last_error = Some((error.clone(), request.statements.last().cloned()));
             }
-            self.has_sent_uuid |= !program.is_script()
+            let has_uuid = !program.is_script()
                 && request.statements.iter().any(|statement| has_uuid(&statement.inlined()));
+            if has_uuid || self.oracle.borrow().seeds > 0 {
+                (self.on_draw)();
+            }
             process.set_time(self.oracle.borrow().time + MILLISECOND);
             process.answer(&request, Some(&reply))?;
         };

@@ -17,7 +17,7 @@ pub(crate) fn code_of(source: &Located<Source>, sql: &Sql, folder: &Path) -> Res
         Source::Run(command) => Code::words(command).map(Code::Command),
         Source::Resident(command) => Code::words(command).map(Code::Resident),
         Source::Http(request) => {
-            return Ok(Code::Http(server_of(request, source.line, sql)?, request.clone()));
+            return Ok(Code::Http(server_of(request, source.line, sql)?, Some(request.clone())));
         }
     };
     code.map_err(|why| Error::new(why).at(source.line))

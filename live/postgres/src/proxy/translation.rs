@@ -3,6 +3,8 @@
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::resource::{self, Part};
 use reparent_apps::spellings::Translation;
+use reparent_apps::time::SECOND;
+use reparent_apps::values::replace_times;
 
 use super::parts;
 use crate::rewrite::tokens::one_line;
@@ -43,6 +45,25 @@ impl resource::Request for Request {
     }
 }
 
+/// A value of the type with this `oid`, less what the clock's ticks and chance decide.
+fn outline_of(value: Vec<u8>, oid: Option<&usize>) -> Vec<u8> {
+    const UUID: usize = 2950;
+    const TIMESTAMPS: [usize; 2] = [1114, 1184];
+    const MINUTE: i64 = 60 * SECOND;
+    match (oid, <[u8; 8]>::try_from(&*value)) {
+        (Some(&UUID), _) => Vec::new(),
+        (Some(oid), Ok(binary)) if TIMESTAMPS.contains(oid) => {
+            (i64::from_be_bytes(binary) / MINUTE).to_be_bytes().into()
+        }
+        _ => match str::from_utf8(&value) {
+            Ok(text) => {
+                replace_times(text, |time| Some((time / MINUTE).to_string())).as_bytes().into()
+            }
+            Err(_) => value,
+        },
+    }
+}
+
 impl resource::Message for Message {
     fn is_error(&self) -> bool {
         self.tag == backend::ERROR
@@ -61,8 +82,7 @@ impl resource::Message for Message {
         received(translation, self)
     }
 
-    fn without_uuids(reply: &[Message]) -> Digest {
-        const UUID: usize = 2950;
+    fn outline(reply: &[Message]) -> Digest {
         let mut types = Vec::new();
         let rest = reply.iter().map(|message| {
             let mut reader = message.reader();
@@ -77,7 +97,7 @@ impl resource::Message for Message {
                 backend::DATA_ROW => {
                     let columns = reader.values().into_iter().enumerate();
                     return digest(Vec::from_iter(columns.map(|(index, value)| {
-                        value.map(|value| Some(value).filter(|_| types.get(index) != Some(&UUID)))
+                        value.map(|value| outline_of(value, types.get(index)))
                     })));
                 }
                 _ => types.clear(),
@@ -200,7 +220,7 @@ mod tests {
                 &[b"\0\x01id\0", &[0; 6], &type_id.to_be_bytes(), &[0; 8]],
             );
             let row = Message::new(backend::DATA_ROW, &[&encode_values(&[Some(value.into())])]);
-            <Message as resource::Message>::without_uuids(&[columns, row])
+            <Message as resource::Message>::outline(&[columns, row])
         };
         const UUID: u32 = 2950;
         const TEXT: u32 = 25;

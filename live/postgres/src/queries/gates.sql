@@ -38,6 +38,9 @@ CREATE FUNCTION reparent_harness.pause_at_row(place text, kind text DEFAULT 'row
   RETURN reparent_harness.pause(kind, place, relation);
 END $$;
 
+-- A function's body calls this with each statement that it runs, and with what that has read. `guard.sql` has it report those.
+CREATE FUNCTION reparent_harness.report(statement text, variables text) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RETURN false; END $$;
+
 -- What we have to tell the session that we let go on next. No snapshot hides a sequence's value.
 CREATE SEQUENCE reparent_harness.answer MINVALUE -9223372036854775808;
 GRANT ALL ON reparent_harness.answer TO PUBLIC;

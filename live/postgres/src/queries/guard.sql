@@ -46,4 +46,16 @@ BEGIN
   RETURN (SELECT concat(scans, ',', string_agg(CASE locktype WHEN 'relation' THEN mode || ' ' || relation ELSE locktype END, ','))
     FROM pg_lock_status() WHERE pid = pg_backend_pid() AND (relation >= 16384 OR locktype IN ('advisory', 'transactionid')));
 END $$;
+
+CREATE OR REPLACE FUNCTION reparent_harness.report(statement text, variables text) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+  RAISE INFO USING ERRCODE = 'RP003', MESSAGE = statement, DETAIL = pg_catalog.left(variables, 200);
+  RETURN false;
+END $$;
+
+-- How often it has looked at each table that it has locked, and at each index of that.
+CREATE FUNCTION reparent_harness.accesses() RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog AS $$ BEGIN
+  RETURN (SELECT string_agg(concat_ws(' ', coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = relation), relation),
+      relation, pg_stat_get_xact_numscans(relation), pg_stat_get_xact_blocks_fetched(relation)), ',')
+    FROM pg_lock_status() WHERE pid = pg_backend_pid() AND relation >= 16384);
+END $$;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA reparent_harness TO PUBLIC;

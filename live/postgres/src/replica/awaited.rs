@@ -1,6 +1,7 @@
 //! Asking the server which row or lock a session waits for, so that a trace can name it.
 
 use reparent_apps::failure::Result;
+use reparent_apps::locked::Locked;
 
 use super::Replica;
 use super::contents::unless_locked;
@@ -21,7 +22,7 @@ impl Replica {
     /// `None` if the server does not say, as when the session waits to see whether another's new key is committed.
     pub(crate) fn awaited(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         state: StateId,
         slot: Slot,
     ) -> Result<Option<Awaited>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
 use smol_str::SmolStr;
 
@@ -16,6 +17,7 @@ use crate::graph::step::{DataId, MAX_ROW_PAUSES};
 use crate::isolation::Isolation;
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::{Next, Pause, PauseKind};
+use crate::rewrite::reports::REPORT;
 use crate::rewrite::simulation::KEPT;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{Message, backend, field, frontend};
@@ -30,6 +32,9 @@ const FORGET: &str = "CLOSE ALL; RESET ALL; RESET ROLE; DEALLOCATE ALL; DISCARD 
 
 /// One message answers each of a named statement's Parse, Bind, Describe, Execute and two Closes.
 const PRELUDE_REPLY_LENGTH: usize = 6;
+
+/// A trace shows no more of what a function does in one step.
+const MAX_REPORTS: usize = 24;
 
 /// What a session has to report.
 pub(super) enum Report {
@@ -60,6 +65,8 @@ pub(super) struct Backend {
     has_prelude: bool,
     /// The committed data when that was sent.
     pub(super) data_at_start: Option<DataId>,
+    /// If it is a plain write, as [`crate::graph::Graph::start_of`].
+    pub(super) start: Option<Digest>,
     /// Whether its transaction may have an id, as it has once it has written or locked a row.
     pub(super) has_id: bool,
     pub(super) starts: Starts,
@@ -75,6 +82,8 @@ pub(super) struct Backend {
     /// What it may have done since it was last reset.
     pub(super) lifetime_effects: Effects,
     pub(super) is_used: bool,
+    /// What its functions have reported since this was last cleared.
+    pub(super) reports: Vec<Message>,
     planner: Planner,
 }
 
@@ -99,6 +108,7 @@ impl Backend {
             announced: SmolStr::default(),
             has_prelude: false,
             data_at_start: None,
+            start: None,
             has_id: false,
             starts: Starts::default(),
             timeouts: Timeouts::default(),
@@ -108,6 +118,7 @@ impl Backend {
             written: BTreeSet::new(),
             lifetime_effects: Effects::empty(),
             is_used: false,
+            reports: Vec::new(),
             planner: Planner::default(),
         }
     }
@@ -191,6 +202,12 @@ impl Backend {
                 Default::default()
             } {
                 AT_GATE => return self.stop_at_gate(&message).map(Some),
+                REPORT => {
+                    if self.reports.len() < MAX_REPORTS {
+                        self.reports.push(message);
+                    }
+                    continue;
+                }
                 CHANGED_SCHEMA => {
                     return Err(Failure::input(format!(
                         "an operation runs {}, and a change of the schema cannot be reset between runs",

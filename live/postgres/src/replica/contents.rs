@@ -1,10 +1,12 @@
 //! The rows of one real database: reading what a run has changed in them, and putting them back.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::locked::Locked;
 
 use crate::connect::connection::{Connection, GIVE_UP_AT_LOCKS, Row, has_met_lock, rows_of, text};
 use crate::graph::Graph;
@@ -14,6 +16,7 @@ use crate::graph::tables::{Data, Difference, Sequences, Tables, difference};
 use crate::sandbox::saved;
 use crate::sandbox::saved::{SavedSequence, SavedTable};
 use crate::sandbox::schema::RelationId;
+use crate::sandbox::schema::Schema;
 use crate::wire::message::Value;
 
 #[derive(Default)]
@@ -25,6 +28,8 @@ pub(super) struct Contents {
     to_save: BTreeSet<RelationId>,
     /// The tables that may now differ from what the setup has left.
     dirty: BTreeSet<RelationId>,
+    /// The sequences that the last restore has set, each with where it has left that.
+    sequences: BTreeMap<RelationId, Row>,
 }
 
 impl Contents {
@@ -36,12 +41,12 @@ impl Contents {
     /// If one must be read first, the run has to start again.
     pub(super) fn prepare_for(
         &mut self,
-        Graph { schema, tables, .. }: &Graph,
+        schema: &Schema,
         used: &BTreeSet<RelationId>,
         written: &BTreeSet<RelationId>,
     ) -> Result<()> {
         for id in used {
-            let is_saved = tables.saved.contains_key(id) || tables.sequences.contains_key(id);
+            let is_saved = self.writers.contains_key(id) || self.sequences.contains_key(id);
             match schema.relations[*id].kind {
                 'r' | 'm' if written.contains(id) && is_saved => drop(self.dirty.insert(*id)),
                 'r' | 'm' if written.contains(id) => drop(self.to_save.insert(*id)),
@@ -56,37 +61,42 @@ impl Contents {
     pub(super) fn restore(
         &mut self,
         (controller, admin): (&mut Connection, &mut Connection),
-        Graph { schema, tables, data: all, .. }: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         config: &Config,
         data: Option<DataId>,
     ) -> Result<()> {
-        self.to_save.extend(config.reversed.iter().filter(|id| !tables.saved.contains_key(id)));
-        for id in std::mem::take(&mut self.to_save) {
+        let Graph { schema, tables, data: all, .. } = &mut **graph;
+        for id in &std::mem::take(&mut self.to_save) | &config.reversed {
             let relation = &schema.relations[id];
-            if relation.kind == 'S' {
+            if relation.kind == 'S' && !tables.sequences.contains_key(&id) {
                 let saved = SavedSequence::read(controller, relation, tables.sequences.len())?;
                 tables.sequences.insert(id, saved);
-            } else {
-                tables.saved.insert(id, SavedTable::read(controller, relation)?);
-                self.dirty.insert(id);
+            } else if relation.kind != 'S' && !tables.saved.contains_key(&id) {
+                tables.saved.insert(id, SavedTable::read(controller, relation)?.into());
             }
+            self.dirty
+                .extend((relation.kind != 'S' && !self.writers.contains_key(&id)).then_some(id));
         }
-        let with_data = |id: &RelationId, saved: &SavedTable| {
-            Some((*id, saved.with_rows(tables.rows(*id, &all[data?]))))
+        let with_data = |(id, saved): (&RelationId, &Arc<SavedTable>)| {
+            Some((*id, Arc::new(saved.with_rows(tables.rows(*id, &all[data?])))))
         };
-        let loaded = Vec::from_iter(tables.saved.iter().filter_map(|(id, own)| with_data(id, own)));
-        let loaded = loaded.iter().map(|(id, table)| (id, table));
-        let others = BTreeMap::from_iter(tables.mirrored(config).chain(loaded));
+        let mirrored = tables.mirrored(config).map(|(id, table)| (*id, Arc::clone(table)));
+        let others = BTreeMap::from_iter(mirrored.chain(tables.saved.iter().filter_map(with_data)));
         let mut stale = &self.dirty | &(&self.reversed ^ &config.reversed);
-        stale.extend(others.keys().copied());
+        stale.extend(others.keys());
         let fill = |id: &RelationId| {
-            (others.get(id).copied().unwrap_or(&tables.saved[id]), config.reversed.contains(id))
+            (Arc::clone(others.get(id).unwrap_or(&tables.saved[id])), config.reversed.contains(id))
         };
-        let (fills, sequences) =
-            (Vec::from_iter(stale.iter().map(fill)), tables.sequences.values());
-        let id = saved::restore((controller, admin), &fills, sequences, config.sequences)?;
+        let (fills, sequences) = (Vec::from_iter(stale.iter().map(fill)), tables.sequences.clone());
+        let id = graph.unlocked(|| {
+            let fills =
+                Vec::from_iter(fills.iter().map(|(table, is_reversed)| (&**table, *is_reversed)));
+            saved::restore((controller, admin), &fills, sequences.values(), config.sequences)
+        })?;
         let writer = Some((id as u32).to_string().into_bytes());
-        self.dirty = others.into_keys().copied().collect();
+        self.sequences =
+            sequences.iter().map(|(id, saved)| (*id, saved.row(config.sequences))).collect();
+        self.dirty = others.into_keys().collect();
         self.writers.extend(stale.into_iter().map(|id| (id, HashSet::from([writer.clone()]))));
         self.reversed.clone_from(&config.reversed);
         Ok(())
@@ -97,8 +107,9 @@ impl Contents {
     pub(super) fn read(
         &mut self,
         controller: &mut Connection,
-        Graph { schema, tables, .. }: &Graph,
+        graph: &mut Locked<'_, Graph>,
     ) -> Result<Option<(Data, Option<Digest>)>> {
+        let schema = &graph.schema;
         let mut readable = Vec::<&RelationId>::new();
         for id in &self.dirty {
             let relation = &schema.relations[*id];
@@ -111,12 +122,13 @@ impl Contents {
         let selects = readable.into_iter().map(|id| {
             format!("SELECT {id}, xmin, * FROM ONLY {};", schema.relations[*id].qualified)
         });
-        let Some(rows) = unless_locked(controller, &String::from_iter(selects))? else {
+        let selects = String::from_iter(selects);
+        let Some(rows) = graph.unlocked(|| unless_locked(controller, &selects))? else {
             return Ok(None);
         };
         let mut by_table = rows.into_iter().into_group_map_by(|row| text(&row[0]));
         let (mut data, mut written) = (Data::new(), Vec::new());
-        for (table, saved) in tables.saved.iter().filter(|(id, _)| self.dirty.contains(id)) {
+        for (table, saved) in graph.tables.saved.iter().filter(|(id, _)| self.dirty.contains(id)) {
             let known = self.writers.entry(*table).or_default();
             let rows = by_table.remove(&table.to_string()).unwrap_or_default().into_iter();
             let mut rows = Vec::from_iter(rows.map(|mut row| (row.split_off(2), row.remove(1))));
@@ -137,20 +149,19 @@ impl Contents {
     pub(super) fn read_sequences(
         &self,
         controller: &mut Connection,
-        Graph { schema, tables, .. }: &Graph,
+        graph: &mut Locked<'_, Graph>,
     ) -> Result<Option<Sequences>> {
-        if tables.sequences.is_empty() {
+        if self.sequences.is_empty() {
             return Ok(Some(Sequences::new()));
         }
         let select = |id: &RelationId| {
-            format!("SELECT last_value, is_called FROM {};", schema.relations[*id].qualified)
+            format!("SELECT last_value, is_called FROM {};", graph.schema.relations[*id].qualified)
         };
-        let rows =
-            unless_locked(controller, &String::from_iter(tables.sequences.keys().map(select)))?;
-        let changed = |((id, first), row): ((&RelationId, &SavedSequence), Row)| {
-            (first.row != row).then_some((*id, row))
-        };
-        Ok(rows.map(|rows| tables.sequences.iter().zip(rows).filter_map(changed).collect()))
+        let selects = String::from_iter(self.sequences.keys().map(select));
+        let rows = graph.unlocked(|| unless_locked(controller, &selects))?;
+        let changed =
+            |((id, first), row): ((&RelationId, &Row), Row)| (*first != row).then_some((*id, row));
+        Ok(rows.map(|rows| self.sequences.iter().zip(rows).filter_map(changed).collect()))
     }
 }
 

@@ -18,7 +18,11 @@ use crate::sandbox::schema::RelationId;
 
 /// The rows that anyone has ever locked, each as its `xmax`, its table and its columns. Whoever locks a row
 /// changes its `xmax`, so the rows that a step has locked are those that are new here afterwards.
-pub(super) struct LockedRows(BTreeSet<Row>);
+pub(super) struct LockedRows {
+    rows: BTreeSet<Row>,
+    /// How many tables they are of.
+    tables: usize,
+}
 
 impl Replica {
     /// What a step is to be compared with, if it may try for locks.
@@ -50,17 +54,17 @@ impl Replica {
         let (advisory, relations): (Vec<_>, Vec<_>) =
             held.iter().partition(|lock| lock[0].is_empty());
         let tables = relations.into_iter().filter_map(|lock| graph.schema.relation(&lock[0]));
-        let known = graph.observed.tried_tables.len();
+
         graph
             .observed
             .tried_tables
             .extend(tables.filter(|id| graph.schema.relations[*id].kind == 'r'));
-        if graph.observed.tried_tables.len() > known {
+        if graph.observed.tried_tables.len() > before.tables {
             return Err(Failure::Unprepared);
         }
         let gained = |after: LockedRows| {
             digest((
-                BTreeSet::from_iter(after.0.difference(&before.0).map(|row| &row[1..])),
+                BTreeSet::from_iter(after.rows.difference(&before.rows).map(|row| &row[1..])),
                 advisory,
             ))
         };
@@ -100,6 +104,7 @@ impl Replica {
         };
         let selects = String::from_iter(graph.observed.tried_tables.iter().map(select));
         let rows = unless_locked(&mut self.sessions.controller, &selects)?;
-        Ok(rows.map(|rows| LockedRows(rows.into_iter().collect())))
+        let tables = graph.observed.tried_tables.len();
+        Ok(rows.map(|rows| LockedRows { rows: rows.into_iter().collect(), tables }))
     }
 }

@@ -22,6 +22,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reparent_apps::digest::Digest;
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::locked::Locked;
+use reparent_apps::progress::count_request;
 use reparent_apps::timeout::Timeout;
 use reparent_apps::variant::Variant;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,7 +40,7 @@ use crate::gates::question::Question;
 use crate::graph::Graph;
 use crate::graph::counters::Counter;
 use crate::graph::paths::{Edge, Run};
-use crate::graph::state::{Config, StateId};
+use crate::graph::state::{Config, ConfigId, StateId};
 use crate::graph::statements::{Class, PlanLabel, StatementId};
 use crate::graph::step::{
     Action, DataId, Leftovers, Move, Outcome, OutcomeId, Progress, SequencesId, Slot,
@@ -62,6 +64,8 @@ pub(crate) struct Replica {
     contents: Contents,
     oracle: Oracle,
     position: Option<Position>,
+    /// As in the graph, when the position was reached.
+    generation: u64,
     /// The data and the sequences as they now are.
     now: (DataId, SequencesId),
     /// Whether the run has had to be rolled back, to read a table that an actor had locked.
@@ -98,6 +102,7 @@ impl Replica {
             contents: Contents::new(&graph.tables),
             oracle: Oracle::new(graph.timescale, Variant::default()),
             position: None,
+            generation: graph.generation,
             now: (graph.data.intern(Data::new()), graph.sequences.intern(Sequences::new())),
             is_abandoned: false,
             has_skipped_read: false,
@@ -111,6 +116,24 @@ impl Replica {
         })
     }
 
+    /// One on a copy of another's server, which may have been in the middle of any run.
+    pub(crate) fn on_copy(database: Database, graph: &mut Locked<'_, Graph>) -> Result<Replica> {
+        let open = || {
+            Ok::<_, Failure>([
+                database.as_admin()?,
+                database.as_controller()?,
+                database.as_controller()?,
+            ])
+        };
+        let connections = graph.unlocked(open)?;
+        let mut replica = Replica::new(database, connections, graph)?;
+        replica.bodies =
+            graph.changed_functions.iter().map(|position| (*position, String::new())).collect();
+        replica.reset_to_usual(graph)?;
+        replica.first_sequences = replica.sessions.controller.rows(ALL_SEQUENCES)?;
+        Ok(replica)
+    }
+
     pub(crate) fn set_timeout(&mut self, timeout: &Timeout) {
         let backends = self.sessions.backends.values_mut().map(|backend| &mut backend.connection);
         let own = [&mut self.sessions.controller, &mut self.admin, &mut self.judge.0];
@@ -121,8 +144,9 @@ impl Replica {
     }
 
     /// Goes back to the end of the setup, which is the state `first`.
-    fn reset(&mut self, graph: &mut Graph, first: StateId) -> Result<()> {
-        self.restore(graph, &graph.config(first).clone(), None)?;
+    fn reset(&mut self, graph: &mut Locked<'_, Graph>, first: StateId) -> Result<()> {
+        let config = graph.config(first).clone();
+        self.restore(graph, &config, None)?;
         self.now = (graph.states[first].data, graph.states[first].sequences);
         self.explain_scans(graph)
     }
@@ -130,18 +154,19 @@ impl Replica {
     /// Ends every transaction, and puts back what the setup has left, or else the data and the time of a `state`.
     fn restore(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         config: &Config,
         state: Option<StateId>,
     ) -> Result<()> {
-        self.sessions.reset_all(config.isolation)?;
+        graph.unlocked(|| self.sessions.reset_all(config.isolation))?;
         self.indexed.clone_from(&config.indexed);
         if self.bodies != config.bodies {
             self.admin.run(&harness::set_bodies(&graph.schema, &self.bodies, &config.bodies))?;
             self.bodies.clone_from(&config.bodies);
         }
         let connections = (&mut self.sessions.controller, &mut self.admin);
-        self.contents.restore(connections, graph, config, state.map(|id| graph.states[id].data))?;
+        let data = state.map(|id| graph.states[id].data);
+        self.contents.restore(connections, graph, config, data)?;
         self.oracle = Oracle::new(graph.timescale, config.variant);
         self.oracle.counters =
             state.map(|id| graph.states[id].counters.clone()).unwrap_or_default();
@@ -150,8 +175,16 @@ impl Replica {
         Ok(())
     }
 
-    /// A reset restores only the sequences that we know of. This fails if another has moved.
-    fn verify_reset(&mut self) -> Result<()> {
+    fn reset_to_usual(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
+        self.lose_position();
+        let usual = graph.configs[ConfigId::from(0)].clone();
+        let first = graph.start(usual);
+        self.reset(graph, first)
+    }
+
+    /// A reset restores only the sequences that we know of. This makes one, and fails if another has moved.
+    pub(crate) fn verify_reset(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
+        self.reset_to_usual(graph)?;
         let is_same = self.sessions.controller.rows(ALL_SEQUENCES)? == self.first_sequences;
         is_same.then_some(()).ok_or_else(|| {
             Failure::undecided("an operation draws from a sequence that it does not name")
@@ -161,10 +194,11 @@ impl Replica {
     /// `expected` is what has come of the step before, if it is being repeated.
     fn perform(
         &mut self,
-        graph: &mut Graph,
-        (mover, action): Move,
+        graph: &mut Locked<'_, Graph>,
+        (from, (mover, action)): (StateId, Move),
         expected: Option<OutcomeId>,
     ) -> Result<Outcome> {
+        count_request();
         let before = self.sessions.blockers.clone();
         let mut progress = BTreeMap::new();
         // A step that is repeated is not looked at so closely again.
@@ -172,7 +206,7 @@ impl Replica {
             None => (self.locks_before(graph, (mover, action))?, self.predicate_locks(graph)?),
             Some(_) => Default::default(),
         };
-        let leftovers = self.start(graph, (mover, action), expected.is_none())?;
+        let leftovers = self.start(graph, from, (mover, action), expected.is_none())?;
         if matches!(action, Action::Disconnect | Action::Elapse { .. }) {
             progress.insert(mover, (graph.done_at_once(), Effects::empty()));
         }
@@ -246,7 +280,13 @@ impl Replica {
             Some(before) => self.locks_gained(graph, mover, &before)?,
             None => expected.and_then(|id| graph.outcomes[id].locked),
         };
-        if !self.read_data(graph, &mut outcome, may_have_committed, acts)? {
+        // A step that has drawn nothing in this very state will not do so now.
+        let may_draw = acts
+            && expected.is_none_or(|outcome| {
+                graph.outcomes[outcome].sequences.is_some()
+                    || !graph.is_settled(Edge { from, movement: (mover, action), outcome })
+            });
+        if !self.read_data(graph, &mut outcome, may_have_committed, may_draw)? {
             match expected.map(|id| &graph.outcomes[id]) {
                 Some(expected) => {
                     (outcome.commit, outcome.sequences) = (expected.commit, expected.sequences)
@@ -271,7 +311,8 @@ impl Replica {
     /// Gives what a disconnect has ended. A step that `is_new` is probed for its footprint.
     fn start(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
+        from: StateId,
         (slot, action): Move,
         is_new: bool,
     ) -> Result<Leftovers> {
@@ -279,11 +320,12 @@ impl Replica {
             Action::Send { statement, syncs, splits_rows, reads_clock } => {
                 let footprint = graph.statements[statement].footprint.clone();
                 self.note(graph, &footprint, &BTreeSet::new())?;
-                let analysis = &graph.statements[statement];
                 self.sent.insert(slot, statement);
                 graph.observed.written_by.entry(statement).or_default();
-                let startup = &graph.statements.statement(statement).startup;
-                let backend = self.sessions.open(slot, startup, splits_rows, &self.database)?;
+                let startup = graph.statements.statement(statement).startup.clone();
+                let backend = graph
+                    .unlocked(|| self.sessions.open(slot, &startup, splits_rows, &self.database))?;
+                let analysis = &graph.statements[statement];
                 backend.choose_plans(self.indexed.contains(&analysis.plan_label()))?;
                 backend.data_at_start = Some(self.now.0);
                 let can_run = backend.transaction != Transaction::Failed && !backend.is_copying();
@@ -291,13 +333,20 @@ impl Replica {
                     (self.times_out && can_run).then(|| backend.read_timeouts()).transpose()?;
                     self.oracle.start(&mut backend.starts, statement, reads_clock);
                 }
-                let probed = (is_new && can_run).then(|| probes::with_probes(analysis)).flatten();
+                backend.start =
+                    probes::is_plain_write(analysis).then(|| graph.start_of(from, slot, statement));
+                let is_unseen = backend
+                    .start
+                    .is_some_and(|start| !graph.observed.accessed.contains_key(&start));
+                let probed = ((is_new || is_unseen) && can_run)
+                    .then(|| probes::with_probes(analysis))
+                    .flatten();
                 backend.send(analysis, probed.as_ref().unwrap_or(&analysis.messages), syncs);
             }
             Action::Sync => self.sessions.get(slot).sync(),
-            Action::Resume => self.sessions.resume(slot, None)?,
+            Action::Resume => graph.unlocked(|| self.sessions.resume(slot, None))?,
             Action::Abort => self.sessions.require_hard_deadlock()?,
-            Action::Disconnect => return self.sessions.disconnect(slot),
+            Action::Disconnect => return graph.unlocked(|| self.sessions.disconnect(slot)),
             Action::Elapse { micros, .. } => drop(self.oracle.advance(Counter::Clock, micros)),
         }
         Ok(Leftovers::default())
@@ -354,7 +403,7 @@ impl Replica {
     /// Reads the tables and the sequences into `outcome`, as far as asked. Returns whether it could.
     fn read_data(
         &mut self,
-        graph: &Graph,
+        graph: &mut Locked<'_, Graph>,
         outcome: &mut Outcome,
         tables: bool,
         sequences: bool,
@@ -382,16 +431,22 @@ impl Replica {
         self.sessions.reset_all(self.sessions.isolation)
     }
 
-    fn query_here(&mut self, graph: &mut Graph, sql: &str) -> Result<(Vec<Message>, bool)> {
-        let ((judge, gate), mut has_asked) = (&mut self.judge, false);
-        let reply = judge.ask_read_only(&simulated(sql), &mut |question| {
+    fn query_here(
+        &mut self,
+        graph: &mut Locked<'_, Graph>,
+        sql: &str,
+    ) -> Result<(Vec<Message>, bool)> {
+        let ((judge, gate), mut has_asked, mut has_asked_for_id) = (&mut self.judge, false, false);
+        let pass = &mut |question: Option<Question>| {
             has_asked |= question.is_some();
-            // Only ids are numbered for the sake of a property.
-            graph.observed.asked.transaction_id |=
+            has_asked_for_id |=
                 matches!(question, Some(Question::SimulatedId(_) | Question::RealId(_)));
             let answer = question.map(|question| self.oracle.answer_property(question));
             gate.pass(&mut self.sessions.controller, answer)
-        })?;
+        };
+        let reply = graph.unlocked(|| judge.ask_read_only(&simulated(sql), pass))?;
+        // Only ids are numbered for the sake of a property.
+        graph.observed.asked.transaction_id |= has_asked_for_id;
         if has_met_lock(&reply) && !self.is_abandoned {
             self.abandon()?;
             return self.query_here(graph, sql);

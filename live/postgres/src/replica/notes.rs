@@ -36,7 +36,7 @@ impl Replica {
         if self.has_skipped_read && footprint.effects.intersects(Effects::NOTICES_READS) {
             return Err(Failure::Unprepared);
         }
-        self.contents.prepare_for(graph, &footprint.relations, written)
+        self.contents.prepare_for(&graph.schema, &footprint.relations, written)
     }
 
     /// Notes that a session has paused before it writes the relation of this `oid`, if that is one.
@@ -79,7 +79,14 @@ impl Replica {
         received: &mut Vec<Message>,
     ) {
         let (probes, statement) = (probes::take_probes(received), self.sent[&slot]);
-        let (analysis, backend) = (&graph.statements[statement], self.sessions.get(slot));
+        let (analysis, now) = (&graph.statements[statement], self.now.0);
+        let backend = self.sessions.get(slot);
+        if let Some(start) = backend.start.take().filter(|_| backend.data_at_start == Some(now)) {
+            graph
+                .observed
+                .accessed
+                .extend(probes::accessed(&probes, &graph.schema).map(|tables| (start, tables)));
+        }
         let mut observed = probes::observed(analysis.class, &probes, &graph.schema);
         // Any other statement is shown the locks that its session had before.
         let foreseen = match analysis.class {

@@ -10,6 +10,7 @@ use itertools::{Itertools, izip};
 use reparent_apps::digest::{Digest, digest};
 use reparent_apps::failure::Result;
 use reparent_apps::judge::serial::SequenceStart;
+use reparent_apps::locked::Locked;
 use rustc_hash::FxHashMap;
 
 use super::oracle::Starts;
@@ -18,7 +19,7 @@ use super::{ALL_SEQUENCES, Replica};
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
 use crate::graph::Trial;
-use crate::graph::state::{Config, ConfigId, StateId};
+use crate::graph::state::{Config, StateId};
 use crate::graph::statements::StatementId;
 use crate::graph::step::Slot;
 use crate::rewrite::effects::Effects;
@@ -71,29 +72,26 @@ fn scan_shows_order(graph: &Graph, id: StatementId) -> bool {
 
 impl Replica {
     /// A pick restarts the search, so it is looked for each time that the steps taken have doubled.
-    pub(crate) fn find_picks_if_due(&mut self, graph: &mut Graph) -> Result<()> {
+    pub(crate) fn find_picks_if_due(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
         let is_due = self.misses >= FIRST_LOOK.max(2 * self.tried.misses)
             && !self.database.timeout.deadline.is_over();
         if is_due { self.find_picks(graph) } else { Ok(()) }
     }
 
     /// Adds to the tables that are known to be picked, and leaves the server reset.
-    pub(super) fn find_picks(&mut self, graph: &mut Graph) -> Result<()> {
-        self.lose_position();
-        let first = graph.start(graph.configs[ConfigId::from(0)].clone());
-        self.reset(graph, first)?;
-        self.verify_reset()?;
+    pub(super) fn find_picks(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
+        self.verify_reset(graph)?;
         self.tried.misses = self.misses;
         self.run_trials(graph)?;
         if std::mem::take(&mut self.tried.has_loaded) {
-            self.reset(graph, first)?;
+            self.reset_to_usual(graph)?;
             // A trial can take a branch that no run does, and draw from a sequence that no reset puts back.
             self.first_sequences = self.sessions.controller.rows(ALL_SEQUENCES)?;
         }
         Ok(())
     }
 
-    fn run_trials(&mut self, graph: &mut Graph) -> Result<()> {
+    fn run_trials(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
         let mut uses = FxHashMap::default();
         for (state, trials) in Vec::from_iter(graph.trials.values().cloned()) {
             let mut due = Vec::new();
@@ -120,7 +118,7 @@ impl Replica {
 
     fn compare_orders(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         state: StateId,
         table: RelationId,
         trials: &[&Trial],
@@ -160,7 +158,7 @@ impl Replica {
     }
 
     /// Most statements need no trial, since the planner shows that they do the same to each row of one scan.
-    fn may_pick(&mut self, graph: &mut Graph, trial: &Trial) -> Result<bool> {
+    fn may_pick(&mut self, graph: &mut Locked<'_, Graph>, trial: &Trial) -> Result<bool> {
         let (id, shape) = (trial.statement, graph.statements[trial.statement].shape);
         if !trial.is_property && (runs_other_statements(graph, id) || scan_shows_order(graph, id)) {
             return Ok(true);
@@ -190,7 +188,7 @@ impl Replica {
     /// reversed. `None` if it cannot be run alone.
     fn result_of(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         trial: &Trial,
         table: RelationId,
     ) -> Result<Option<Digest>> {

@@ -1,13 +1,13 @@
 //! Planning a statement as on large tables, and seeing whether that could change the order of its rows.
 
 use reparent_apps::failure::Result;
+use reparent_apps::locked::Locked;
 
 use super::Replica;
 use super::planner::settings;
 use crate::connect::connection::{rows_of, text};
 use crate::graph::Graph;
 use crate::graph::statements::StatementId;
-use crate::sandbox::schema::Footprint;
 
 /// Whether a plan, in the lines of EXPLAIN, sorts all its rows before it locks or returns any.
 fn sorts(plan: &[String]) -> bool {
@@ -49,7 +49,7 @@ pub(super) fn picks_in_query(plan: &[String]) -> bool {
 
 impl Replica {
     /// Asks the planner about each statement that has newly had several rows. No actor may have a lock.
-    pub(super) fn explain_scans(&mut self, graph: &mut Graph) -> Result<()> {
+    pub(super) fn explain_scans(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
         let scans = graph.observed.scans.iter().filter(|(_, scan)| scan.follows_plan.is_none());
         for id in Vec::from_iter(scans.map(|(id, _)| *id)) {
             let follows_plan =
@@ -60,7 +60,7 @@ impl Replica {
     }
 
     /// A statement that cannot be explained in our own session is taken to have one.
-    fn has_other_plan(&mut self, graph: &mut Graph, id: StatementId) -> Result<bool> {
+    fn has_other_plan(&mut self, graph: &mut Locked<'_, Graph>, id: StatementId) -> Result<bool> {
         let query = format!("EXPLAIN (COSTS OFF) {}", graph.statements.statement(id).inlined());
         let mut explain = |prefers_indexes| -> Result<Option<Vec<String>>> {
             self.judge.0.run(&settings(prefers_indexes).join("; "))?;
@@ -74,14 +74,15 @@ impl Replica {
 
 /// Whether a statement runs others whose plans EXPLAIN does not show: those of a function, a policy or a cascade.
 pub(super) fn runs_other_statements(graph: &mut Graph, id: StatementId) -> bool {
-    let Graph { statements, observed, schema, .. } = graph;
-    let Footprint { functions, relations, .. } = &statements[id].footprint;
-    !functions.is_empty()
-        || relations.iter().any(|table| schema.relations[*table].has_policies)
-        || observed.written_by[&id].iter().any(|table| {
-            schema.relations[*table].has_ordered_cascade
-                || !schema.footprint_of_write(*table).functions.is_empty()
-        })
+    graph.calls_functions(id)
+        || graph.statements[id]
+            .footprint
+            .relations
+            .iter()
+            .any(|table| graph.schema.relations[*table].has_policies)
+        || graph.observed.written_by[&id]
+            .iter()
+            .any(|table| graph.schema.relations[*table].has_ordered_cascade)
 }
 
 #[cfg(test)]

@@ -6,14 +6,18 @@
 use std::collections::BTreeSet;
 
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::locked::Locked;
 use rustc_hash::FxHashMap;
 
 use super::{Position, Replica};
 use crate::graph::paths::{Edge, Run};
 use crate::graph::state::{Ordered, StateId};
+use crate::graph::step::Progress;
 use crate::graph::step::{Move, OutcomeId};
 use crate::graph::{Graph, Successors};
+use crate::rewrite::reports;
 use crate::wire::message::Message;
+use crate::wire::request::Transaction;
 
 /// How often to try for one outcome of a step in which sessions race.
 const ATTEMPTS_AT_RACE: usize = 400;
@@ -46,7 +50,7 @@ impl Replica {
     /// Each way that a step can go. It is taken here only if the graph cannot tell.
     pub(crate) fn step(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         from: StateId,
         movement: Move,
     ) -> Result<Successors> {
@@ -68,7 +72,7 @@ impl Replica {
     /// The reply to a property's query in a state, and whether it has asked for a simulated value.
     pub(crate) fn query(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         state: StateId,
         sql: &str,
     ) -> Result<(Vec<Message>, bool)> {
@@ -79,15 +83,41 @@ impl Replica {
         reply
     }
 
+    /// Takes these steps again, and gives the statements that functions run in them.
+    pub(crate) fn inner_statements(
+        &mut self,
+        graph: &mut Locked<'_, Graph>,
+        mut from: StateId,
+        moves: &[(Move, OutcomeId)],
+    ) -> Result<Vec<String>> {
+        self.go_to(graph, from)?;
+        self.sessions.backends.values_mut().for_each(|backend| backend.reports.clear());
+        let mut all = Vec::new();
+        for &(movement, outcome) in moves {
+            let successors = self.step(graph, from, movement)?;
+            from = successors
+                .iter()
+                .find(|(other, _)| *other == outcome)
+                .ok_or(Failure::Unreachable)?
+                .1;
+
+            self.go_to(graph, from)?;
+            all.extend(
+                self.sessions.backends.values_mut().flat_map(|backend| backend.reports.drain(..)),
+            );
+        }
+        Ok(reports::lines(&all))
+    }
+
     /// Repeats each statement that has run only once, so that none passes for deterministic untested. Then it
     /// looks for picks.
-    pub(crate) fn verify(&mut self, graph: &mut Graph) -> Result<()> {
+    pub(crate) fn verify(&mut self, graph: &mut Locked<'_, Graph>) -> Result<()> {
         // The longest runs repeat many at once.
         let states = BTreeSet::from_iter(
             graph.unrepeated.iter().filter_map(|(id, state)| Some(((*state)?, *id))),
         );
         for (state, statement) in states.into_iter().rev() {
-            if graph.unrepeated[&statement].is_some() {
+            if graph.unrepeated.get(&statement).is_some_and(Option::is_some) {
                 self.database.timeout.check_deadline()?;
                 self.lose_position();
                 self.go_to(graph, state)?;
@@ -96,7 +126,12 @@ impl Replica {
         self.find_picks(graph)
     }
 
-    fn try_out(&mut self, graph: &mut Graph, from: StateId, movement: Move) -> Result<()> {
+    fn try_out(
+        &mut self,
+        graph: &mut Locked<'_, Graph>,
+        from: StateId,
+        movement: Move,
+    ) -> Result<()> {
         self.misses += 1;
         let mut samples = 0;
         loop {
@@ -120,13 +155,16 @@ impl Replica {
     /// Takes a step from where the server is, and records what comes of it.
     fn advance(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         movement: Move,
         expected: Option<OutcomeId>,
     ) -> Result<OutcomeId> {
         let Position { state: from, run, .. } =
             self.position.take().expect("the server has been led somewhere");
-        let outcome = self.perform(graph, movement, expected)?;
+        let outcome = self.perform(graph, (from, movement), expected)?;
+        if self.generation != graph.generation {
+            return Err(Failure::Unreachable);
+        }
         let edge = Edge { from, movement, outcome: graph.outcomes.intern(outcome) };
         let run = run.then(edge);
         let state = graph.record(edge, &run, expected.is_some());
@@ -134,7 +172,10 @@ impl Replica {
         Ok(edge.outcome)
     }
 
-    pub(super) fn go_to(&mut self, graph: &mut Graph, target: StateId) -> Result<()> {
+    pub(super) fn go_to(&mut self, graph: &mut Locked<'_, Graph>, target: StateId) -> Result<()> {
+        if std::mem::replace(&mut self.generation, graph.generation) != graph.generation {
+            self.lose_position();
+        }
         if let Some(Position { nearby, .. }) =
             self.position.as_ref().filter(|_| self.is_near(target))
         {
@@ -170,14 +211,20 @@ impl Replica {
     }
 
     /// Takes these steps, as long as each goes as it is known to.
-    fn follow(&mut self, graph: &mut Graph, edges: &[Edge]) -> Result<Option<Deviation>> {
+    fn follow(
+        &mut self,
+        graph: &mut Locked<'_, Graph>,
+        edges: &[Edge],
+    ) -> Result<Option<Deviation>> {
         for (index, edge) in edges.iter().enumerate() {
             if let Some(state) = graph.successor_if_traceless(*edge)
                 && let Some(Position { run, .. }) = self.position.take()
             {
-                self.sessions
-                    .get(edge.movement.0)
-                    .add_effects(graph.outcomes[edge.outcome].progress[0].2);
+                if let (slot, Progress::Done { transaction: Transaction::Block, .. }, effects) =
+                    graph.outcomes[edge.outcome].progress[0]
+                {
+                    self.sessions.get(slot).add_effects(effects);
+                }
                 self.has_skipped_read = true;
                 self.position = Some(Position::new(state, run.then(*edge)));
                 continue;

@@ -9,23 +9,37 @@ use std::collections::BTreeSet;
 use crate::connect::connection::text;
 use crate::graph::statements::{Analysis, Class};
 use crate::rewrite::effects::Effects;
+use crate::sandbox::schema::RelationId;
 use crate::sandbox::schema::{Footprint, Schema};
 use crate::wire::message::{Message, backend};
 use crate::wire::request::Statement;
 
 const COLUMN: &str = "!footprint";
-/// A probe's reply has so many messages, of which the third names its column and the fourth is its row.
+/// A probe's reply has so many messages, of which the third names its columns and the fourth is its row.
 const REPLY_LENGTH: usize = 7;
 
-/// The messages of a statement, with its probes. Only a query gets one before it, since a procedure
-/// must come first if it is to commit.
+/// Whether a statement writes or locks rows, and may have a probe before it. A procedure must come first if it is to commit.
+pub(super) fn is_plain_write(analysis: &Analysis) -> bool {
+    const VERBS: [&str; 6] = ["insert", "update", "delete", "merge", "select", "with"];
+    analysis.class == Class::Other && VERBS.contains(&&*analysis.verb)
+}
+
+/// The messages of a statement, with its probes.
 pub(super) fn with_probes(analysis: &Analysis) -> Option<Vec<Message>> {
-    let sql = format!("SELECT reparent_harness.footprint({}) AS \"{COLUMN}\"", analysis.is_local());
-    let probe = Statement::named("reparent_probe", &sql).messages;
-    let before = if analysis.class == Class::Read { &probe[..] } else { &[] };
+    let probe = |calls: [&str; 2]| {
+        let sql = format!("SELECT {} AS \"{COLUMN}\"", calls.join(", "));
+        Statement::named("reparent_probe", &sql).messages
+    };
+    let footprint = &format!("reparent_harness.footprint({})", analysis.is_local());
+    let accesses = if is_plain_write(analysis) { "reparent_harness.accesses()" } else { "NULL" };
+    let before = match analysis.class {
+        Class::Read => probe([footprint, accesses]),
+        _ if is_plain_write(analysis) => probe(["NULL", accesses]),
+        _ => Vec::new(),
+    };
     // A probe takes a snapshot, so its transaction must get one in any case. A cursor has one already.
     (analysis.executes && (analysis.takes_snapshot() || analysis.verb == "fetch"))
-        .then(|| [before, &analysis.messages, &probe].concat())
+        .then(|| [before, analysis.messages.clone(), probe([footprint, accesses])].concat())
 }
 
 /// What one probe has seen.
@@ -34,24 +48,28 @@ pub(super) struct Probe {
     scans: String,
     /// Such as `RowShareLock 16402`, `advisory` or `transactionid`.
     locks: BTreeSet<String>,
+    /// Each begins with a table's oid, and changes whenever the session looks at that table.
+    accesses: BTreeSet<String>,
 }
 
 impl Probe {
-    fn parse(row: &str) -> Probe {
-        let mut parts = row.split(',').map(String::from);
-        Probe { scans: parts.next().unwrap_or_default(), locks: parts.collect() }
+    fn parse([footprint, accesses]: [String; 2]) -> Probe {
+        let mut parts = footprint.split(',').map(String::from);
+        let accesses = accesses.split(',').map(String::from).collect();
+        Probe { scans: parts.next().unwrap_or_default(), locks: parts.collect(), accesses }
     }
 }
 
 /// Takes the replies of the probes out of what the server has sent.
 pub(super) fn take_probes(received: &mut Vec<Message>) -> Vec<Probe> {
     let is_probe = |reply: &[Message]| {
-        reply[2].tag == backend::ROW_DESCRIPTION && reply[2].column_names() == [COLUMN]
+        reply[2].tag == backend::ROW_DESCRIPTION
+            && reply[2].column_names().last().is_some_and(|name| name == COLUMN)
     };
     let take = || {
         let start = received.windows(REPLY_LENGTH).position(is_probe)?;
         let row = received.drain(start..start + REPLY_LENGTH).nth(3)?;
-        Some(Probe::parse(&text(row.reader().values().first()?)))
+        Some(Probe::parse(<[_; 2]>::try_from(row.reader().values()).ok()?.each_ref().map(text)))
     };
     std::iter::from_fn(take).collect()
 }
@@ -62,7 +80,7 @@ pub(super) fn observed(class: Class, probes: &[Probe], schema: &Schema) -> Footp
     let (before, after) = match (class, probes) {
         (Class::Read, [before, after]) => (before, after),
         (Class::Read, [_]) => return Footprint { effects: Effects::READS, ..Footprint::default() },
-        (_, [after]) => (&Probe::default(), after),
+        (_, [.., after]) => (&Probe::default(), after),
         _ => return Footprint::default(),
     };
     let mut footprint = Footprint::default();
@@ -75,6 +93,13 @@ pub(super) fn observed(class: Class, probes: &[Probe], schema: &Schema) -> Footp
             .extend(relation(oid).filter(|_| class == Class::Read).map(|(id, _)| id));
     }
     footprint
+}
+
+/// The relations that a plain write has looked at, unless it has failed.
+pub(super) fn accessed(probes: &[Probe], schema: &Schema) -> Option<BTreeSet<RelationId>> {
+    let [before, after] = probes else { return None };
+    let oids = after.accesses.difference(&before.accesses).filter_map(|one| one.split(' ').next());
+    Some(oids.filter_map(|oid| schema.relation(oid)).collect())
 }
 
 /// `kind` is the `relkind` of the locked relation, if that is the schema's.

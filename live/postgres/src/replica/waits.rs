@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use reparent_apps::failure::Result;
+use reparent_apps::locked::Locked;
 
 use super::Replica;
 use super::backend::Report;
@@ -21,13 +22,15 @@ impl Replica {
     /// the order of the answers is ours.
     pub(super) fn settle(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         mut unblocked: Option<Slot>,
         expects_wait: bool,
     ) -> Result<Reports> {
         let (mut reports, mut asking, began) = (Vec::new(), BTreeMap::new(), Instant::now());
         loop {
-            for (slot, report) in self.sessions.settle(unblocked.take(), expects_wait)? {
+            for (slot, report) in
+                graph.unlocked(|| self.sessions.settle(unblocked.take(), expects_wait))?
+            {
                 match report {
                     Report::Asks(question) => drop(asking.insert(slot, question)),
                     report => reports.push((slot, report)),
@@ -45,7 +48,7 @@ impl Replica {
             }
             graph.observed.asked.note(question);
             let answer = self.oracle.answer(slot, starts, question);
-            self.sessions.resume(slot, Some(answer))?;
+            graph.unlocked(|| self.sessions.resume(slot, Some(answer)))?;
         }
     }
 
@@ -61,7 +64,7 @@ impl Replica {
 
     pub(super) fn interrupt(
         &mut self,
-        graph: &mut Graph,
+        graph: &mut Locked<'_, Graph>,
         slot: Slot,
         cause: Interruption,
     ) -> Result<Reports> {
@@ -70,7 +73,11 @@ impl Replica {
     }
 
     /// Ends each wait whose timeout runs out within so many microseconds, the shortest first.
-    pub(super) fn time_out(&mut self, graph: &mut Graph, micros: i64) -> Result<Reports> {
+    pub(super) fn time_out(
+        &mut self,
+        graph: &mut Locked<'_, Graph>,
+        micros: i64,
+    ) -> Result<Reports> {
         let due = |slot: &Slot| {
             Some((self.sessions.backends[slot].timeouts.first_within(micros)?, *slot))
         };

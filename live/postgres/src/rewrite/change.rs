@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use reparent_apps::digest::{Digest, digest};
+use reparent_apps::program::variable;
 use reparent_scenarios::{ADDED_LOCK, Change, ChangeKind, Error, Located, position};
 
+use super::assignments::with_only;
 use super::edit::{
     NOTHING, at_level, chains, shape, with_for_update, without_locking_clauses, without_locks,
 };
 use super::routine::{Block, body_statements};
+use super::tokens::place_of;
 use super::tokens::{spliced, tokens, word_at};
 use crate::graph::statements::StatementId;
 use crate::isolation::Isolation;
@@ -52,14 +55,26 @@ impl Changes {
         let resolve = |Located { value: change, line }: &Located<Change>| {
             let named = change.operation.clone().map(|value| Located { value, line: *line });
             let form = named.map(|name| position("operation", &name, forms)).transpose()?;
-            let needs_statement =
-                [ChangeKind::ForUpdate, ChangeKind::DropLockingClause, ChangeKind::DropLock]
-                    .contains(&change.kind);
+            let needs_statement = [
+                ChangeKind::ForUpdate,
+                ChangeKind::DropLockingClause,
+                ChangeKind::DropLock,
+                ChangeKind::LockRow,
+                ChangeKind::WriteOnly,
+            ]
+            .contains(&change.kind);
             if form.is_some() == change.function.is_some()
                 || needs_statement != change.statement.is_some()
             {
                 let why = "a change needs an `operation` or a `function`; and a `statement` if it is to one";
                 return Err(Error::new(why).at(*line));
+            } else if change.columns.is_empty() == (change.kind == ChangeKind::WriteOnly) {
+                return Err(Error::new(
+                    "`write-only` needs `columns`, and no other change has them",
+                )
+                .at(*line));
+            } else if change.kind == ChangeKind::LockRow && form.is_none() {
+                return Err(Error::new("`lock-row` needs an `operation`").at(*line));
             }
             Ok((form, change.clone()))
         };
@@ -126,7 +141,7 @@ impl Changes {
     /// and whether the client then takes itself to be in a block.
     pub(crate) fn rewrite(
         &self,
-        form: usize,
+        (form, arguments): (usize, &[(String, String)]),
         request: &Request,
         mut earlier: Earlier,
         is_work: &mut dyn FnMut(&Statement) -> bool,
@@ -152,6 +167,12 @@ impl Changes {
             let can_lock = (is_wrapped || earlier.begin) && !earlier.work_elsewhere;
             if starts_work && can_lock && self.has(form, ChangeKind::AddLock) {
                 add(ADDED_LOCK);
+            }
+            for lock in self
+                .of(form)
+                .filter(|change| starts_work && can_lock && change.kind == ChangeKind::LockRow)
+            {
+                add(&with_arguments(lock.statement.as_deref().unwrap_or_default(), arguments));
             }
             if self.hides_transaction(form) && statement.executes() && (begins || ends) {
                 seems_in_block = Some(begins);
@@ -230,6 +251,17 @@ fn edited_body(changes: &[&Change], language: &str, body: &str) -> Option<String
     (!edits.is_empty()).then(|| spliced(body, edits))
 }
 
+/// `sql` with each of the `arguments` in place of its `:'name'`.
+fn with_arguments(sql: &str, arguments: &[(String, String)]) -> String {
+    let all = tokens(sql).unwrap_or_default();
+    let edits = all.windows(2).filter(|pair| pair[0].word() == ":").filter_map(|pair| {
+        let (_, value) =
+            arguments.iter().find(|(name, _)| variable(name) == pair[1].text.trim_matches('\''))?;
+        Some((place_of(pair), pg_escape::quote_literal(value)))
+    });
+    spliced(sql, edits)
+}
+
 fn begins(statement: &Statement) -> bool {
     ["begin", "start"].contains(&word_at(&tokens(&statement.sql).unwrap_or_default(), 0))
 }
@@ -262,6 +294,7 @@ pub(crate) fn edited(change: &Change, sql: &str, nothing: &str) -> Option<String
     match change.kind {
         ChangeKind::DropLockingClause => without_locking_clauses(sql),
         ChangeKind::DropLock => without_locks(sql, nothing),
+        ChangeKind::WriteOnly => with_only(sql, &change.columns),
         _ => None,
     }
 }

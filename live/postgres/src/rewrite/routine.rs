@@ -1,11 +1,14 @@
 //! The statements inside a function, and the pauses that go before them.
 
+use reparent_scenarios::abridged;
+
 use std::ops::Range;
 
 use super::dynamic::pauses_in_executed_text;
 use super::effects::Effects;
 use super::locks::{Uses, pauses_at_advisory_locks, pauses_at_locks, table_locks};
 use super::pause::{HARNESS, PauseKind};
+use super::reports;
 use super::tokens::{Kind, Token, one_line, place_of, spliced, statements, tokens, word_at};
 
 /// A DO statement.
@@ -180,7 +183,13 @@ impl Pauses<'_> {
     fn call(&self, kind: PauseKind, prefix: &str, tokens: &[Token<'_>]) -> String {
         let line = self.body[..place_of(tokens).start].matches('\n').count() + 1;
         let prefix = if kind == PauseKind::Lock { "the lock on " } else { prefix };
-        kind.call(&format!("{prefix}line {line} of {}", self.name))
+        let pause = kind.call(&format!("{prefix}line {line} of {}", self.name));
+        let text = format!("{}: {}", self.name, abridged(&one_line(&self.body[place_of(tokens)])));
+        if kind == PauseKind::Commit {
+            pause
+        } else {
+            format!("{pause} OR {}", reports::of_statement(&text))
+        }
     }
 
     fn insert(&mut self, at: usize, text: String) {
@@ -246,7 +255,13 @@ impl Pauses<'_> {
                 _ if lacks_snapshot => self.has_gap |= verb == "lock",
                 _ if !uses_cursor && !uses.data => {}
                 PartKind::Statement => {
-                    self.insert(place.start, format!("IF {pause} THEN END IF; "))
+                    self.insert(place.start, format!("IF {pause} THEN END IF; "));
+                    // The head of a block has no place after it, and a CREATE TABLE AS may select INTO a table.
+                    let is_whole = word_at(tokens, tokens.len() - 1) == ";"
+                        && !["create", "import", "return"].contains(&verb);
+                    if let Some(report) = reports::of_variables(tokens).filter(|_| is_whole) {
+                        self.insert(place.end, format!(" IF {report} THEN END IF;"));
+                    }
                 }
                 PartKind::Declaration => {
                     self.insert(place.start, format!("\"!{}\" boolean := {pause}; ", place.start));

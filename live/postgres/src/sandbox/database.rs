@@ -133,8 +133,13 @@ impl Database {
         let removal = name.clone();
         let _removal = Cleanup::new(move || remove(&address, &removal, false));
         create_database(&mut admin, &self.cluster, &name, &self.owner, &self.name)?;
-        Ok(Database {
-            name,
+        Ok(Database { name, _removal, ..self.on(self.cluster.clone()) })
+    }
+
+    /// The same database on its own server or on a copy of that. To drop the result removes nothing.
+    pub(crate) fn on(&self, cluster: Cluster) -> Database {
+        Database {
+            name: self.name.clone(),
             owner: self.owner.clone(),
             actor: self.actor.clone(),
             settings: self.settings.clone(),
@@ -142,10 +147,14 @@ impl Database {
             version: self.version,
             parameters: self.parameters.clone(),
             timeout: self.timeout.clone(),
-            login: self.login.clone(),
-            _removal,
-            cluster: self.cluster.clone(),
-        })
+            login: if cluster.is_given() {
+                self.login.clone()
+            } else {
+                self.login.on(cluster.address())
+            },
+            _removal: Cleanup::new(|| ()),
+            cluster,
+        }
     }
 
     /// The superuser's session, for SQL of ours that can call none of the scenario's code.

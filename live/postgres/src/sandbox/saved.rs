@@ -100,10 +100,10 @@ ANALYZE {name};
 }
 
 /// A sequence as the setup has left it.
+#[derive(Clone)]
 pub(crate) struct SavedSequence {
     oid: String,
-    /// Its `last_value` and `is_called`.
-    pub(crate) row: Row,
+    row: Row,
     increment: i64,
     range: [i64; 2],
     /// The oid of the table whose primary key it gives.
@@ -156,14 +156,17 @@ impl SavedSequence {
         all.map(|sequence| (sequence.shift(start), sequence.table.clone())).collect()
     }
 
-    fn set(&self, position: SequenceStart) -> String {
-        let value = number(&self.row[0]).saturating_add(self.shift(position));
-        format!(
-            "setval({}, {}, '{}')",
-            self.oid,
-            value.clamp(self.range[0], self.range[1]),
-            text(&self.row[1])
-        )
+    /// Its `last_value` and `is_called` at this `start`.
+    pub(crate) fn row(&self, start: SequenceStart) -> Row {
+        let value = number(&self.row[0])
+            .saturating_add(self.shift(start))
+            .clamp(self.range[0], self.range[1]);
+        vec![Some(value.to_string().into_bytes()), self.row[1].clone()]
+    }
+
+    fn set(&self, start: SequenceStart) -> String {
+        let row = self.row(start);
+        format!("setval({}, {}, '{}')", self.oid, text(&row[0]), text(&row[1]))
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) fn answer(
     state: StateId,
     query: &Query,
 ) -> Result<Arc<Answer>> {
-    let sandbox = &mut *semantics.sandbox;
+    let sandbox = &*semantics.sandbox;
     let named = &sandbox.graph.states[state];
     let order = sandbox.graph.observed.has_picking_property.then_some((named.config, named.log));
     let key = digest((&query.sql.value, named.data, named.sequences, order));
@@ -32,13 +32,14 @@ pub(crate) fn answer(
     if let Some(known) = sandbox.answers.get(&key).or_else(|| sandbox.answers.get(&whole_key)) {
         return Ok(Arc::clone(known));
     }
-    let (reply, has_asked) = sandbox.replica.query(&mut sandbox.graph, state, &query.sql.value)?;
+    let (reply, has_asked) =
+        semantics.on_replica(|replica, graph| replica.query(graph, state, &query.sql.value))?;
     let mut answer = read_answer(semantics.plan, query, &reply)?;
     if semantics.plan.tree.as_ref().is_some_and(|tree| tree.sql.value == query.sql.value) {
-        answer.referents = referents(semantics.plan, &sandbox.graph, state);
+        answer.referents = referents(semantics.plan, &semantics.sandbox.graph, state);
     }
     let answer = Arc::new(answer);
-    sandbox.answers.insert(if has_asked { whole_key } else { key }, Arc::clone(&answer));
+    semantics.sandbox.answers.insert(if has_asked { whole_key } else { key }, Arc::clone(&answer));
     Ok(answer)
 }
 

@@ -50,12 +50,6 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
             "It takes new times for equal, whatever their order, unless they are further apart than the run has lasted.".into(),
         ),
         (true, format!("Sessions begin at {}{retries}.", sandbox.isolation(plan).sql().to_uppercase())),
-        (
-            true,
-            "A statement is split after its snapshot, at each row that it writes or locks, before each check of a key, \
-             between the statements of a function, and before its commit."
-                .into(),
-        ),
         (graph.observed.written_by.values().flatten().any(|table| schema.relations[*table].has_deferred_exclusion), "A row's insert is one step with the first check of a deferrable exclusion constraint.".into()),
         (has_whole_join, "Some query locks the parts of each joined row in one step.".into()),
         (!whole.is_empty(), format!("These are split before their writes, but not before every read: {whole}.")),

@@ -23,8 +23,9 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{backend, error_in};
 
-/// A trace of so many steps is shown whole.
+/// A trace of so many steps, whose requests have so many characters, is shown whole.
 const FEW_STEPS: usize = 20;
+const FEW_CHARACTERS: usize = 1500;
 
 type Tables = BTreeSet<RelationId>;
 
@@ -73,7 +74,9 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
     let judged = sandbox.graph.schema.footprint(TextFootprint::of_text(query)).relations;
     let named = tokens(query).iter().flatten().filter_map(Token::name).map(String::from).collect();
     let conflicts = Conflicts::new(sandbox, taken(&sandbox.graph, run), &judged, &named);
-    let is_long = run.len() > FEW_STEPS && !conflicts.tables.is_empty();
+    let characters: usize = trace.steps.iter().map(|step| step.request.len()).sum();
+    let is_long =
+        (run.len() > FEW_STEPS || characters > FEW_CHARACTERS) && !conflicts.tables.is_empty();
     let mut reads = HashSet::new();
     for (index, (told, taken)) in trace.steps.iter_mut().zip(&conflicts.run).enumerate() {
         told.undoes = conflicts.undone(index);

@@ -31,6 +31,8 @@ pub(crate) struct SearchLog {
     pub(crate) sent: BTreeMap<usize, BTreeSet<StatementId>>,
     /// The calls that have committed a row.
     pub(crate) committed: BTreeSet<usize>,
+    /// The data before and after each step in which a call has changed it.
+    pub(crate) changes: BTreeSet<(usize, [DataId; 2])>,
     /// The pairs of calls of which the first has waited for the second.
     pub(crate) waits: BTreeSet<(usize, usize)>,
     /// The calls that have had to run again.
@@ -69,7 +71,10 @@ impl SearchLog {
         self.exercised.struck.extend(step.fault.map(|fault| fault.name));
         let Some(call) = step.begins.or(call_of(world, process)) else { return };
         self.exercised.begun.insert(call);
-        if let Some(micros) = self.new_deadline(semantics.sandbox, step) {
+        let data =
+            [step.from, step.world.server].map(|state| semantics.sandbox.graph.states[state].data);
+        self.changes.extend((data[0] != data[1]).then_some((call, data)));
+        if let Some(micros) = self.new_deadline(&semantics.sandbox, step) {
             let furthest = self.deadlines.entry(call).or_default();
             *furthest = micros.max(*furthest);
         }
@@ -189,7 +194,7 @@ impl SearchLog {
     /// What is doubtful about one call of an `actor`, which has `touched` these tables.
     fn warnings(
         &self,
-        Semantics { plan, sandbox }: &Semantics<'_>,
+        Semantics { plan, sandbox, .. }: &Semantics<'_>,
         call: usize,
         actor: &str,
         touched: &BTreeSet<(RelationId, bool)>,
@@ -216,16 +221,12 @@ impl SearchLog {
             .dedup()
             .join(", ");
         let is_uncommitted = self.uncommitted.contains(&call);
-        let has_timeout = sandbox
-            .replica
-            .database
-            .settings
-            .iter()
-            .chain(&sandbox.replica.database.actor_settings)
-            .any(|(name, value)| {
-                ["lock_timeout", "statement_timeout"].contains(&&**name) && value != "0"
-            })
-            || self
+        let has_timeout =
+            sandbox.database.settings.iter().chain(&sandbox.database.actor_settings).any(
+                |(name, value)| {
+                    ["lock_timeout", "statement_timeout"].contains(&&**name) && value != "0"
+                },
+            ) || self
                 .sent
                 .get(&call)
                 .into_iter()

@@ -26,7 +26,7 @@ const ROUTINES_OF_ACCESS: [&str; 8] = [
 pub(super) fn refuse_malformed(semantics: &Semantics<'_>, exited: &Exited) -> Result<()> {
     let (plan, histories) = (semantics.plan, &semantics.sandbox.histories);
     let (program, asserted) = (&plan.programs[exited.call], &plan.spec.calls[exited.call].asserts);
-    let is_given = semantics.sandbox.replica.database.cluster.is_given();
+    let is_given = semantics.sandbox.database.cluster.is_given();
     let printed = if let Output::Exit(exit) = &histories[exited.history].output {
         &*exit.printed
     } else {

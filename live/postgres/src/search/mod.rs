@@ -2,9 +2,12 @@
 
 pub(crate) mod answers;
 pub(crate) mod bounds;
-mod commits;
+pub(crate) mod commits;
 mod conflicts;
 pub(crate) mod exercised;
+mod functions;
+mod independence;
+mod lessons;
 pub(crate) mod loaded;
 pub(crate) mod malformed;
 pub(crate) mod narration;

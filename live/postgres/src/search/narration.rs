@@ -59,7 +59,7 @@ fn statement(semantics: &Semantics<'_>, id: StatementId) -> String {
     without_made_values(semantics, &text)
 }
 
-fn without_made_values(Semantics { plan, sandbox }: &Semantics<'_>, text: &str) -> String {
+fn without_made_values(Semantics { plan, sandbox, .. }: &Semantics<'_>, text: &str) -> String {
     let is_given = |value: &str| match value.split_once([' ', 'T']) {
         Some((date, time)) if !time.contains('.') => !sandbox.uses_clock() || plan.gives(date),
         _ => plan.gives(value),
@@ -201,6 +201,10 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
             && step.subject.is_some_and(|subject| subject != Subject::Clock))
         .then(|| "PostgreSQL".into()),
         request,
+        resumes: matches!(step.subject, Some(Subject::Statement(_)))
+            && step.sent.is_none()
+            && step.fault.is_none()
+            && step.timer != Some(Timer::Cancels),
         narration: Narration::new(effect),
         fault: step.fault,
         completion: if step.is_paused() { Completion::Paused } else { Completion::Whole },
@@ -210,16 +214,14 @@ pub(crate) fn step(semantics: &Semantics<'_>, step: &Step) -> checker::Step {
 }
 
 /// Adds to each wait in a `trace` what it is for. That takes a run, so the steps of a search do without.
-pub(super) fn name_waits(
-    Semantics { sandbox, .. }: &mut Semantics<'_>,
-    run: &[(usize, Step)],
-    trace: &mut Trace,
-) {
+pub(super) fn name_waits(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: &mut Trace) {
     for ((_, step), told) in
         run.iter().zip(&mut trace.steps).filter(|(_, told)| told.fault.is_none())
     {
         let Stop::AtLock(slot) = step.stop else { continue };
-        let awaited = sandbox.replica.awaited(&mut sandbox.graph, step.world.server, slot);
+        let awaited =
+            semantics.on_replica(|replica, graph| replica.awaited(graph, step.world.server, slot));
+        let sandbox = &*semantics.sandbox;
         let relation = |table: RelationId| &sandbox.graph.schema.relations[table].name;
         let what = match awaited {
             Ok(Some(Awaited::Row(table, row))) => match sandbox.graph.tables.saved.get(&table) {

@@ -2,8 +2,10 @@
 
 use reparent_apps::failure::Result;
 use reparent_apps::judge::{serial, shape};
+use reparent_apps::terms::{AS_IF_SERIAL, NO_RACE_ERROR};
 use reparent_checker::Violation;
 use reparent_scenarios::FINISHES;
+use reparent_scenarios::Term;
 
 use super::answers::{answer, rows_found};
 use super::semantics::Semantics;
@@ -11,11 +13,12 @@ use super::serial::{Hashes, Serial};
 use super::world::World;
 use crate::graph::counters::Counter;
 
-/// What a world violates in which no process can move. With no `serial` runs, what needs those is left out.
+/// What a world violates in which no process can move. Of the properties that take `serial` runs, only the `judged` count.
 pub(crate) fn at_end(
     semantics: &mut Semantics<'_>,
     world: &World,
-    serial: Option<&mut Serial>,
+    serial: &mut Serial,
+    judged: u64,
 ) -> Result<Vec<Violation>> {
     let plan = semantics.plan;
     let waiting = world.processes.iter().filter_map(|process| process.operation.as_ref());
@@ -33,9 +36,14 @@ pub(crate) fn at_end(
     let tree =
         plan.tree.as_ref().map(|query| answer(semantics, world.server, query)).transpose()?;
     violations.extend(tree.iter().flat_map(|tree| shape::violations(&tree.rows)));
-    if let Some(serial) = serial {
-        let runs = &mut serial.of(world, semantics, Hashes::MayDiffer);
-        violations.extend(serial::violations(plan, runs, &world.endings(), tree.as_deref())?);
+    let is_judged =
+        |property: Term| plan.judges(property.name) && judged & plan.spec.bit(property.name) != 0;
+    let runs = &mut serial.of(world, semantics, Hashes::MayDiffer);
+    if let Some(tree) = tree.filter(|_| is_judged(AS_IF_SERIAL)) {
+        violations.extend(serial::as_if_serial(plan, runs, &world.endings(), &tree)?);
+    }
+    if is_judged(NO_RACE_ERROR) {
+        violations.extend(serial::no_race_error(plan, runs, &world.endings())?);
     }
     Ok(violations)
 }

@@ -7,12 +7,13 @@
 //! then starts again. Rows that are never contended cost nothing.
 
 use reparent_apps::digest::Digest;
+use reparent_scenarios::Pin;
 use rustc_hash::FxHashSet;
 
 use crate::graph::state::Session;
 use crate::graph::statements::{Analysis, Statements};
 use crate::graph::step::FIRST_PAUSES;
-use crate::plan::Plan;
+
 use crate::rewrite::effects::Effects;
 use crate::rewrite::pause::PauseKind;
 
@@ -89,9 +90,9 @@ impl RowSplits {
 
 /// How many steps at the start of each run are taken with no statement split at its rows. Pinned steps
 /// that name no such pause have had none, also where a commit has woken a statement.
-pub(crate) fn unsplit_steps(plan: &Plan) -> usize {
-    let pins = plan.spec.pins();
-    if pins.iter().any(|pin| pin.value.step.contains(ROW_PAUSE)) { 0 } else { pins.len() }
+pub(crate) fn unsplit_steps<'a>(pins: impl ExactSizeIterator<Item = &'a Pin>) -> usize {
+    let count = pins.len();
+    if { pins }.any(|pin| pin.step.contains(ROW_PAUSE)) { 0 } else { count }
 }
 
 #[cfg(test)]

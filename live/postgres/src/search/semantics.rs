@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::MutexGuard;
 use reparent_apps::digest::digest;
 use reparent_apps::failure::{Failure, Result};
+use reparent_apps::histories::Runner;
 use reparent_apps::histories::{HistoryId, Input, Lateness};
 use reparent_apps::judge::outcome::OperationOutcome;
 use reparent_apps::judge::serial::LineEnding;
+use reparent_apps::locked::Locked;
 use reparent_apps::supervisor::launcher::Exit;
 use reparent_apps::supervisor::process::Output;
 use reparent_apps::variant::Variant;
@@ -16,14 +19,19 @@ use smallvec::SmallVec;
 
 use super::world::Idling;
 use super::world::{Exited, Operation, Served, World};
+use crate::graph::state::StateId;
 use crate::graph::state::{Activity, Session};
 use crate::graph::statements::Class;
 use crate::graph::step::{Action, Move, OutcomeId, Progress, ReplyId, Slot};
+use crate::graph::{Graph, Successors};
 use crate::isolation::Isolation;
 use crate::plan::Plan;
+use crate::proxy::Endpoint;
 use crate::proxy::transcript::{Transcript, explained, is_retried};
+use crate::replica::Replica;
 use crate::rewrite::change::{Earlier, Rewritten};
 use crate::sandbox::Sandbox;
+use crate::sandbox::Worker;
 use crate::wire::message::{Message, error_in, field};
 use crate::wire::request::{Origin, Request, Statement, Transaction, awaits_copy};
 
@@ -58,10 +66,28 @@ impl Pending {
 /// A scenario on its sandbox.
 pub(crate) struct Semantics<'a> {
     pub(crate) plan: &'a Plan,
-    pub(crate) sandbox: &'a mut Sandbox,
+    pub(crate) sandbox: MutexGuard<'a, Sandbox>,
+    pub(crate) worker: &'a mut Worker,
 }
 
 impl Semantics<'_> {
+    pub(crate) fn runner(&mut self) -> Runner<'_, Endpoint> {
+        Runner { histories: Locked::new(&mut self.sandbox), launcher: &self.worker.launcher }
+    }
+
+    /// Does `work` on this thread's server.
+    pub(crate) fn on_replica<T>(
+        &mut self,
+        work: impl FnOnce(&mut Replica, &mut Locked<'_, Graph>) -> T,
+    ) -> T {
+        work(&mut self.worker.replica, &mut Locked::new(&mut self.sandbox))
+    }
+
+    /// As [`Replica::step`].
+    pub(crate) fn step(&mut self, from: StateId, movement: Move) -> Result<Successors> {
+        self.on_replica(|replica, graph| replica.step(graph, from, movement))
+    }
+
     pub(crate) fn session(&self, world: &World, slot: Slot) -> Option<&Session> {
         self.sandbox.graph.session(world.server, slot)
     }
@@ -87,7 +113,7 @@ impl Semantics<'_> {
         let occasion = (process, line, world.processes[process].attempt);
         let variant = self.sandbox.graph.config(world.server).variant;
         let (program, now) = (&self.plan.programs[call], self.next_reading(world));
-        let history = self.sandbox.histories.root(program, occasion, variant, now)?;
+        let history = self.runner().root(program, occasion, variant, now)?;
         self.follow_client_clock(world, process, history)?;
         let state = &mut world.processes[process];
         state.line = line;
@@ -140,7 +166,7 @@ impl Semantics<'_> {
         let micros = i64::from(history.has_read_clock) * reading + history.slept;
         if micros > 0 && self.sandbox.uses_clock() {
             let elapse = (Slot::clock(process), Action::Elapse { micros, is_stall: false });
-            world.server = self.sandbox.step(world.server, elapse)?[0].1;
+            world.server = self.step(world.server, elapse)?[0].1;
         }
         Ok(())
     }
@@ -153,7 +179,7 @@ impl Semantics<'_> {
         if let Some(known) = self.sandbox.requests.get(&key) {
             return Ok(Some(Arc::clone(known)));
         }
-        let (histories, graph) = (&self.sandbox.histories, &mut self.sandbox.graph);
+        let Sandbox { histories, graph, .. } = &mut *self.sandbox;
         let mut is_work = |statement: &Statement| {
             let id = graph.statements.add(statement, &graph.schema);
             id.is_ok_and(|id| graph.statements[id].is_work())
@@ -178,7 +204,15 @@ impl Semantics<'_> {
                 for statement in sent.flat_map(|request| &request.statements) {
                     earlier = changes.after(form, earlier, statement, is_work(statement));
                 }
-                (request.clone(), changes.rewrite(form, request, earlier, &mut is_work))
+                (
+                    request.clone(),
+                    changes.rewrite(
+                        (form, &self.plan.programs[operation.call].arguments),
+                        request,
+                        earlier,
+                        &mut is_work,
+                    ),
+                )
             }
             Output::Exit(exit)
                 if exit.succeeded() && changes.has(form, ChangeKind::AddTransaction) =>
@@ -316,11 +350,12 @@ impl Semantics<'_> {
         movement @ (mover, action): Move,
     ) -> Result<SmallVec<[(World, OutcomeId); 1]>> {
         let mut worlds = SmallVec::new();
-        for (outcome, server) in self.sandbox.step(world.server, movement)? {
+        for (outcome, server) in self.step(world.server, movement)? {
             let mut world = World { server, ..world.clone() };
-            for (slot, statement) in &self.sandbox.graph.outcomes[outcome].untimed {
+            let Sandbox { graph, timed, .. } = &mut *self.sandbox;
+            for (slot, statement) in &graph.outcomes[outcome].untimed {
                 let form = self.plan.spec.calls[world.operation(slot.process()).call].form;
-                self.sandbox.timed.insert((form, self.sandbox.graph.statements[*statement].shape));
+                timed.insert((form, graph.statements[*statement].shape));
             }
             for index in 0..self.sandbox.graph.outcomes[outcome].progress.len() {
                 let whole = &self.sandbox.graph.outcomes[outcome];
@@ -368,7 +403,7 @@ impl Semantics<'_> {
         let Rewritten { request, seems_in_block, .. } = rewritten;
         let real = self.transaction(world, Slot::new(process, request.connection));
         let now = self.next_reading(world);
-        let (operation, replies) = (world.operation(process), &self.sandbox.graph.replies);
+        let operation = world.operation(process);
         operation.seems_in_block = seems_in_block.unwrap_or(operation.seems_in_block);
         operation.skipping &= !(u16::from(request.syncs) << request.connection);
         let transaction =
@@ -378,12 +413,15 @@ impl Semantics<'_> {
                 _ => real,
             };
         let received = std::mem::take(&mut operation.served.received);
+        let replies = SmallVec::<[_; 2]>::from_iter(
+            received.iter().map(|reply| Arc::clone(&self.sandbox.graph.replies[*reply])),
+        );
         let input = || {
-            let messages = received.iter().flat_map(|reply| replies[*reply].iter().cloned());
+            let messages = replies.iter().flat_map(|reply| reply.iter().cloned());
             Input::Reply(request.reply(messages.collect(), transaction).into())
         };
         let key = digest((&received, transaction));
-        let history = self.sandbox.histories.extend(operation.history, key, now, input)?;
+        let history = self.runner().extend(operation.history, key, now, input)?;
         (operation.history, operation.served.done) = (history, 0);
         self.take_up(world.operation(process));
         self.follow_client_clock(world, process, history)
@@ -397,8 +435,7 @@ impl Semantics<'_> {
         input: Input<Message>,
     ) -> Result<()> {
         let (now, operation) = (self.next_reading(world), world.operation(process));
-        let history =
-            self.sandbox.histories.extend(operation.history, digest(&input), now, || input)?;
+        let history = self.runner().extend(operation.history, digest(&input), now, || input)?;
         operation.history = history;
         (operation.served.done, operation.served.received) = Default::default();
         if operation.postponed.is_empty() {

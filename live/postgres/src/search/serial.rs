@@ -35,18 +35,13 @@ pub(crate) struct Serial(HashMap<(StateId, Parts, u16), Arc<[SerialRun]>>);
 
 impl Serial {
     /// Those that begin as the run has which has come to `world`.
-    pub(crate) fn of<'a>(
+    pub(crate) fn of<'a, 'b>(
         &'a mut self,
         world: &World,
-        semantics: &'a mut Semantics<'_>,
+        semantics: &'a mut Semantics<'b>,
         hashes: Hashes,
-    ) -> impl SerialRuns + 'a {
-        Runs {
-            serial: self,
-            hashes,
-            world: world.clone(),
-            semantics: Semantics { plan: semantics.plan, sandbox: semantics.sandbox },
-        }
+    ) -> impl SerialRuns + use<'a, 'b> {
+        Runs { serial: self, hashes, world: world.clone(), semantics }
     }
 }
 
@@ -57,11 +52,11 @@ pub(crate) enum Hashes {
     MustAgree,
 }
 
-struct Runs<'a> {
+struct Runs<'a, 'b> {
     hashes: Hashes,
     serial: &'a mut Serial,
     world: World,
-    semantics: Semantics<'a>,
+    semantics: &'a mut Semantics<'b>,
 }
 
 /// What a serial run has otherwise than the run that it is compared with.
@@ -74,7 +69,7 @@ struct Shift {
     extra_ticks: i64,
 }
 
-impl Runs<'_> {
+impl Runs<'_, '_> {
     /// A shift of something that no operation uses is left out, so that the runs are not made again.
     fn start(&mut self, shift: Shift) -> StateId {
         let sandbox = &mut *self.semantics.sandbox;
@@ -92,7 +87,7 @@ impl Runs<'_> {
 
     fn shifted(&mut self, parts: &Parts, shift: Shift) -> Result<Arc<[SerialRun]>> {
         let (server, stalls) = (self.start(shift), self.world.strikes.of(STALL));
-        let (semantics, key) = (&mut self.semantics, (server, parts.clone(), stalls));
+        let (semantics, key) = (&mut *self.semantics, (server, parts.clone(), stalls));
         if let Some(known) = self.serial.0.get(&key) {
             return Ok(Arc::clone(known));
         }
@@ -101,7 +96,7 @@ impl Runs<'_> {
         let (mut open, mut seen, mut runs) = (vec![start], HashSet::new(), Vec::new());
         let began = Instant::now();
         while let Some(world) = open.pop() {
-            semantics.sandbox.histories.launcher.timeout.check_end(began)?;
+            semantics.worker.launcher.timeout.check_end(began)?;
             let successors = successors(semantics, &world, parts, stalls)?;
             if successors.is_empty() {
                 let tree =
@@ -144,7 +139,7 @@ impl Runs<'_> {
     }
 }
 
-impl SerialRuns for Runs<'_> {
+impl SerialRuns for Runs<'_, '_> {
     fn all(&mut self, parts: &Parts, sequences: SequenceStart) -> Result<Arc<[SerialRun]>> {
         let is_advanced = sequences != SequenceStart::AsLoaded;
         let reseeded = if is_advanced { EVERY_PROCESS } else { 0 };
@@ -161,7 +156,7 @@ impl SerialRuns for Runs<'_> {
 
     fn first_tree(&mut self) -> Result<Arc<Answer>> {
         let (query, start) = (self.semantics.plan.tree.as_ref(), self.start(Shift::default()));
-        answer(&mut self.semantics, start, query.expect("there is a tree"))
+        answer(self.semantics, start, query.expect("there is a tree"))
     }
 
     fn comparable(
@@ -192,7 +187,7 @@ impl SerialRuns for Runs<'_> {
     }
 
     fn defers_to_repeated_numbers(&mut self, serial: &[SerialRun]) -> bool {
-        let own = draws(&self.semantics, &self.world);
+        let own = draws(self.semantics, &self.world);
         let defers = !self.semantics.variant(&self.world).repeats_numbers
             && serial.iter().all(|run| run.draws != own);
         self.semantics.sandbox.graph.observed.has_drawn_again |= defers;
@@ -261,7 +256,7 @@ fn successors(
         if world.strikes.of(STALL) < stalls {
             successors.extend(stalled(semantics, world, process)?);
         }
-        let Some(step) = steps(semantics, world, process, Granularity::Statements)?.pop() else {
+        let Some(step) = steps(semantics, world, process, Granularity::Alone)?.pop() else {
             let label = &semantics.plan.programs[world.clone().operation(process).call].label;
             return Err(Failure::undecided(format!(
                 "`{label}` waits for a lock that another of its own connections has"
@@ -274,7 +269,7 @@ fn successors(
 
 /// `world` a [`TURN`] later, if times tie there and the process is to begin an operation that could have overlapped another.
 fn taking_turn(semantics: &mut Semantics<'_>, world: &World, process: usize) -> Result<World> {
-    let (own, sandbox) = (&world.processes[process], &mut *semantics.sandbox);
+    let (own, sandbox) = (&world.processes[process], &*semantics.sandbox);
     let has_no_after = world.next_line(semantics.plan, process) == Ok(Some(own.line));
     let mut others = world.processes.iter().enumerate().filter(|(other, _)| *other != process);
     let mut world = world.clone();
@@ -284,7 +279,7 @@ fn taking_turn(semantics: &mut Semantics<'_>, world: &World, process: usize) -> 
         && others.any(|(_, other)| !other.endings.is_empty())
     {
         let elapse = (Slot::clock(process), Action::Elapse { micros: TURN, is_stall: false });
-        world.server = sandbox.step(world.server, elapse)?[0].1;
+        world.server = semantics.step(world.server, elapse)?[0].1;
     }
     Ok(world)
 }

@@ -23,13 +23,10 @@ fn in_comment(sql: &str) -> Option<String> {
     })
 }
 
-fn source(
-    Semantics { sandbox, .. }: &mut Semantics<'_>,
-    process: usize,
-    step: &Step,
-) -> Option<Vec<String>> {
+fn source(semantics: &mut Semantics<'_>, process: usize, step: &Step) -> Option<Vec<String>> {
     let Subject::Statement(id) = step.subject? else { return None };
-    let (statement, histories) = (sandbox.graph.statements.statement(id), &mut sandbox.histories);
+    let (statement, histories) =
+        (semantics.sandbox.graph.statements.statement(id), &semantics.sandbox.histories);
     if let Some(place) = in_comment(&statement.sql) {
         return Some(vec![place]);
     }
@@ -46,7 +43,7 @@ fn source(
     let mut requests = current.into_iter().chain(histories.requests_since_break(last));
     let sent = requests.find(|(_, request)| request.statements.contains(statement))?.0;
     drop(requests);
-    histories.source(sent).ok().map(Vec::from)
+    semantics.runner().source(sent).ok().map(Vec::from)
 }
 
 /// Gives each step of a `trace` its source, where that can be found. The last come first, since one run serves all before it.

@@ -7,25 +7,31 @@ use rand::rngs::SmallRng;
 use rand::seq::{IteratorRandom, SliceRandom};
 use reparent_apps::failure::{Failure, Result};
 use reparent_apps::terms::{AS_IF_SERIAL, NO_RACE_ERROR, STALL};
+use reparent_checker::Deadline;
 use reparent_checker::intern::Interner;
 use reparent_checker::{
     Exercised, Fusing, Labelled, Learning, Learnt, Local, Mode, Model, ModelError, Observable,
     PauseKinds, ProcessId, Quiet, Reducible, SharedId, Slow, Snapshot, Spec, Start, Trace,
     Transition, TransitionSystem, Unbounded, Waiting,
 };
+use reparent_scenarios::Pin;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::exercised::SearchLog;
+use super::functions;
+use super::independence::{Independence, Independent};
+use super::lessons::Lessons;
 use super::loaded::Loaded;
+use super::row_splits::unsplit_steps;
 use super::semantics::Semantics;
 use super::serial::Serial;
 use super::steps::step::Step;
 use super::steps::{Granularity, steps};
-use super::variants::VariantSpace;
 use super::world::{Process, Strikes, World};
 use super::{answers, bounds, conflicts, narration, properties, sources};
 use crate::graph::state::{Ordered, StateId};
+use crate::replica::Replica;
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
 const MAX_CORRECTED_PASSES: u32 = 12;
@@ -51,19 +57,21 @@ impl Model for Loaded {
         let system = self.with(|semantics| {
             if semantics.sandbox.graph.is_outdated() {
                 semantics.sandbox.graph.update();
-                semantics.sandbox.replica.lose_position();
+
                 semantics.sandbox.answers.clear();
             }
             let ordered = if mode.reduces { semantics.sandbox.must_order() } else { Ordered::All };
-            let start = self.start(semantics, ordered);
+            // Another thread may learn something while this one waits for the answers.
+            let (start, lessons) = (self.start(semantics, ordered), Lessons::of(semantics, mode));
             answers::ask_all(semantics, start.server)?;
             Ok(System {
                 violations: answers::always(semantics, start.server)?,
                 loaded: Loaded::clone(&self),
                 mode,
                 ordered,
-                lessons: Lessons::of(semantics, mode),
+                lessons,
                 serial: Serial::default(),
+                independence: Independence::default(),
                 start,
                 worlds: Interner::default(),
                 stored: Interner::default(),
@@ -88,8 +96,12 @@ impl Model for Loaded {
         true
     }
 
+    fn helper(&self, number: usize, deadline: &Deadline) -> Option<Arc<dyn Model>> {
+        Some(Arc::new(self.on_copy(number, deadline).ok()??))
+    }
+
     fn assumptions(&self, _: bool) -> Vec<String> {
-        self.with(|semantics| Ok(bounds::assumptions(semantics.plan, semantics.sandbox)))
+        self.with(|semantics| Ok(bounds::assumptions(semantics.plan, &semantics.sandbox)))
             .unwrap_or_default()
     }
 }
@@ -101,35 +113,6 @@ struct Stored {
     processes: SmallVec<[StoredProcessId; 4]>,
     strikes: Strikes,
     unsplit_steps: usize,
-}
-
-/// What the runs have shown that decides which steps there are. A search must start again when it changes.
-#[derive(PartialEq)]
-struct Lessons {
-    row_splits: usize,
-    late_pauses: usize,
-    timed: usize,
-    picked: (usize, bool),
-    sensitivities: usize,
-    variants: VariantSpace,
-    uses_clock: bool,
-}
-
-impl Lessons {
-    fn of(Semantics { plan, sandbox }: &Semantics<'_>, mode: Mode) -> Lessons {
-        Lessons {
-            row_splits: if mode.reduces { sandbox.row_splits.size() } else { 0 },
-            late_pauses: sandbox.row_splits.late_pauses(),
-            picked: (
-                sandbox.graph.observed.picked.len(),
-                sandbox.graph.observed.has_picking_property,
-            ),
-            timed: sandbox.timed.len(),
-            sensitivities: sandbox.histories.sensitivities(),
-            variants: VariantSpace::of(plan, sandbox),
-            uses_clock: sandbox.uses_clock(),
-        }
-    }
 }
 
 /// A step of one process can change another, by waking it. So the whole world is the shared state,
@@ -146,6 +129,7 @@ pub(crate) struct System {
     stored: Interner<StoredProcessId, Process>,
     results: Interner<ProcessId, (usize, SmallVec<[SmolStr; 1]>)>,
     serial: Serial,
+    independence: Independence,
     activity: SearchLog,
     /// The server's count of corrections when this system was opened.
     corrections: u64,
@@ -191,15 +175,20 @@ impl System {
     }
 
     fn granularity(&self) -> Granularity {
-        if self.mode.reduces { Granularity::Reduced } else { Granularity::Finest }
+        match self.mode {
+            Mode { is_coarse: true, .. } => Granularity::Statements,
+            Mode { reduces: true, .. } => Granularity::Reduced,
+            _ => Granularity::Finest,
+        }
     }
 
+    /// Each transition of a process, with whether its last step is a write that commutes.
     fn fused(
         &mut self,
         semantics: &mut Semantics<'_>,
         world: &World,
         process: usize,
-    ) -> Result<Vec<Fused>> {
+    ) -> Result<Vec<(Fused, bool)>> {
         let (fuses, mut all) =
             (self.mode.fusing != Fusing::None && self.ordered != Ordered::All, Vec::new());
         for mut step in steps(semantics, world, process, self.granularity())? {
@@ -207,15 +196,22 @@ impl System {
                 true => step.violations.clear(),
                 false => self.activity.note(semantics, world, process, &step),
             }
-            if fuses && step.is_local {
-                let later = self.fused(semantics, &step.world, process)?;
-                all.extend(
-                    later
-                        .into_iter()
-                        .map(|later| Fused::from_iter([step.clone()].into_iter().chain(later))),
-                );
+            let independent =
+                self.mode.reduces.then(|| self.independence.note(&mut semantics.sandbox, &step));
+            let (is_read, is_write) =
+                (independent == Some(Independent::Read), independent == Some(Independent::Write));
+            let may_fuse = fuses && (step.is_local || is_read || is_write);
+            let later =
+                if may_fuse { self.fused(semantics, &step.world, process)? } else { Vec::new() };
+            // Any other step could give up the locks of a write.
+            let keeps_locks = !is_write || later.iter().all(|(_, ends_in_write)| *ends_in_write);
+            if may_fuse && keeps_locks && (step.is_local || !later.is_empty()) {
+                let prefixed = |(later, ends_in_write)| {
+                    ([step.clone()].into_iter().chain::<Fused>(later).collect(), ends_in_write)
+                };
+                all.extend(later.into_iter().map(prefixed));
             } else {
-                all.push(Fused::from_iter([step]));
+                all.push((Fused::from_iter([step]), is_write));
             }
         }
         Ok(all)
@@ -229,19 +225,21 @@ impl System {
     ) -> Result<Vec<(Transition, T)>, ModelError> {
         let (world, process) = (self.world(shared), self.results[id].0);
         self.work(|system, semantics| {
-            let misses = semantics.sandbox.replica.misses;
-            let all = system.fused(semantics, &world, process)?;
+            let misses = semantics.worker.replica.misses;
+            let all = Vec::from_iter(
+                system.fused(semantics, &world, process)?.into_iter().map(|(fused, _)| fused),
+            );
             let described = Vec::from_iter(all.iter().map(|fused| {
                 (system.transition(semantics, fused, process), describe(semantics, fused))
             }));
             if system.mode.reduces
                 && system.runs_ahead
-                && semantics.sandbox.replica.misses > misses
+                && semantics.worker.replica.misses > misses
                 && semantics.plan.spec.pins().is_empty()
             {
                 let worlds = all.into_iter().filter_map(|mut fused| Some(fused.pop()?.world));
                 if let Some(world) =
-                    { worlds }.find(|world| semantics.sandbox.replica.is_near(world.server))
+                    { worlds }.find(|world| semantics.worker.replica.is_near(world.server))
                 {
                     system.run_ahead(semantics, world).or_else(|failure| match failure {
                         Failure::Unreachable => Ok(()),
@@ -249,8 +247,10 @@ impl System {
                     })?;
                 }
             }
-            let sandbox = &mut *semantics.sandbox;
-            sandbox.replica.find_picks_if_due(&mut sandbox.graph).map(|()| described)
+            if !(system.loaded.is_helper || system.mode.is_coarse) {
+                semantics.on_replica(Replica::find_picks_if_due)?;
+            }
+            Ok(described)
         })
     }
 
@@ -275,18 +275,18 @@ impl System {
     /// Goes on from where the server is, to fill the memo with steps that would each cost a reset later.
     fn run_ahead(&mut self, semantics: &mut Semantics<'_>, mut from: World) -> Result<()> {
         let mut in_vain = 0;
-        while in_vain < WALKS_AHEAD && semantics.sandbox.replica.is_near(from.server) {
+        while in_vain < WALKS_AHEAD && semantics.worker.replica.is_near(from.server) {
             let (mut world, mut order) = (from.clone(), Vec::from_iter(0..from.processes.len()));
             in_vain += 1;
-            if semantics.sandbox.histories.launcher.timeout.deadline.is_over() {
+            if semantics.worker.launcher.timeout.deadline.is_over() {
                 break;
             }
             'walk: loop {
                 order.shuffle(&mut self.rng);
                 for process in &order {
-                    let misses = semantics.sandbox.replica.misses;
+                    let misses = semantics.worker.replica.misses;
                     let all = steps(semantics, &world, *process, self.granularity())?;
-                    let replica = &semantics.sandbox.replica;
+                    let replica = &semantics.worker.replica;
                     let has_steps = !all.is_empty();
                     match all
                         .into_iter()
@@ -360,20 +360,23 @@ impl TransitionSystem for System {
     fn judge_quiet(&mut self, shared: SharedId) -> Result<Quiet, ModelError> {
         let world = self.world(shared);
         let violations = self.work(|system, semantics| {
-            let serial =
-                (system.judged & system.slow_properties() != 0).then_some(&mut system.serial);
+            let (plan, serial) = (semantics.plan, &mut system.serial);
             if semantics.variant(&world).serves_only_comparison() {
-                return serial.map_or(Ok(Vec::new()), |serial| {
+                let is_judged = plan.judges(AS_IF_SERIAL.name)
+                    && system.judged & plan.spec.bit(AS_IF_SERIAL.name) != 0;
+                return if is_judged {
                     properties::comparison_at_end(semantics, &world, serial)
-                });
+                } else {
+                    Ok(Vec::new())
+                };
             }
-            let violations = properties::at_end(semantics, &world, serial)?;
+            let violations = properties::at_end(semantics, &world, serial, system.judged)?;
             // A client's time or random value looks like a lost write until a probe has shown what it is.
             if violations.iter().any(|violation| violation.property.name == AS_IF_SERIAL.name)
                 && !system.mode.is_exact
                 && !std::mem::replace(&mut system.has_probed, true)
             {
-                semantics.sandbox.histories.verify(None)?;
+                semantics.runner().probe_all(&plan.programs, false)?;
             }
             let state = &semantics.sandbox.graph.states[world.server];
             system.activity.endings.insert((world.endings(), state.data, state.config));
@@ -411,11 +414,22 @@ impl Reducible for System {
 }
 
 impl Learning for System {
+    fn prepare_for(&mut self, steps: &[Pin]) {
+        if !steps.is_empty() {
+            self.start.unsplit_steps = unsplit_steps(steps.iter());
+        }
+    }
+
     fn verify(&mut self) -> Result<(), ModelError> {
         self.work(|system, semantics| {
-            let (plan, sandbox) = (semantics.plan, &mut *semantics.sandbox);
-            sandbox.histories.verify(plan.budget(STALL).map(|_| plan.stall()))?;
-            sandbox.replica.verify(&mut sandbox.graph)?;
+            let plan = semantics.plan;
+            if system.loaded.is_helper {
+                return semantics.runner().probe_all(&plan.programs, true);
+            }
+            semantics.runner().verify(&plan.programs, plan.budget(STALL).map(|_| plan.stall()))?;
+            semantics.on_replica(Replica::verify)?;
+            system.loaded.verify_copies(semantics)?;
+            let sandbox = &mut *semantics.sandbox;
             if sandbox.graph.corrections > system.corrections || system.has_met_unreachable {
                 sandbox.graph.forget_predictions();
                 (system.is_invalidated, system.corrected_passes) =
@@ -431,11 +445,7 @@ impl Learning for System {
                 }
             }
             Ok(())
-        })?;
-        if !self.is_invalidated {
-            *self.loaded.activity.lock() = self.activity.clone();
-        }
-        Ok(())
+        })
     }
 
     fn is_invalidated(&self) -> bool {
@@ -468,11 +478,8 @@ impl Unbounded for System {}
 
 impl Observable for System {
     fn exercised(&self, _: &mut dyn Iterator<Item = SharedId>) -> Option<Exercised> {
-        self.loaded
-            .with(|semantics| {
-                Ok(self.loaded.activity.lock().exercised(semantics, self.start.server))
-            })
-            .ok()
+        *self.loaded.activity.lock() = self.activity.clone();
+        self.loaded.with(|semantics| Ok(self.activity.exercised(semantics, self.start.server))).ok()
     }
 
     fn explain(&mut self, run: &[(Local, SharedId)], trace: &mut Trace) -> Result<(), ModelError> {
@@ -488,6 +495,7 @@ impl Observable for System {
                 taken.push((process, step));
             }
             narration::name_waits(semantics, &taken, trace);
+            functions::add(semantics, &taken, trace);
             conflicts::mark(semantics, &taken, trace);
             sources::add(semantics, &taken, trace);
             Ok(())

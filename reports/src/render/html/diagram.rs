@@ -109,7 +109,8 @@ fn row(example: &Example<'_>, index: usize, lanes: &Lanes<'_>) -> Markup {
             style={ "--from:" (from) ";--to:" (to.unwrap_or(from)) }
         {
             @if let Some(operation) = begins { p.operation { span { "▸ " (operation) } } }
-            p { span { b { (index + 1) } " " span.who { (step.actor) ": " } (step.request) } }
+            p { span { b { (index + 1) } " " span.who { (step.actor) ": " } (step.shown(None)) } }
+            @for line in step.details() { p.effect { span { (line) } } }
             @if to.is_some() { div.arrow {} }
             @if !effect.is_empty() { p.effect { span { (effect) } } }
             @if let Some(outcome) = returns { p.operation { span { "◂ " (outcome) } } }

@@ -23,7 +23,8 @@ pub(super) fn diagram(example: &Example<'_>) -> Result<String, &'static str> {
     }
     for (index, step) in shown {
         let (from, to) = lanes.ends(step);
-        let (request, effect) = (label(&format!("{}. {}", index + 1, step.request)), effect(step));
+        let (request, effect) =
+            (label(&format!("{}. {}", index + 1, step.shown(None))), effect(step));
         let mut drawn = Vec::new();
         match to {
             Some(to) => {

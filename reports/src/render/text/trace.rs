@@ -81,15 +81,18 @@ fn steps(trace: &Trace, detail: Detail) -> String {
             continue;
         }
         let (request, effect) = match step.brief.as_ref().filter(|_| !all) {
-            Some(brief) => (cell(&brief.request, REQUEST_WIDTH), cell(&brief.effect, EFFECT_WIDTH)),
-            None => (cell(&step.request, REQUEST_WIDTH), effect(step)),
+            Some(brief) => (
+                cell(&step.shown(Some(&brief.request)), REQUEST_WIDTH),
+                cell(&brief.effect, EFFECT_WIDTH),
+            ),
+            None => (cell(&step.shown(None), REQUEST_WIDTH), effect(step)),
         };
-        let source = (!step.source.is_empty()).then(|| format!("\nat {}", step.source.join(" < ")));
+        let details = String::from_iter(step.details().map(|line| format!("\n{line}")));
         let undoes = step.undoes.map(|undone| format!("← undoes step {}", undone + 1));
         rows.push(vec![
             usize::to_string(&number),
             step.actor.clone(),
-            request + &source.unwrap_or_default(),
+            request + &details,
             effect,
             undoes.unwrap_or_default(),
         ]);

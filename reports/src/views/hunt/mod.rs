@@ -4,6 +4,7 @@ pub mod pairs;
 pub mod sample;
 
 use reparent_checker::Status;
+use reparent_checker::Trace;
 use reparent_scenarios::{Catalog, Term};
 
 use self::pairs::Pairs;
@@ -83,11 +84,29 @@ impl Flaw {
     }
 }
 
+impl Hunt {
+    /// The trace of the flaw with the most operations, among those that need no others than these.
+    fn run_of(&self, pair: [&str; 2]) -> Option<&Trace> {
+        let size = |flaw: &Flaw| match &flaw.cause {
+            Cause::Operations { forms, .. } => match &forms[..] {
+                [only] if pair.contains(&&**only) => 1,
+                [one, other] if [[&**one, &**other], [&**other, &**one]].contains(&pair) => 2,
+                _ => 0,
+            },
+            _ => 0,
+        };
+        let flaws = self.flaws.iter().rev().filter(|flaw| size(flaw) > 0);
+        Some(&flaws.max_by_key(|flaw| size(flaw))?.witness.trace)
+    }
+}
+
 impl View for Hunt {
     fn sections(&self, medium: Medium) -> Vec<Section<'_>> {
         let (coverage, is_whole, extent) = match &self.tried {
             Tried::Sample(sample) => (sample.blocks(), sample.is_whole(), sample.extent()),
-            Tried::Pairs(pairs) => (pairs.blocks(), pairs.is_whole(), pairs.extent()),
+            Tried::Pairs(pairs) => {
+                (pairs.blocks(&|forms| self.run_of(forms)), pairs.is_whole(), pairs.extent())
+            }
         };
         let new = Vec::from_iter(self.flaws.iter().filter(|flaw| flaw.covered_by.is_none()));
         // A team's code has long traces, which in a terminal would bury the table.

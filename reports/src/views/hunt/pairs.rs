@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use reparent_checker::Status;
+use reparent_checker::Trace;
 use serde::Serialize;
 use thousands::Separable;
 
@@ -18,6 +19,8 @@ pub struct Pairs {
 
     /// How many nodes the arguments were taken from.
     pub nodes: usize,
+    /// How many pairs have had a quick look, before any was checked to the end.
+    pub quick_looks: usize,
     /// How many triples of calls have been checked.
     pub triples_tried: usize,
     /// Whether no triple is left.
@@ -60,7 +63,11 @@ impl Pairs {
         pairs > 0 && tried >= pairs && self.unfinished.is_empty()
     }
 
-    pub(super) fn blocks(&self) -> Vec<Block<'_>> {
+    /// `run_of` gives the trace of a flaw that needs no other operations than those of a cell.
+    pub(super) fn blocks<'a>(
+        &'a self,
+        run_of: &dyn Fn([&str; 2]) -> Option<&'a Trace>,
+    ) -> Vec<Block<'a>> {
         let row = |(calls, why): &(Vec<String>, String)| {
             [Span::marked(Status::Undecided, listed(calls)), why.into()]
         };
@@ -68,7 +75,7 @@ impl Pairs {
             ["calls", "why"].map(|name| (name, Fit::Wrapped(44))),
             self.unfinished.iter().map(row),
         );
-        let mut blocks = self.matrix();
+        let mut blocks = self.matrix(run_of);
         blocks.extend(Block::titled(
             "Unfinished",
             "These were not checked to the end.",
@@ -78,7 +85,7 @@ impl Pairs {
         blocks
     }
 
-    fn matrix(&self) -> Vec<Block<'_>> {
+    fn matrix<'a>(&'a self, run_of: &dyn Fn([&str; 2]) -> Option<&'a Trace>) -> Vec<Block<'a>> {
         let cell =
             |one: usize, other: usize| match self.matrix.get(&[one.min(other), one.max(other)]) {
                 None => Span::from("-"),
@@ -88,7 +95,9 @@ impl Pairs {
                         (0, false) => Status::Undecided,
                         (0, true) => Status::AsExpected,
                     };
-                    Span::marked(status, format!("{violating}/{tried}"))
+                    let run = run_of([one, other].map(|form| &*self.operations[form]))
+                        .filter(|_| *violating > 0);
+                    Span::marked(status, format!("{violating}/{tried}")).with_run(run)
                 }
             };
         let forms = 0..self.operations.len();
@@ -118,6 +127,12 @@ impl Pairs {
             counted(self.triples_tried, "triple"),
             counted(self.nodes, "node"),
         )];
+        if tried < pairs && self.quick_looks > 0 {
+            sentences.push(format!(
+                "First, {} had a quick look, at the runs with at most one preemption.",
+                counted(self.quick_looks, "pair")
+            ));
+        }
         let unpaired = self.unpaired();
         if !unpaired.is_empty() {
             let names = listed(unpaired.iter().map(|name| format!("`{name}`")));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
+use reparent_checker::Deadline;
 use reparent_checker::{Effort, Options, Screening};
 use reparent_postgres::{Host, Loaded};
 use reparent_reports::Witness;
@@ -46,19 +47,36 @@ impl Causes {
         screening: &Screening,
         options: &Options,
     ) -> Result<(), Error> {
-        let serial = loaded.serial();
-        let without_race = serial.screen(options, false)?.unexplained;
-        let states = match screening.coverage.effort {
-            Effort::States(states) if screening.coverage.is_exhaustive() => states,
-            _ => u64::MAX,
+        let (is_whole, states) = (
+            screening.coverage.is_exhaustive(),
+            match screening.coverage.effort {
+                Effort::States(states) => states,
+                Effort::Seeds { .. } => 0,
+            },
+        );
+        // The steps of these searches have been taken, so they are quick if they go no further than the screening has.
+        let options = &Options {
+            deadline: Deadline::default(),
+            max_states: if is_whole || options.is_quick && !options.deadline.is_over() {
+                options.max_states
+            } else {
+                states
+            },
+            ..options.clone()
         };
+        let (serial, serial_options) =
+            (loaded.serial(), &Options { is_quick: !is_whole, ..options.clone() });
+        let without_race = serial.screen(serial_options, false)?.unexplained;
+        let states = if is_whole { states } else { u64::MAX };
         let (size, forms) =
             ((states, calls.to_vec()), calls.iter().map(|call| call.form).sorted().collect_vec());
         let is_best = |all: &BTreeMap<Cause, (Size, Witness)>, cause: &Cause| {
             !all.keys().any(|known| known.explains(cause))
-                && all.get(cause).is_none_or(|(known, _)| size < *known)
+                && all.get(cause).is_none_or(|(known, _)| size < *known && is_whole)
         };
-        for (needs_race, loaded) in [(false, &serial), (true, loaded)] {
+        for (needs_race, loaded, options) in
+            [(false, &serial, serial_options), (true, loaded, options)]
+        {
             let violated =
                 screening.unexplained.iter().filter(|it| without_race.contains(it) != needs_race);
             let causes = violated.map(|it| Cause {
@@ -137,7 +155,7 @@ fn shrink_setup(causes: &[Cause], witnesses: &mut Vec<Witness>, host: &Host, opt
     };
     let scenario = witnesses[0].scenario.clone();
     // A violation with no race may have been checked without the runs that have one.
-    if !causes[0].needs_race {
+    if !causes[0].needs_race && !options.deadline.is_over() {
         *witnesses = reproduce(&scenario).unwrap_or(std::mem::take(witnesses));
     }
     let words =

@@ -1,10 +1,13 @@
 //! Finding out which calls do anything, by running each alone.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use rayon::prelude::*;
+use reparent_apps::digest::Digest;
+use reparent_checker::Coverage;
 use reparent_checker::{Options, is_placeholder};
 use reparent_postgres::Loaded;
 use reparent_scenarios::Error;
@@ -18,6 +21,8 @@ use crate::output::Progress;
 pub(super) struct Probed {
     /// Those that succeed alone, and write if any call of their operation does.
     pub(super) working: Vec<Call>,
+    /// The rows that each of those changes.
+    pub(super) rows: BTreeMap<Call, BTreeSet<Digest>>,
     /// Those that do not, but may in a race.
     pub(super) idle: Vec<Call>,
     /// Those that violate a property alone.
@@ -33,6 +38,7 @@ enum Effect {
     /// With whether `tree` then has the fresh name, as anything but a parent.
     Writes {
         keeps_fresh_name: bool,
+        rows: BTreeSet<Digest>,
     },
     Succeeds,
     Fails,
@@ -55,14 +61,27 @@ impl Probed {
         options: &Options,
     ) -> Result<Probed, Error> {
         let mut by_form = BTreeMap::<_, Vec<_>>::new();
-        let progress = Progress::new(Some(calls.len() as u64), "calls alone");
-        let alone = |call| {
+        let progress = Progress::new(None, "calls alone");
+        let alone = |call: &Call| {
             effect(names, call, &own_worker(workers), options).inspect(|_| progress.advance())
         };
-        let effects: Vec<_> = calls.par_iter().map(alone).collect::<Result<_, _>>()?;
-        for (call, effect) in calls.into_iter().zip(effects) {
-            by_form.entry(call.form).or_default().push((call, effect));
+        // The calls with a fresh name show which of the others are needless, and each call costs a process.
+        let (mut open, mut later): (Vec<_>, Vec<_>) =
+            calls.into_iter().partition(|call| call.arguments.contains(&Argument::Fresh(0)));
+        while !open.is_empty() || !later.is_empty() {
+            let effects: Vec<_> =
+                open.par_iter().with_max_len(1).map(alone).collect::<Result<_, _>>()?;
+            for (call, effect) in open.into_iter().zip(effects) {
+                by_form.entry(call.form).or_default().push((call, effect));
+            }
+            let is_needed = |call: &Call| {
+                by_form
+                    .get(&call.form)
+                    .is_none_or(|known| is_meaningful(names, &free_places(known), call))
+            };
+            open = later.drain(..).filter(is_needed).collect();
         }
+        by_form.values_mut().for_each(|calls| calls.sort_by(|one, other| one.0.cmp(&other.0)));
         let mut probed = Probed::default();
         by_form.into_values().try_for_each(|calls| probed.add_operation(names, calls))?;
         Ok(probed)
@@ -74,19 +93,8 @@ impl Probed {
         mut calls: Vec<(Call, Effect)>,
     ) -> Result<(), Error> {
         let writes = calls.iter().any(|(_, effect)| matches!(effect, Effect::Writes { .. }));
-        // Such an argument is a new node or a title, and a node's name there would be just another word.
-        let takes_any_word = |place: &usize| {
-            let is_shown = |(call, effect): &(Call, Effect)| {
-                let fresh = call.arguments.iter().positions(|it| *it == Argument::Fresh(0));
-                *effect == Effect::Writes { keeps_fresh_name: true } && fresh.eq([*place])
-            };
-            calls.iter().any(is_shown)
-        };
-        let free = Vec::from_iter((0..calls[0].0.arguments.len()).filter(takes_any_word));
-        calls.retain(|(call, _)| {
-            names.examples.contains(call)
-                || free.iter().all(|place| call.arguments[*place] == Argument::Fresh(0))
-        });
+        let free = free_places(&calls);
+        calls.retain(|(call, _)| is_meaningful(names, &free, call));
         let form = &names.forms[calls[0].0.form];
         let places = Vec::from_iter(form.split(' ').filter(|word| is_placeholder(word)));
         self.bounds.extend(free.iter().map(|place| {
@@ -112,7 +120,11 @@ impl Probed {
                 }
                 Effect::Malformed(_) => left_out.push(names.line(&call)),
                 Effect::Succeeds if writes => self.idle.push(call),
-                Effect::Writes { .. } | Effect::Succeeds => self.working.push(call),
+                Effect::Succeeds => self.working.push(call),
+                Effect::Writes { rows, .. } => {
+                    self.rows.insert(call.clone(), rows);
+                    self.working.push(call);
+                }
                 Effect::Fails => self.idle.push(call),
                 Effect::Violates => self.violating.push(call),
                 Effect::Undecided(why) => self.undecided.push((call, why)),
@@ -125,18 +137,35 @@ impl Probed {
     }
 }
 
+/// The arguments that are seen to take any word, by these `calls` of one operation. Each is a new node or a title.
+fn free_places(calls: &[(Call, Effect)]) -> Vec<usize> {
+    let shown = calls
+        .iter()
+        .filter(|(_, effect)| matches!(effect, Effect::Writes { keeps_fresh_name: true, .. }));
+    let places = shown.filter_map(|(call, _)| {
+        call.arguments.iter().positions(|it| *it == Argument::Fresh(0)).exactly_one().ok()
+    });
+    places.sorted().dedup().collect()
+}
+
+/// A node's name in a `free` place would be just another word.
+fn is_meaningful(names: &Names, free: &[usize], call: &Call) -> bool {
+    names.examples.contains(call)
+        || free.iter().all(|place| call.arguments[*place] == Argument::Fresh(0))
+}
+
 fn effect(names: &Names, call: &Call, loaded: &Loaded, options: &Options) -> Result<Effect, Error> {
     if let Some(why) = options.deadline.why_over() {
         return Ok(Effect::Undecided(why.into()));
     }
     let scenario = names.scenario(&loaded.scenario().without_faults(), std::slice::from_ref(call));
     let loaded = loaded.for_scenario(&scenario)?;
-    let screening = match loaded.screen(options, false) {
+    let screening = match loaded.screen(&Options { is_quick: true, ..options.clone() }, false) {
         Ok(screening) => screening,
         Err(error) => return Ok(Effect::Malformed(error)),
     };
     let (behaviour, fresh) = (loaded.behaviour(), names.word(Argument::Fresh(0)));
-    Ok(match screening.coverage.cut_short {
+    Ok(match screening.coverage.cut_short.filter(|why| why != Coverage::QUICK) {
         _ if !screening.unexplained.is_empty() => Effect::Violates,
         Some(why) => Effect::Undecided(why),
         None if behaviour.succeeded.is_empty() => Effect::Fails,
@@ -144,6 +173,7 @@ fn effect(names: &Names, call: &Call, loaded: &Loaded, options: &Options) -> Res
         None => Effect::Writes {
             keeps_fresh_name: behaviour.values.iter().any(|it| it.contains(fresh))
                 && !behaviour.parents.contains(fresh),
+            rows: behaviour.rows,
         },
     })
 }

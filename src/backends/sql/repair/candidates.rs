@@ -7,8 +7,9 @@ use reparent_scenarios::{Change, ChangeKind};
 pub(super) type Candidate = Vec<Change>;
 
 /// What someone would try first: one kind of change, made wherever it can be.
-const OBVIOUS: [(ChangeKind, &str); 5] = [
+const OBVIOUS: [(ChangeKind, &str); 6] = [
     (ChangeKind::AddTransaction, "a transaction around each operation"),
+    (ChangeKind::WriteOnly, "only the changed columns in every UPDATE"),
     (ChangeKind::ForUpdate, "FOR UPDATE on every read"),
     (ChangeKind::AddLock, "an advisory lock in every operation"),
     (ChangeKind::RepeatableRead, "REPEATABLE READ everywhere, with a retry"),
@@ -46,11 +47,20 @@ fn choices(changes: &[&Change]) -> Vec<Candidate> {
     let reads = Vec::from_iter(of(&[ChangeKind::ForUpdate]));
     let locked_reads =
         reads.iter().cloned().powerset().take_while(|some| some.len() <= 2).chain([reads.clone()]);
-    let whole = of(&[ChangeKind::AddLock, ChangeKind::RepeatableRead, ChangeKind::Serializable])
-        .map(|it| vec![it]);
+    let whole = of(&[
+        ChangeKind::AddLock,
+        ChangeKind::LockRow,
+        ChangeKind::RepeatableRead,
+        ChangeKind::Serializable,
+    ])
+    .map(|it| vec![it]);
     // A transaction that turns out to be needless is taken out again later.
     let with_transaction =
         |choice: Candidate| Vec::from_iter(of(&[ChangeKind::AddTransaction]).chain(choice));
-    let all = locked_reads.chain(whole).map(with_transaction).filter(|choice| !choice.is_empty());
+    let narrower = Vec::from_iter(of(&[ChangeKind::WriteOnly]));
+    let all = [narrower]
+        .into_iter()
+        .chain(locked_reads.chain(whole).map(with_transaction))
+        .filter(|choice| !choice.is_empty());
     all.unique().sorted_by_key(Vec::len).collect()
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use reparent_apps::terms::NO_RACE_ERROR;
-use reparent_checker::{Deadline, Model, Options};
+use reparent_checker::{Coverage, Schedule};
+use reparent_checker::{Model, Options};
 use reparent_postgres::{Behaviour, Host, Loaded, Plan};
 use reparent_reports::Witness;
 use reparent_reports::views::repair::{Repair, Repairs};
@@ -32,8 +33,22 @@ impl Judgement {
 struct File {
     /// The code as it is, after its check.
     loaded: Loaded,
-    /// What its operations do one at a time.
-    serial: Behaviour,
+    /// The same with only the runs in which the operations go one at a time, after a quick look.
+    serial: Loaded,
+    /// The schedules of the violations that it has had under any changes, the latest first.
+    schedules: Vec<Schedule>,
+}
+
+/// A set of changes that has been seen to fail by one of these is likely to be like the next.
+const KEPT_SCHEDULES: usize = 4;
+
+fn quick(options: &Options) -> Options {
+    Options { is_quick: true, ..options.clone() }
+}
+
+/// Why a search has no verdict, unless it was to have only a quick look.
+fn why_undecided(coverage: Coverage) -> Option<String> {
+    coverage.cut_short.filter(|why| why != Coverage::QUICK)
 }
 
 #[derive(Default)]
@@ -57,17 +72,29 @@ impl Files {
                 None => load(&scenario, &host.until(&options.deadline.within(options.timeout)))?,
             };
             let serial = loaded.for_scenario(&scenario.without_faults())?.serial();
-            let (alone, raced) = (serial.check(options)?, loaded.screen(options, false)?);
+            let alone = serial.check(&quick(options))?;
+            // One violation is enough to go on with, and most of the time is for the changes.
+            let brief = Options {
+                deadline: options
+                    .deadline
+                    .within(options.deadline.time_left().map(|time| time / 20)),
+                ..options.clone()
+            };
+            let mut raced = loaded.screen(&quick(options), true)?;
+            let is_violated = !raced.unexplained.is_empty();
+            let whole = loaded.screen(if is_violated { &brief } else { options }, false)?;
+            raced.unexplained.extend(whole.unexplained);
             found.without_race.extend(Witness::all(&alone));
             found
                 .violated
                 .extend(raced.unexplained.iter().map(|property| property.name.to_string()));
-            let cut_short = alone.coverage.cut_short.or(raced.coverage.cut_short);
+            let cut_short = why_undecided(alone.coverage)
+                .or(whole.coverage.cut_short.filter(|_| raced.unexplained.is_empty()));
             found.cut_short = found
                 .cut_short
                 .take()
                 .or(cut_short.map(|why| format!("in {}, {why}", scenario.name)));
-            files.all.push(File { serial: serial.behaviour(), loaded });
+            files.all.push(File { serial, loaded, schedules: raced.schedules });
         }
         found.violated = found.violated.drain(..).unique().collect();
         found.assumptions = files.assumptions();
@@ -78,7 +105,11 @@ impl Files {
     /// which operations can run in one transaction.
     pub(super) fn strengthenings(&self, options: &Options) -> Result<Vec<Change>, Error> {
         let mut changes = Vec::new();
-        for change in self.all.iter().flat_map(|file| file.loaded.strengthenings()).unique() {
+        let of = |File { loaded, serial, .. }: &File| {
+            [serial.strengthenings(), loaded.strengthenings(), serial.strengthenings_by_rows()]
+                .concat()
+        };
+        for change in self.all.iter().flat_map(of).unique() {
             let alone = std::slice::from_ref(&change);
             if ![ChangeKind::ForUpdate, ChangeKind::AddTransaction].contains(&change.kind)
                 || !matches!(
@@ -97,14 +128,15 @@ impl Files {
         changes: &[Change],
         options: &Options,
     ) -> Result<Option<Judgement>, Error> {
-        for File { loaded, serial } in &self.all {
+        for File { loaded, serial, .. } in &self.all {
+            let serial = serial.behaviour();
             let loaded =
                 loaded.for_scenario(&loaded.scenario().without_faults().changed(changes))?.serial();
-            let Ok(screening) = loaded.screen(options, false) else {
+            let Ok(screening) = loaded.screen(&quick(options), false) else {
                 return Ok(Some(Judgement::BreaksCode));
             };
             let Behaviour { succeeded, refusals, .. } = loaded.behaviour();
-            if let Some(why) = screening.coverage.cut_short {
+            if let Some(why) = why_undecided(screening.coverage) {
                 return Ok(Some(Judgement::Undecided(why)));
             } else if succeeded != serial.succeeded || refusals != serial.refusals {
                 return Ok(Some(Judgement::BreaksCode));
@@ -121,21 +153,62 @@ impl Files {
         loaded.for_scenario(&scenario)
     }
 
-    pub(super) fn judge(&self, changes: &[Change], options: &Options) -> Result<Judgement, Error> {
-        if options.deadline.is_over() {
-            return Ok(Judgement::Undecided(Deadline::INTERRUPTED.into()));
+    /// Searches a file with `changes`, its known violations first. Gives what that is then, or why the changes are no repair.
+    fn screen(
+        &mut self,
+        file: usize,
+        changes: &[Change],
+        options: &Options,
+    ) -> Result<Result<Loaded, Judgement>, Error> {
+        if let Some(why) = options.deadline.why_over() {
+            return Ok(Err(Judgement::Undecided(why.into())));
         }
+        let (loaded, known) = (self.changed(file, changes)?, &mut self.all[file].schedules);
+        let Ok(screening) =
+            loaded.screen(&Options { schedules: known.clone(), ..options.clone() }, true)
+        else {
+            return Ok(Err(Judgement::BreaksCode));
+        };
+        *known = screening
+            .schedules
+            .into_iter()
+            .chain(known.drain(..))
+            .unique()
+            .take(KEPT_SCHEDULES)
+            .collect();
+        Ok(match why_undecided(screening.coverage) {
+            _ if !screening.unexplained.is_empty() => Err(Judgement::Violates(file)),
+            Some(why) => Err(Judgement::Undecided(why)),
+            None => Ok(loaded),
+        })
+    }
+
+    /// What a quick look at each file shows against `changes`, if anything.
+    pub(super) fn objection(
+        &mut self,
+        changes: &[Change],
+        options: &Options,
+    ) -> Result<Option<Judgement>, Error> {
+        for file in 0..self.all.len() {
+            if let Err(judgement) = self.screen(file, changes, &quick(options))? {
+                return Ok(Some(judgement));
+            }
+        }
+        self.objection_to_serial_runs(changes, options)
+    }
+
+    /// Checks every run, for `changes` that have met no objection.
+    pub(super) fn prove(
+        &mut self,
+        changes: &[Change],
+        options: &Options,
+    ) -> Result<Judgement, Error> {
         let (mut waits, mut aborts) = (BTreeSet::new(), BTreeSet::new());
         for file in 0..self.all.len() {
-            let loaded = self.changed(file, changes)?;
-            let Ok(screening) = loaded.screen(options, true) else {
-                return Ok(Judgement::BreaksCode);
+            let loaded = match self.screen(file, changes, options)? {
+                Ok(loaded) => loaded,
+                Err(judgement) => return Ok(judgement),
             };
-            if !screening.unexplained.is_empty() {
-                return Ok(Judgement::Violates(file));
-            } else if let Some(why) = screening.coverage.cut_short {
-                return Ok(Judgement::Undecided(why));
-            }
             let forms = |(one, other): (usize, usize)| {
                 let mut pair = [one, other].map(|call| loaded.plan.form(call).to_owned());
                 pair.sort();
@@ -146,19 +219,34 @@ impl Files {
             aborts.extend(behaviour.aborts.into_iter().map(forms));
         }
         let (waits, aborts) = (waits.into_iter().collect(), aborts.into_iter().collect());
-        let repair = Judgement::Repairs(Repair { changes: changes.into(), waits, aborts });
-        Ok(self.objection_to_serial_runs(changes, options)?.unwrap_or(repair))
+        Ok(Judgement::Repairs(Repair { changes: changes.into(), waits, aborts }))
     }
 
-    /// A shortest run for each property that a file violates with `changes`.
+    /// A run for each property that a quick look shows a file to violate with `changes`, or else for the first that it does.
     pub(super) fn witnesses(
         &self,
         file: usize,
         changes: &[Change],
         options: &Options,
     ) -> Result<Vec<Witness>, Error> {
-        let result = self.changed(file, changes)?.check(options);
-        Ok(result.iter().flat_map(Witness::all).collect())
+        let loaded = self.changed(file, changes)?;
+        let of =
+            |options: Options| Vec::from_iter(loaded.check(&options).iter().flat_map(Witness::all));
+        let found = of(quick(options));
+        Ok(if found.is_empty() {
+            of(Options { fails_fast: true, ..options.clone() })
+        } else {
+            found
+        })
+    }
+
+    /// The violations that need no race, in every run that has none.
+    pub(super) fn without_race(&self, options: &Options) -> Result<Vec<Witness>, Error> {
+        self.all
+            .iter()
+            .map(|file| Ok(Vec::from_iter(Witness::all(&file.serial.check(options)?))))
+            .flatten_ok()
+            .collect()
     }
 
     pub(super) fn assumptions(&self) -> Vec<String> {

@@ -18,6 +18,8 @@ use self::files::{Files, Judgement};
 
 use crate::output::Progress;
 
+const FEW_CHANGES: usize = 8;
+
 pub(crate) fn repair(
     scenarios: &[Scenario],
     host: &Host,
@@ -25,6 +27,8 @@ pub(crate) fn repair(
 ) -> Result<Repairs, Error> {
     let mut found = Repairs::default();
     let (began, time) = (Instant::now(), options.deadline.time_left());
+    let options = &Options { threads: rayon::current_num_threads(), ..options.clone() };
+    let progress = Progress::new(None, "sets of changes");
     let files = Files::load(scenarios, host, options, &mut found)?;
     if found.violated.is_empty() || !found.without_race.is_empty() || found.cut_short.is_some() {
         return Ok(found);
@@ -33,12 +37,18 @@ pub(crate) fn repair(
     let share = time.map(|time| (time / 10).max(began.elapsed() * 5));
     let options = &Options { timeout: options.timeout.or(share), ..options.clone() };
     let changes = files.strengthenings(options)?;
-    let progress = Progress::new(None, "sets of changes");
     let mut search =
         Search { files, options, progress, judged: HashMap::new(), minimal: BTreeMap::new() };
     // These come first, so that there is an answer even if the time runs out.
-    for (name, changes) in candidates::obvious(&changes) {
-        if let Judgement::Violates(file) = search.try_out(&changes)? {
+    for (name, changes) in
+        candidates::obvious(&changes).sorted_by_key(|(_, changes)| changes.len() > FEW_CHANGES)
+    {
+        let judgement = match search.files.objection(&changes, options)? {
+            // The proofs of all the sets within a large one would take too long, so it waits for its turn among the others.
+            None if changes.len() > FEW_CHANGES && !search.minimal.is_empty() => continue,
+            objection => search.conclude(&changes, objection)?,
+        };
+        if let Judgement::Violates(file) = judgement {
             let witnesses = search.files.witnesses(file, &changes, options)?;
             let is_new = |it: &Witness| !found.violated.iter().any(|name| name == it.property());
             let witness = witnesses.into_iter().min_by_key(is_new);
@@ -46,10 +56,14 @@ pub(crate) fn repair(
         }
     }
     let mut untried = candidates::all(&changes).peekable();
+
     while let Some(candidate) = untried.next_if(|_| !options.deadline.is_over()) {
         if !search.minimal.keys().any(|repair| is_within(repair, &candidate)) {
             search.try_out(&candidate)?;
         }
+    }
+    if search.minimal.is_empty() && !options.deadline.is_over() {
+        found.without_race = search.files.without_race(options)?;
     }
     let undecided = search.judged.values().filter_map(Judgement::why_undecided).min();
     found.cut_short = match untried.peek() {
@@ -83,6 +97,7 @@ fn price(repair: &Repair) -> impl Ord + use<> {
         pairs,
         repair.aborts.len(),
         count(ChangeKind::AddLock),
+        count(ChangeKind::LockRow),
         count(ChangeKind::Serializable),
         repair.changes.len(),
     )
@@ -103,7 +118,16 @@ impl Search<'_> {
         if let Some(known) = self.judged.get(candidate) {
             return Ok(known.clone());
         }
-        let judgement = self.files.judge(candidate, self.options)?;
+        let objection = self.files.objection(candidate, self.options)?;
+        self.conclude(candidate, objection)
+    }
+
+    fn conclude(
+        &mut self,
+        candidate: &Candidate,
+        objection: Option<Judgement>,
+    ) -> Result<Judgement, Error> {
+        let judgement = objection.map_or_else(|| self.files.prove(candidate, self.options), Ok)?;
         self.judged.insert(candidate.clone(), judgement.clone());
         self.progress.advance();
         if let Judgement::Repairs(repair) = &judgement {

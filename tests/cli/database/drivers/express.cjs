@@ -30,4 +30,9 @@ app.post("/claim", async (request, response) => {
 });
 app.post("/die", () => { console.log("out of luck"); process.exit(9); });
 app.post("/hang", () => console.log("thinking"));
-app.listen(process.env.PORT, "127.0.0.1");
+app.post("/refuse", async (request, response) => {
+  await knex("page").first();
+  response.sendStatus(409);
+});
+const seed = process.argv[2] && knex("page").insert({ id: "seed" }).onConflict("id").ignore();
+Promise.resolve(seed).then(() => app.listen(process.env.PORT, "127.0.0.1"));

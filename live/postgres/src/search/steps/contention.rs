@@ -4,9 +4,7 @@ use reparent_apps::failure::Result;
 
 use super::Builder;
 use crate::graph::state::Session;
-use crate::graph::statements::Class;
 use crate::graph::step::{OutcomeId, Progress, ReplyId, Slot};
-use crate::rewrite::effects::Effects;
 use crate::sandbox::Sandbox;
 use crate::search::world::{Operation, World};
 use crate::wire::message::error_in;
@@ -27,9 +25,12 @@ impl Builder<'_, '_> {
     pub(super) fn note_contention(&mut self, world: &World, outcome: OutcomeId) -> Result<()> {
         let Sandbox { graph, row_splits, .. } = &mut *self.semantics.sandbox;
         let (outcome, before) = (&graph.outcomes[outcome], graph.states[world.server].sequences);
-        let draws = outcome
-            .sequences
-            .map_or(0, |after| graph.tables.draws([before, after].map(|id| &graph.sequences[id])));
+        let draws = outcome.sequences.map_or(0, |after| {
+            graph.tables.draws(
+                graph.config(world.server).sequences,
+                [before, after].map(|id| &graph.sequences[id]),
+            )
+        });
         let draws = draws.saturating_add(outcome.shared_readings());
         // In a table that is picked from, where a row comes to lie counts as a second draw.
         let draws =
@@ -70,7 +71,7 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// Has each statement split by which an operation may have locked a row so far.
+    /// Has each statement split by which an operation may have locked a row so far, if another's commit can change which.
     fn split_all(&mut self, operation: &Operation) -> Result<()> {
         let mut earlier = operation.clone();
         let sent = self.semantics.sandbox.histories.requests_since_break(operation.history);
@@ -80,7 +81,7 @@ impl Builder<'_, '_> {
                 (self.semantics.request(&earlier)?, &mut *self.semantics.sandbox);
             let all = request.iter().flat_map(|request| &request.statements);
             let all = all.map(|(id, _)| &sandbox.graph.statements[*id]);
-            all.filter(|sent| sent.class != Class::Commit && sent.has(Effects::WRITES_OR_LOCKS))
+            all.filter(|sent| sandbox.dependent.contains(&sent.shape))
                 .for_each(|sent| sandbox.row_splits.add(sent));
         }
         Ok(())

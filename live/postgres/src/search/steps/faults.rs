@@ -8,8 +8,8 @@ use reparent_apps::supervisor::process::Output;
 use reparent_apps::terms::{CRASH, LOST_REPLY, STALL};
 use reparent_scenarios::{Budget, Term};
 
+use super::Builder;
 use super::step::{Step, Subject};
-use super::{Builder, Granularity};
 use crate::graph::state::Activity;
 use crate::graph::statements::Class;
 use crate::graph::step::{Action, ReplyId, Slot};
@@ -20,11 +20,7 @@ use crate::wire::request::Transaction;
 impl Builder<'_, '_> {
     /// `step` as struck by a fault, if the budget allows that.
     pub(super) fn struck(&self, step: &Step, fault: Term) -> Option<Step> {
-        let budget = self
-            .semantics
-            .plan
-            .budget(fault)
-            .filter(|_| self.granularity != Granularity::Statements)?;
+        let budget = self.semantics.plan.budget(fault).filter(|_| self.granularity.is_fine())?;
         let mut step = Step { fault: Some(fault), is_local: false, ..step.clone() };
         if let Budget::AtMost(limit) = budget {
             (step.world.strikes.of(fault) < limit).then_some(())?;

@@ -15,7 +15,7 @@ use std::time::Instant;
 use reparent_apps::failure::{Failure, Result};
 use smallvec::SmallVec;
 
-use self::step::{Step, Stop, Subject};
+use self::step::{Sent, Step, Stop, Subject};
 use super::answers;
 use super::malformed::refuse_malformed;
 use super::semantics::{Pending, Semantics};
@@ -31,11 +31,19 @@ use crate::wire::request::{Origin, Transaction};
 /// How finely a run is divided into steps.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Granularity {
-    /// Whole statements, with no fault.
+    /// Whole statements of a process that runs alone, with no fault and no variant.
+    Alone,
+    /// The same among other processes.
     Statements,
     /// Also the faults, and the pauses during which another actor could move.
     Reduced,
     Finest,
+}
+
+impl Granularity {
+    fn is_fine(self) -> bool {
+        matches!(self, Granularity::Reduced | Granularity::Finest)
+    }
 }
 
 /// How a move counts in a step.
@@ -60,9 +68,9 @@ pub(crate) fn steps(
     granularity: Granularity,
 ) -> Result<Vec<Step>> {
     let mut worlds = SmallVec::<[World; 1]>::from_iter([world.clone()]);
-    if granularity != Granularity::Statements && world.is_first() {
+    if granularity.is_fine() && world.is_first() {
         let (variants, graph) =
-            (VariantSpace::of(semantics.plan, semantics.sandbox), &mut semantics.sandbox.graph);
+            (VariantSpace::of(semantics.plan, &semantics.sandbox), &mut semantics.sandbox.graph);
         let configs = variants.configs(graph.config(world.server));
         worlds.extend(
             configs
@@ -135,7 +143,7 @@ impl Builder<'_, '_> {
         self.open.push(first);
         let began = Instant::now();
         while let Some(step) = self.open.pop() {
-            self.semantics.sandbox.histories.launcher.timeout.check_end(began)?;
+            self.semantics.worker.launcher.timeout.check_end(began)?;
             self.require_few_sleeps(&step)?;
             self.extend(step)?;
         }
@@ -160,7 +168,7 @@ impl Builder<'_, '_> {
 
     fn may_overlap(&self, world: &World) -> bool {
         let operation = &world.processes[self.process].operation;
-        self.granularity != Granularity::Statements
+        self.granularity.is_fine()
             && operation.as_ref().is_some_and(|operation| !operation.has_overlapped)
             && self.has_free_request(world, self.process)
     }
@@ -235,7 +243,17 @@ impl Builder<'_, '_> {
             (Role::Subject { is_local }, Action::Send { statement, .. }) => {
                 step.subject = Some(Subject::Statement(statement));
                 step.is_local = is_local && !step.has_read_clock;
-                step.world.operation(self.process).has_worked |= !is_local;
+                let (state, operation) = (step.world.server, step.world.operation(self.process));
+                operation.has_worked |= !is_local;
+                step.sent = Some(Sent {
+                    state,
+                    slot,
+                    statement,
+                    place: (
+                        self.semantics.sandbox.histories[operation.history].length,
+                        operation.served.done,
+                    ),
+                });
             }
             (Role::Subject { .. }, _) => step.subject = Some(Subject::Disconnect),
             (Role::Leading | Role::Trailing, _) => return self.apply(step, movement, false),
@@ -284,6 +302,7 @@ impl Builder<'_, '_> {
             if self.semantics.sandbox.graph.outcomes[outcome].commit.is_some() {
                 step.violations.extend(answers::always(self.semantics, world.server)?);
             }
+            step.moved_from.get_or_insert(step.world.server);
             step.moves.push((movement, outcome));
             steps.push(Step { world, slot: Some(movement.0), ..step });
         }

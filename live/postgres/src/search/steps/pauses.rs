@@ -36,7 +36,7 @@ impl Builder<'_, '_> {
                     .any(|other| other != self.process && self.may_move(world, other))
         };
         if step.moves.is_empty() && stop != Stop::AfterClock
-            || self.granularity == Granularity::Statements
+            || !self.granularity.is_fine()
             || plan.is_serial
             || self.granularity == Granularity::Reduced && !is_useful()
         {
@@ -62,7 +62,7 @@ impl Builder<'_, '_> {
 
     /// Whether all that could happen during this pause could as well happen at another.
     pub(super) fn is_redundant_pause(&mut self, step: &Step, slot: Slot) -> Result<bool> {
-        let (sandbox, world) = (&mut *self.semantics.sandbox, &step.world);
+        let (sandbox, world) = (&*self.semantics.sandbox, &step.world);
         let config = sandbox.graph.config(world.server);
         let session =
             sandbox.graph.session(world.server, slot).filter(|_| config.ordered != Ordered::All);
@@ -79,15 +79,17 @@ impl Builder<'_, '_> {
                         .is_some_and(|id| !sandbox.row_splits.has(&sandbox.graph.statements[id]));
                 // ON CONFLICT can meet a key with no wait and no error.
                 let may_probe_key = session.is_some_and(|session| matches!(&session.activity, Activity::Paused(pause) if matches!(pause.next, Next::ProbeKey(_))));
-                let next = sandbox.step(world.server, (slot, Action::Resume))?;
-                next.iter().map(|(outcome, _)| &sandbox.graph.outcomes[*outcome]).all(|outcome| {
-                    only_reads_up_to_row(outcome)
-                        || is_uncontended && !may_probe_key && shows_conflicts(outcome)
-                })
+                let next = self.semantics.step(world.server, (slot, Action::Resume))?;
+                next.iter()
+                    .map(|(outcome, _)| &self.semantics.sandbox.graph.outcomes[*outcome])
+                    .all(|outcome| {
+                        only_reads_up_to_row(outcome)
+                            || is_uncontended && !may_probe_key && shows_conflicts(outcome)
+                    })
             }
             Some((Some(PauseKind::Row), _)) if session.is_some_and(Session::is_at_reading) => {
-                let next = sandbox.step(world.server, (slot, Action::Resume))?;
-                let outcomes = &sandbox.graph.outcomes;
+                let next = self.semantics.step(world.server, (slot, Action::Resume))?;
+                let outcomes = &self.semantics.sandbox.graph.outcomes;
                 let has_drawn = step.moves.iter().any(|(_, id)| outcomes[*id].has_drawn_or_read());
                 !next.iter().any(|(id, _)| needs_pause_at_reading(has_drawn, &outcomes[*id]))
             }
@@ -147,7 +149,7 @@ impl Builder<'_, '_> {
         let sandbox = &*self.semantics.sandbox;
         let statement = &sandbox.graph.statements[statement];
         let is_wanted = match self.granularity {
-            Granularity::Statements => false,
+            Granularity::Alone | Granularity::Statements => false,
             Granularity::Reduced => sandbox.row_splits.has(statement),
             Granularity::Finest => true,
         };

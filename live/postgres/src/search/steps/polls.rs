@@ -32,7 +32,7 @@ impl Semantics<'_> {
 impl Builder<'_, '_> {
     /// The processes whose polls bear on this one's steps.
     fn rivals(&self, world: &World) -> impl Iterator<Item = usize> + use<> {
-        let is_free = self.semantics.plan.is_serial || self.granularity == Granularity::Statements;
+        let is_free = self.semantics.plan.is_serial || self.granularity == Granularity::Alone;
         let process = self.process;
         (0..if is_free { 0 } else { world.processes.len() }).filter(move |other| *other != process)
     }
@@ -94,7 +94,7 @@ impl Builder<'_, '_> {
         let (mut world, first) = (world.clone(), self.semantics.polling(world, process));
         let began = Instant::now();
         loop {
-            self.semantics.sandbox.histories.launcher.timeout.check_end(began)?;
+            self.semantics.worker.launcher.timeout.check_end(began)?;
             let now = self.semantics.polling(&world, process);
             let endless = &mut self.semantics.sandbox.endless_loops;
             if now.count > MAX_POLLS || now.count > 0 && now.is_near_limit {
@@ -105,7 +105,7 @@ impl Builder<'_, '_> {
             } else if now.count > first.count && endless.contains(&now.round) {
                 return Ok(false);
             }
-            match steps(self.semantics, &world, process, Granularity::Statements)?.pop() {
+            match steps(self.semantics, &world, process, Granularity::Alone)?.pop() {
                 Some(step) => world = step.world,
                 None => return Ok(false),
             }

@@ -37,6 +37,16 @@ pub(crate) enum Stop {
     AtLock(Slot),
 }
 
+/// The point of a step at which it sends its statement.
+#[derive(Clone, Copy)]
+pub(crate) struct Sent {
+    pub(crate) state: StateId,
+    pub(crate) slot: Slot,
+    pub(crate) statement: StatementId,
+    /// How many inputs the client has had, and the statement's position in its request.
+    pub(crate) place: (usize, usize),
+}
+
 #[derive(Clone)]
 pub(crate) struct Step {
     pub(crate) from: StateId,
@@ -47,16 +57,20 @@ pub(crate) struct Step {
     pub(crate) begins: Option<usize>,
     /// `None` if it has sent nothing that a trace shows.
     pub(crate) subject: Option<Subject>,
+    /// Where it has sent that, if it has.
+    pub(crate) sent: Option<Sent>,
     /// Whether no other actor could tell if it were put off until this one's next step.
     pub(crate) is_local: bool,
     /// Whether its client has read the clock in it.
-    pub(super) has_read_clock: bool,
+    pub(crate) has_read_clock: bool,
     /// The session on which it has last acted.
     pub(super) slot: Option<Slot>,
     /// Whether it postpones a request of its process that could have gone on.
     pub(crate) overlaps: bool,
     /// What a client's timers have to do with it.
     pub(crate) timer: Option<Timer>,
+    /// The state before the first of its moves. A client may have read the clock before that.
+    pub(crate) moved_from: Option<StateId>,
     pub(crate) moves: SmallVec<[(Move, OutcomeId); 4]>,
     /// The replies to its subject, and to the commit that follows.
     pub(crate) replies: SmallVec<[ReplyId; 2]>,
@@ -74,11 +88,13 @@ impl Step {
             world,
             begins: None,
             subject: None,
+            sent: None,
             is_local: false,
             has_read_clock: false,
             slot: None,
             overlaps: false,
             timer: None,
+            moved_from: None,
             moves: SmallVec::new(),
             replies: SmallVec::new(),
             stop: Stop::AtEnd,

@@ -8,8 +8,8 @@ use reparent_apps::histories::{HistoryId, Lateness};
 use reparent_apps::supervisor::delay::Delay;
 use reparent_apps::terms::STALL;
 
+use super::Builder;
 use super::step::{Step, Stop, Subject, Timer};
-use super::{Builder, Granularity};
 use crate::graph::step::{Action, Move, Slot};
 use crate::search::semantics::Semantics;
 use crate::search::world::World;
@@ -58,7 +58,7 @@ impl Builder<'_, '_> {
 
     fn may_overtake(&self, world: &World) -> bool {
         let operation = &world.processes[self.process].operation;
-        self.granularity != Granularity::Statements
+        self.granularity.is_fine()
             && operation.as_ref().is_some_and(|operation| !operation.has_overlapped)
             && self.minds(world, Lateness::Ordinary)
     }

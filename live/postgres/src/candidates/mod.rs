@@ -1,5 +1,7 @@
 //! The changes that could be made to the code which a search has run.
 
+mod rows;
+
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -13,11 +15,12 @@ use crate::rewrite::change::edited;
 use crate::rewrite::edit::{chains, lockable_queries, shape};
 use crate::rewrite::routine::{Block, body_statements};
 use crate::rewrite::tokens::tokens;
+use crate::sandbox::Sandbox;
 use crate::search::loaded::Loaded;
 use crate::search::semantics::Semantics;
 
 impl Loaded {
-    /// Each change that takes a protection away from the code of the last exhaustive search.
+    /// Each change that takes a protection away from the code of the last search.
     pub fn weakenings(&self) -> Vec<Change> {
         self.candidates(&[ChangeKind::DropLockingClause, ChangeKind::DropLock], |operation| {
             let lower = match operation.level {
@@ -67,6 +70,7 @@ impl Loaded {
                         operation: operation.map(Into::into),
                         function: function.map(Into::into),
                         statement: Some(shape(&sql[place])),
+                        columns: Vec::new(),
                     })
                     .collect_vec()
             };
@@ -110,12 +114,7 @@ impl Loaded {
                         None => {}
                     }
                 }
-                let whole = |kind| Change {
-                    kind,
-                    operation: form.map(Into::into),
-                    function: None,
-                    statement: None,
-                };
+                let whole = |kind| Change::of_operation(kind, self.plan.form(call));
                 all.extend(of_operation(&operation).into_iter().map(whole));
             }
             for function in functions
@@ -140,7 +139,7 @@ struct Operation {
 
 impl Operation {
     fn note(&mut self, semantics: &mut Semantics<'_>, history: HistoryId) -> Result<()> {
-        let (histories, graph) = (&semantics.sandbox.histories, &mut semantics.sandbox.graph);
+        let Sandbox { histories, graph, .. } = &mut *semantics.sandbox;
         let requests = Vec::from_iter(histories.requests(history));
         let (mut is_in_block, mut has_worked, mut is_over) = (false, false, false);
         for statement in requests.into_iter().rev().flat_map(|request| &request.statements) {

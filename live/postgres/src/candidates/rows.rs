@@ -1,0 +1,161 @@
+//! The changes that follow from the rows which the operations write when they run one at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use pg_escape::{quote_identifier, quote_literal};
+use reparent_apps::failure::Result;
+use reparent_apps::program::variable;
+use reparent_scenarios::{Change, ChangeKind};
+
+use crate::connect::connection::{rows_of, text};
+use crate::graph::Graph;
+use crate::graph::state::Ordered;
+use crate::graph::statements::StatementId;
+use crate::rewrite::assignments::columns_set;
+use crate::rewrite::edit::shape;
+use crate::rewrite::tokens::tokens;
+use crate::sandbox::schema::RelationId;
+use crate::search::commits::{RowChange, between};
+use crate::search::exercised::SearchLog;
+use crate::search::loaded::Loaded;
+use crate::search::semantics::Semantics;
+
+/// A column that is a unique key, and the table and the column of a foreign key that refers to it.
+struct Key {
+    table: RelationId,
+    column: String,
+    referrer: Option<(RelationId, String)>,
+}
+
+fn changes_of(graph: &Graph, log: &SearchLog, calls: &[usize]) -> Vec<RowChange> {
+    let own = log.changes.iter().filter(|(call, _)| calls.contains(call));
+    own.flat_map(|(_, data)| between(graph, *data)).collect()
+}
+
+impl Loaded {
+    /// Each change that writes fewer columns or locks a further row. The last search must have had only serial runs.
+    pub fn strengthenings_by_rows(&self) -> Vec<Change> {
+        let log = self.activity.lock().clone();
+        let by_form =
+            log.sent.keys().copied().map(|call| (self.plan.form(call), call)).into_group_map();
+        let all = self.with(|semantics| {
+            let (keys, mut all) = (keys(semantics)?, Vec::new());
+            for (form, calls) in BTreeMap::from_iter(by_form) {
+                all.extend(narrower_updates(&semantics.sandbox.graph, &log, form, &calls));
+                let locks = calls.iter().map(|call| self.locks(semantics, &log, &keys, *call));
+                let common = locks.reduce(|one, other| Ok(&one? & &other?)).transpose()?;
+                let change = |sql| Change {
+                    statement: Some(sql),
+                    ..Change::of_operation(ChangeKind::LockRow, form)
+                };
+                all.extend(common.into_iter().flatten().map(change));
+            }
+            Ok(all)
+        });
+        all.unwrap_or_default()
+    }
+
+    /// A query for each row that a call does not read, and that one of its arguments names or a row that it writes refers to.
+    fn locks(
+        &self,
+        semantics: &mut Semantics<'_>,
+        log: &SearchLog,
+        keys: &[Key],
+        call: usize,
+    ) -> Result<BTreeSet<String>> {
+        let (arguments, start) =
+            (&self.plan.programs[call].arguments, self.start(semantics, Ordered::None).server);
+        let touched =
+            BTreeSet::from_iter(log.touched(semantics, call).into_iter().map(|(table, _)| table));
+        let (changes, mut locks) =
+            (changes_of(&semantics.sandbox.graph, log, &[call]), BTreeSet::new());
+        for Key { table, column, referrer } in keys {
+            let graph = &semantics.sandbox.graph;
+            let is_near = touched.contains(table)
+                || referrer.as_ref().is_some_and(|(other, _)| touched.contains(other));
+            let referred = referrer.iter().flat_map(|(other, column)| {
+                changes.iter().filter(move |one| one.table == *other).filter_map(move |one| {
+                    let at =
+                        graph.tables.saved[other].columns.iter().position(|name| name == column)?;
+                    one.row()[at].is_some().then(|| text(&one.row()[at]))
+                })
+            });
+            let values = arguments
+                .iter()
+                .map(|(_, value)| value.clone())
+                .filter(|_| is_near)
+                .chain(referred);
+            let values = BTreeSet::from_iter(values.filter(|value| {
+                !log.sent[&call].iter().any(|id| names_row(graph, *id, *table, value))
+            }));
+            let (from, column) =
+                (graph.schema.relations[*table].qualified.clone(), quote_identifier(column));
+            for value in values {
+                let query =
+                    format!("SELECT FROM {from} WHERE {column}::text = {}", quote_literal(&value));
+                let (reply, _) =
+                    semantics.on_replica(|replica, graph| replica.query(graph, start, &query))?;
+                let argument = arguments.iter().find(|(_, own)| *own == value);
+                let value = argument
+                    .map_or(quote_literal(&value), |(name, _)| format!(":'{}'", variable(name)));
+                let is_there = rows_of(&reply).is_ok_and(|rows| !rows.is_empty());
+                locks.extend(is_there.then(|| {
+                    format!("SELECT FROM {from} WHERE {column} = {value} FOR NO KEY UPDATE")
+                }));
+            }
+        }
+        Ok(locks)
+    }
+}
+
+fn keys(semantics: &mut Semantics<'_>) -> Result<Vec<Key>> {
+    let rows = semantics.worker.replica.admin.texts(include_str!("../queries/keys.sql"))?;
+    let schema = &semantics.sandbox.graph.schema;
+    let key = |row: Vec<String>| {
+        let [table, column, other, referring] = row.try_into().ok()?;
+        Some(Key {
+            table: schema.relation(&table)?,
+            column,
+            referrer: schema.relation(&other).map(|other| (other, referring)),
+        })
+    };
+    Ok(rows.into_iter().filter_map(key).collect())
+}
+
+/// Whether a statement reads a table, and has this value in it. Then FOR UPDATE can lock that row.
+fn names_row(graph: &Graph, id: StatementId, table: RelationId, value: &str) -> bool {
+    let (analysis, sql) = (&graph.statements[id], graph.statements.statement(id).inlined());
+    let has_value = || {
+        tokens(&sql).unwrap_or_default().iter().any(|token| token.text.trim_matches('\'') == value)
+    };
+    ["select", "with"].contains(&&*analysis.verb)
+        && analysis.footprint.relations.contains(&table)
+        && has_value()
+}
+
+/// A change for each UPDATE that sets a column which these `calls` never change, beside one that they do.
+fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize]) -> Vec<Change> {
+    let changes = changes_of(graph, log, calls);
+    let change = |id: &StatementId| {
+        let (sql, written) =
+            (&graph.statements.statement(*id).sql, graph.observed.written_by.get(id)?);
+        let tables = BTreeSet::from_iter(
+            written.iter().flat_map(|table| graph.schema.with_dependents(*table)),
+        );
+        let own = changes.iter().filter(|one| tables.contains(&one.table));
+        let changed = own.flat_map(|one| {
+            one.columns().into_iter().map(|at| &graph.tables.saved[&one.table].columns[at])
+        });
+        let changed = BTreeSet::from_iter(changed);
+        let (columns, others): (Vec<_>, Vec<_>) =
+            columns_set(sql).into_iter().partition(|name| changed.contains(name));
+        let whole = Change::of_operation(ChangeKind::WriteOnly, form);
+        (!columns.is_empty() && !others.is_empty()).then(|| Change {
+            statement: Some(shape(sql)),
+            columns,
+            ..whole
+        })
+    };
+    calls.iter().flat_map(|call| &log.sent[call]).filter_map(change).unique().collect()
+}
