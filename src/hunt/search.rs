@@ -1,5 +1,6 @@
 //! What a hunt is asked for, and its loop.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -108,8 +109,10 @@ pub(crate) fn search<H: Hunter>(
     for round in &cases.chunks(ROUND) {
         let round: Vec<_> = round.try_collect()?;
         let screen = |case| hunter.screen(case).inspect(|_| progress.advance());
-        let screened: Vec<_> =
-            round.par_iter().with_max_len(1).map(screen).collect::<Result<_, _>>()?;
+        // The threads take the cases in order, since the most promising come first.
+        let screened =
+            round.iter().enumerate().par_bridge().map(|(index, case)| (index, screen(case)));
+        let screened: Vec<_> = screened.collect::<BTreeMap<_, _>>().into_values().try_collect()?;
         hunter.group(
             round.into_iter().zip(screened).filter_map(|(case, it)| Some((case, it?))).collect(),
         );

@@ -62,10 +62,13 @@ impl Causes {
             } else {
                 states
             },
+            fails_fast: options.is_quick,
             ..options.clone()
         };
-        let (serial, serial_options) =
-            (loaded.serial(), &Options { is_quick: !is_whole, ..options.clone() });
+        let (serial, serial_options) = (
+            loaded.serial(),
+            &Options { is_quick: !is_whole, fails_fast: false, ..options.clone() },
+        );
         let without_race = serial.screen(serial_options, false)?.unexplained;
         let states = if is_whole { states } else { u64::MAX };
         let (size, forms) =

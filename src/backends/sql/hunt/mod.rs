@@ -210,7 +210,7 @@ impl Hunter for Racer<'_> {
             is_quick: self.is_quick,
             ..self.options.clone()
         };
-        let screening = loaded.screen(options, false)?;
+        let screening = loaded.screen(options, self.is_quick)?;
         if !screening.unexplained.is_empty() {
             self.causes.note(calls, &loaded, &screening, options)?;
         } else if screening.coverage.cut_short.is_some() && self.deadline.is_over() {
@@ -224,8 +224,12 @@ impl Hunter for Racer<'_> {
             self.pairs.quick_looks += usize::from(self.is_quick && calls.len() == 2);
             if !unexplained.is_empty() || coverage.cut_short.as_deref() != Some(Coverage::QUICK) {
                 let (violates, cut_short) = self.verdicts.entry(calls).or_default();
-                (*violates, *cut_short) =
-                    (*violates || !unexplained.is_empty(), coverage.cut_short);
+                (*violates, *cut_short) = (
+                    *violates || !unexplained.is_empty(),
+                    coverage
+                        .cut_short
+                        .map(|why| if self.is_quick { Coverage::QUICK.into() } else { why }),
+                );
             }
         }
     }
