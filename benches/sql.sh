@@ -47,9 +47,38 @@ target seconds "$seconds" '< 3'
 measure "3 movers" '✗ acyclic' "$reparent" check 3.toml --on "$POSTGRES"
 target seconds "$seconds" '< 15'
 small=$seconds
-runs=1 measure "4 movers" 'Every run checked' "$reparent" check 4.toml --on "$POSTGRES"
-target seconds "$seconds" '< 180'
+measure "4 movers, on one thread" 'Every run checked' "$reparent" check 4.toml --threads 1
+one_thread=$seconds
+measure "4 movers, on two" 'Every run checked' "$reparent" check 4.toml --threads 2
+target seconds "$seconds" '< 49 / 3'
 target megabytes "$megabytes" '< 1000'
+target "times as fast" "$one_thread / $seconds" '>= 1.6'
+
+# stale_save PARENT ROWS READS: a save that undoes a move, beside ROWS further nodes under PARENT, and with READS further reads.
+stale_save() {
+  cat <<SCENARIO
+protocol = "sql"
+schema = """CREATE TABLE node (id int PRIMARY KEY, parent int, colour text);
+INSERT INTO node VALUES (-2, 0), (-1, 0), (0, NULL); INSERT INTO node SELECT n, $1 FROM generate_series(1, $2) n;"""
+tree = "SELECT id, parent, colour FROM node"
+operations.move = "$(printf 'SELECT %d FROM node WHERE id = 0; ' $(seq "$3")) UPDATE node SET parent = -2 WHERE id = -1;"
+operations.save = '''SELECT parent FROM node WHERE id = -1 \gset
+$(printf 'SELECT %d FROM node WHERE id = 0; ' $(seq "$3")) UPDATE node SET parent = :parent, colour = 'red' WHERE id = -1;'''
+actors = { alice = "move", bob = "save" }
+SCENARIO
+}
+# grows WHAT SMALL LARGE, the last two with the arguments of stale_save.
+grows() {
+  stale_save $2 >small.toml
+  stale_save $3 >large.toml
+  measure "A stale save" '✗ as-if-serial' "$reparent" check small.toml
+  local before=$seconds
+  measure "Ten times the $1" '✗ as-if-serial' "$reparent" check large.toml
+  target "times as long" "$seconds / $before" '<= 15'
+}
+grows rows "0 10000 1" "0 100000 1"
+grows depth "n-1 1000 1" "n-1 10000 1"
+grows statements "0 1 50" "0 1 500"
 
 # One mover has next to no search, so its time is that of loading the schema.
 tables=$(for i in $(seq 200); do echo "CREATE TABLE other_$i AS SELECT n, md5(n::text) FROM generate_series(1, 1000) n;"; done)
@@ -72,6 +101,6 @@ target seconds "$seconds" '< 15'
 sed -i '/^\[actors\]/,$d' resident.toml
 runs=1 measure "A hunt through treebeard's first 36 pairs" 'as-if-serial' "$reparent" hunt resident.toml --cases 36 --into first
 says first/move-against-move.as-if-serial.toml
-runs=1 measure "A hunt through treebeard's pairs" 'as-if-serial' "$reparent" hunt resident.toml --pairs
+runs=1 measure "A hunt through treebeard's pairs" 'as-if-serial' "$reparent" hunt resident.toml --pairs --duration 11m
 target seconds "$seconds" '< 600'
-for flaw in add-against-move move-against-move move-against-rename; do says "found/$flaw.toml"; done
+for flaw in add-against-move move-against-move move-against-rename; do says "found/$flaw"; done
