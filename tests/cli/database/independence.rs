@@ -27,6 +27,18 @@ fn a_commit_can_come_between_two_writes_that_only_read_its_table() {
 }
 
 #[test]
+fn a_commit_can_come_between_two_reads_that_follow_a_write() {
+    needs_postgres!();
+    let one = r"BEGIN; INSERT INTO flag VALUES (true);
+        SELECT count AS first FROM tally WHERE id = 1 \gset
+        SELECT count AS second FROM tally WHERE id = 2 \gset
+        UPDATE page SET title = :first - :second; COMMIT;";
+    let agree = "[finally]\nagree = \"SELECT FROM page WHERE title <> '0'\"";
+    check(&with_tables(one, "UPDATE tally SET count = 1;", agree))
+        .violates(&["agree", "as-if-serial"]);
+}
+
+#[test]
 fn a_deadlock_is_found_among_writes_that_no_commit_affects() {
     needs_postgres!();
     let in_order = |ids: [u8; 3], end| format!("BEGIN; {} {end};", ids.map(add).join(" "));

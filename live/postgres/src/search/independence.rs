@@ -8,7 +8,6 @@ use reparent_apps::digest::{Digest, digest};
 use rustc_hash::FxHashMap;
 
 use super::steps::step::{Sent, Step, Stop};
-use crate::graph::state::Session;
 use crate::graph::statements::Class;
 use crate::graph::step::{DataId, Progress, ReplyId};
 use crate::graph::tables::Difference;
@@ -42,7 +41,8 @@ pub(super) fn most_independent(Sandbox { graph, histories, .. }: &Sandbox) -> In
 }
 
 /// For each point at which a client sends a statement: the data and the reply that it has first had there. A point
-/// leaves out the earlier replies, so that the serial runs already show most of what is dependent.
+/// leaves out the earlier replies, so that the serial runs already show most of what is dependent. It must leave out the
+/// session's trail, which another's commit changes if an earlier statement is taken together with this one.
 #[derive(Default)]
 pub(super) struct Independence(FxHashMap<Digest, (DataId, ReplyId)>);
 
@@ -82,13 +82,7 @@ impl Independence {
     ) -> bool {
         let (graph, Sent { state, slot, statement, place }) = (&mut sandbox.graph, sent);
         let (config, data) = (graph.states[state].config, graph.states[state].data);
-        let point = digest((
-            config,
-            slot,
-            place,
-            statement,
-            graph.session(state, slot).map(Session::past_and_trail),
-        ));
+        let point = digest((config, slot, place, statement));
         let (first_data, first_reply) = *self.0.entry(point).or_insert((data, reply));
         if kind == Independent::Read {
             return reply == first_reply;
