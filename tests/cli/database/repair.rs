@@ -221,3 +221,28 @@ fn a_row_that_the_code_does_not_read_is_locked() {
     assert_eq!(lock, "SELECT FROM public.page WHERE id = :'parent' FOR NO KEY UPDATE");
     check(&scenario(&format!("{lock};"))).violates(&[]);
 }
+
+#[test]
+fn a_column_is_left_out_only_if_it_is_written_back_and_no_trigger_needs_it() {
+    needs_postgres!();
+    let scenario = |trigger: &str, read: &str| {
+        format!(
+            r#"protocol = "sql"
+            schema = """CREATE TABLE page (title text, body text, copy text); INSERT INTO page VALUES ('t', 'b', 't');
+            CREATE TABLE draft AS SELECT 'b' AS text;
+            CREATE FUNCTION copy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.copy := NEW.title; RETURN NEW; END $$;
+            CREATE TRIGGER copy BEFORE UPDATE OF {trigger} ON page FOR EACH ROW EXECUTE FUNCTION copy();"""
+            operations.retitle = '''SELECT {read} \gset
+            UPDATE page SET title = 'T', body = :'body';'''
+            operations.edit = "BEGIN; UPDATE page SET body = 'B'; UPDATE draft SET text = 'B'; COMMIT;"
+            actors = {{ alice = "retitle", bob = "edit" }}
+            finally.kept = "SELECT FROM page WHERE body <> 'B' OR copy <> title""#
+        )
+    };
+    let leaves_out = |trigger, read| {
+        kinds(&repair(&scenario(trigger, read)).exits(0).json()).contains(&"write-only".into())
+    };
+    assert!(leaves_out("title", "body FROM page"));
+    assert!(!leaves_out("body", "body FROM page"));
+    assert!(!leaves_out("title", "text AS body FROM draft"));
+}

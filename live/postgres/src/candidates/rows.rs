@@ -14,7 +14,7 @@ use crate::graph::state::Ordered;
 use crate::graph::statements::StatementId;
 use crate::rewrite::assignments::columns_set;
 use crate::rewrite::edit::shape;
-use crate::rewrite::tokens::tokens;
+use crate::rewrite::tokens::{Token, tokens};
 use crate::sandbox::schema::RelationId;
 use crate::search::commits::{RowChange, between};
 use crate::search::exercised::SearchLog;
@@ -134,9 +134,26 @@ fn names_row(graph: &Graph, id: StatementId, table: RelationId, value: &str) -> 
         && has_value()
 }
 
-/// A change for each UPDATE that sets a column which these `calls` never change, beside one that they do.
+/// Whether a statement reads this column of one of the `tables`, by its name or by `*`.
+fn reads_column(
+    graph: &Graph,
+    id: StatementId,
+    tables: &BTreeSet<RelationId>,
+    column: &str,
+) -> bool {
+    let all = tokens(&graph.statements.statement(id).sql).unwrap_or_default();
+    let is_star =
+        |two: &[Token<'_>]| ["select", ",", "."].contains(&two[0].word()) && two[1].word() == "*";
+    ["select", "with"].contains(&&*graph.statements[id].verb)
+        && graph.statements[id].footprint.relations.iter().any(|table| tables.contains(table))
+        && (all.windows(2).any(is_star) || all.iter().any(|token| token.name() == Some(column)))
+}
+
+/// A change for each UPDATE that writes back a column which these `calls` read and never change, beside one that they do
+/// change. A column that they do not read is one that they mean to set, though its value may happen to be the same.
 fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize]) -> Vec<Change> {
     let changes = changes_of(graph, log, calls);
+    let sent = || calls.iter().flat_map(|call| &log.sent[call]);
     let change = |id: &StatementId| {
         let (sql, written) =
             (&graph.statements.statement(*id).sql, graph.observed.written_by.get(id)?);
@@ -148,8 +165,9 @@ fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize])
             one.columns().into_iter().map(|at| &graph.tables.saved[&one.table].columns[at])
         });
         let changed = BTreeSet::from_iter(changed);
-        let (columns, others): (Vec<_>, Vec<_>) =
-            columns_set(sql).into_iter().partition(|name| changed.contains(name));
+        let (columns, others): (Vec<_>, Vec<_>) = columns_set(sql).into_iter().partition(|name| {
+            changed.contains(name) || !sent().any(|read| reads_column(graph, *read, &tables, name))
+        });
         let whole = Change::of_operation(ChangeKind::WriteOnly, form);
         (!columns.is_empty() && !others.is_empty()).then(|| Change {
             statement: Some(shape(sql)),
@@ -157,5 +175,5 @@ fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize])
             ..whole
         })
     };
-    calls.iter().flat_map(|call| &log.sent[call]).filter_map(change).unique().collect()
+    sent().filter_map(change).unique().collect()
 }

@@ -1,5 +1,7 @@
 //! The columns that an UPDATE sets.
 
+use itertools::Itertools;
+
 use super::tokens::{Token, place_of, spliced, tokens, word_at};
 
 /// The name by which an UPDATE knows its table, and each `column = expression` of its SET.
@@ -35,23 +37,40 @@ pub(crate) fn columns_set(sql: &str) -> Vec<String> {
     found.filter_map(|one| one[0].name().map(String::from)).collect()
 }
 
-/// `sql` with each column but the `kept` set to what it already has. An expression stays, since its parameters get their types from it.
+/// `sql` with only the `kept` assignments. Another that has a parameter moves into a condition that is always true, since
+/// the server takes the parameter's type from it. To set its column to itself would fire the column's triggers.
 pub(super) fn with_only(sql: &str, kept: &[String]) -> Option<String> {
     let all = tokens(sql)?;
     let (table, found) = assignments(&all)?;
-    let others =
-        found.into_iter().filter(|one| !kept.iter().any(|column| Some(&**column) == one[0].name()));
-    let edits = Vec::from_iter(others.map(|one| {
-        let (place, own) = (place_of(&one[2..]), format!("{table}.{}", one[0].text));
-        let has_parameter = sql[place.clone()].contains('$');
-        let value = if has_parameter {
-            format!("CASE WHEN false THEN {} ELSE {own} END", &sql[place.clone()])
-        } else {
-            own
-        };
-        (place, value)
-    }));
-    (!edits.is_empty()).then(|| spliced(sql, edits))
+    let list = place_of(found.first()?).start..place_of(found.last()?).end;
+    let (kept, others): (Vec<_>, Vec<_>) = found
+        .into_iter()
+        .partition(|one| kept.iter().any(|column| Some(&**column) == one[0].name()));
+    let typed = others.iter().filter_map(|one| {
+        let (value, column) = (&sql[place_of(&one[2..])], one[0].text);
+        value.contains('$').then(|| {
+            format!(" (true OR CASE WHEN false THEN {value} ELSE {table}.{column} END IS NULL) AND")
+        })
+    });
+    let typed = String::from_iter(typed);
+    let mut edits = vec![(list.clone(), kept.iter().map(|one| &sql[place_of(one)]).join(", "))];
+    if !typed.is_empty() {
+        let mut depth = 0;
+        let clause = all.iter().filter(|token| token.place.start >= list.end).find(|token| {
+            depth += i32::from(token.word() == "(") - i32::from(token.word() == ")");
+            depth == 0 && ["where", "returning", ";"].contains(&token.word())
+        });
+        edits.push(match clause {
+            Some(token) if token.word() == "where" => {
+                (token.place.end..token.place.end, typed + " ")
+            }
+            _ => {
+                let at = clause.map_or(place_of(&all).end, |token| token.place.start);
+                (at..at, format!(" WHERE{typed} true "))
+            }
+        });
+    }
+    (!kept.is_empty() && !others.is_empty()).then(|| spliced(sql, edits))
 }
 
 #[cfg(test)]
@@ -59,13 +78,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_other_columns_keep_their_values() {
+    fn the_other_columns_are_not_set_and_their_parameters_keep_a_type() {
         let sql =
             "UPDATE page p SET a = f(1, 2), \"B\" = $1, c = x IS DISTINCT FROM y WHERE id = $2";
         assert_eq!(columns_set(sql), ["a", "B", "c"]);
         assert_eq!(
             with_only(sql, &["c".into()]).unwrap(),
-            "UPDATE page p SET a = p.a, \"B\" = CASE WHEN false THEN $1 ELSE p.\"B\" END, c = x IS DISTINCT FROM y WHERE id = $2"
+            "UPDATE page p SET c = x IS DISTINCT FROM y WHERE (true OR CASE WHEN false THEN $1 ELSE p.\"B\" END IS NULL) AND  id = $2"
+        );
+        assert_eq!(
+            with_only("UPDATE t SET a = $1, b = 2", &["b".into()]).unwrap(),
+            "UPDATE t SET b = 2 WHERE (true OR CASE WHEN false THEN $1 ELSE t.a END IS NULL) AND true "
         );
         assert!(columns_set("UPDATE page SET (a, b) = (1, 2)").is_empty());
     }
