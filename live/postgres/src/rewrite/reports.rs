@@ -11,6 +11,9 @@ use crate::wire::message::{Message, field};
 /// The SQLSTATE of the notice that carries a report.
 pub(crate) const REPORT: &str = "RP003";
 
+/// A function takes at most 100 arguments, and a trace has room for fewer.
+const MAX_VARIABLES: usize = 20;
+
 /// An expression that reports a statement which is about to run, and is false. The text is encoded, so that no later edit changes it.
 pub(super) fn of_statement(text: &str) -> String {
     format!("{HARNESS}.report('{}', '')", utf8_percent_encode(text, NON_ALPHANUMERIC))
@@ -19,17 +22,18 @@ pub(super) fn of_statement(text: &str) -> String {
 /// The same for the variables that a statement of PL/pgSQL has just set, if it sets any.
 pub(super) fn of_variables(statement: &[Token<'_>]) -> Option<String> {
     let names = variables(statement);
-    let pattern = names.iter().map(|name| name.replace('%', "%%") + " = %L").join(", ");
+    let pattern = names.iter().map(|(name, _)| name.replace('%', "%%") + " = %L").join(", ");
     (!names.is_empty()).then(|| {
         format!(
             "{HARNESS}.report('', pg_catalog.format({}, {}))",
             quote_literal(&pattern),
-            names.join(", ")
+            names.iter().map(|(_, expression)| expression).join(", ")
         )
     })
 }
 
-fn variables(all: &[Token<'_>]) -> Vec<String> {
+/// Each as it is written, and as an expression that cannot fail.
+fn variables(all: &[Token<'_>]) -> Vec<(String, String)> {
     let (mut depth, mut first) = (0, None);
     for (index, token) in all.iter().enumerate() {
         depth += i32::from(token.word() == "(") - i32::from(token.word() == ")");
@@ -47,7 +51,16 @@ fn variables(all: &[Token<'_>]) -> Vec<String> {
         last += 2;
     }
     let names = all.get(first..=last).unwrap_or_default().split(|token| token.word() == ",");
-    names.map(|name| name.iter().map(|token| token.text).collect()).collect()
+    // A field of any other record can have another type in the next call than the expression has been planned with.
+    let names = names.filter(|name| name.len() == 1 || ["new", "old"].contains(&word_at(name, 0)));
+    // A variable can have the name of a keyword.
+    let quoted = |token: &Token<'_>| {
+        token.name().map_or(token.text.into(), |name| format!("\"{}\"", name.replace('"', "\"\"")))
+    };
+    let both = |name: &[Token<'_>]| {
+        (name.iter().map(|token| token.text).collect(), name.iter().map(quoted).collect())
+    };
+    names.take(MAX_VARIABLES).map(both).collect()
 }
 
 /// A line for each statement that these `reports` are of.
@@ -74,10 +87,14 @@ mod tests {
 
     #[test]
     fn only_a_variable_is_taken_for_one() {
-        let of = |sql| variables(&tokens(sql).unwrap());
-        assert_eq!(of("SELECT a, b INTO STRICT one, NEW.path FROM t;"), ["one", "NEW.path"]);
-        assert_eq!(of("INSERT INTO t VALUES (1) RETURNING id INTO made;"), ["made"]);
-        assert_eq!(of("total := (SELECT sum(a) FROM t);"), ["total"]);
+        let of = |sql| variables(&tokens(sql).unwrap()).into_iter().map(|(_, it)| it).collect_vec();
+        assert_eq!(
+            of("SELECT a, b INTO STRICT order, r.v, NEW.path FROM t;"),
+            [r#""order""#, r#""new"."path""#]
+        );
+        assert_eq!(of("INSERT INTO t VALUES (1) RETURNING id INTO made;"), [r#""made""#]);
+        assert_eq!(of("total := (SELECT sum(a) FROM t);"), [r#""total""#]);
         assert!(of("INSERT INTO t VALUES (1);").is_empty());
+        assert_eq!(of(&format!("SELECT 1 INTO {}z;", "a, ".repeat(100))).len(), MAX_VARIABLES);
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 use reparent_apps::terms::OF_TREE;
 use reparent_checker::{Brief, Trace};
-use reparent_scenarios::abridged;
+use reparent_scenarios::{abridged, abridged_to};
 
 use super::commits::{RowChange, changes};
 use super::narration::{change, some_of, value};
@@ -26,6 +26,8 @@ use crate::wire::message::{backend, error_in};
 /// A trace of so many steps, whose requests have so many characters, is shown whole.
 const FEW_STEPS: usize = 20;
 const FEW_CHARACTERS: usize = 1500;
+
+const RESUMED_CHARACTERS: usize = 50;
 
 type Tables = BTreeSet<RelationId>;
 
@@ -103,6 +105,9 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
         let sql = taken.statement.map(|id| sandbox.graph.statements.statement(id).inlined());
         let request =
             sql.map_or(told.request.clone(), |sql| abridged_sql(&sql, &conflicts.columns));
+        // The step that has begun the statement shows the rest of it.
+        let request =
+            if told.resumes { abridged_to(&request, RESUMED_CHARACTERS).into() } else { request };
         told.key = effect.is_some();
         told.brief = effect.map(|effect| Brief { request, effect });
     }

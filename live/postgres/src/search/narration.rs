@@ -329,7 +329,10 @@ pub(super) fn change(
         (Some(old), Some(new)) => {
             let shown = change.columns().into_iter().filter(|at| is_shown(&saved.columns[*at]));
             let mut shown = shown.map(|at| {
-                format!("{} {} → {}", saved.columns[at], value(&old[at]), value(&new[at]))
+                let [old, new] = [old, new].map(|row| {
+                    Some(value(&row[at])).filter(|text| !text.is_empty()).unwrap_or("''".into())
+                });
+                format!("{} {old} → {new}", saved.columns[at])
             });
             format!("{name}: {}", shown.join(", "))
         }

@@ -48,7 +48,9 @@ fn source(semantics: &mut Semantics<'_>, process: usize, step: &Step) -> Option<
 
 /// Gives each step of a `trace` its source, where that can be found. The last come first, since one run serves all before it.
 pub(super) fn add(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: &mut Trace) {
-    for ((process, step), told) in run.iter().zip(&mut trace.steps).rev() {
+    for ((process, step), told) in
+        run.iter().zip(&mut trace.steps).rev().filter(|(_, told)| !told.resumes)
+    {
         told.source = source(semantics, *process, step).unwrap_or_default();
     }
 }
