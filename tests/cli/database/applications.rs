@@ -127,6 +127,14 @@ pub(super) fn rename_against_move(code: &str) -> String {
 }
 
 #[test]
+#[ignore = "it needs PostgreSQL and SQLAlchemy"]
+fn a_resident_process_may_remember_its_catalog() {
+    let rename = |flag| rename_against_move(&format!("{{ resident = 'python rename_by_sqlalchemy.py {flag}' }}"));
+    check(&rename("")).violates(&["as-if-serial"]);
+    check(&rename("--lock")).violates(&[]).says("each run has a new one: `rename`");
+}
+
+#[test]
 #[ignore = "it needs PostgreSQL, Python's drivers and Node's"]
 fn five_drivers_get_the_same_verdicts() {
     let script = r#"'''BEGIN; SELECT parent FROM page WHERE id = 'a' --lock \gset

@@ -120,6 +120,7 @@ impl<R: Resource> Runner<'_, R> {
         let when = self[child].when;
         [key, shared_key].into_iter().for_each(|key| self.tree.link(Some(id), (key, when), child));
         drop(claim);
+        self.repeat_if_due(child)?;
         self.probe_if_first(child)?;
         Ok(child)
     }

@@ -12,6 +12,7 @@ mod path;
 mod polling;
 mod probe;
 mod replay;
+mod residents;
 mod run;
 mod sources;
 mod timers;
@@ -140,6 +141,8 @@ pub struct Histories<R: Resource> {
     /// The courses that have been probed, and the programs that have had a whole run probed.
     probed_courses: FxHashSet<Digest>,
     probed_programs: FxHashSet<Digest>,
+    /// The resident programs whose process has repeated a whole run.
+    repeated_programs: FxHashSet<Digest>,
     /// The earliest time that any process has started at. A probe tries only later ones.
     earliest: i64,
     /// The processes that have had requests on two connections at once.
@@ -200,6 +203,7 @@ impl<R: Resource> Default for Histories<R> {
             longest_sleeps: FxHashMap::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
+            repeated_programs: FxHashSet::default(),
             earliest: i64::MAX,
             concurrent: BTreeSet::new(),
             has_abandoned_request: false,

@@ -19,11 +19,10 @@ use crate::supervisor::clock::Start;
 use crate::supervisor::delay::Delay;
 use crate::supervisor::launcher::Launcher;
 use crate::supervisor::process::BETWEEN_SHORT_LOOKS;
-use crate::supervisor::process::{Awaited, Output, unique_stream};
+use crate::supervisor::process::{Awaited, Output, Process, Started, unique_stream};
 
-/// How many processes may wait in the middle of an operation: in all, and of one resident command.
+/// How many processes may wait in the middle of an operation.
 const MAX_WAITING: usize = 16;
-const MAX_RESIDENTS: usize = 2;
 /// How long we may hold a process whose timers are real. Few timeouts are shorter.
 const MAX_REAL_HOLD: Duration = Duration::from_millis(400);
 
@@ -49,32 +48,13 @@ impl<R: Resource> Histories<R> {
             .try_for_each(|script| self.pool.prestart(launcher, script, start))
     }
 
-    /// Keeps a run for its next input, if it has not ended.
+    /// Keeps a run for its next input, or for being repeated.
     pub(super) fn keep(&mut self, run: Run<R>) {
-        if matches!(self[run.at].output, Output::Exit(_)) {
+        if matches!(self[run.at].output, Output::Exit(_)) && !self.must_repeat(run.at) {
             return self.discard(run, true);
         }
         self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
         self.waiting.push(run);
-    }
-
-    /// Ends a run. A resident process is kept for another.
-    pub(super) fn discard(&mut self, mut run: Run<R>, has_ended: bool) {
-        let program = self.program(run.at).clone();
-        if program.is_resident() && (has_ended || run.process.give_up(&program)) {
-            self.pool.put_back(&program, run.process);
-        }
-    }
-
-    /// Takes the oldest resident process of this command off its operation, if there are enough of them.
-    fn free_resident(&mut self, program: &Program) {
-        let is_alike =
-            |index: &usize| self.program(self.waiting[*index].at).has_same_process(program);
-        let alike = Vec::from_iter((0..self.waiting.len()).filter(is_alike));
-        if alike.len() >= MAX_RESIDENTS {
-            let oldest = self.waiting.remove(alike[0]);
-            self.discard(oldest, false);
-        }
     }
 
     pub(super) fn not_deterministic(&self, at: HistoryId, actual: &Output<R::Request>) -> Failure {
@@ -113,19 +93,32 @@ impl<R: Resource> Runner<'_, R> {
     }
 
     /// A process that has begun the operation of a root.
-    pub(super) fn begin(&mut self, root: usize, mut start: Start) -> Result<Run<R>> {
+    pub(super) fn begin(&mut self, root: usize, start: Start) -> Result<Run<R>> {
+        self.begin_in(None, root, start)
+    }
+
+    /// The same in a given `resident` process.
+    pub(super) fn begin_in(
+        &mut self,
+        resident: Option<Process<R>>,
+        root: usize,
+        mut start: Start,
+    ) -> Result<Run<R>> {
         self.roots[root].runs += 1;
         let program = self.key(root).program.clone();
         if self.key(root).has_unique_streams {
             start.stream = unique_stream(start.stream);
         }
-        if program.is_resident() && !self.pool.has(&program, start) {
+        if resident.is_none() && self.pool.reuses(&program) && !self.pool.has(&program, start) {
             self.free_resident(&program);
         }
         let launcher = self.launcher;
         let claim =
             self.pool.may_fork(&program).then(|| self.claim((&program, start))).transpose()?;
-        let taken = self.pool.take(launcher, &program, start)?;
+        let taken = match resident {
+            Some(resident) => Started::Alone(resident.into()),
+            None => self.pool.take(launcher, &program, start)?,
+        };
         let started =
             self.histories.unlocked(|| taken.awaited(&program, start, &launcher.timeout))?;
         self.pool.note(&program, start, &started);
@@ -172,13 +165,25 @@ impl<R: Resource> Runner<'_, R> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
         self.prestart(root, self.roots[root].start)?;
+        match self.first_deviation(&mut run, id)? {
+            Some((at, actual)) => Err(self.not_deterministic(at, &actual)),
+            None => Ok(run),
+        }
+    }
+
+    /// Takes a run that has just begun as far as `id`, or says where it does something else, and what.
+    pub(super) fn first_deviation(
+        &mut self,
+        run: &mut Run<R>,
+        id: HistoryId,
+    ) -> Result<Option<(HistoryId, Output<R::Request>)>> {
         for at in self.tree.path(id) {
-            self.give_kept(&mut run, at)?;
-            if let Some(actual) = self.deviation(&mut run, at, Freshness::Observed)? {
-                return Err(self.not_deterministic(at, &actual));
+            self.give_kept(run, at)?;
+            if let Some(actual) = self.deviation(run, at, Freshness::Observed)? {
+                return Ok(Some((at, actual)));
             }
         }
-        Ok(run)
+        Ok(None)
     }
 
     /// What a run does next, if that is not the output that is kept `at` a history.

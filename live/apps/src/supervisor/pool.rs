@@ -22,6 +22,8 @@ pub(crate) struct Pool<R: Resource> {
     may_fork: bool,
     /// The kinds of program that have connected without becoming fork servers.
     unforkable: FxHashSet<Digest>,
+    /// The resident commands whose processes serve one run each.
+    remembering: FxHashSet<Digest>,
 }
 
 /// What two runs have in common if a process that was started for one can make the other.
@@ -42,8 +44,8 @@ fn push<T>(all: &mut Vec<T>, new: T, limit: usize) {
 
 impl<R: Resource> Pool<R> {
     pub(crate) fn new() -> Pool<R> {
-        let (prestarted, fork_servers, residents, unforkable) = Default::default();
-        Pool { prestarted, fork_servers, residents, may_fork: true, unforkable }
+        let (prestarted, fork_servers, residents, unforkable, remembering) = Default::default();
+        Pool { prestarted, fork_servers, residents, may_fork: true, unforkable, remembering }
     }
 
     pub(crate) fn is_forking(&self) -> bool {
@@ -67,7 +69,7 @@ impl<R: Resource> Pool<R> {
         if let Some(server) = take(&mut self.fork_servers, wanted) {
             return Ok(Started::ForkServer(server));
         }
-        let all = if program.is_resident() { &mut self.residents } else { &mut self.prestarted };
+        let all = if self.reuses(program) { &mut self.residents } else { &mut self.prestarted };
         let process = take(all, wanted).map_or_else(|| self.start(launcher, program, start), Ok)?;
         Ok(Started::Alone(process.into()))
     }
@@ -103,11 +105,22 @@ impl<R: Resource> Pool<R> {
         program: &Program,
         start: Start,
     ) -> Result<()> {
-        if !program.is_resident() && !self.has(program, start) {
+        if !self.reuses(program) && !self.has(program, start) {
             let process = self.start(launcher, program, start)?;
             push(&mut self.prestarted, (key(program, Some(start)), process), MAX_PRESTARTED);
         }
         Ok(())
+    }
+
+    /// Whether a process of this program is one that can serve several runs.
+    pub(crate) fn reuses(&self, program: &Program) -> bool {
+        program.is_resident() && !self.remembering.contains(&key(program, None))
+    }
+
+    pub(crate) fn stop_reusing(&mut self, program: &Program) {
+        let command = key(program, None);
+        self.residents.retain(|(other, _)| *other != command);
+        self.remembering.insert(command);
     }
 
     pub(crate) fn put_back(&mut self, program: &Program, resident: Process<R>) {

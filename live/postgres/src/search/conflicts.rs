@@ -23,8 +23,8 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::schema::RelationId;
 use crate::wire::message::{backend, error_in};
 
-/// A trace of so many steps, whose requests have so many characters, is shown whole.
-const FEW_STEPS: usize = 20;
+/// A trace of so many steps and sources, whose requests have so many characters, is shown whole.
+const FEW_LINES: usize = 20;
 const FEW_CHARACTERS: usize = 1500;
 
 const RESUMED_CHARACTERS: usize = 50;
@@ -77,8 +77,9 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
     let named = tokens(query).iter().flatten().filter_map(Token::name).map(String::from).collect();
     let conflicts = Conflicts::new(sandbox, taken(&sandbox.graph, run), &judged, &named);
     let characters: usize = trace.steps.iter().map(|step| step.request.len()).sum();
+    let lines = run.len() + trace.steps.iter().filter(|step| !step.source.is_empty()).count();
     let is_long =
-        (run.len() > FEW_STEPS || characters > FEW_CHARACTERS) && !conflicts.tables.is_empty();
+        (lines > FEW_LINES || characters > FEW_CHARACTERS) && !conflicts.tables.is_empty();
     let mut reads = HashSet::new();
     for (index, (told, taken)) in trace.steps.iter_mut().zip(&conflicts.run).enumerate() {
         told.undoes = conflicts.undone(index);

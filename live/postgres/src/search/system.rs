@@ -496,8 +496,8 @@ impl Observable for System {
             }
             narration::name_waits(semantics, &taken, trace);
             functions::add(semantics, &taken, trace);
-            conflicts::mark(semantics, &taken, trace);
             sources::add(semantics, &taken, trace);
+            conflicts::mark(semantics, &taken, trace);
             Ok(())
         })
     }
