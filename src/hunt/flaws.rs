@@ -77,6 +77,10 @@ impl FlawSet<'_> {
             .find(|it| it.name == flaw.witness.property())
     }
 
+    pub(crate) fn has_flaw(&self, property: &str) -> bool {
+        self.flaws.iter().any(|flaw| flaw.witness.property() == property)
+    }
+
     fn known_causes(&self, property: Term) -> Vec<Term> {
         let flaws = self.flaws.iter().filter(|flaw| flaw.witness.property() == property.name);
         flaws.filter_map(|flaw| flaw.named_cause()).collect()
@@ -219,8 +223,8 @@ impl FlawSet<'_> {
                 .zip(self.property(flaw))
                 .is_some_and(|(cause, it)| self.known_causes(it).contains(&cause))
         };
-        // Once it is interrupted, a search finds nothing, and so seems to excuse any cause.
-        let flaw = flaw.filter(is_new).filter(|_| !self.options.deadline.is_interrupted());
+        // Once the hunt is over, a search finds nothing, and so seems to excuse any cause.
+        let flaw = flaw.filter(is_new).filter(|_| !self.options.deadline.is_over());
         self.flaws.extend(flaw);
     }
 

@@ -1,6 +1,6 @@
 //! A hunt through scenarios that are made from a protocol's workloads.
 
-use reparent_checker::{Coverage, Deadline, Effort, Screening};
+use reparent_checker::{Coverage, Deadline, Effort, Options, Screening};
 use reparent_model::Term;
 use reparent_reports::views::hunt::sample::Sample;
 use reparent_reports::views::hunt::{Hunt, Tried};
@@ -19,6 +19,8 @@ pub(crate) fn hunt(
     request: &HuntRequest<'_>,
 ) -> Result<Hunt, Error> {
     let (catalog, HuntRequest { host, options, seed, .. }) = (backend.catalog(), request);
+    let options =
+        &Options { deadline: options.deadline.within(request.time()), ..(*options).clone() };
     let workloads = backend.workloads().ok_or(Error::new(match catalog.operations {
         [] => "name the file with your schema and operations, as in `hunt mine.toml`".into(),
         _ => format!("{} has no `Protocol::WORKLOADS` to hunt with", catalog.name),
@@ -43,7 +45,6 @@ pub(crate) fn hunt(
             looks: Vec::new(),
         },
         sample: Sample { seed: *seed, max_states: options.max_states, ..Sample::default() },
-        deadline: options.deadline.within(request.time()),
     };
     let phrases = request.allowed(workloads.phrases.to_vec(), ToString::to_string)?;
     // A phrase may name what its setup lacks. Such a scenario is no case.
@@ -88,30 +89,38 @@ pub(crate) fn hunt(
 struct Sampler<'a> {
     found: FlawSet<'a>,
     sample: Sample,
-    deadline: Deadline,
 }
 
 impl Hunter for Sampler<'_> {
     type Case = Scenario;
 
     fn deadline(&self) -> &Deadline {
-        &self.deadline
+        &self.found.options.deadline
     }
 
     fn screen(&self, scenario: &Scenario) -> Result<Option<Screening>, Error> {
-        self.found.screen(scenario).map(Some)
+        let screening = self.found.screen(scenario)?;
+        Ok(Some(screening).filter(|it| !(self.deadline().is_over() && it.unexplained.is_empty())))
     }
 
     fn group(&mut self, round: Vec<(Scenario, Screening)>) {
         let known = self.found.flaws.len();
         for (scenario, screening) in round {
             let accounted = self.found.investigate(&scenario, &screening, known);
-            // An interrupt makes every later search fail, which says nothing of the scenario.
-            let accounted = if self.deadline.is_interrupted() {
-                accounted.min(Accounted::InPart)
-            } else {
-                accounted
-            };
+            // Every search fails once the hunt is over, which says nothing of the scenario. Only a violation of a
+            // property that seems to have no flaw must not pass in silence.
+            if self.deadline().is_over() {
+                let violated =
+                    screening.unexplained.iter().find(|it| !self.found.has_flaw(&it.name));
+                if let Some(property) = violated.filter(|_| !self.deadline().is_interrupted()) {
+                    let why = format!(
+                        "it violates {}, but that could not be shrunk and confirmed within --duration",
+                        property.name
+                    );
+                    self.sample.undecided.get_or_insert((scenario, why));
+                }
+                continue;
+            }
             count(&mut self.sample, scenario, &screening.coverage, accounted);
         }
     }
@@ -125,7 +134,7 @@ fn count(sample: &mut Sample, scenario: Scenario, coverage: &Coverage, accounted
             "it violates {property}, but that could not be shrunk and confirmed within --max-states"
         ),
         (None, Accounted::Wholly) => return sample.exhausted += 1,
-        (Some(why), _) if !is_large && !coverage.is_interrupted() => why.clone(),
+        (Some(why), _) if !is_large => why.clone(),
         _ => return,
     };
     sample.undecided.get_or_insert((scenario, why));

@@ -111,3 +111,9 @@ fn one_case_is_a_valid_scenario_whose_flaws_are_covered() {
         assert!(flaws(&json).iter().all(|flaw| flaw["covered_by"].is_string()), "{json}");
     }
 }
+
+#[test]
+fn a_hunt_that_has_no_time_tries_nothing() {
+    let json = Workdir::new().run("hunt stamp --duration 1ns --format json").exits(3).json();
+    assert_eq!((&json["tried"], &json["flaws"]), (&0.into(), &serde_json::json!([])));
+}
