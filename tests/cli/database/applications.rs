@@ -129,7 +129,9 @@ pub(super) fn rename_against_move(code: &str) -> String {
 #[test]
 #[ignore = "it needs PostgreSQL and SQLAlchemy"]
 fn a_resident_process_may_remember_its_catalog() {
-    let rename = |flag| rename_against_move(&format!("{{ resident = 'python rename_by_sqlalchemy.py {flag}' }}"));
+    let rename = |flag| {
+        rename_against_move(&format!("{{ resident = 'python rename_by_sqlalchemy.py {flag}' }}"))
+    };
     check(&rename("")).violates(&["as-if-serial"]);
     check(&rename("--lock")).violates(&[]).says("each run has a new one: `rename`");
 }

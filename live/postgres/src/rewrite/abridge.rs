@@ -1,6 +1,7 @@
 //! A statement for a short trace: without an object mapper's qualifiers, and with few of its columns.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use itertools::Itertools;
 use reparent_scenarios::abridged_to;
@@ -30,9 +31,8 @@ fn words(all: &[Token<'_>]) -> String {
     text
 }
 
-/// `sql` with only those of its selected or assigned columns that `matter`, if it has many.
-pub(crate) fn abridged_sql(sql: &str, matter: &HashSet<String>) -> String {
-    let all = tokens(sql).unwrap_or_default();
+/// Where a statement has its selected or assigned columns, and each of those.
+pub(crate) fn column_list<'a, 'b>(all: &'a [Token<'b>]) -> (Range<usize>, Vec<&'a [Token<'b>]>) {
     let mut depth = 0;
     let outer = all.iter().map(|token| {
         depth += i32::from(token.word() == "(") - i32::from(token.word() == ")");
@@ -50,10 +50,16 @@ pub(crate) fn abridged_sql(sql: &str, matter: &HashSet<String>) -> String {
         .into_iter()
         .chain((start..end).filter(|at| outer[*at] == ","))
         .chain([end]);
-    let items = bounds
-        .tuple_windows()
-        .filter_map(|(before, after)| all.get(before + 1..after))
-        .collect_vec();
+    (
+        start..end,
+        bounds.tuple_windows().filter_map(|(before, after)| all.get(before + 1..after)).collect(),
+    )
+}
+
+/// `sql` with only those of its selected or assigned columns that `matter`, if it has many.
+pub(crate) fn abridged_sql(sql: &str, matter: &HashSet<String>) -> String {
+    let all = tokens(sql).unwrap_or_default();
+    let (Range { start, end }, items) = column_list(&all);
     let text = if items.len() > FEW_COLUMNS {
         let names = |item: &&[Token<'_>]| {
             item.iter().filter_map(Token::name).any(|name| matter.contains(name))

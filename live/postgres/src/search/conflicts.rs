@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
-use reparent_apps::terms::OF_TREE;
+use reparent_apps::terms::{ACYCLIC, NO_ORPHAN, OF_TREE};
 use reparent_checker::{Brief, Trace};
 use reparent_scenarios::{abridged, abridged_to};
 
@@ -16,7 +16,7 @@ use super::steps::step::{Step, Stop, Subject};
 use crate::connect::connection::Row;
 use crate::graph::Graph;
 use crate::graph::statements::{Class, StatementId};
-use crate::rewrite::abridge::abridged_sql;
+use crate::rewrite::abridge::{abridged_sql, column_list};
 use crate::rewrite::effects::TextFootprint;
 use crate::rewrite::tokens::{Token, tokens};
 use crate::sandbox::Sandbox;
@@ -27,7 +27,7 @@ use crate::wire::message::{backend, error_in};
 const FEW_LINES: usize = 20;
 const FEW_CHARACTERS: usize = 1500;
 
-const RESUMED_CHARACTERS: usize = 50;
+const HALF_A_LINE: usize = 50;
 
 type Tables = BTreeSet<RelationId>;
 
@@ -63,6 +63,20 @@ fn taken<'a>(graph: &Graph, run: &'a [(usize, Step)]) -> Vec<Taken<'a>> {
     run.iter().map(taken).collect()
 }
 
+/// The names in a property's `query`. One that judges the shape of the tree has no use for the columns after the parent.
+fn words_judged(query: &str, is_of_shape: bool) -> HashSet<String> {
+    let all = tokens(query).unwrap_or_default();
+    let (list, columns) = column_list(&all);
+    let columns = columns.into_iter().take(if is_of_shape { 2 } else { usize::MAX }).flatten();
+    all[..list.start]
+        .iter()
+        .chain(columns)
+        .chain(&all[list.end..])
+        .filter_map(Token::name)
+        .map(String::from)
+        .collect()
+}
+
 /// `run` has each step of the `trace` with its process.
 pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: &mut Trace) {
     let Some(violated) = trace.violation.as_ref().map(|violation| &violation.property.name) else {
@@ -74,7 +88,8 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
     let own = plan.always.iter().chain(&plan.finally).filter(|query| query.name == *violated);
     let query = own.chain(tree).next().map_or("", |query| &query.sql.value);
     let judged = sandbox.graph.schema.footprint(TextFootprint::of_text(query)).relations;
-    let named = tokens(query).iter().flatten().filter_map(Token::name).map(String::from).collect();
+    let named =
+        words_judged(query, [ACYCLIC, NO_ORPHAN].iter().any(|shape| shape.name == violated));
     let conflicts = Conflicts::new(sandbox, taken(&sandbox.graph, run), &judged, &named);
     let characters: usize = trace.steps.iter().map(|step| step.request.len()).sum();
     let lines = run.len() + trace.steps.iter().filter(|step| !step.source.is_empty()).count();
@@ -90,7 +105,9 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
         let whole = || abridged(&told.narration.effect).into_owned();
         let effect = match conflicts.committed(taken) {
             _ if is_last || conflicts.is_eventful(taken) => Some(whole()),
-            None if conflicts.writes_or_locks(taken) => Some(whole()),
+            None if conflicts.writes_or_locks(taken) => {
+                Some(abridged_to(&told.narration.effect, HALF_A_LINE).into())
+            }
             None if conflicts.stale_reads.contains(&index) => {
                 // An object mapper often loads one row several times.
                 let overwritten = conflicts.overwritten(index, &|_| true);
@@ -108,7 +125,7 @@ pub(super) fn mark(semantics: &mut Semantics<'_>, run: &[(usize, Step)], trace: 
             sql.map_or(told.request.clone(), |sql| abridged_sql(&sql, &conflicts.columns));
         // The step that has begun the statement shows the rest of it.
         let request =
-            if told.resumes { abridged_to(&request, RESUMED_CHARACTERS).into() } else { request };
+            if told.resumes { abridged_to(&request, HALF_A_LINE).into() } else { request };
         told.key = effect.is_some();
         told.brief = effect.map(|effect| Brief { request, effect });
     }
@@ -243,7 +260,8 @@ impl<'a> Conflicts<'a> {
         }
     }
 
-    /// The steps of the other processes between the one at `index` and its own last write of what matters.
+    /// The steps of the other processes between the one at `index` and its own last write of what matters, and their
+    /// later commits of what they have written by then.
     fn meanwhile(&self, index: usize) -> impl Iterator<Item = &Taken<'a>> {
         let (process, later) = (self.run[index].process, &self.run[index..]);
         let acts = |own: &Taken<'_>| {
@@ -251,7 +269,14 @@ impl<'a> Conflicts<'a> {
                 && own.writes.union(&own.commits).any(|table| self.tables.contains(table))
         };
         let end = later.iter().rposition(acts).unwrap_or(later.len());
-        later[..end].iter().filter(move |other| other.process != process)
+        let commits_earlier_write = move |other: &&Taken<'_>| {
+            let mut earlier =
+                self.run[..index + end].iter().filter(|it| it.process == other.process);
+            earlier.any(|it| !it.writes.is_disjoint(&other.commits))
+        };
+        let late_commits =
+            later[end..].iter().filter(commits_earlier_write).unique_by(|other| other.process);
+        later[..end].iter().chain(late_commits).filter(move |other| other.process != process)
     }
 
     /// The tables that the step at `index` reads and another process then writes, if the search has seen its
