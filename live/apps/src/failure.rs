@@ -12,7 +12,7 @@ pub enum Failure {
     Undecided(String),
     /// The run has come upon something that had to be known at its start, such as a table whose rows must be saved.
     Unprepared,
-    /// The resource has not reached a state that was predicted.
+    /// The resource or a process has not reached a state that was predicted.
     Unreachable,
 }
 

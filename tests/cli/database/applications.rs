@@ -137,6 +137,30 @@ fn a_resident_process_may_remember_its_catalog() {
 }
 
 #[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn what_one_operation_leaves_in_a_resident_process_hides_no_race_of_another() {
+    let program = r#"import json, sys, psycopg
+print('{"protocol": 1}', flush=True)
+is_warm = False
+for line in sys.stdin:
+    with psycopg.connect(autocommit=True) as db:
+        db.execute("SELECT FROM page")
+        if json.loads(line)["operation"] == "warm":
+            is_warm = True
+        elif not is_warm:
+            title = db.execute("SELECT title FROM page WHERE id = 'a'").fetchone()[0]
+            db.execute("UPDATE page SET title = %s WHERE id = 'a'", [title + "+"])
+    print('{"result": "ok"}', flush=True)"#;
+    let scenario = format!(
+        "{PAGES}operations.warm.resident = 'python serve.py'\noperations.count.resident = 'python serve.py'
+        actors = {{ alice = 'warm', bob = ['after alice', 'count'], carol = ['after alice', 'count'] }}"
+    );
+    let workdir = Workdir::with("serve.py", program);
+    workdir.write("race.toml", scenario);
+    workdir.on_server("check race.toml").exits(1).says("✗ as-if-serial:").says("remembers data");
+}
+
+#[test]
 #[ignore = "it needs PostgreSQL, Python's drivers and Node's"]
 fn five_drivers_get_the_same_verdicts() {
     let script = r#"'''BEGIN; SELECT parent FROM page WHERE id = 'a' --lock \gset

@@ -57,6 +57,7 @@ impl<R: Resource> Runner<'_, R> {
             order: if takes_latest { RequestOrder::LatestFirst } else { RequestOrder::OldestFirst },
             has_slow_logins: variant.has_slow_logins && !program.is_script(),
             has_unique_streams: self.needs_unique_streams(program),
+            reuses_processes: self.pool.reuses(program),
         };
         let start = Start {
             stream: digest((occasion, randomness.salt())) as u64,
@@ -120,7 +121,9 @@ impl<R: Resource> Runner<'_, R> {
         let when = self[child].when;
         [key, shared_key].into_iter().for_each(|key| self.tree.link(Some(id), (key, when), child));
         drop(claim);
-        self.repeat_if_due(child)?;
+        if matches!(self[child].output, Output::Exit(_)) {
+            self.repeat_in_new_process(child)?;
+        }
         self.probe_if_first(child)?;
         Ok(child)
     }
@@ -219,6 +222,7 @@ impl<R: Resource> Histories<R> {
         let id = self.tree.add(parent, history);
         self.tree.seen_mut(id).polling = self.polling(id);
         run.at = id;
+        self.note_segment(&run);
         self.note_late_reading(&run);
         self.keep(run);
         id

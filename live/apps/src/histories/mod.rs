@@ -114,6 +114,8 @@ struct RootKey {
     /// Whether each run gets a stream of its own. A resident process that has shown fresh values may
     /// keep random bytes for a later operation, and two such processes must not keep the same.
     has_unique_streams: bool,
+    /// Whether a process may have had earlier runs.
+    reuses_processes: bool,
 }
 
 struct Root {
@@ -141,8 +143,10 @@ pub struct Histories<R: Resource> {
     /// The courses that have been probed, and the programs that have had a whole run probed.
     probed_courses: FxHashSet<Digest>,
     probed_programs: FxHashSet<Digest>,
-    /// The resident programs whose process has repeated a whole run.
-    repeated_programs: FxHashSet<Digest>,
+    /// The segments that some process has run in its first operation.
+    segments_of_new_processes: FxHashSet<Segment>,
+    /// As [`Histories::note_memory`] has been told.
+    remembered: Vec<(Program, Output<R::Request>)>,
     /// The earliest time that any process has started at. A probe tries only later ones.
     earliest: i64,
     /// The processes that have had requests on two connections at once.
@@ -203,7 +207,8 @@ impl<R: Resource> Default for Histories<R> {
             longest_sleeps: FxHashMap::default(),
             probed_courses: FxHashSet::default(),
             probed_programs: FxHashSet::default(),
-            repeated_programs: FxHashSet::default(),
+            segments_of_new_processes: FxHashSet::default(),
+            remembered: Vec::new(),
             earliest: i64::MAX,
             concurrent: BTreeSet::new(),
             has_abandoned_request: false,
@@ -269,6 +274,7 @@ impl<R: Resource> Histories<R> {
             + fresh.len()
             + self.choices.streams.len()
             + self.timers.sites.len()
+            + self.remembered.len()
     }
 
     /// Whether a history has several requests at once, and the one before it had not.

@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use super::Runner;
 use super::dependencies::TO_NOTICE;
 use super::replay::Freshness;
-use super::{Histories, HistoryId, Input, When};
+use super::{Histories, HistoryId, Input, RootKey, When};
 use crate::digest::{Digest, digest};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
@@ -83,7 +83,10 @@ impl<R: Resource> Histories<R> {
                 digest((self[*parent].course, Message::outline(reply), output))
             }
             Some((parent, input)) => digest((self[*parent].course, input, output)),
-            None => digest((&self.key(root).program, self.key(root).has_unique_streams, output)),
+            None => {
+                let RootKey { program, has_unique_streams, reuses_processes, .. } = self.key(root);
+                digest((program, has_unique_streams, reuses_processes, output))
+            }
         }
     }
 
@@ -98,6 +101,7 @@ impl<R: Resource> Histories<R> {
                     programs.contains(&key.program)
                         && !R::ignores_replies(&key.program)
                         && key.has_unique_streams == self.needs_unique_streams(&key.program)
+                        && key.reuses_processes == self.pool.reuses(&key.program)
                 }
             };
             is_current.push(is_reached && self.is_valid(self.site_before(id), self[id].when));
@@ -142,6 +146,9 @@ impl<R: Resource> Runner<'_, R> {
     /// `stall` can strike, it lasts so many microseconds.
     pub fn verify(&mut self, programs: &[Program], stall: Option<i64>) -> Result<()> {
         let known = self.sensitivities();
+        for leaf in self.leaves(programs, &FxHashSet::default()) {
+            self.repeat_in_new_process(leaf)?;
+        }
         // Any one stream may toss a coin as the kept run did. A few serve in turn, since each costs a start.
         self.probe_all(programs, true)?;
         if self.sensitivities() == known {
@@ -222,6 +229,9 @@ impl<R: Resource> Runner<'_, R> {
             };
             // A fresh value deviates whatever the variation, so it must be ruled out first.
             let has_fresh = !std::mem::replace(&mut has_replayed, true) && is_fresh(self)?;
+            if self.key(root).reuses_processes && !self.pool.reuses(self.program(leaf)) {
+                return Ok(());
+            }
             if !has_fresh && !self.finds_cause(&deviation, variation)? && !is_fresh(self)? {
                 return Err(self.not_deterministic(deviation.at, &deviation.actual?));
             }
@@ -239,8 +249,11 @@ impl<R: Resource> Runner<'_, R> {
     fn find_fresh_values(&mut self, id: HistoryId) -> Result<()> {
         let (program, start) = (self.program(id).clone(), self.roots[self[id].root].start);
         self.pool.end_fork_server(&program, start);
-        let run = self.replay(id)?;
-        self.keep(run);
+        // The first run may be in a new process, and so show nothing of what a resident one remembers.
+        for _ in 0..1 + usize::from(self.pool.reuses(&program)) {
+            let run = self.replay(id)?;
+            self.keep(run);
+        }
         Ok(())
     }
 

@@ -48,9 +48,9 @@ impl<R: Resource> Histories<R> {
             .try_for_each(|script| self.pool.prestart(launcher, script, start))
     }
 
-    /// Keeps a run for its next input, or for being repeated.
+    /// Keeps a run for its next input, if it has not ended.
     pub(super) fn keep(&mut self, run: Run<R>) {
-        if matches!(self[run.at].output, Output::Exit(_)) && !self.must_repeat(run.at) {
+        if matches!(self[run.at].output, Output::Exit(_)) {
             return self.discard(run, true);
         }
         self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
@@ -165,10 +165,15 @@ impl<R: Resource> Runner<'_, R> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
         self.prestart(root, self.roots[root].start)?;
-        match self.first_deviation(&mut run, id)? {
-            Some((at, actual)) => Err(self.not_deterministic(at, &actual)),
-            None => Ok(run),
+        let Some((at, actual)) = self.first_deviation(&mut run, id)? else { return Ok(run) };
+        let RootKey { program, reuses_processes, .. } = self.key(root).clone();
+        if !reuses_processes {
+            return Err(self.not_deterministic(at, &actual));
         }
+        // The search will start again. Until then, a history that a new process has made still serves.
+        let of_new_process = if run.process.is_used { self[at].output.clone() } else { actual };
+        self.note_memory(&program, of_new_process);
+        if run.process.is_used { self.replay(id) } else { Err(Failure::Unreachable) }
     }
 
     /// Takes a run that has just begun as far as `id`, or says where it does something else, and what.
@@ -221,6 +226,7 @@ impl<R: Resource> Runner<'_, R> {
             (actual, kept) => (actual.shape() == kept.shape()).then(Vec::new),
         };
         let Some(fresh_places) = fresh_places else { return Ok(Some(actual)) };
+        self.note_segment(run);
         if !fresh_places.is_empty() {
             self.dependencies.fresh.entry(kind).or_default().extend(fresh_places);
             self.dependencies.random.insert(kind);
@@ -273,7 +279,7 @@ impl<R: Resource> Runner<'_, R> {
     }
 }
 
-fn described(output: &Output<impl Request>) -> String {
+pub(super) fn described(output: &Output<impl Request>) -> String {
     match output {
         Output::Request(request) => format!("sends `{}`", abridged(&request.described())),
         Output::Close(_) => "closes a connection".into(),

@@ -1,16 +1,18 @@
 //! Using a resident process for several runs, for as long as that makes no difference.
 //!
-//! A driver may read the catalog in its first operation only. So a process is used again only once it has been seen to
-//! repeat its run. If it does not, it *remembers*, and each run of its command gets a new process.
+//! A driver may read the catalog in its first operation only, and an application may keep a cache. So each segment that
+//! a used process runs is run by a new one too. If any run then differs from another, the command *remembers*: its
+//! histories are dropped, and each run gets a new process.
 
 use std::collections::BTreeSet;
 
+use super::replay::described;
 use super::run::Run;
 use super::{Histories, HistoryId, Runner};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::Resource;
-use crate::supervisor::process::Output;
+use crate::supervisor::process::{Output, Process};
 
 /// How many processes of one resident command may wait in the middle of an operation.
 const MAX_RESIDENTS: usize = 2;
@@ -19,10 +21,7 @@ impl<R: Resource> Histories<R> {
     /// Ends a run. A resident process is kept for another.
     pub(super) fn discard(&mut self, mut run: Run<R>, has_ended: bool) {
         let program = self.program(run.at).clone();
-        if self.pool.reuses(&program)
-            && self.repeated_programs.contains(&program.kind())
-            && (has_ended || run.process.give_up(&program))
-        {
+        if self.pool.reuses(&program) && (has_ended || run.process.give_up(&program)) {
             self.pool.put_back(&program, run.process);
         }
     }
@@ -32,18 +31,45 @@ impl<R: Resource> Histories<R> {
         let is_alike =
             |index: &usize| self.program(self.waiting[*index].at).has_same_process(program);
         let alike = Vec::from_iter((0..self.waiting.len()).filter(is_alike));
-        if alike.len() >= MAX_RESIDENTS && self.repeated_programs.contains(&program.kind()) {
+        if alike.len() >= MAX_RESIDENTS {
             let oldest = self.waiting.remove(alike[0]);
             self.discard(oldest, false);
         }
     }
 
-    /// Whether the process that has come to the end of this history has yet to show that it can repeat a run.
-    pub(super) fn must_repeat(&self, id: HistoryId) -> bool {
-        let program = self.program(id);
-        matches!(self[id].output, Output::Exit(_))
-            && self.pool.reuses(program)
-            && !self.repeated_programs.contains(&program.kind())
+    /// Notes that a run has come to its history.
+    pub(super) fn note_segment(&mut self, run: &Run<R>) {
+        let segment = self[run.at].segment;
+        self.segments_of_new_processes.extend((!run.process.is_used).then_some(segment));
+    }
+
+    /// Notes that a new process of a program has an `output` where a used one has another.
+    pub(super) fn note_memory(&mut self, program: &Program, output: Output<R::Request>) {
+        self.pool.stop_reusing(program);
+        self.remembered.push((program.clone(), output));
+    }
+
+    /// Fails if a used process of one of these `programs` has left out anything but a request whose reply `is_constant`. A
+    /// cache of other data can go stale, which no run in a new process shows.
+    pub fn verify_memory(
+        &self,
+        programs: &[Program],
+        is_constant: impl Fn(&R::Request) -> bool,
+    ) -> Result<()> {
+        let own = self
+            .remembered
+            .iter()
+            .filter(|(program, _)| programs.iter().any(|it| it.has_same_process(program)));
+        match { own }
+            .find(|(_, output)| !matches!(output, Output::Request(request) if is_constant(request)))
+        {
+            Some((program, output)) => Err(Failure::undecided(format!(
+                "the resident process of `{}` remembers data from its earlier operations: only a new one {}",
+                program.label,
+                described(output)
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The labels of the resident programs that get a new process for each run.
@@ -55,18 +81,19 @@ impl<R: Resource> Histories<R> {
 }
 
 impl<R: Resource> Runner<'_, R> {
-    /// Has the process that has just made a history make it again, if it must.
-    pub(super) fn repeat_if_due(&mut self, id: HistoryId) -> Result<()> {
-        let ended = self.must_repeat(id).then(|| self.waiting.iter().position(|run| run.at == id));
-        let Some(index) = ended.flatten() else { return Ok(()) };
+    /// Has a new process make a history again, if only used ones have run some segment of it.
+    pub(super) fn repeat_in_new_process(&mut self, id: HistoryId) -> Result<()> {
         let (root, program) = (self[id].root, self.program(id).clone());
-        let process = self.waiting.remove(index).process;
-        let mut run = self.begin_in(Some(process), root, self.roots[root].start)?;
-        if self.first_deviation(&mut run, id)?.is_some() {
-            self.pool.stop_reusing(&program);
-        } else {
-            self.repeated_programs.insert(program.kind());
-            self.discard(run, true);
+        let is_known = |at: HistoryId| self.segments_of_new_processes.contains(&self[at].segment);
+        if !self.pool.reuses(&program) || self.tree.path(id).into_iter().all(is_known) {
+            return Ok(());
+        }
+        let start = self.roots[root].start;
+        let process = Process::start(self.launcher, &program, start)?;
+        let mut run = self.begin_in(Some(process), root, start)?;
+        match self.first_deviation(&mut run, id)? {
+            Some((_, actual)) => self.note_memory(&program, actual),
+            None => self.keep(run),
         }
         Ok(())
     }

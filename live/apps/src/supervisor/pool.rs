@@ -123,7 +123,8 @@ impl<R: Resource> Pool<R> {
         self.remembering.insert(command);
     }
 
-    pub(crate) fn put_back(&mut self, program: &Program, resident: Process<R>) {
+    pub(crate) fn put_back(&mut self, program: &Program, mut resident: Process<R>) {
+        resident.is_used = true;
         self.residents.push((key(program, None), resident));
     }
 

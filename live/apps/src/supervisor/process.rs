@@ -67,6 +67,8 @@ pub struct Process<R: Resource> {
     pub(crate) order: RequestOrder,
     /// Whether it or an earlier run has had requests on two connections at once.
     pub(crate) is_concurrent: bool,
+    /// Whether it is a resident one that has had an earlier run.
+    pub(crate) is_used: bool,
     /// Whether it has failed to become idle while it was waiting for a reply.
     spins: bool,
     /// How its operation has ended, from when that is noticed until it is reported.
@@ -159,6 +161,7 @@ impl<R: Resource> Process<R> {
             proxy,
             order: RequestOrder::OldestFirst,
             is_concurrent: false,
+            is_used: false,
             spins: false,
             exit,
             clock,

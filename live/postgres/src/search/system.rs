@@ -32,6 +32,7 @@ use super::world::{Process, Strikes, World};
 use super::{answers, bounds, conflicts, narration, properties, sources};
 use crate::graph::state::{Ordered, StateId};
 use crate::replica::Replica;
+use crate::sandbox::Sandbox;
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
 const MAX_CORRECTED_PASSES: u32 = 12;
@@ -321,7 +322,7 @@ impl System {
             result
         });
         match result {
-            Err(Failure::Unreachable) if self.mode.reduces => {
+            Err(Failure::Unreachable) if self.mode.reduces || self.is_invalidated => {
                 self.has_met_unreachable = true;
                 Ok(T::default())
             }
@@ -427,6 +428,12 @@ impl Learning for System {
                 return semantics.runner().probe_all(&plan.programs, true);
             }
             semantics.runner().verify(&plan.programs, plan.budget(STALL).map(|_| plan.stall()))?;
+            let Sandbox { histories, graph, .. } = &*semantics.sandbox;
+            if !system.is_invalidated && Lessons::of(semantics, system.mode) == system.lessons {
+                histories.verify_memory(&plan.programs, |request| {
+                    request.statements.iter().all(|it| graph.is_constant(&it.sql))
+                })?;
+            }
             semantics.on_replica(Replica::verify)?;
             system.loaded.verify_copies(semantics)?;
             let sandbox = &mut *semantics.sandbox;
