@@ -246,3 +246,28 @@ fn a_column_is_left_out_only_if_it_is_written_back_and_no_trigger_needs_it() {
     assert!(!leaves_out("body", "body FROM page"));
     assert!(!leaves_out("title", "text AS body FROM draft"));
 }
+
+#[test]
+fn a_column_that_is_changed_only_in_a_race_is_not_left_out() {
+    needs_postgres!();
+    let scenario = r#"protocol = "sql"
+        schema = "CREATE TABLE job (id int PRIMARY KEY, state text, note text); INSERT INTO job VALUES (1, 'new', '')"
+        operations.work = "UPDATE job SET state = 'running'; UPDATE job SET state = 'done' WHERE state = 'running';"
+        operations.cancel = '''SELECT replace(state, 'running', 'cancelled') AS next FROM job \gset
+        UPDATE job SET state = :'next', note = 'asked';'''
+        actors = { alice = "work", bob = "cancel" }
+        finally.begun = "SELECT FROM job WHERE state = 'new'""#;
+    assert!(!kinds(&repair(scenario).exits(0).json()).contains(&"write-only".into()));
+}
+
+#[test]
+fn a_query_for_the_children_does_not_count_as_a_read_of_their_parent() {
+    needs_postgres!();
+    let scenario = r#"protocol = "sql"
+        schema = "CREATE TABLE node (id int PRIMARY KEY, parent int REFERENCES node, place int); INSERT INTO node VALUES (2)"
+        tree = "SELECT * FROM node"
+        operations."add ID" = '''SELECT count(*) FROM node WHERE parent = 2 \gset
+        INSERT INTO node VALUES (:id, 2, :count);'''
+        actors = { alice = "add 7", bob = "add 8" }"#;
+    assert!(kinds(&repair(scenario).exits(0).json()).contains(&"add-transaction lock-row".into()));
+}

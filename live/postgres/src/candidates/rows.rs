@@ -8,7 +8,7 @@ use reparent_apps::failure::Result;
 use reparent_apps::program::variable;
 use reparent_scenarios::{Change, ChangeKind};
 
-use crate::connect::connection::{rows_of, text};
+use crate::connect::connection::{Row, rows_of, text};
 use crate::graph::Graph;
 use crate::graph::state::Ordered;
 use crate::graph::statements::StatementId;
@@ -34,15 +34,17 @@ fn changes_of(graph: &Graph, log: &SearchLog, calls: &[usize]) -> Vec<RowChange>
 }
 
 impl Loaded {
-    /// Each change that writes fewer columns or locks a further row. The last search must have had only serial runs.
-    pub fn strengthenings_by_rows(&self) -> Vec<Change> {
-        let log = self.activity.lock().clone();
+    /// Each change that writes fewer columns or locks a further row. The last search must have had only serial runs, and that of `raced` any.
+    pub fn strengthenings_by_rows(&self, raced: &Loaded) -> Vec<Change> {
+        let [log, raced] = [self, raced].map(|loaded| loaded.activity.lock().clone());
         let by_form =
             log.sent.keys().copied().map(|call| (self.plan.form(call), call)).into_group_map();
         let all = self.with(|semantics| {
             let (keys, mut all) = (keys(semantics)?, Vec::new());
             for (form, calls) in BTreeMap::from_iter(by_form) {
-                all.extend(narrower_updates(&semantics.sandbox.graph, &log, form, &calls));
+                let graph = &semantics.sandbox.graph;
+                let changed = changed_columns(graph, [&log, &raced], &calls);
+                all.extend(narrower_updates(graph, &log, form, &calls, &changed));
                 let locks = calls.iter().map(|call| self.locks(semantics, &log, &keys, *call));
                 let common = locks.reduce(|one, other| Ok(&one? & &other?)).transpose()?;
                 let change = |sql| Change {
@@ -87,7 +89,7 @@ impl Loaded {
                 .filter(|_| is_near)
                 .chain(referred);
             let values = BTreeSet::from_iter(values.filter(|value| {
-                !log.sent[&call].iter().any(|id| names_row(graph, *id, *table, value))
+                !log.sent[&call].iter().any(|id| names_row(graph, *id, (*table, column), value))
             }));
             let (from, column) =
                 (graph.schema.relations[*table].qualified.clone(), quote_identifier(column));
@@ -123,15 +125,39 @@ fn keys(semantics: &mut Semantics<'_>) -> Result<Vec<Key>> {
     Ok(rows.into_iter().filter_map(key).collect())
 }
 
-/// Whether a statement reads a table, and has this value in it. Then FOR UPDATE can lock that row.
-fn names_row(graph: &Graph, id: StatementId, table: RelationId, value: &str) -> bool {
+/// Whether a statement reads a table, and compares a key of it with this value. Then FOR UPDATE can lock that row.
+fn names_row(
+    graph: &Graph,
+    id: StatementId,
+    (table, key): (RelationId, &str),
+    value: &str,
+) -> bool {
     let (analysis, sql) = (&graph.statements[id], graph.statements.statement(id).inlined());
-    let has_value = || {
-        tokens(&sql).unwrap_or_default().iter().any(|token| token.text.trim_matches('\'') == value)
+    let is_comparison = |three: &[Token<'_>]| {
+        three[0].name() == Some(key) && three[2].text.trim_matches('\'') == value
     };
     ["select", "with"].contains(&&*analysis.verb)
         && analysis.footprint.relations.contains(&table)
-        && has_value()
+        && tokens(&sql).unwrap_or_default().windows(3).any(is_comparison)
+}
+
+/// The columns that these `calls` change, other than by putting back in a race what another call has replaced.
+fn changed_columns<'a>(
+    graph: &'a Graph,
+    [serial, raced]: [&SearchLog; 2],
+    calls: &[usize],
+) -> BTreeSet<(RelationId, &'a String)> {
+    let cells = |log, calls: &[usize], row: fn(&RowChange) -> &Option<Row>| {
+        let of = |one: RowChange| {
+            let cell = |at: usize| Some((one.table, at, row(&one).as_ref()?[at].clone()));
+            Vec::from_iter(one.columns().into_iter().filter_map(cell))
+        };
+        BTreeSet::from_iter(changes_of(graph, log, calls).into_iter().flat_map(of))
+    };
+    let others = Vec::from_iter(raced.sent.keys().copied().filter(|call| !calls.contains(call)));
+    let in_races = &cells(raced, calls, |one| &one.new) - &cells(raced, &others, |one| &one.old);
+    let all = cells(serial, calls, |one| &one.new).into_iter().chain(in_races);
+    all.map(|(table, at, _)| (table, &graph.tables.saved[&table].columns[at])).collect()
 }
 
 /// Whether a statement reads this column of one of the `tables`, by its name or by `*`.
@@ -151,8 +177,13 @@ fn reads_column(
 
 /// A change for each UPDATE that writes back a column which these `calls` read and never change, beside one that they do
 /// change. A column that they do not read is one that they mean to set, though its value may happen to be the same.
-fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize]) -> Vec<Change> {
-    let changes = changes_of(graph, log, calls);
+fn narrower_updates(
+    graph: &Graph,
+    log: &SearchLog,
+    form: &str,
+    calls: &[usize],
+    changed: &BTreeSet<(RelationId, &String)>,
+) -> Vec<Change> {
     let sent = || calls.iter().flat_map(|call| &log.sent[call]);
     let change = |id: &StatementId| {
         let (sql, written) =
@@ -160,13 +191,9 @@ fn narrower_updates(graph: &Graph, log: &SearchLog, form: &str, calls: &[usize])
         let tables = BTreeSet::from_iter(
             written.iter().flat_map(|table| graph.schema.with_dependents(*table)),
         );
-        let own = changes.iter().filter(|one| tables.contains(&one.table));
-        let changed = own.flat_map(|one| {
-            one.columns().into_iter().map(|at| &graph.tables.saved[&one.table].columns[at])
-        });
-        let changed = BTreeSet::from_iter(changed);
         let (columns, others): (Vec<_>, Vec<_>) = columns_set(sql).into_iter().partition(|name| {
-            changed.contains(name) || !sent().any(|read| reads_column(graph, *read, &tables, name))
+            tables.iter().any(|table| changed.contains(&(*table, name)))
+                || !sent().any(|read| reads_column(graph, *read, &tables, name))
         });
         let whole = Change::of_operation(ChangeKind::WriteOnly, form);
         (!columns.is_empty() && !others.is_empty()).then(|| Change {

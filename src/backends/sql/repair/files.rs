@@ -106,8 +106,12 @@ impl Files {
     pub(super) fn strengthenings(&self, options: &Options) -> Result<Vec<Change>, Error> {
         let mut changes = Vec::new();
         let of = |File { loaded, serial, .. }: &File| {
-            [serial.strengthenings(), loaded.strengthenings(), serial.strengthenings_by_rows()]
-                .concat()
+            [
+                serial.strengthenings(),
+                loaded.strengthenings(),
+                serial.strengthenings_by_rows(loaded),
+            ]
+            .concat()
         };
         for change in self.all.iter().flat_map(of).unique() {
             let alone = std::slice::from_ref(&change);
