@@ -93,6 +93,9 @@ impl Executor<'_> {
         running: &mut Running,
         choices: &mut dyn Nondeterminism,
     ) -> Result<Option<Executed>, Failure> {
+        if self.may_have_lost_its_row(running) && choices.pick(2) == 1 {
+            return Err(Failure::Serialization);
+        }
         let mut has_advanced = running.need.take().is_some();
         if has_advanced && !self.step(running)? {
             return Ok(Some(Executed::Waits));
@@ -126,6 +129,18 @@ impl Executor<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether an upsert has waited for a row that is now deleted. It finds its row and then locks it. If the delete
+    /// began between the two, it fails above `READ COMMITTED`, and otherwise it inserts.
+    fn may_have_lost_its_row(&self, running: &Running) -> bool {
+        let (Some(Need { lock: Some(_), .. }), Some(RowAction::Insert(place, _))) =
+            (&running.need, running.actions.last())
+        else {
+            return false;
+        };
+        self.isolation > Isolation::ReadCommitted
+            && self.database.newest(self.transaction, place).is_none()
     }
 
     /// Whether the actions that are left are rows which the server may meet in any order.

@@ -162,6 +162,22 @@ fn compare(name: &str, level: Isolation) {
     assert!(distinct as u64 > cases * 3 / 2, "the sessions have hardly raced");
 }
 
+/// A server fails it only if the delete begins within microseconds, so a free run seldom shows that.
+#[test]
+fn an_upsert_can_fail_on_a_row_that_is_being_deleted() {
+    let overwrite = Conflict::Update(vec![("n", Expr::Excluded("n"))], Expr::TRUE);
+    let upsert = Statement::insert("t", [row(1, 9)], overwrite);
+    for (level, can_fail) in [(Isolation::ReadCommitted, false), (Isolation::RepeatableRead, true)]
+    {
+        let scripts = [
+            vec![Statement::delete("t", id_is(1))],
+            vec![Statement::Begin(level), upsert.clone(), Statement::Commit],
+        ];
+        let endings = endings_of_model(&scripts, Liberties { pauses: true, extra_aborts: false });
+        assert_eq!(endings.iter().any(|(replies, _)| replies[1][1].is_err()), can_fail);
+    }
+}
+
 #[test]
 #[ignore = "it needs the servers of live/test.sh"]
 fn the_model_has_every_ending_at_read_committed() {
