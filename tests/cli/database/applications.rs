@@ -128,12 +128,47 @@ pub(super) fn rename_against_move(code: &str) -> String {
 
 #[test]
 #[ignore = "it needs PostgreSQL and SQLAlchemy"]
-fn a_resident_process_may_remember_its_catalog() {
+fn a_resident_process_that_remembers_its_catalog_shows_races_and_proves_nothing() {
     let rename = |flag| {
         rename_against_move(&format!("{{ resident = 'python rename_by_sqlalchemy.py {flag}' }}"))
     };
-    check(&rename("")).violates(&["as-if-serial"]);
-    check(&rename("--lock")).violates(&[]).says("each run has a new one: `rename`");
+    let run = |flag| Workdir::with("race.toml", rename(flag)).on_server("check race.toml");
+    run("").exits(1).says("✗ as-if-serial:");
+    run("--lock").exits(3).says("remembers");
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and node-postgres"]
+fn random_bytes_that_a_resident_process_keeps_are_no_memory() {
+    let program = r#"const { Client } = require('pg');
+console.log('{"protocol": 1}');
+require('readline').createInterface({ input: process.stdin }).on('line', async () => {
+  const db = new Client().on('error', () => {});
+  const insert = () => db.query("INSERT INTO page VALUES ($1, 'r')", [require('crypto').randomUUID()]);
+  const result = await db.connect().then(insert).then(() => 'ok', () => 'failed');
+  await db.end();
+  console.log(JSON.stringify({ result }));
+});"#;
+    let workdir = Workdir::with("serve.cjs", program);
+    workdir.write("race.toml", format!("{PAGES}operations.add.resident = 'node serve.cjs'\nactors = {{ alice = 'add', bob = 'add' }}"));
+    workdir.on_server("check race.toml --format json").violates(&[]);
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL and psycopg"]
+fn a_counter_in_a_resident_process_is_no_fresh_value() {
+    let program = r#"import sys, psycopg
+print('{"protocol": 1}', flush=True)
+for count, _ in enumerate(sys.stdin, 100001):
+    with psycopg.connect(autocommit=True) as db:
+        db.execute("INSERT INTO page VALUES (%s, 'r')", [str(count)])
+    print('{"result": "ok"}', flush=True)"#;
+    let workdir = Workdir::with("serve.py", program);
+    workdir.write(
+        "race.toml",
+        format!("{PAGES}operations.add.resident = 'python serve.py'\nactors.alice = 'add'"),
+    );
+    workdir.on_server("check race.toml").exits(3).says("remembers");
 }
 
 #[test]
@@ -157,7 +192,7 @@ for line in sys.stdin:
     );
     let workdir = Workdir::with("serve.py", program);
     workdir.write("race.toml", scenario);
-    workdir.on_server("check race.toml").exits(1).says("✗ as-if-serial:").says("remembers data");
+    workdir.on_server("check race.toml").exits(1).says("✗ as-if-serial:").says("remembers");
 }
 
 #[test]

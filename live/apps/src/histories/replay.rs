@@ -165,7 +165,9 @@ impl<R: Resource> Runner<'_, R> {
         let root = self[id].root;
         let mut run = self.begin(root, self.roots[root].start)?;
         self.prestart(root, self.roots[root].start)?;
-        let Some((at, actual)) = self.first_deviation(&mut run, id)? else { return Ok(run) };
+        let Some((at, actual)) = self.first_deviation(&mut run, id, Freshness::Observed)? else {
+            return Ok(run);
+        };
         let RootKey { program, reuses_processes, .. } = self.key(root).clone();
         if !reuses_processes {
             return Err(self.not_deterministic(at, &actual));
@@ -181,10 +183,11 @@ impl<R: Resource> Runner<'_, R> {
         &mut self,
         run: &mut Run<R>,
         id: HistoryId,
+        freshness: Freshness,
     ) -> Result<Option<(HistoryId, Output<R::Request>)>> {
         for at in self.tree.path(id) {
             self.give_kept(run, at)?;
-            if let Some(actual) = self.deviation(run, at, Freshness::Observed)? {
+            if let Some(actual) = self.deviation(run, at, freshness)? {
                 return Ok(Some((at, actual)));
             }
         }
@@ -226,6 +229,10 @@ impl<R: Resource> Runner<'_, R> {
             (actual, kept) => (actual.shape() == kept.shape()).then(Vec::new),
         };
         let Some(fresh_places) = fresh_places else { return Ok(Some(actual)) };
+        let has_new_place = !fresh_places.iter().all(|place| known.contains(place));
+        if has_new_place && run.process.is_used && self.is_exact_in_new_process(at)? {
+            return Ok(Some(actual));
+        }
         self.note_segment(run);
         if !fresh_places.is_empty() {
             self.dependencies.fresh.entry(kind).or_default().extend(fresh_places);

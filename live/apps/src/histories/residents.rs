@@ -2,16 +2,15 @@
 //!
 //! A driver may read the catalog in its first operation only, and an application may keep a cache. So each segment that
 //! a used process runs is run by a new one too. If any run then differs from another, the command *remembers*: its
-//! histories are dropped, and each run gets a new process.
+//! histories are dropped, and each run gets a new process. Those runs can show a violation, but prove nothing.
 
-use std::collections::BTreeSet;
-
-use super::replay::described;
+use super::replay::{Freshness, described};
 use super::run::Run;
 use super::{Histories, HistoryId, Runner};
 use crate::failure::{Failure, Result};
 use crate::program::Program;
 use crate::resource::Resource;
+use crate::supervisor::clock::Start;
 use crate::supervisor::process::{Output, Process};
 
 /// How many processes of one resident command may wait in the middle of an operation.
@@ -49,38 +48,36 @@ impl<R: Resource> Histories<R> {
         self.remembered.push((program.clone(), output));
     }
 
-    /// Fails if a used process of one of these `programs` has left out anything but a request whose reply `is_constant`. A
-    /// cache of other data can go stale, which no run in a new process shows.
-    pub fn verify_memory(
-        &self,
-        programs: &[Program],
-        is_constant: impl Fn(&R::Request) -> bool,
-    ) -> Result<()> {
-        let own = self
-            .remembered
-            .iter()
-            .filter(|(program, _)| programs.iter().any(|it| it.has_same_process(program)));
-        match { own }
-            .find(|(_, output)| !matches!(output, Output::Request(request) if is_constant(request)))
-        {
+    /// Fails if the process of one of these `programs` remembers. No run in a new process shows what a used one does,
+    /// such as with a cache that has gone stale.
+    pub fn verify_memory(&self, programs: &[Program]) -> Result<()> {
+        let is_own = |program: &Program| programs.iter().any(|it| it.has_same_process(program));
+        match self.remembered.iter().find(|(program, _)| is_own(program)) {
             Some((program, output)) => Err(Failure::undecided(format!(
-                "the resident process of `{}` remembers data from its earlier operations: only a new one {}",
+                "the resident process of `{}` remembers its earlier operations, since only a new one {}. Make it forget, or use `run`",
                 program.label,
                 described(output)
             ))),
             None => Ok(()),
         }
     }
-
-    /// The labels of the resident programs that get a new process for each run.
-    pub fn remembering(&self) -> BTreeSet<&str> {
-        let programs = self.roots.keys().map(|key| &key.program);
-        let found = programs.filter(|program| program.is_resident() && !self.pool.reuses(program));
-        found.map(|program| &*program.label).collect()
-    }
 }
 
 impl<R: Resource> Runner<'_, R> {
+    fn begin_in_new_process(&mut self, root: usize, start: Start) -> Result<Run<R>> {
+        let process = Process::start(self.launcher, &self.key(root).program, start)?;
+        self.begin_in(Some(process), root, start)
+    }
+
+    /// Whether a new process sends just the values of a history. Another value of a used one is then remembered, as a counter's is, and not fresh.
+    pub(super) fn is_exact_in_new_process(&mut self, id: HistoryId) -> Result<bool> {
+        // With the same stream, random bytes that a used process has kept would look like that too.
+        let root = self[id].root;
+        let mut run =
+            self.begin_in_new_process(root, self.roots[root].start.with_other_stream(1))?;
+        Ok(self.first_deviation(&mut run, id, Freshness::Known)?.is_none())
+    }
+
     /// Has a new process make a history again, if only used ones have run some segment of it.
     pub(super) fn repeat_in_new_process(&mut self, id: HistoryId) -> Result<()> {
         let (root, program) = (self[id].root, self.program(id).clone());
@@ -88,10 +85,8 @@ impl<R: Resource> Runner<'_, R> {
         if !self.pool.reuses(&program) || self.tree.path(id).into_iter().all(is_known) {
             return Ok(());
         }
-        let start = self.roots[root].start;
-        let process = Process::start(self.launcher, &program, start)?;
-        let mut run = self.begin_in(Some(process), root, start)?;
-        match self.first_deviation(&mut run, id)? {
+        let mut run = self.begin_in_new_process(root, self.roots[root].start)?;
+        match self.first_deviation(&mut run, id, Freshness::Observed)? {
             Some((_, actual)) => self.note_memory(&program, actual),
             None => self.keep(run),
         }

@@ -39,7 +39,7 @@ use self::transition::Transition;
 use crate::connect::connection::{Row, text};
 use crate::gates::question::Asked;
 use crate::isolation::Isolation;
-use crate::rewrite::effects::{Effects, TextFootprint};
+use crate::rewrite::effects::Effects;
 use crate::sandbox::schema::{Footprint, RelationId, Schema};
 use crate::wire::message::{Message, frontend};
 use crate::wire::request::Transaction;
@@ -215,15 +215,6 @@ impl Graph {
         let mut written = self.observed.written_by.get(&id).into_iter().flatten();
         !self.statements[id].footprint.functions.is_empty()
             || written.any(|table| !self.schema.footprint_of_write(*table).functions.is_empty())
-    }
-
-    /// Whether a statement does no more than read tables that no run has written.
-    pub(crate) fn is_constant(&self, sql: &str) -> bool {
-        let footprint = self.schema.footprint(TextFootprint::of_text(sql));
-        let mut written = self.observed.written_by.values().flatten();
-        Effects::READS.contains(footprint.effects)
-            && written
-                .all(|table| self.schema.with_dependents(*table).is_disjoint(&footprint.relations))
     }
 
     /// The simulated time in a state.

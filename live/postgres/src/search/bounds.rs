@@ -23,8 +23,7 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         .chain(blocks)
         .join(", ");
     let (has_times, unsimulated) = (sandbox.uses_clock(), sandbox.histories.unsimulated());
-    let (partly_simulated, remembering) =
-        (sandbox.histories.partly_simulated(), sandbox.histories.remembering());
+    let partly_simulated = sandbox.histories.partly_simulated();
     let has_random_values = sandbox.uses_randomness() || graph.tables.are_random();
     let sent = graph.observed.written_by.keys().map(|id| &*graph.statements.statement(*id).sql);
     let bodies = reached.functions.iter().map(|position| &*schema.functions[*position].body);
@@ -68,10 +67,6 @@ pub(crate) fn assumptions(plan: &Plan, sandbox: &Sandbox) -> Vec<String> {
         (
             !partly_simulated.is_empty(),
             format!("These also make values that are not simulated, and each keeps those that it first made: {}.", partly_simulated.iter().map(|label| format!("`{label}`")).join(", ")),
-        ),
-        (
-            !remembering.is_empty(),
-            format!("The resident process of these remembers something of its earlier operations, so each run has a new one: {}.", remembering.iter().map(|label| format!("`{label}`")).join(", ")),
         ),
         (
             !sandbox.histories.concurrent.is_empty(),

@@ -32,7 +32,6 @@ use super::world::{Process, Strikes, World};
 use super::{answers, bounds, conflicts, narration, properties, sources};
 use crate::graph::state::{Ordered, StateId};
 use crate::replica::Replica;
-use crate::sandbox::Sandbox;
 
 /// After so many passes with wrong predictions, the order of all writes is kept apart.
 const MAX_CORRECTED_PASSES: u32 = 12;
@@ -428,11 +427,10 @@ impl Learning for System {
                 return semantics.runner().probe_all(&plan.programs, true);
             }
             semantics.runner().verify(&plan.programs, plan.budget(STALL).map(|_| plan.stall()))?;
-            let Sandbox { histories, graph, .. } = &*semantics.sandbox;
-            if !system.is_invalidated && Lessons::of(semantics, system.mode) == system.lessons {
-                histories.verify_memory(&plan.programs, |request| {
-                    request.statements.iter().all(|it| graph.is_constant(&it.sql))
-                })?;
+            // A saved run is one of new processes.
+            if plan.spec.pins().is_empty() && Lessons::of(semantics, system.mode) == system.lessons
+            {
+                semantics.sandbox.histories.verify_memory(&plan.programs)?;
             }
             semantics.on_replica(Replica::verify)?;
             system.loaded.verify_copies(semantics)?;
